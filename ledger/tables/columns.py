@@ -1,0 +1,62 @@
+"""Matching the column names in a file to the names that a caller asks for."""
+
+import re
+import reprlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from ledger.errors import Refused
+
+Spellings = str | tuple[str, ...]
+
+_IGNORED_IN_NAMES = re.compile(r"[\s_\-\ufeff]+")
+
+
+class ColumnNames:
+    def __init__(self, required: Sequence[Spellings], wanted: Iterable[Spellings]) -> None:
+        self._required = [_as_tuple(spellings) for spellings in required]
+        self._asked = self._required + [_as_tuple(spellings) for spellings in wanted]
+        self._exact = {spellings[0] for spellings in self._asked}
+
+    def missing_from(self, header: Iterable[str]) -> list[str]:
+        """The required columns that a header lacks, worded for a message."""
+        present = set(map(_fold, header))
+        return [
+            " or ".join(map(repr, spellings))
+            for spellings in self._required
+            if present.isdisjoint(map(_fold, spellings))
+        ]
+
+    def keys_for(self, header: Sequence[str], where: str) -> list[str]:
+        """The key of each column: the caller's spelling if it was asked for, else its own."""
+        positions = defaultdict(list)
+        for position, name in enumerate(header):
+            positions[_fold(name)].append(position)
+        keys = list(header)
+        for spellings in self._asked:
+            key = spellings[0]
+            for spelling in spellings:
+                # A caller may ask for both "A" and "a"; neither then stands in for the other.
+                found = [p for p in positions[_fold(spelling)] if header[p] == key or header[p] not in self._exact]
+                for position in found:
+                    keys[position] = key
+                if found:
+                    break
+        for key, count in Counter(keys).items():
+            if count > 1:
+                same = list_names(name for name, its_key in zip(header, keys, strict=True) if its_key == key)
+                raise Refused(f"{where}: the columns {same} have the same name. Rename or remove one.")
+        return keys
+
+
+def list_names(names: Iterable[str]) -> str:
+    shown = list(names)
+    return ", ".join(map(reprlib.repr, shown[:12])) + (", ..." if len(shown) > 12 else "")
+
+
+def _as_tuple(spellings: Spellings) -> tuple[str, ...]:
+    return (spellings,) if isinstance(spellings, str) else spellings
+
+
+def _fold(name: str) -> str:
+    return _IGNORED_IN_NAMES.sub("", name).casefold()

@@ -1,0 +1,119 @@
+"""JSON objects as rows: a list of them, or one after another."""
+
+import json
+import re
+import reprlib
+from collections import Counter
+from collections.abc import Iterator
+from decimal import Decimal
+from pathlib import Path
+from typing import NoReturn
+
+from ledger.errors import Refused
+from ledger.tables.columns import ColumnNames, list_names
+from ledger.tables.table import MAX_CELL_CHARACTERS, MAX_NESTING, MAX_ROWS, Row, Table, place, too_many_rows
+
+_NOT_SPACE = re.compile(r"[^ \t\r\n\ufeff]")
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING} levels."
+
+
+class _BadValue(Exception):
+    """Well-formed enough to parse, but not acceptable in a row."""
+
+
+def read_json_rows(path: Path, text: str, names: ColumnNames) -> Table:
+    rows: list[Row] = []
+    columns: dict[str, None] = {}
+    renamed: dict[tuple[str, ...], list[str] | None] = {}
+    for line, values in _objects(path, text):
+        own_keys = tuple(values)
+        if own_keys not in renamed:
+            if missing := names.missing_from(own_keys):
+                raise Refused(
+                    f"{place(path, line)}: no key {' and no key '.join(missing)}. "
+                    f"The object has {list_names(own_keys) or 'no keys'}."
+                )
+            new_keys = names.keys_for(own_keys, place(path, line))
+            columns.update(dict.fromkeys(new_keys))
+            renamed[own_keys] = None if tuple(new_keys) == own_keys else new_keys
+        if len(rows) == MAX_ROWS:
+            raise too_many_rows(path, line)
+        keys = renamed[own_keys]
+        rows.append(Row(line, dict(zip(keys, values.values(), strict=True)) if keys else values))
+    return Table(path, tuple(columns), rows)
+
+
+def _objects(path: Path, text: str) -> Iterator[tuple[int, dict[str, object]]]:
+    # The standard decoder, unlike msgspec's, shows duplicate keys and says where a value ends.
+    decoder = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_float=Decimal, parse_constant=_refuse_constant)
+    may_hold_surrogates = _SURROGATE_ESCAPE.search(text) is not None
+    start = _skip_space(text, 0)
+    in_list = text.startswith("[", start)
+    if in_list:
+        start = _skip_space(text, start + 1)
+    line, counted = 1, 0
+    try:
+        while not text.startswith("]", start) if in_list else start < len(text):
+            line += text.count("\n", counted, start)
+            counted = start
+            values, end = decoder.raw_decode(text, start)
+            if not isinstance(values, dict):
+                raise _BadValue(f'expected an object like {{"name": "value"}}, but found {reprlib.repr(values)}.')
+            # Most rows are too short to break a limit, and need no second look.
+            if (
+                may_hold_surrogates
+                or end - start > MAX_CELL_CHARACTERS
+                or text.count("{", start, end) + text.count("[", start, end) > MAX_NESTING
+            ):
+                _check_value(values, depth=1)
+            yield line, values
+            start = _skip_space(text, end)
+            if in_list and text.startswith(",", start):
+                start = _skip_space(text, start + 1)
+            elif in_list and not text.startswith("]", start):
+                raise json.JSONDecodeError("Expecting ',' or ']'", text, start)
+        if in_list and (rest := _skip_space(text, start + 1)) < len(text):
+            raise json.JSONDecodeError("Text after the end of the list", text, rest)
+    except json.JSONDecodeError as error:
+        cause = error.msg.removesuffix(" at")
+        raise Refused(
+            f"{place(path, line)}: not valid JSON. {cause} at line {error.lineno}, column {error.colno}."
+        ) from None
+    except _BadValue as error:
+        raise Refused(f"{place(path, line)}: {error}") from None
+    except RecursionError:
+        raise Refused(f"{place(path, line)}: {_TOO_DEEP}") from None
+    except (ValueError, ArithmeticError):
+        raise Refused(f"{place(path, line)}: a number is too large to read. Put it in quotes.") from None
+
+
+def _skip_space(text: str, start: int) -> int:
+    found = _NOT_SPACE.search(text, start)
+    return found.start() if found else len(text)
+
+
+def _unique_keys(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    values = dict(pairs)
+    if len(values) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise _BadValue(f"the key {reprlib.repr(key)} appears twice in one object. Remove one.")
+    return values
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise _BadValue(f"{name} is not a JSON number. Write null for a missing value.")
+
+
+def _check_value(value: object, depth: int) -> None:
+    if isinstance(value, str):
+        if len(value) > MAX_CELL_CHARACTERS:
+            raise _BadValue(f"a text is longer than the limit of {MAX_CELL_CHARACTERS:,} characters.")
+        if not value.isascii() and (half := _SURROGATE.search(value)):
+            raise _BadValue(f"{half[0]!r} is half of a character (a lone surrogate). Complete or remove it.")
+    elif isinstance(value, dict | list):
+        if depth > MAX_NESTING:
+            raise _BadValue(_TOO_DEEP)
+        for part in (*value, *value.values()) if isinstance(value, dict) else value:
+            _check_value(part, depth + 1)

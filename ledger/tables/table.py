@@ -1,0 +1,52 @@
+"""A table as read from a user's file, and the limits on one."""
+
+from datetime import datetime
+from decimal import Decimal
+from pathlib import Path
+
+import msgspec
+
+from ledger.errors import Refused
+from ledger.tables.numbers import UnreadableNumber, read_numbers
+from ledger.tables.times import read_times
+
+MAX_FILE_BYTES = 2**30
+MAX_ROWS = 5_000_000
+MAX_CELL_CHARACTERS = 16_000_000
+MAX_NESTING = 64
+
+
+class Row(msgspec.Struct, frozen=True, gc=False):
+    """One record and the line it starts on. Delimited files give text; JSON gives its own types, with no floats."""
+
+    line: int
+    values: dict[str, object]
+
+
+class Table(msgspec.Struct, frozen=True):
+    path: Path
+    columns: tuple[str, ...]
+    rows: list[Row]
+    separator: str | None = None  # None for JSON
+
+    def place(self, row: Row) -> str:
+        return place(self.path, row.line)
+
+    def decimals(self, column: str) -> list[Decimal | None]:
+        """A number for each row, None where blank or absent. One decimal mark is decided for the whole column."""
+        try:
+            return read_numbers([row.values.get(column) for row in self.rows], self.separator)
+        except UnreadableNumber as error:
+            raise Refused(f"{self.place(self.rows[error.index])}: {column} {error.problem}") from None
+
+    def times(self, column: str) -> list[datetime | None]:
+        """A UTC time for each row, None where blank, unreadable, or day and month cannot be told apart."""
+        return read_times([row.values.get(column) for row in self.rows])
+
+
+def place(path: Path, line: int) -> str:
+    return f"{path.name}, line {line}"
+
+
+def too_many_rows(path: Path, line: int) -> Refused:
+    return Refused(f"{place(path, line)}: more than the limit of {MAX_ROWS:,} rows. Split the file.")
