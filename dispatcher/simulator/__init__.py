@@ -1,0 +1,33 @@
+"""A simulated marketplace that keeps its own bill.
+
+It shares no code with the ledger, so its bill is an independent account to judge the ledger's against. `Marketplace`
+serves it on loopback; `Market.handle` is the same marketplace as a plain function, with no network.
+"""
+
+from dispatcher.simulator.faults import Fault, at_random, every, on_calls
+from dispatcher.simulator.market import Market
+from dispatcher.simulator.models import Endpoint, Model, Offer, Tier, Window
+from dispatcher.simulator.question import Question
+from dispatcher.simulator.records import Arrival, Charge
+from dispatcher.simulator.server import Marketplace
+from dispatcher.simulator.wire import Delivery, Reply, Request
+
+__all__ = [
+    "Arrival",
+    "Charge",
+    "Delivery",
+    "Endpoint",
+    "Fault",
+    "Market",
+    "Marketplace",
+    "Model",
+    "Offer",
+    "Question",
+    "Reply",
+    "Request",
+    "Tier",
+    "Window",
+    "at_random",
+    "every",
+    "on_calls",
+]

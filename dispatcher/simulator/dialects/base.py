@@ -1,0 +1,115 @@
+"""What a dialect must supply, and the defaults of a provider that sells its own models."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from enum import Enum
+from typing import ClassVar
+
+from dispatcher.simulator.faults import Fault
+from dispatcher.simulator.generation import Generation
+from dispatcher.simulator.models import Model, Offer
+from dispatcher.simulator.question import Question
+from dispatcher.simulator.records import Charge
+from dispatcher.simulator.wire import Json, Reply, Writer
+
+
+class Problem(Enum):
+    """Each value is the usual message."""
+
+    BAD_REQUEST = "The request is not valid."
+    NO_KEY = "No API key was sent."
+    BAD_KEY = "The API key is not valid."
+    NO_CREDIT = "The account has no credit left."
+    NO_MODEL = "There is no such model."
+    NOT_FOUND = "Nothing was found."
+    RATE_LIMIT = "Too many requests."
+    NO_ROUTE = "No provider meets the request's constraints."
+    DISCOUNT = "No offer meets the minimum discount."
+    UNHEALTHY = "No seller is healthy."
+    TIMEOUT = "The provider took too long."
+    UPSTREAM = "The provider failed while answering."
+
+
+class Declined(Exception):
+    """A refusal made before any inference, which is therefore free."""
+
+    def __init__(self, problem: Problem, message: str | None = None) -> None:
+        super().__init__(message or problem.value)
+        self.problem = problem
+
+
+@dataclass(slots=True)
+class Route:
+    """Who serves a call, and at what prices."""
+
+    provider: str
+    input: str
+    output: str
+    request_fee: str = "0"
+    cache_written: bool = False
+    offer: Offer | None = None
+
+    def nanos(self, generation: Generation) -> Decimal:
+        micros = generation.prompt_tokens * Decimal(self.input) + generation.output_tokens * Decimal(self.output)
+        return micros * 1000 + Decimal(self.request_fee) * 10**9
+
+
+@dataclass(slots=True)
+class Sale:
+    """An accepted call: everything that its reply may report."""
+
+    question: Question
+    generation: Generation
+    route: Route
+    charge: Charge
+    reported_model: str
+    reported_provider: str
+
+
+class Dialect(ABC):
+    chat_path: ClassVar[str] = "/v1/chat/completions"
+    id_header: ClassVar[str] = "x-request-id"
+    smallest_charge_nanos: ClassVar[int] = 1
+    errors: ClassVar[Mapping[Problem, tuple[int, str]]]  # status and code
+
+    @abstractmethod
+    def request_id(self, now: float, unique: str) -> str: ...
+
+    @abstractmethod
+    def error_body(self, status: int, code: str, message: str, request_id: str | None) -> Json: ...
+
+    @abstractmethod
+    def answer(self, sale: Sale, writer: Writer) -> Reply: ...
+
+    def limit(self, question: Question, model: Model) -> int:
+        for name in model.limit_fields:
+            limit: int | None = question.body.get(name)
+            if limit is not None:
+                return limit
+        return model.max_output
+
+    def route(self, question: Question, model: Model, generation: Generation, floor: int, now: float) -> Route:
+        return Route(model.provider, model.input, model.output)
+
+    def error(self, problem: Problem, writer: Writer, request_id: str | None, message: str | None = None) -> Reply:
+        status, code = self.errors[problem]
+        body = self.error_body(status, code, message or problem.value, request_id)
+        return writer.json(status, body, {self.id_header: request_id} if request_id else None)
+
+    def refusal(self, declined: Declined, writer: Writer, request_id: str) -> Reply:
+        return self.error(declined.problem, writer, request_id, str(declined))
+
+    def error_in_200(self, sale: Sale, writer: Writer) -> Reply:
+        reply = self.error(Problem.UPSTREAM, writer, sale.charge.request_id)
+        reply.status = 200
+        return reply
+
+    @staticmethod
+    def reports_usage(sale: Sale) -> bool:
+        return sale.charge.fault is not Fault.MISSING_USAGE
+
+    @staticmethod
+    def reports_cost(sale: Sale) -> bool:
+        return sale.charge.fault not in (Fault.MISSING_USAGE, Fault.MISSING_CHARGE)

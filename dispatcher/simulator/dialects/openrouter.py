@@ -1,0 +1,178 @@
+"""OpenRouter: routing among endpoints, a cost in every reply, and a catalogue."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import ClassVar
+
+import msgspec
+
+from dispatcher.simulator.dialects.base import Declined, Problem, Route, Sale
+from dispatcher.simulator.dialects.openai import OpenAI
+from dispatcher.simulator.faults import Fault
+from dispatcher.simulator.generation import Generation
+from dispatcher.simulator.models import Endpoint, Model, slug
+from dispatcher.simulator.question import Question
+from dispatcher.simulator.records import Charge, dollars
+from dispatcher.simulator.wire import Json, Reply, Writer
+
+SHORTEST_CACHED_PROMPT = 1024
+PARAMETERS = ["max_tokens", "temperature", "top_p", "seed", "stop", "reasoning", "response_format"]
+
+
+class _Preferences(msgspec.Struct):
+    only: list[str] | None = None
+    order: list[str] = []
+    allow_fallbacks: bool = True
+    max_price: dict[str, Decimal] = {}
+
+
+class OpenRouter(OpenAI):
+    id_header = "x-generation-id"
+    keep_alive = b": OPENROUTER PROCESSING\n\n"
+    errors: ClassVar[Mapping[Problem, tuple[int, str]]] = {
+        **OpenAI.errors,
+        Problem.NO_CREDIT: (402, "payment_required"),
+        Problem.NO_ROUTE: (404, "not_found"),
+    }
+
+    def request_id(self, now: float, unique: str) -> str:
+        return f"gen-{int(now)}-{unique}"
+
+    def error_body(self, status: int, code: str, message: str, request_id: str | None) -> Json:
+        return {"error": {"code": status, "message": message, "metadata": {"error_type": code}}}
+
+    def refusal(self, declined: Declined, writer: Writer, request_id: str) -> Reply:
+        # Nothing was generated, so there is no generation id.
+        return self.error(declined.problem, writer, None, str(declined))
+
+    def route(self, question: Question, model: Model, generation: Generation, floor: int, now: float) -> Route:
+        wanted = msgspec.convert(question.body.get("provider") or {}, _Preferences)
+        allowed = [
+            endpoint
+            for endpoint in model.all_endpoints()
+            if (wanted.only is None or slug(endpoint.provider) in map(slug, wanted.only))
+            and (model.flat is not None or _within(endpoint, wanted.max_price, now))
+        ]
+        preferred = [one for name in wanted.order for one in allowed if slug(one.provider) == slug(name)]
+        if preferred or (wanted.order and not wanted.allow_fallbacks):
+            allowed = preferred[:1]
+        if not allowed:
+            raise Declined(Problem.NO_ROUTE, "No endpoints found that meet the request's provider preferences.")
+        endpoint = question.random_for("route").choice(allowed) if model.spread else allowed[0]
+        input_price, output_price = endpoint.prices(now, generation.prompt_tokens)
+        route = Route(endpoint.provider, input_price, output_price, endpoint.request_fee)
+        if endpoint.cache_write and generation.prompt_tokens >= SHORTEST_CACHED_PROMPT:
+            route.input, route.cache_written = max(input_price, endpoint.cache_write, key=Decimal), True
+        return route
+
+    def error_in_200(self, sale: Sale, writer: Writer) -> Reply:
+        if sale.question.body.get("stream"):
+            return super().error_in_200(sale, writer)
+        choice = {
+            "index": 0,
+            "finish_reason": "error",
+            "message": {"role": "assistant", "content": sale.generation.text},
+            "error": {"code": 502, "message": Problem.UPSTREAM.value},
+        }
+        return writer.json(200, self.envelope(sale, "chat.completion") | {"choices": [choice]}, self.headers(sale))
+
+    def envelope(self, sale: Sale, kind: str) -> Json:
+        return super().envelope(sale, kind) | {"id": sale.charge.request_id, "provider": sale.reported_provider}
+
+    def finish(self, sale: Sale) -> Json:
+        native = "max_tokens" if sale.generation.truncated else "end_turn"
+        return super().finish(sale) | {"native_finish_reason": native}
+
+    def streams_usage(self, sale: Sale) -> bool:
+        return True
+
+    def usage(self, sale: Sale) -> Json:
+        generation, charge = sale.generation, sale.charge
+        usage = super().usage(sale)
+        usage["completion_tokens"] = generation.output_tokens
+        usage["completion_tokens_details"]["reasoning_tokens"] += generation.hidden_tokens
+        usage["prompt_tokens_details"]["cache_write_tokens"] = generation.prompt_tokens * sale.route.cache_written
+        if self.reports_cost(sale):
+            cost, own_key = Decimal(dollars(charge.nanos)), charge.fault is Fault.OWN_KEY
+            usage["cost"] = 0 if own_key else cost
+            usage["is_byok"] = own_key
+            usage["cost_details"] = {"upstream_inference_cost": cost}
+        return usage
+
+
+def _within(endpoint: Endpoint, ceilings: Mapping[str, Decimal], now: float) -> bool:
+    """Only the listed prices are tested: a long-prompt tier or a cache write can still cost more."""
+    if not ceilings:
+        return True
+    prices = zip(("prompt", "completion", "request"), (*endpoint.prices(now), endpoint.request_fee), strict=True)
+    return all(Decimal(price) <= ceilings[name] for name, price in prices if name in ceilings)
+
+
+def catalogue(models: Mapping[str, Model], now: float) -> Json:
+    """Each model at the prices of its first endpoint, which need not be its dearest."""
+    return {
+        "data": [
+            {
+                "id": name,
+                "canonical_slug": model.reports_as or name,
+                "name": name,
+                "description": "A simulated model.",
+                "pricing": _pricing(model.all_endpoints()[0], now),
+                "top_provider": {"max_completion_tokens": model.max_output},
+                "supported_parameters": PARAMETERS,
+            }
+            for name, model in models.items()
+        ]
+    }
+
+
+def endpoints(name: str, model: Model, now: float) -> Json:
+    listed = [
+        {
+            "name": f"{endpoint.provider} | {model.reports_as or name}",
+            "tag": slug(endpoint.provider),
+            "provider_name": endpoint.provider,
+            "pricing": _pricing(endpoint, now),
+            "max_completion_tokens": model.max_output,
+            "supported_parameters": PARAMETERS,
+            "status": 0,
+        }
+        for endpoint in model.all_endpoints()
+    ]
+    return {"data": {"id": name, "name": name, "description": "A simulated model.", "endpoints": listed}}
+
+
+def generation_record(charge: Charge, created_at: str) -> Json:
+    cost, own_key = Decimal(dollars(charge.nanos)), charge.fault is Fault.OWN_KEY
+    return {
+        "data": {
+            "id": charge.request_id,
+            "created_at": created_at,
+            "model": charge.model,
+            "provider_name": charge.provider,
+            "total_cost": 0 if own_key else cost,
+            "usage": 0 if own_key else cost,
+            "is_byok": own_key,
+            "upstream_inference_cost": cost if own_key else None,
+            "cancelled": False,
+            "native_tokens_prompt": charge.prompt_tokens,
+            "native_tokens_completion": charge.output_tokens,
+        }
+    }
+
+
+def _pricing(endpoint: Endpoint, now: float) -> Json:
+    pricing: Json = _per_token(*endpoint.prices(now), endpoint.cache_write)
+    pricing |= {"request": endpoint.request_fee, "discount": 0}
+    overrides = [{"utc_start": w.start, "utc_end": w.end, **_per_token(w.input, w.output)} for w in endpoint.windows]
+    # The top level shows the current window, so the prices outside it need an entry of their own.
+    if current := next((window for window in endpoint.windows if window.covers(now)), None):
+        usual = _per_token(endpoint.input, endpoint.output)
+        overrides.insert(0, {"utc_start": current.end, "utc_end": current.start, **usual})
+    overrides += [{"min_prompt_tokens": t.above, **_per_token(t.input, t.output)} for t in endpoint.tiers]
+    return pricing | {"overrides": overrides} if overrides else pricing
+
+
+def _per_token(prompt: str | None, completion: str | None, cache_write: str | None = None) -> Json:
+    prices = {"prompt": prompt, "completion": completion, "input_cache_write": cache_write}
+    return {name: f"{Decimal(price).scaleb(-6).normalize():f}" for name, price in prices.items() if price is not None}
