@@ -28,8 +28,8 @@ def export(kind: str, charges: Iterable[Charge], blank: Container[str] = (), pri
         raise ValueError(f"only {' and '.join(_COLUMNS)} have a per-request export, not {kind!r}")
     text = io.StringIO()
     text.write(_COLUMNS[kind] + "\n")
-    row, quoting = (_surplus_row, csv.QUOTE_ALL) if kind == "surplus" else (_openrouter_row, csv.QUOTE_MINIMAL)
-    writer = csv.DictWriter(text, _COLUMNS[kind].split(","), quoting=quoting, lineterminator="\n")
+    row, style = (_surplus_row, csv.unix_dialect) if kind == "surplus" else (_openrouter_row, csv.excel)
+    writer = csv.DictWriter(text, _COLUMNS[kind].split(","), dialect=style, lineterminator="\n")
     writer.writerows(row(charge, charge.request_id not in blank, private) for charge in charges)
     return text.getvalue()
 
