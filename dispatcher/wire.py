@@ -1,0 +1,32 @@
+"""An HTTP exchange as plain values, so that deciding what to send and reading what came back need no network."""
+
+from collections.abc import Awaitable, Callable
+from typing import Literal
+
+from msgspec import Struct, field
+
+
+class Request(Struct, frozen=True):
+    method: str
+    url: str
+    headers: dict[str, str]
+    body: bytes = b""
+    timeout: float = 60.0  # for the whole exchange: some providers keep a stalled call alive with blank lines
+    max_reply_bytes: int = 64_000_000
+
+    def __repr__(self) -> str:
+        return f"Request({self.method})"  # headers and signed URLs hold credentials
+
+
+class Response(Struct, frozen=True):
+    """As much as arrived. Only "unsent" shows that the provider never saw the request."""
+
+    status: int | None = None
+    headers: dict[str, str] = field(default_factory=dict)  # names in lower case
+    body: bytes = b""
+    broke: Literal["unsent", "timeout", "cut", "too_large"] | None = None
+    detail: str = ""
+
+
+Send = Callable[[Request], Awaitable[Response]]
+"""Sends once, follows no redirect, and reports every network failure in the response."""

@@ -1,0 +1,157 @@
+"""The life of one attempt, and what it should cost at each point.
+
+    reserved --> in_flight --> responded | failed | in_doubt
+
+An attempt begins with a reservation of its worst case, committed together with `dispatched` before a byte
+leaves. Exactly one outcome follows. If the process dies first, the next writer records `doubted`: the request
+may or may not have arrived, and no reply will ever be seen.
+
+Outcomes and bills are evidence. They move no money themselves. `due` says what the evidence amounts to, and
+`settlement` gives the one release or further reservation that brings the attempt's money in line with it.
+The writer appends that movement in the same commit as the evidence, and a replay accepts no other. So an
+attempt's money can always be explained, and can change only when something new is known:
+
+    a reconciled bill, or the user's recorded decision     billed, at that amount
+    a failure shown to be free                             billed, at nothing
+    a cost in the reply                                    billed, unless the seat's rule bounds it higher
+    usable token counts                                    estimated
+    nothing                                                held, whole, for ever
+
+The awkward part is that a bill may exceed the reservation. It is recorded all the same, even past the cap,
+since the money is gone whatever the log says.
+"""
+
+import sys
+from enum import Enum
+
+from msgspec import Struct
+
+from ledger.errors import BrokenLog
+from ledger.events import (
+    KIND_NAMES,
+    Basis,
+    Dispatched,
+    Doubted,
+    Event,
+    Failed,
+    Reconciled,
+    Released,
+    Reserved,
+    Resolved,
+    Responded,
+    Usage,
+)
+from ledger.plan import Cell
+from ledger.tariff import Tariff
+
+Step = Dispatched | Responded | Failed | Doubted | Reconciled | Resolved
+
+
+class Phase(Enum):
+    RESERVED = "reserved"
+    IN_FLIGHT = "in_flight"
+    RESPONDED = "responded"
+    FAILED = "failed"
+    IN_DOUBT = "in_doubt"
+
+    __hash__ = object.__hash__  # Enum's own is written in Python, and this is on the path of every event
+
+
+_ENDED = (Phase.RESPONDED, Phase.FAILED, Phase.IN_DOUBT)
+LIFECYCLE: dict[tuple[Phase, type[Event]], Phase] = {
+    (Phase.RESERVED, Dispatched): Phase.IN_FLIGHT,
+    (Phase.IN_FLIGHT, Responded): Phase.RESPONDED,
+    (Phase.IN_FLIGHT, Failed): Phase.FAILED,
+    (Phase.IN_FLIGHT, Doubted): Phase.IN_DOUBT,
+    **{(phase, bill): phase for phase in _ENDED for bill in (Reconciled, Resolved)},
+}
+
+
+class Attempt(Struct, gc=False):
+    number: int
+    cell: Cell
+    at: str  # of its first reservation; every later movement counts on that day
+    tariff: Tariff
+    max_tokens: int
+    worst_case: int
+    previous: "Attempt | None" = None  # for the same cell
+    phase: Phase = Phase.RESERVED
+
+    committed: int = 0
+    basis: Basis = "held"
+
+    outcome_seq: int = 0
+    answer: bytes = b""  # its ref, at half the size of the hexadecimal
+    finish: str | None = None
+    model: str | None = None
+    provider: str | None = None
+    usage: Usage | None = None
+    failure: Failed | None = None
+    request_id: str | None = None
+    reported_cost: int | None = None
+    confirmed_cost: int | None = None
+
+    @property
+    def day(self) -> str:
+        return self.at[:10]
+
+    @property
+    def overran(self) -> bool:
+        return self.committed > self.worst_case
+
+    @property
+    def escalated(self) -> bool:
+        """Whether it was sent at the larger allowance that follows a length finish."""
+        earlier = self.previous
+        while earlier is not None and earlier.finish != "length":
+            earlier = earlier.previous
+        return earlier is not None
+
+    def advance(self, event: Step, seq: int) -> None:
+        phase = LIFECYCLE.get((self.phase, type(event)))
+        if phase is None:
+            raise BrokenLog(f"attempt {self.number} is {self.phase.value} and cannot be {KIND_NAMES[type(event)]}")
+        self.phase = phase
+        match event:
+            case Responded():
+                self.outcome_seq, self.answer, self.usage = seq, bytes.fromhex(event.answer), event.usage
+                self.finish = event.finish and sys.intern(event.finish)
+                self.model = event.model and sys.intern(event.model)
+                self.provider = event.provider and sys.intern(event.provider)
+                self.request_id, self.reported_cost = event.request_id, event.cost
+            case Failed():
+                self.outcome_seq, self.failure = seq, event
+                self.request_id, self.reported_cost = event.request_id, event.cost
+            case Reconciled():
+                self.confirmed_cost = event.cost
+            case Resolved():
+                self.confirmed_cost, self.request_id = event.cost, event.request_id or self.request_id
+            case Dispatched() | Doubted():
+                pass
+
+    def due(self) -> tuple[int, Basis]:
+        if self.confirmed_cost is not None:
+            return self.confirmed_cost, "billed"
+        reported = self.reported_cost
+        if self.failure is not None and self.failure.free and not reported:
+            return 0, "billed"
+        if reported is not None and self.tariff.accounting == "bill":
+            return reported, "billed"
+        estimate = self.tariff.estimate(self.usage, self.finish, self.max_tokens)
+        bound = self.worst_case if estimate is None else estimate
+        if reported is not None and reported >= bound:
+            return reported, "billed"
+        return bound, "held" if estimate is None else "estimated"
+
+    def settlement(self) -> Released | Reserved | None:
+        amount, basis = self.due()
+        if amount > self.committed:
+            if self.confirmed_cost is not None:
+                return Reserved(self.number, amount - self.committed, reason="late_bill", basis=basis)
+            first = self.basis == "held" and self.committed == self.worst_case
+            return Reserved(
+                self.number, amount - self.committed, reason="overrun" if first else "accounting", basis=basis
+            )
+        if amount < self.committed or basis != self.basis:
+            return Released(self.number, self.committed - amount, basis)
+        return None

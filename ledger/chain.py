@@ -1,0 +1,68 @@
+"""One experiment's events, each bound by hash to all before it."""
+
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from hashlib import sha256
+from typing import Protocol
+
+import msgspec
+from msgspec import Struct
+
+from ledger.content import Content
+from ledger.errors import BrokenLog
+from ledger.events import KINDS, Event, Ref
+
+GENESIS = bytes(32)
+
+_DECODERS = {kind: msgspec.json.Decoder(event_type).decode for kind, event_type in KINDS.items()}
+
+Row = tuple[int, str, str, bytes, bytes, bytes | None]
+"""An event as stored: seq, kind, time, body, hash, and the packed contents that came with it."""
+
+
+class Entry(Struct, frozen=True, gc=False):
+    seq: int  # ledger-wide; in a bundle, the same as `number`
+    number: int  # the place in its own chain, from 1
+    kind: str
+    at: str
+    body: bytes
+    hash: bytes
+    attached: bytes | None
+    event: Event
+
+
+class Chain(Protocol):
+    """Where an experiment is replayed from: a ledger or a bundle."""
+
+    @property
+    def id(self) -> str: ...
+
+    def entries(self) -> Iterator[Entry]:
+        """From the first event, raising BrokenLog at the first that does not match its hash."""
+
+    def content(self, ref: Ref, seq: int | None = None) -> Content | None:
+        """None if withheld. `seq` is the event that names the content; the materials of a freeze need none."""
+
+
+def timestamp(moment: datetime) -> str:
+    """Fixed width, so that times sort as text and the first ten characters are the UTC day."""
+    return moment.astimezone(UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+
+
+def link(previous: bytes, experiment: str, kind: str, at: str, body: bytes) -> bytes:
+    return sha256(previous + f"{experiment}\n{kind}\n{at}\n".encode() + body).digest()
+
+
+def check_chain(experiment: str, rows: Iterable[Row], previous: bytes = GENESIS, after: int = 0) -> Iterator[Entry]:
+    for number, (seq, kind, at, body, stored_hash, attached) in enumerate(rows, after + 1):
+        previous = link(previous, experiment, kind, at, body)
+        if previous != stored_hash:
+            raise BrokenLog(
+                f"event {seq} ({kind}) of {experiment or 'the ledger'} does not match its hash: "
+                "it was altered, or the event before it was removed"
+            )
+        try:
+            event = _DECODERS[kind](body)
+        except (KeyError, msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
+            raise BrokenLog(f"event {seq} ({kind}) of {experiment} is not a well-formed event: {error}") from None
+        yield Entry(seq, number, kind, at, body, stored_hash, attached, event)

@@ -1,0 +1,64 @@
+"""What every part of a design shares."""
+
+from decimal import Decimal
+from fractions import Fraction
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from ledger.money import MAX_DOLLARS, is_amount
+
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$(?!\n)"
+Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
+Count = Annotated[int, Meta(ge=0, le=10**9)]
+Positive = Annotated[int, Meta(ge=1, le=10**9)]
+Label = str | int | bool
+"""A value that is compared with an item's field. Both sides are compared as text, so CSV and JSON items agree."""
+
+MAX_DECIMAL_PLACES = 30
+
+
+class Part(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Defaults are written out in the log, so a later change of default cannot alter a frozen design."""
+
+
+def as_label(value: object) -> str:
+    """Spreadsheets save booleans in capitals, and Python prints them its own way."""
+    text = str(value)
+    return text.lower() if text.lower() in ("true", "false") else text
+
+
+def check_amounts(**amounts: Decimal | None) -> None:
+    for name, amount in amounts.items():
+        if amount is not None and not (is_amount(amount) and int(amount.as_tuple().exponent) >= -MAX_DECIMAL_PLACES):
+            raise ValueError(f"`{name}` must be a number from 0 to {MAX_DOLLARS:,}, not {amount}")
+
+
+class Bar(Part, frozen=True, kw_only=True):
+    """What a number must satisfy. Every bound that is given must hold, and the comparison is exact."""
+
+    at_least: Decimal | None = None
+    at_most: Decimal | None = None
+    above: Decimal | None = None
+    below: Decimal | None = None
+    equals: Decimal | None = None
+
+    def __post_init__(self) -> None:
+        for name, bound in self.bounds().items():
+            if not bound.is_finite() or abs(bound.adjusted()) > MAX_DECIMAL_PLACES:
+                raise ValueError(f"`{name}` must be an ordinary number, not {bound}")
+
+    def bounds(self) -> dict[str, Decimal]:
+        return {name: bound for name in Bar.__struct_fields__ if (bound := getattr(self, name)) is not None}
+
+    def holds(self, value: Fraction | int) -> bool:
+        return (
+            (self.at_least is None or value >= Fraction(self.at_least))
+            and (self.at_most is None or value <= Fraction(self.at_most))
+            and (self.above is None or value > Fraction(self.above))
+            and (self.below is None or value < Fraction(self.below))
+            and (self.equals is None or value == Fraction(self.equals))
+        )
+
+    def describe(self) -> str:
+        return " and ".join(f"{name.replace('_', ' ')} {bound}" for name, bound in self.bounds().items())

@@ -1,0 +1,109 @@
+"""What a judge is asked, and the grammar of a valid answer."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from ledger.design.base import Count, Label, Name, Part, Positive
+
+Measured = Annotated[str, Meta(min_length=1, max_length=100)]
+Range = tuple[Annotated[int, Meta(ge=-(10**9), le=10**9)], Annotated[int, Meta(ge=-(10**9), le=10**9)]]
+
+
+def _check_range(name: str, bounds: Range) -> None:
+    if bounds[0] >= bounds[1]:
+        raise ValueError(f"the range of {name} must run from low to high, like [1, 7]")
+
+
+class _Prompted(Part, frozen=True, kw_only=True, tag_field="kind"):
+    prompt: str = ""
+    system: str = ""
+
+
+class Rating(_Prompted, frozen=True, kw_only=True, tag="rating"):
+    scales: Annotated[dict[Measured, Range], Meta(min_length=1)]
+    pattern: str | None = None
+    structured: bool = False
+
+    def __post_init__(self) -> None:
+        for name, bounds in self.scales.items():
+            _check_range(f"`{name}`", bounds)
+
+
+class Choice(_Prompted, frozen=True, kw_only=True, tag="choice"):
+    arms: tuple[str, str] | None = None
+    order: Literal["both", "hashed"] = "both"
+    labels: tuple[str, str] = ("A", "B")
+    tie: str | None = None
+    gold: str | None = None
+    pattern: str | None = None
+    structured: bool = False
+
+    def __post_init__(self) -> None:
+        verdicts = [label.casefold() for label in self.verdicts]
+        if len(set(verdicts)) < len(verdicts) or not all(verdicts):
+            raise ValueError("`labels` and `tie` must differ from each other and not be empty")
+
+    @property
+    def verdicts(self) -> tuple[str, ...]:
+        return self.labels if self.tie is None else (*self.labels, self.tie)
+
+
+class Measure(Part, frozen=True, kw_only=True):
+    range: Range
+    units: tuple[Label, ...] | None = None
+    evidence_key: str | None = None
+
+    def __post_init__(self) -> None:
+        _check_range("a measure", self.range)
+
+
+class Evidence(Part, frozen=True, kw_only=True):
+    """How many span ids a score above zero must cite, and from where."""
+
+    min: Count = 1
+    max: Positive = 2
+    source: Literal["same_unit", "any_unit"] = "same_unit"
+    on_zero: Literal["forbid", "allow"] = "forbid"
+    missing_list: Literal["invalid", "empty"] = "invalid"
+
+    def __post_init__(self) -> None:
+        if self.min > self.max:
+            raise ValueError("`min` is above `max`")
+
+
+class Annotation(_Prompted, frozen=True, kw_only=True, tag="annotation"):
+    units: str
+    measures: Annotated[dict[Measured, Measure], Meta(min_length=1)]
+    unit_key: str = "unit"
+    span_length: Positive = 240
+    span_prefix: str = "u"
+    evidence: Evidence | None = None
+    pattern: str | None = None
+    structured: bool = False
+
+    def evidence_key(self, measure: str) -> str:
+        return self.measures[measure].evidence_key or f"{measure}_refs"
+
+    def measures_of(self, unit: str) -> list[str]:
+        return [
+            name for name, measure in self.measures.items() if measure.units is None or unit in map(str, measure.units)
+        ]
+
+    def spans(self, unit: str, length: int) -> dict[str, tuple[int, int]]:
+        """Each span's id, with the character offsets where it starts and ends in the unit's text."""
+        return {
+            f"{self.span_prefix}{unit}s{number}": (start, min(start + self.span_length, length))
+            for number, start in enumerate(range(0, length, self.span_length), 1)
+        }
+
+
+Instrument = Rating | Choice | Annotation
+
+
+class Condition(Part, frozen=True, kw_only=True):
+    """A variation within a stage: another instrument, other arms, or values for the template."""
+
+    instrument: Name | None = None
+    arms: tuple[str, str] | None = None
+    values: dict[str, str] = {}

@@ -1,0 +1,102 @@
+"""Who judges, where, at what price, and within what budget."""
+
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from ledger.design.base import Count, Name, Part, Positive, check_amounts
+
+Accounting = Literal["bill", "usage", "allowance"]
+"""From least to most strict: trust the reply's cost; bound it from token usage; assume all allowed output was used."""
+
+OnFailure = Literal["continue", "stop_seat"]
+
+
+class Budget(Part, frozen=True, kw_only=True):
+    cap: Decimal
+    stop_at: Decimal | None = None
+    join: tuple[Name, ...] = ()
+    headroom: Decimal = Decimal("0.25")
+    framing: Count = 1024
+    allowance: Decimal = Decimal(0)
+
+    def __post_init__(self) -> None:
+        check_amounts(cap=self.cap, stop_at=self.stop_at, headroom=self.headroom, allowance=self.allowance)
+        if self.stop_at is not None and self.stop_at > self.cap:
+            raise ValueError(f"`stop_at` ({self.stop_at}) is above `cap` ({self.cap}), so it could never bind")
+        if "day" in self.join:
+            raise ValueError("the day cap covers every experiment already; take `day` out of `join`")
+
+
+class Provider(Part, frozen=True, kw_only=True):
+    kind: Name
+    base_url: str | None = None
+    api_key_env: str | None = None
+    allow_http: bool = False
+    timeout: Annotated[float, Meta(gt=0, le=86_400)] = 300.0
+    max_reply_bytes: Positive = 8_000_000
+    requests_per_minute: Positive | None = None
+    tokens_per_minute: Positive | None = None
+    limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+
+
+class Price(Part, frozen=True, kw_only=True):
+    """Upper bounds in US dollars: `input` and `output` for a million tokens, `request` for a call."""
+
+    input: Decimal
+    output: Decimal
+    request: Decimal = Decimal(0)
+
+    def __post_init__(self) -> None:
+        check_amounts(input=self.input, output=self.output, request=self.request)
+
+
+class Reasoning(Part, frozen=True, kw_only=True):
+    effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    max_tokens: Positive | None = None
+
+    def __post_init__(self) -> None:
+        if (self.effort is None) == (self.max_tokens is None):
+            raise ValueError("`reasoning` takes either `effort` or `max_tokens`, never both")
+
+
+class Seat(Part, frozen=True, kw_only=True):
+    provider: Name
+    model: Annotated[str, Meta(min_length=1, max_length=200)]
+    max_tokens: Positive
+    price: Price | None = None
+    aliases: tuple[str, ...] = ()
+    role: Literal["judge", "critic", "parity"] = "judge"
+    family: str | None = None
+
+    temperature: Annotated[float, Meta(ge=0, le=10)] | None = None
+    top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
+    seed: int | None = None
+    stop: tuple[str, ...] = ()
+    reasoning: Reasoning | None = None
+    reasoning_allowance: Count | None = None
+
+    pin: str | None = None
+    pin_aliases: tuple[str, ...] = ()
+    min_discount: Annotated[int, Meta(ge=0, le=100)] | None = None
+
+    cap: Decimal | None = None
+    accounting: Accounting = "bill"
+    on_failure: OnFailure | None = None
+    length_retry_tokens: Positive | None = None
+
+    def __post_init__(self) -> None:
+        check_amounts(cap=self.cap)
+
+    @property
+    def sampling(self) -> tuple[object, ...]:
+        """The parameters that shape an answer. Answers given under different ones are never pooled."""
+        return (self.model, self.temperature, self.top_p, self.seed, self.stop, self.reasoning)
+
+
+class Failures(Part, frozen=True, kw_only=True):
+    retries: Count | None = None
+    retry_refusals: bool = True
+    on_failure: OnFailure = "continue"
+    length_retry_tokens: Positive | None = None

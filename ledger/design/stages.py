@@ -1,0 +1,85 @@
+"""Which cells are wanted, in what order, and what must hold before money is spent on them."""
+
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from ledger.design.base import Bar, Label, Name, Part, check_amounts
+
+HashPart = Literal["id", "stage", "condition", "item", "seat", "pass"]
+
+CRITIC_STAGE = "critic"
+
+
+class Reference(Part, frozen=True, kw_only=True):
+    item: Label | None = None
+    unit: Label | None = None
+
+
+class FixtureCheck(Bar, frozen=True, kw_only=True):
+    """An anchor puts a bar on one score. A direction puts it on that score `minus` another. `chooses` names an arm."""
+
+    item: Label
+    unit: Label | None = None
+    measure: str | None = None
+    minus: Reference | None = None
+    chooses: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if bool(self.bounds()) == (self.chooses is not None):
+            raise ValueError("a check needs a bar (at_least, at_most, above, below, equals) or `chooses`, not both")
+
+
+class Stage(Part, frozen=True, kw_only=True):
+    name: Name
+    kind: Literal["judging", "gate", "control"] = "judging"
+    instrument: Name | None = None
+    conditions: tuple[Name, ...] = ()
+    seats: tuple[Name, ...] | None = None
+    passes: Annotated[int, Meta(ge=1, le=1000)] = 1
+    imported: bool = False
+
+    items: str | None = None
+    where: dict[str, Label | tuple[Label, ...]] = {}
+    once_per: tuple[str, ...] = ()
+    scored: tuple[Label, ...] | None = None
+    shown: tuple[Label, ...] | None = None
+
+    order_by: tuple[HashPart, ...] = ("id", "stage", "pass", "condition", "item")
+    slot_by: Annotated[tuple[HashPart, ...], Meta(min_length=1)] = ("id", "condition", "item", "seat", "pass")
+    separator: str = "|"
+    seat_by_seat: bool = False
+
+    barrier: bool = False
+    at_cap: Literal["keep", "drop_unfinished_pass"] = "keep"
+    checks: tuple[FixtureCheck, ...] = ()
+
+
+class Blinding(Part, frozen=True, kw_only=True):
+    banned: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
+    barred_families: tuple[str, ...] = ()
+    author_field: str | None = None
+
+
+class Critic(Part, frozen=True, kw_only=True):
+    seat: Name | None = None
+    prompt: str = ""
+    required_above: Decimal | None = None
+
+    def __post_init__(self) -> None:
+        check_amounts(required_above=self.required_above)
+
+
+class MaterialCheck(Part, frozen=True, kw_only=True):
+    name: Name
+    command: str | tuple[str, ...]
+    timeout: Annotated[float, Meta(gt=0, le=86_400)] = 300.0
+
+
+class Reuse(Part, frozen=True, kw_only=True):
+    experiment: Name
+    items: tuple[Label, ...] | None = None
+    prompts: bool = True
+    scores: bool = False

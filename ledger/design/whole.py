@@ -1,0 +1,93 @@
+"""The design as one value."""
+
+from typing import Annotated
+
+from msgspec import Meta, structs
+
+from ledger.design.base import Name, Part
+from ledger.design.instruments import Choice, Condition, Instrument
+from ledger.design.seats import Budget, Failures, OnFailure, Provider, Seat
+from ledger.design.stages import Blinding, Critic, MaterialCheck, Reuse, Stage
+
+MAX_CONCURRENCY = 1024
+
+
+class Design(Part, frozen=True, kw_only=True):
+    id: Name
+    budget: Budget
+    title: str = ""
+    authors: tuple[str, ...] = ()
+    license: str = ""
+    protocol: str = ""
+    forecasts: tuple[str, ...] = ()
+    limits: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+
+    items: str | None = None
+    covariates: tuple[str, ...] = ()
+    concurrency: Annotated[int, Meta(ge=1, le=MAX_CONCURRENCY)] = 1
+
+    providers: dict[Name, Provider] = {}
+    seats: dict[Name, Seat] = {}
+    instruments: dict[Name, Instrument] = {}
+    conditions: dict[Name, Condition] = {}
+    stages: tuple[Stage, ...] = ()
+
+    blinding: Blinding = Blinding()
+    failures: Failures = Failures()
+    critic: Critic = Critic()
+    checks: tuple[MaterialCheck, ...] = ()
+    reuse: Reuse | None = None
+
+    def stage(self, name: str) -> Stage:
+        return {stage.name: stage for stage in self.stages}[name]
+
+    def seats_of(self, stage: Stage) -> list[str]:
+        if stage.imported:
+            return []
+        if stage.seats is not None:
+            return list(stage.seats)
+        return [name for name, seat in self.seats.items() if seat.role == "judge"]
+
+    def instruments_of(self, stage: Stage) -> dict[str, str]:
+        """The name of the instrument under each of the stage's conditions. A stage without any has the one, ""."""
+        named = {name: self.conditions[name].instrument for name in stage.conditions} or {"": None}
+        return {condition: instrument or stage.instrument or "" for condition, instrument in named.items()}
+
+    def arms_of(self, instrument: Choice, condition: str) -> tuple[str, ...]:
+        return (condition and self.conditions[condition].arms) or instrument.arms or ()
+
+    def on_failure(self, seat: str) -> OnFailure:
+        return self.seats[seat].on_failure or self.failures.on_failure
+
+    def length_retry_tokens(self, seat: str) -> int | None:
+        return self.seats[seat].length_retry_tokens or self.failures.length_retry_tokens
+
+    def fact_fields(self) -> list[str]:
+        """The item fields that are published as facts, even when the texts are withheld."""
+        fields = list(self.covariates)
+        fields += [one.gold for one in self.instruments.values() if isinstance(one, Choice) and one.gold]
+        fields += [field for stage in self.stages for field in (*stage.where, *stage.once_per)]
+        fields += [self.blinding.author_field] if self.blinding.author_field else []
+        return list(dict.fromkeys(fields))
+
+    def wording(self) -> dict[str, str]:
+        """What judges and the critic are told, and what they must not be, by its place in the design."""
+        texts = {"critic.prompt": self.critic.prompt, "blinding.banned": "\n".join(self.blinding.banned)}
+        for name, instrument in self.instruments.items():
+            texts |= {f"instruments.{name}.prompt": instrument.prompt, f"instruments.{name}.system": instrument.system}
+        for name, condition in self.conditions.items():
+            texts |= {f"conditions.{name}.values.{key}": value for key, value in condition.values.items()}
+        return {place: text for place, text in texts.items() if text}
+
+    def terms(self) -> "Design":
+        """What is always published: the design without its wording, or commands that may name local paths."""
+        return structs.replace(
+            self,
+            protocol="",
+            instruments={name: structs.replace(one, prompt="", system="") for name, one in self.instruments.items()},
+            conditions={name: structs.replace(one, values={}) for name, one in self.conditions.items()},
+            blinding=structs.replace(self.blinding, banned=()),
+            critic=structs.replace(self.critic, prompt=""),
+            checks=tuple(structs.replace(check, command="") for check in self.checks),
+        )

@@ -1,0 +1,328 @@
+"""Everything that can happen. Kind names and field names are part of the published format.
+
+An amount is in nano-dollars. A `Ref` names a content by its salted hash; `ledger.content` says which
+contents may be published. Nothing else in an event may hold a secret, account data or a local path.
+"""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from ledger.design import Design, Price
+
+FORMAT = 1
+
+LEDGER_STREAM = ""
+"""The chain that holds what experiments share, such as the day cap."""
+
+Ref = str
+Nanos = Annotated[int, Meta(ge=0)]
+Basis = Literal["held", "estimated", "billed"]
+FailureCause = Literal[
+    "unsent",  # the connection never opened
+    "rate_limited",
+    "bad_key",
+    "no_credit",
+    "no_route",  # no such model, or no endpoint or seller within the bounds
+    "rejected",  # this request is unacceptable, for instance too long
+    "timeout",
+    "cut",
+    "server_error",
+    "provider_error",  # an error inside a 200
+    "unreadable",
+    "too_large",
+]
+PauseCause = Literal["user", "overrun", "wrong_model", "failures", "bad_key", "no_credit", "refusals"]
+StopCause = Literal["finished", "interrupted", "paused", "cap", "stop_line", "day_cap", "budget", "blocked"]
+AmendmentKind = Literal["transport", "parser", "accounting", "budget", "panel", "prompt", "analysis"]
+
+
+class Value(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    pass
+
+
+class Event(Value, frozen=True):
+    pass
+
+
+# Registering
+
+
+class Runner(Value, frozen=True):
+    version: str
+    source_hash: str
+
+
+class Registration(Value, frozen=True):
+    """A design made concrete. The first is the freeze, and each amendment brings another, whole."""
+
+    design: Design  # its terms, with every seat's price filled in
+    wording: Ref
+    protocol: Ref
+    source: Ref
+    items: tuple[Ref, ...]  # lists of ItemFacts
+    cells: tuple[Ref, ...]  # lists of Cell, in dispatch order
+    requests: dict[str, dict[str, str]]  # by seat and instrument: the JSON of a request, less its messages
+    runner: Runner
+    earlier_scores: Ref | None = None
+
+
+class Frozen(Event, frozen=True):
+    format: int
+    registration: Registration
+    simulated: bool = False
+
+
+class Change(Value, frozen=True):
+    """Values are JSON text. They are left out where they are wording, which can be withheld."""
+
+    place: str
+    kind: AmendmentKind
+    before: str | None = None
+    after: str | None = None
+
+
+class Seen(Value, frozen=True):
+    fixtures: int
+    scored: int
+
+
+class Reread(Value, frozen=True):
+    cell: str
+    was_valid: bool
+    is_valid: bool
+
+
+class Amended(Event, frozen=True):
+    reason: str
+    registration: Registration
+    changes: tuple[Change, ...]
+    judge_visible: bool
+    seen: Seen
+    new_cells: int = 0
+    superseded_cells: int = 0
+    adaptive_seats: tuple[str, ...] = ()
+    reread: tuple[Reread, ...] = ()
+
+
+class PriceSnapshot(Value, frozen=True):
+    provider: str  # its kind
+    model: str
+    price: Price
+    source: str  # in words: which catalogue, and which of its prices were the highest
+    pin_aliases: tuple[str, ...] = ()
+
+
+class PricesNoted(Event, frozen=True):
+    seats: dict[str, PriceSnapshot]
+
+
+class MaterialsChecked(Event, frozen=True):
+    name: str
+    exit_code: int
+    output: Ref
+
+
+# Running
+
+
+class RunStarted(Event, frozen=True):
+    runner: Runner
+
+
+class RunStopped(Event, frozen=True):
+    cause: StopCause
+    detail: Ref | None = None  # private, as it may give shared balances
+
+
+class Offer(Value, frozen=True):
+    provider: str
+    price: Price
+
+
+class OfferChecked(Event, frozen=True):
+    seat: str
+    offer: Offer | None = None
+
+
+class GateJudged(Event, frozen=True):
+    stage: str
+    seat: str
+    passed: bool
+    missed: tuple[str, ...] = ()
+
+
+class PassDropped(Event, frozen=True):
+    stage: str
+    from_pass: int
+
+
+# An attempt
+
+
+class GatewayCall(Value, frozen=True):
+    """Stands in for a cell when the request came from outside."""
+
+    seat: str
+    request: Ref
+    prompt_bytes: Annotated[int, Meta(ge=0)]
+    max_tokens: Annotated[int, Meta(ge=1)]
+
+
+class Reserved(Event, frozen=True):
+    attempt: int
+    amount: Nanos
+    cell: str | None = None
+    gateway: GatewayCall | None = None
+    reason: Literal["call", "overrun", "late_bill", "accounting"] = "call"
+    basis: Basis = "held"
+
+
+class Dispatched(Event, frozen=True):
+    attempt: int
+
+
+class Usage(Value, frozen=True):
+    """Token counts as reported. `prompt` includes cached tokens, once."""
+
+    prompt: int
+    completion: int
+    total: int = 0
+    reasoning: int = 0
+    cached: int = 0
+    cache_written: int = 0
+    uncounted_reasoning: bool = False
+
+
+class Responded(Event, frozen=True):
+    attempt: int
+    answer: Ref
+    envelope: Ref
+    finish: str | None = None  # "stop", "length", or the provider's word for anything else
+    model: str | None = None
+    provider: str | None = None
+    usage: Usage | None = None
+    cost: Nanos | None = None
+    request_id: str | None = None
+    reasoning: Ref | None = None
+
+
+class Failed(Event, frozen=True):
+    attempt: int
+    cause: FailureCause
+    free: bool = False
+    status: int | None = None
+    cost: Nanos | None = None
+    request_id: str | None = None
+    envelope: Ref | None = None
+    detail: Ref | None = None  # private: the provider's own words
+
+
+class Doubted(Event, frozen=True):
+    attempt: int
+
+
+class Released(Event, frozen=True):
+    attempt: int
+    amount: Nanos
+    basis: Basis
+
+
+class Reconciled(Event, frozen=True):
+    attempt: int
+    cost: Nanos
+    source: Literal["api", "file"]
+
+
+# Decisions
+
+
+class Resolved(Event, frozen=True):
+    attempt: int
+    cost: Nanos
+    reason: str
+    evidence: Ref | None = None  # private: it may be a page of the account's bill
+    request_id: str | None = None
+
+
+class RetryAllowed(Event, frozen=True):
+    cells: tuple[str, ...]
+    reason: str
+    in_doubt: bool = False
+
+
+class Paused(Event, frozen=True):
+    cause: PauseCause
+    reason: str
+    seat: str | None = None
+
+
+class Resumed(Event, frozen=True):
+    reason: str
+    seat: str | None = None
+
+
+class Disposed(Event, frozen=True):
+    cell: str
+    finding: str
+    decision: Literal["accept", "reject"]
+    reason: str
+
+
+class Closed(Event, frozen=True):
+    reason: str
+
+
+class Imported(Event, frozen=True):
+    source: str  # in the user's words: who or what made these ratings
+    scores: Ref
+    rows: int
+
+
+class ScoresRevealed(Event, frozen=True):
+    reason: str
+
+
+class Timestamped(Event, frozen=True):
+    digest: str
+    token: str  # RFC 3161, in base64
+
+
+# The ledger's own stream
+
+
+class BudgetSet(Event, frozen=True):
+    name: str
+    amount: Nanos | None
+    reason: str = ""
+
+
+KINDS: dict[str, type[Event]] = {
+    "frozen": Frozen,
+    "amended": Amended,
+    "prices_noted": PricesNoted,
+    "materials_checked": MaterialsChecked,
+    "run_started": RunStarted,
+    "run_stopped": RunStopped,
+    "offer_checked": OfferChecked,
+    "gate_judged": GateJudged,
+    "pass_dropped": PassDropped,
+    "reserved": Reserved,
+    "dispatched": Dispatched,
+    "responded": Responded,
+    "failed": Failed,
+    "doubted": Doubted,
+    "released": Released,
+    "reconciled": Reconciled,
+    "resolved": Resolved,
+    "retry_allowed": RetryAllowed,
+    "paused": Paused,
+    "resumed": Resumed,
+    "disposed": Disposed,
+    "closed": Closed,
+    "imported": Imported,
+    "scores_revealed": ScoresRevealed,
+    "timestamped": Timestamped,
+    "budget_set": BudgetSet,
+}
+KIND_NAMES = {event_type: name for name, event_type in KINDS.items()}

@@ -1,0 +1,271 @@
+"""An experiment's state, and the rules for what may happen next. The writer and every replay share them."""
+
+from collections import Counter
+from functools import cache
+
+from ledger import events
+from ledger.attempt import Attempt, Phase
+from ledger.chain import GENESIS, Chain, Entry
+from ledger.design import Design
+from ledger.errors import BrokenLog
+from ledger.money import to_nanos
+from ledger.plan import Cell, read_cells
+from ledger.spend import Limit, Spend
+from ledger.tariff import Tariff
+
+GATEWAY_STAGE = "gateway"
+
+# A bill can arrive, and a call can land, after the work is over.
+_ALLOWED_AFTER_CLOSE = (
+    events.Reserved
+    | events.Released
+    | events.Responded
+    | events.Failed
+    | events.Doubted
+    | events.Reconciled
+    | events.Resolved
+    | events.GateJudged
+    | events.RunStopped
+    | events.Timestamped
+)
+
+
+class Experiment:
+    design: Design
+    registration: events.Registration
+
+    def __init__(self, chain: Chain) -> None:
+        self.id = chain.id
+        self.chain = chain
+        self.head = GENESIS
+        self.length = 0
+        self.last_seq = 0
+        self.last_at = ""
+        self.history: list[Entry] = []  # every event that is not about one call
+
+        self.registrations: list[events.Registration] = []
+        self.simulated = False
+        self.cells: dict[str, Cell] = {}  # in force, in dispatch order
+        self.superseded: dict[str, Cell] = {}
+        self.tariffs: dict[str, Tariff] = {}
+
+        self.spend = Spend()
+        self.attempts: dict[int, Attempt] = {}
+        self.attempt_count = 0
+        self.latest: dict[str, Attempt] = {}  # by cell
+        self.in_flight: dict[int, Attempt] = {}
+        self.unsettled: set[int] = set()
+
+        self.retry_allowed: set[str] = set()
+        self.retries_used: Counter[str] = Counter()
+        self.paused: dict[str | None, events.Paused] = {}  # by seat; None is the whole experiment
+        self.gates: dict[tuple[str, str], events.GateJudged] = {}  # by stage and seat
+        self.halted: set[str] = set()
+        self.dropped_passes: dict[str, int] = {}
+        self.running = False
+        self.closed = False
+
+    def limits(self, seat: str | None) -> list[Limit]:
+        """The experiment's own limits on a call by this seat. Shared ones are outside its chain."""
+        committed = self.spend.committed
+        limits = [Limit("cap", self.id, self.cap, committed)]
+        if self._stop_at is not None:
+            limits.append(Limit("stop_line", self.id, self._stop_at, committed))
+        if seat in self._seat_caps:
+            limits.append(Limit("seat_cap", seat, self._seat_caps[seat], self.spend.by_seat[seat]))
+        return limits
+
+    def pass_dropped(self, cell: Cell) -> bool:
+        return cell.stage in self.dropped_passes and cell.pass_ >= self.dropped_passes[cell.stage]
+
+    def wants_attempt(self, cell_id: str) -> bool:
+        """Whether sending this cell buys nothing twice, or does so because the design or the user asked."""
+        last = self.latest.get(cell_id)
+        if last is None or cell_id in self.retry_allowed:
+            return True
+        if last.failure is not None:
+            passing = last.failure.free and last.committed == 0 and last.failure.cause != "rejected"
+            return passing and self.design.failures.retry_refusals
+        return last.finish == "length" and not last.escalated and bool(self.design.length_retry_tokens(last.cell.seat))
+
+    def max_tokens(self, cell_id: str, seat: str) -> int:
+        """The output limit of this cell's next attempt."""
+        last = self.latest.get(cell_id)
+        escalate = last is not None and (last.finish == "length" or last.escalated)
+        return (escalate and self.design.length_retry_tokens(seat)) or self.design.seats[seat].max_tokens
+
+    def may_retry(self, cell_id: str, *, in_doubt: bool) -> bool:
+        last, allowed = self.latest.get(cell_id), self.design.failures.retries
+        return (
+            last is not None
+            and (last.phase is Phase.FAILED or (in_doubt and last.phase is Phase.IN_DOUBT))
+            and cell_id in self.cells
+            and cell_id not in self.retry_allowed
+            and (allowed is None or self.retries_used[cell_id] < allowed)
+        )
+
+    def apply(self, entry: Entry) -> None:
+        """Raises BrokenLog, having changed nothing, if the event is not allowed here."""
+        try:
+            self._apply(entry)
+        except (BrokenLog, ValueError) as error:
+            raise BrokenLog(f"event {entry.seq} ({entry.kind}) of {self.id} breaks a rule: {error}") from None
+        self.head, self.length, self.last_seq, self.last_at = entry.hash, entry.number, entry.seq, entry.at
+
+    def _apply(self, entry: Entry) -> None:
+        event = entry.event
+        if isinstance(event, events.Frozen) == bool(self.registrations):
+            raise BrokenLog("an experiment is frozen once, before anything else")
+        if self.closed and not isinstance(event, _ALLOWED_AFTER_CLOSE):
+            raise BrokenLog("the experiment is closed")
+        match event:
+            case events.Reserved(reason="call"):
+                self._open_attempt(event, entry.at)
+            case events.Released() | events.Reserved():
+                self._settle(event)
+            case (
+                events.Dispatched()
+                | events.Responded()
+                | events.Failed()
+                | events.Doubted()
+                | events.Reconciled()
+                | events.Resolved()
+            ):
+                attempt = self._attempt(event.attempt)
+                attempt.advance(event, entry.seq)
+                if attempt.phase is not Phase.IN_FLIGHT:
+                    self.in_flight.pop(attempt.number, None)
+                    self._note_if_unsettled(attempt)
+                if isinstance(event, events.Resolved):
+                    self.history.append(entry)
+            case events.OfferChecked():
+                self._require_seat(event.seat)
+            case _:
+                self._decide(event)
+                self.history.append(entry)
+
+    def _decide(self, event: events.Event) -> None:
+        match event:
+            case events.Frozen():
+                if event.format != events.FORMAT:
+                    raise BrokenLog(f"it is in format {event.format}, and this release knows {events.FORMAT}")
+                self._register(event.registration)
+                self.simulated = event.simulated
+            case events.Amended():
+                self._register(event.registration)
+            case events.RunStarted() | events.RunStopped():
+                self.running = isinstance(event, events.RunStarted)
+            case events.RetryAllowed():
+                for cell_id in event.cells:
+                    if not self.may_retry(cell_id, in_doubt=event.in_doubt):
+                        raise BrokenLog(f"cell {cell_id} may not be retried")
+                self.retry_allowed.update(event.cells)
+                self.retries_used.update(event.cells)
+            case events.Paused():
+                self._require_seat(event.seat)
+                self.paused[event.seat] = event
+            case events.Resumed():
+                if self.paused.pop(event.seat, None) is None:
+                    raise BrokenLog("it resumes what is not paused")
+            case events.GateJudged():
+                self._require_seat(event.seat)
+                if not any(stage.name == event.stage and stage.kind != "judging" for stage in self.design.stages):
+                    raise BrokenLog(f"there is no gate or control {event.stage}")
+                self.gates[event.stage, event.seat] = event
+                if not event.passed and self.design.stage(event.stage).kind == "gate":
+                    self.halted.add(event.seat)
+            case events.PassDropped():
+                droppable = any(stage.name == event.stage and stage.at_cap != "keep" for stage in self.design.stages)
+                if not droppable or event.from_pass < 2:
+                    raise BrokenLog("the design registers no such drop")
+                self.dropped_passes[event.stage] = event.from_pass
+            case events.Closed():
+                self.closed = True
+            case events.BudgetSet():
+                raise BrokenLog("it belongs in the ledger's own stream")
+
+    def _register(self, registration: events.Registration) -> None:
+        design = registration.design
+        if design.id != self.id:
+            raise BrokenLog(f"it registers a design called {design.id}")
+        tariffs = {name: Tariff.of(design, name) for name in design.seats}
+        cells = {cell.id: cell for cell in read_cells(self.chain, registration)}
+        if unknown := ({cell.seat for cell in cells.values()} | set(self.spend.by_seat)) - set(tariffs):
+            raise BrokenLog(f"it has cells or calls for seat {min(unknown)}, which is not in the design")
+
+        earlier = self.superseded | self.cells
+        self.superseded = {cell_id: cell for cell_id, cell in earlier.items() if cell_id not in cells}
+        self.design, self.registration, self.cells, self.tariffs = design, registration, cells, tariffs
+        self.registrations.append(registration)
+        self.cap = to_nanos(design.budget.cap)
+        self._stop_at = None if design.budget.stop_at is None else to_nanos(design.budget.stop_at)
+        self._seat_caps = {name: to_nanos(seat.cap) for name, seat in design.seats.items() if seat.cap is not None}
+
+        # Gates and drops follow from the design in force, so they are decided again under the new one.
+        self.gates, self.halted, self.dropped_passes = {}, set(), {}
+        tighten = cache(Tariff.tightened)
+        for attempt in self.attempts.values():
+            attempt.tariff = tighten(attempt.tariff, tariffs[attempt.cell.seat])
+            self._note_if_unsettled(attempt)
+
+    def _open_attempt(self, event: events.Reserved, at: str) -> None:
+        cell, max_tokens = self._wanted(event)
+        seat = cell.seat
+        if event.attempt != self.attempt_count + 1 or event.basis != "held":
+            raise BrokenLog(f"the next attempt is number {self.attempt_count + 1}, and begins as held")
+        if self.closed or None in self.paused or seat in self.paused or seat in self.halted:
+            raise BrokenLog(f"seat {seat} may not be called: it is closed, paused or halted")
+        if self.unsettled:
+            raise BrokenLog(f"attempt {min(self.unsettled)} must be settled first")
+        tariff = self.tariffs[seat]
+        if event.amount != tariff.worst_case(cell.prompt_bytes, max_tokens):
+            raise BrokenLog("the amount is not the call's worst case")
+        for limit in self.limits(seat):
+            if not limit.admits(event.amount):
+                raise BrokenLog(limit.explain(event.amount))
+
+        attempt = Attempt(event.attempt, cell, at, tariff, max_tokens, event.amount)
+        if event.cell is not None:
+            attempt.previous = self.latest.get(event.cell)
+            self.latest[event.cell] = attempt
+            self.retry_allowed.discard(event.cell)
+        self.attempt_count = attempt.number
+        self.attempts[attempt.number] = self.in_flight[attempt.number] = attempt
+        self.spend.fold(attempt, event)
+
+    def _wanted(self, event: events.Reserved) -> tuple[Cell, int]:
+        """The cell that a new attempt is for, and its output limit."""
+        if (call := event.gateway) is not None:
+            self._require_seat(call.seat)
+            if event.cell is not None or self.design.stages:
+                raise BrokenLog("a design with stages takes no calls from outside")
+            return Cell(
+                GATEWAY_STAGE, "", "", call.seat, 1, "", 1, "", call.request, call.prompt_bytes
+            ), call.max_tokens
+        if event.cell is None or (cell := self.cells.get(event.cell)) is None or self.pass_dropped(cell):
+            raise BrokenLog(f"cell {event.cell} is not in the design in force")
+        if not self.wants_attempt(event.cell):
+            raise BrokenLog(f"cell {event.cell} was sent before, and nobody asked for it again")
+        return cell, self.max_tokens(event.cell, cell.seat)
+
+    def _settle(self, movement: events.Reserved | events.Released) -> None:
+        attempt = self._attempt(movement.attempt)
+        if movement != attempt.settlement():
+            raise BrokenLog(f"the amount does not follow from what is known of attempt {attempt.number}")
+        self.spend.fold(attempt, movement)
+        self.unsettled.discard(attempt.number)
+
+    def _note_if_unsettled(self, attempt: Attempt) -> None:
+        if attempt.due() == (attempt.committed, attempt.basis):
+            self.unsettled.discard(attempt.number)
+        else:
+            self.unsettled.add(attempt.number)
+
+    def _attempt(self, number: int) -> Attempt:
+        if number not in self.attempts:
+            raise BrokenLog(f"there is no attempt {number}")
+        return self.attempts[number]
+
+    def _require_seat(self, seat: str | None) -> None:
+        if seat is not None and seat not in self.design.seats:
+            raise BrokenLog(f"there is no seat {seat}")

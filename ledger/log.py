@@ -1,0 +1,161 @@
+"""Reading a ledger file. Readers never wait for the writer."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+from ledger.chain import GENESIS, Entry, check_chain
+from ledger.content import Content, unpack
+from ledger.errors import BrokenLog, Refused, StorageError
+from ledger.events import FORMAT, LEDGER_STREAM, Ref
+
+APPLICATION_ID = int.from_bytes(b"ERMK")
+_ROW = "seq, kind, at, CAST(body AS BLOB), hash, attached"
+
+LedgerPath = str | os.PathLike[str] | None
+
+
+def ledger_path(path: LedgerPath = None) -> Path:
+    """By default one file for all of a user's work, so that a day cap spans it."""
+    if chosen := path or os.environ.get("EARMARK_LEDGER"):
+        return Path(chosen).expanduser().resolve()
+    from platformdirs import user_data_path
+
+    return user_data_path("earmark").resolve() / "ledger.sqlite"
+
+
+def beside(path: Path, suffix: str) -> Path:
+    return path.with_name(f"{path.name}.{suffix}")
+
+
+@contextmanager
+def storage(path: Path) -> Iterator[None]:
+    """The one place where the driver's errors become ours."""
+    try:
+        yield
+    except (sqlite3.Error, OSError) as error:
+        raise StorageError(f"{path}: the ledger cannot be used: {error}") from error
+
+
+class Log:
+    """One consistent view of the file, as it stood when opened."""
+
+    def __init__(self, path: LedgerPath = None) -> None:
+        self.path = ledger_path(path)
+        self._pack = lru_cache(maxsize=8)(self._read_pack)
+        with storage(self.path):
+            self.connection = self._connect()
+
+    def _connect(self) -> sqlite3.Connection:
+        if not self.path.is_file():
+            raise Refused(
+                f"there is no ledger at {self.path}; `earmark run DESIGN` makes one, or name it with --ledger"
+            )
+        # SQLite cannot make its shared-memory file in a read-only folder. With no WAL there, none is needed.
+        archived = not os.access(self.path.parent, os.W_OK) and not Path(f"{self.path}-wal").exists()
+        mode = "immutable=1" if archived else "mode=rw"
+        connection = sqlite3.connect(f"{self.path.as_uri()}?{mode}", uri=True, isolation_level=None)
+        connection.execute("PRAGMA query_only = ON")
+        connection.execute("BEGIN")
+        if self._is_new(connection):
+            raise Refused(f"{self.path} holds no experiment yet")
+        return connection
+
+    def _is_new(self, connection: sqlite3.Connection) -> bool:
+        if connection.execute("SELECT count(*) FROM sqlite_master").fetchone() == (0,):
+            return True
+        if connection.execute("PRAGMA application_id").fetchone() != (APPLICATION_ID,):
+            raise Refused(f"{self.path} is a database, but not an earmark ledger")
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT:
+            raise Refused(f"{self.path} is in format {version}, and this release knows up to {FORMAT}; upgrade earmark")
+        return False
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def query(self, sql: str, *parameters: object) -> list[Any]:
+        with storage(self.path):
+            return self.connection.execute(sql, parameters).fetchall()
+
+    def experiments(self) -> list[str]:
+        """Oldest first. Steps through the index a name at a time, so a long log costs no more than a short one."""
+        rows = self.query(
+            """WITH RECURSIVE names(name) AS (
+                SELECT ? UNION ALL
+                SELECT (SELECT min(experiment) FROM events WHERE experiment > name) FROM names WHERE name IS NOT NULL)
+            SELECT name FROM names WHERE name > ?
+            ORDER BY (SELECT min(seq) FROM events WHERE experiment = name)""",
+            LEDGER_STREAM,
+            LEDGER_STREAM,
+        )
+        return [name for (name,) in rows]
+
+    def head(self, experiment: str) -> bytes:
+        rows = self.query("SELECT hash FROM events WHERE experiment = ? ORDER BY seq DESC LIMIT 1", experiment)
+        return bytes(rows[0][0]) if rows else GENESIS
+
+    def chain(self, experiment: str) -> "StoredChain":
+        if experiment != LEDGER_STREAM and self.head(experiment) == GENESIS:
+            known = ", ".join(self.experiments()[-10:]) or "none"
+            raise Refused(f"{self.path} has no experiment {experiment!r} (it has: {known})")
+        return StoredChain(self, experiment)
+
+    def entries(self, experiment: str) -> Iterator[Entry]:
+        with storage(self.path):
+            rows = self.connection.execute(
+                f"SELECT {_ROW} FROM events WHERE experiment = ? ORDER BY seq", (experiment,)
+            )
+            yield from check_chain(experiment, rows)
+
+    def summary(self, experiment: str) -> tuple[bytes, bytes] | None:
+        """The cached summary, and the hash of the last event that it takes into account."""
+        rows = self.query("SELECT body, head FROM summaries WHERE experiment = ?", experiment)
+        return rows[0] if rows else None
+
+    def attached(self, seq: int) -> dict[Ref, Content]:
+        rows = self.query("SELECT attached FROM events WHERE seq = ? AND attached IS NOT NULL", seq)
+        return unpack(rows[0][0]) if rows else {}
+
+    def material(self, ref: Ref) -> Content | None:
+        rows = self.query("SELECT pack FROM contents WHERE ref = ?", bytes.fromhex(ref))
+        return self._pack(rows[0][0]).get(ref) if rows else None
+
+    def _read_pack(self, pack_id: int) -> dict[Ref, Content]:
+        rows = self.query("SELECT data FROM packs WHERE id = ?", pack_id)
+        return unpack(rows[0][0]) if rows else {}
+
+
+class StoredChain:
+    """A ledger withholds nothing, so here a missing content is a fault."""
+
+    def __init__(self, log: Log, experiment: str) -> None:
+        self.log = log
+        self.id = experiment
+        self._current: Entry | None = None  # a replay asks for the contents of the event that it has just read
+
+    def entries(self) -> Iterator[Entry]:
+        for entry in self.log.entries(self.id):
+            self._current = entry
+            yield entry
+
+    def content(self, ref: Ref, seq: int | None = None) -> Content:
+        found = None
+        if self._current is not None and self._current.seq == seq and self._current.attached is not None:
+            found = unpack(self._current.attached).get(ref)
+        elif seq is not None:
+            found = self.log.attached(seq).get(ref)
+        if (found := found or self.log.material(ref)) is None:
+            named_by = "" if seq is None else f", named by event {seq},"
+            raise BrokenLog(f"content {ref}{named_by} is missing or altered")
+        return found

@@ -1,0 +1,43 @@
+"""Money is a whole number of nano-dollars. Decimals appear only where people read or write an amount."""
+
+from decimal import ROUND_CEILING, Context, Decimal, InvalidOperation
+
+from ledger.errors import Refused
+
+NANOS_PER_DOLLAR = 10**9
+MAX_DOLLARS = 10**9
+
+_ROUND_UP = Context(prec=60, rounding=ROUND_CEILING)
+_ONE_NANO = Decimal("1e-9")
+
+
+def is_amount(dollars: Decimal) -> bool:
+    return dollars.is_finite() and 0 <= dollars <= MAX_DOLLARS
+
+
+def to_nanos(dollars: Decimal) -> int:
+    """Round up, so that a cost is never understated."""
+    return int(dollars.quantize(_ONE_NANO, context=_ROUND_UP).scaleb(9, context=_ROUND_UP))
+
+
+def to_dollars(nanos: int) -> str:
+    """The exact amount, without trailing zeros: 530_000_000 is "0.53"."""
+    whole, fraction = divmod(abs(nanos), NANOS_PER_DOLLAR)
+    return f"{'-' if nanos < 0 else ''}{whole}.{fraction:09d}".rstrip("0").rstrip(".")
+
+
+def usd(nanos: int) -> str:
+    """The exact amount as it stands in a sentence: "$0.50"."""
+    whole, _, fraction = to_dollars(abs(nanos)).partition(".")
+    return f"{'-' if nanos < 0 else ''}${whole}.{fraction:0<2}"
+
+
+def parse_dollars(text: str) -> int:
+    """Read an amount that a person typed."""
+    try:
+        dollars = Decimal(text.strip().removeprefix("$"))
+    except InvalidOperation:
+        dollars = Decimal("NaN")
+    if not is_amount(dollars):
+        raise Refused(f"{text!r} is not an amount of US dollars; write it like 5.00")
+    return to_nanos(dollars)

@@ -1,0 +1,98 @@
+"""The cells and item facts of a registration. They are always published, so they hold no text of an item."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from ledger.chain import Chain
+from ledger.content import Content
+from ledger.design import Stage
+from ledger.errors import BrokenLog
+from ledger.events import Ref, Registration
+
+ROWS_PER_CONTENT = 5000
+
+
+class Cell(Struct, frozen=True, array_like=True, gc=False):
+    stage: str
+    condition: str
+    item: str
+    seat: str
+    pass_: int
+    order: Literal["", "AB", "BA"]  # of a choice: "BA" shows the second arm first
+    revision: int
+    instrument: str
+    prompt: Ref  # a JSON list of messages
+    prompt_bytes: int
+
+    @property
+    def id(self) -> str:
+        stage = f"{self.stage}:{self.condition}" if self.condition else self.stage
+        return f"{stage}/{self.item}/{self.seat}/p{self.pass_}{self.order}/r{self.revision}"
+
+
+class UnitFacts(Struct, frozen=True, array_like=True, gc=False):
+    id: str
+    characters: int
+    scored: bool
+
+
+class ItemFacts(Struct, frozen=True, omit_defaults=True, gc=False):
+    id: str
+    texts: Ref  # a JSON object of the item's fields
+    covariates: dict[str, Any] = {}
+    lengths: dict[str, tuple[int, int]] = {}  # characters and words of each field that a judge is shown
+    units: dict[str, tuple[UnitFacts, ...]] = {}
+
+
+def shown_units(units: Sequence[UnitFacts], stage: Stage) -> dict[UnitFacts, bool]:
+    """The units that a stage shows, each with whether it is scored or only context."""
+    return {
+        unit: unit.scored and (stage.scored is None or unit.id in map(str, stage.scored))
+        for unit in units
+        if stage.shown is None or unit.id in map(str, stage.shown)
+    }
+
+
+encode_exactly = msgspec.json.Encoder(decimal_format="number").encode
+decode_exactly = msgspec.json.Decoder(float_hook=Decimal).decode
+_decode_cells = msgspec.json.Decoder(list[Cell]).decode
+_decode_items = msgspec.json.Decoder(list[ItemFacts], float_hook=Decimal).decode
+
+
+def to_contents(rows: Sequence[Cell] | Sequence[ItemFacts]) -> list[Content]:
+    starts = range(0, len(rows), ROWS_PER_CONTENT)
+    return [Content.of(encode_exactly(rows[start : start + ROWS_PER_CONTENT])) for start in starts]
+
+
+def required(chain: Chain, ref: Ref, seq: int | None = None) -> Content:
+    content = chain.content(ref, seq)
+    if content is None:
+        raise BrokenLog(f"content {ref} is missing")
+    return content
+
+
+def read_cells(chain: Chain, registration: Registration) -> Iterator[Cell]:
+    share = sys.intern  # most of a large plan's memory would be copies of these few strings
+    for ref in registration.cells:
+        for cell in _decode_cells(required(chain, ref).data):
+            yield Cell(
+                share(cell.stage),
+                share(cell.condition),
+                share(cell.item),
+                share(cell.seat),
+                cell.pass_,
+                cell.order,
+                cell.revision,
+                share(cell.instrument),
+                share(cell.prompt),
+                cell.prompt_bytes,
+            )
+
+
+def read_items(chain: Chain, registration: Registration) -> dict[str, ItemFacts]:
+    return {facts.id: facts for ref in registration.items for facts in _decode_items(required(chain, ref).data)}

@@ -1,0 +1,119 @@
+"""Appending to a ledger file. Events are staged, then made durable together by one commit."""
+
+import sqlite3
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+from ledger.chain import Entry, link
+from ledger.content import Content, Pack, pack, unpack
+from ledger.events import FORMAT, KIND_NAMES, Event, Ref
+from ledger.lock import take_writer_lock
+from ledger.log import APPLICATION_ID, Log, storage
+
+_encode = msgspec.json.Encoder().encode
+
+
+class LogWriter(Log):
+    """Holds the writer's lock. Staged contents can be read back at once; staged events after the commit."""
+
+    def _connect(self) -> sqlite3.Connection:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self._lock = take_writer_lock(self.path)
+        try:
+            if not self.path.exists():
+                self.path.touch(mode=0o600)  # envelopes hold account data
+            connection = sqlite3.connect(self.path, isolation_level=None)
+            self._prepare(connection)
+        except BaseException:
+            self._lock.release()
+            raise
+        self._next_seq: int = connection.execute("SELECT coalesce(max(seq), 0) + 1 FROM events").fetchone()[0]
+        self._heads: dict[str, bytes] = {}
+        self._events: list[tuple[int, str, str, str, bytes, bytes, bytes | None]] = []
+        self._attached: dict[int, Sequence[Content]] = {}
+        self._packs: list[Pack] = []
+        self._packed: dict[Ref, Pack] = {}
+        return connection
+
+    def _prepare(self, connection: sqlite3.Connection) -> None:
+        is_new = self._is_new(connection)
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA fullfsync = ON")  # on macOS a plain fsync stops at the drive's cache
+        if is_new:
+            from ledger import schema
+
+            connection.execute("BEGIN IMMEDIATE")
+            schema.create(connection)
+            connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            connection.execute(f"PRAGMA user_version = {FORMAT}")
+            connection.execute("COMMIT")
+
+    def close(self) -> None:
+        super().close()
+        self._lock.release()
+
+    @property
+    def has_staged(self) -> bool:
+        return bool(self._events)
+
+    def append(
+        self, experiment: str, event: Event, at: str, contents: Sequence[Content] = (), number: int = 0
+    ) -> Entry:
+        kind, body, seq = KIND_NAMES[type(event)], _encode(event), self._next_seq
+        previous = self._heads.get(experiment) or self.head(experiment)
+        self._heads[experiment] = head = link(previous, experiment, kind, at, body)
+        attached = None
+        if contents:
+            attached, self._attached[seq] = pack(contents), contents
+        self._events.append((seq, experiment, kind, at, body, head, attached))
+        self._next_seq += 1
+        return Entry(seq, number, kind, at, body, head, attached, event)
+
+    def retract(self, previous_head: bytes) -> None:
+        """Unstage the last event, which turned out to break a rule."""
+        seq, experiment, *_ = self._events.pop()
+        self._attached.pop(seq, None)
+        self._heads[experiment], self._next_seq = previous_head, seq
+
+    def store(self, packs: Iterable[Pack]) -> None:
+        for one in packs:
+            self._packs.append(one)
+            self._packed.update(dict.fromkeys(one.refs, one))
+
+    def commit(self, summaries: Sequence[tuple[str, bytes, bytes]] = ()) -> None:
+        """If this fails, nothing is on disk and everything stays staged, so it can be tried again."""
+        connection = self.connection
+        with storage(self.path):
+            connection.execute("BEGIN IMMEDIATE")
+            try:
+                if self._packs:
+                    self._insert_packs()
+                connection.executemany("INSERT INTO events VALUES (?, ?, ?, ?, CAST(? AS TEXT), ?, ?)", self._events)
+                for experiment, head, body in summaries:
+                    # An upsert leaves the key's index alone, which saves writing a page.
+                    connection.execute(
+                        "INSERT INTO summaries VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET head = ?2, body = ?3",
+                        (experiment, head, body),
+                    )
+                connection.execute("COMMIT")
+            except BaseException:
+                connection.rollback()
+                raise
+        self._events, self._attached, self._packs, self._packed = [], {}, [], {}
+
+    def _insert_packs(self) -> None:
+        (first,) = self.connection.execute("SELECT coalesce(max(id), 0) + 1 FROM packs").fetchone()
+        numbered = list(enumerate(self._packs, first))
+        self.connection.executemany("INSERT INTO packs VALUES (?, ?)", ((key, one.data) for key, one in numbered))
+        index = sorted((bytes.fromhex(ref), key) for key, one in numbered for ref in one.refs)
+        self.connection.executemany("INSERT INTO contents VALUES (?, ?)", index)
+
+    def attached(self, seq: int) -> dict[Ref, Content]:
+        if seq in self._attached:
+            return {content.ref: content for content in self._attached[seq]}
+        return super().attached(seq)
+
+    def material(self, ref: Ref) -> Content | None:
+        return unpack(self._packed[ref].data)[ref] if ref in self._packed else super().material(ref)
