@@ -64,7 +64,8 @@ class Surplus(OpenAI):
         return envelope
 
     def headers(self, sale: Sale) -> dict[str, str]:
-        return super().headers(sale) | ({} if sale.charge.fault is Fault.SLOW else self._marketplace_values(sale))
+        values = {} if sale.charge.fault is Fault.SLOW else self._marketplace_values(sale)
+        return super().headers(sale) | {f"x-si-{name.replace('_', '-')}": str(value) for name, value in values.items()}
 
     def usage(self, sale: Sale) -> Json:
         usage = super().usage(sale)
@@ -73,10 +74,11 @@ class Surplus(OpenAI):
             usage["buyer_cost_micro"] = sale.charge.nanos // 1000
         return usage
 
-    def _marketplace_values(self, sale: Sale) -> dict[str, str]:
-        values = {"x-si-provider-family": slug(sale.reported_provider), "x-si-marketplace-attempts": "1"}
+    def _marketplace_values(self, sale: Sale) -> Json:
+        # In a body, only `truncated` (for x-si-truncated) has been seen; these names follow its pattern.
+        values: Json = {"provider_family": slug(sale.reported_provider), "marketplace_attempts": 1}
         if self.reports_cost(sale):
-            values["x-si-buyer-cost-micro"] = str(sale.charge.nanos // 1000)
+            values["buyer_cost_micro"] = sale.charge.nanos // 1000
         return values
 
 

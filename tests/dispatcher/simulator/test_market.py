@@ -171,7 +171,7 @@ def test_a_slow_surplus_reply_moves_its_headers_into_the_body():
     reply = ask(Market(faults=every(1, Fault.SLOW)), "surplus")
     assert reply.body.startswith(b"\n")
     assert "x-si-buyer-cost-micro" not in reply.headers
-    assert read(reply)["surplus"]["x-si-buyer-cost-micro"] == "212"
+    assert read(reply)["surplus"]["buyer_cost_micro"] == 212
 
 
 def test_openrouter_honours_pins_and_price_ceilings():
