@@ -1,5 +1,6 @@
 """A table as read from a user's file, and the limits on one."""
 
+from collections.abc import Collection
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
@@ -32,10 +33,16 @@ class Table(msgspec.Struct, frozen=True):
     def place(self, row: Row) -> str:
         return place(self.path, row.line)
 
-    def decimals(self, column: str) -> list[Decimal | None]:
-        """A number for each row, None where blank or absent. One decimal mark is decided for the whole column."""
+    def decimals(self, column: str, blank: Collection[str] = ()) -> list[Decimal | None]:
+        """A number for each row, under one decimal mark decided for the whole column.
+
+        None where the cell is empty, absent, or one of the lower-case words in `blank`.
+        """
+        cells = [row.values.get(column) for row in self.rows]
+        if blank:
+            cells = [None if isinstance(cell, str) and cell.strip().casefold() in blank else cell for cell in cells]
         try:
-            return read_numbers([row.values.get(column) for row in self.rows], self.separator)
+            return read_numbers(cells, self.separator)
         except UnreadableNumber as error:
             raise Refused(f"{self.place(self.rows[error.index])}: {column} {error.problem}") from None
 

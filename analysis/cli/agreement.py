@@ -1,0 +1,127 @@
+"""`earmark agreement FILE`: agreement statistics of any long table of ratings."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import click
+import msgspec
+
+from analysis import statistics
+from analysis.ratings_file import read_ratings
+from analysis.statistics import Agreement, Bootstrap, Figure, Ratings
+from analysis.statistics.judges import MAX_JUDGES_FOR_PAIRS
+
+_NAMES_SHOWN = 8
+_TOO_MANY_PAIRS = f"Cohen's kappa is given for each pair only up to {MAX_JUDGES_FOR_PAIRS} judges."
+
+
+@click.command("agreement")
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--item", multiple=True, default=["item"], metavar="COLUMN", help="Names the item. Repeat to combine.")
+@click.option("--judge", multiple=True, default=["judge"], metavar="COLUMN", help="Names the judge. Repeat to combine.")
+@click.option("--score", default="score", metavar="COLUMN", help="Holds the score.")
+@click.option("--nominal", is_flag=True, help="Read every score as a category, numbers and NA included.")
+@click.option("--categories", type=click.IntRange(2, 10**9), metavar="N", help="Size of the scale, for Gwet's AC1.")
+@click.option("--resamples", default=1000, show_default=True, help="Bootstrap resamples; 0 for no intervals.")
+@click.option("--confidence", default=0.95, show_default=True, help="Level of the intervals.")
+@click.option("--seed", default=0, show_default=True, help="Seed of the bootstrap.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--ledger", metavar="PATH", expose_value=False, help="Ignored: this command reads no ledger.")
+def agreement(
+    file: Path,
+    item: tuple[str, ...],
+    judge: tuple[str, ...],
+    score: str,
+    nominal: bool,
+    categories: int | None,
+    resamples: int,
+    confidence: float,
+    seed: int,
+    as_json: bool,
+) -> None:
+    """Measure agreement between judges in a table of ratings.
+
+    FILE is CSV, TSV, JSON or JSON Lines, with one score a row in the columns item, judge and score. An absent row,
+    an empty score or NA is a gap. Text scores are categories, whatever their letter case.
+    """
+    bootstrap = Bootstrap(seed, resamples, confidence) if resamples else None
+    rows = read_ratings(file, item, judge, score, nominal)
+    ratings = Ratings.from_rows(rows)
+    result = statistics.agreement(ratings, bootstrap, categories)
+    missing = sum(value is None for _, _, value in rows)
+    counts = {
+        "items": len(ratings.items),
+        "judges": len(ratings.judges),
+        "scores": len(rows) - missing,
+        "missing_scores": missing,
+    }
+    if as_json:
+        document = {**_plain_values(result), **counts, "bootstrap": bootstrap, "details": result}
+        click.echo(msgspec.json.format(msgspec.json.encode(document)))
+    else:
+        click.echo("\n".join(_text(result, counts, bootstrap)))
+
+
+def _plain_values(result: Agreement) -> dict[str, object]:
+    icc = {form: figure.value for form, figure in result.icc.items()}
+    return {
+        "exact_agreement": result.exact_agreement.value,
+        "pairwise_agreement": result.pairwise_agreement.value,
+        "fleiss_kappa": result.fleiss_kappa.value,
+        "gwet_ac1": result.gwet_ac1.value,
+        "krippendorff_alpha": {level: figure.value for level, figure in result.krippendorff_alpha.items()},
+        "icc": icc if any(value is not None for value in icc.values()) else None,
+    }
+
+
+def _labelled(result: Agreement) -> Iterator[tuple[str, Figure]]:
+    yield "Exact agreement, all judges", result.exact_agreement
+    yield "Exact agreement, pairs of judges", result.pairwise_agreement
+    yield "Fleiss' kappa", result.fleiss_kappa
+    yield "Gwet's AC1", result.gwet_ac1
+    for level, figure in result.krippendorff_alpha.items():
+        yield f"Krippendorff's alpha, {level}", figure
+    yield from result.icc.items()
+    for pair in result.pairs or ():
+        yield f"Cohen's kappa, {' and '.join(map(_printable, pair.judges))}", pair.cohen_kappa
+
+
+def _text(result: Agreement, counts: dict[str, int], bootstrap: Bootstrap | None) -> Iterator[str]:
+    yield "   ".join(f"{name.replace('_', ' ').capitalize()}: {count:,}" for name, count in counts.items())
+    yield ""
+    notes: dict[str, int] = {}
+    table = [("Statistic", "Value", f"{bootstrap.confidence * 100:g}% interval" if bootstrap else "", "Items", "Notes")]
+    for label, figure in _labelled(result):
+        value = "undefined" if figure.value is None else f"{figure.value:.3f}"
+        interval = "{:6.3f} to {:6.3f}".format(*figure.interval) if figure.interval else ""
+        marks = " ".join(f"[{notes.setdefault(note, len(notes) + 1)}]" for note in _notes(figure))
+        table.append((label, value, interval, f"{figure.n:,}", marks))
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for label, *numbers, marks in table:
+        cells = [cell.rjust(width) for cell, width in zip(numbers, widths[1:], strict=False) if width]
+        yield "  ".join([label.ljust(widths[0]), *cells, marks]).rstrip()
+    yield ""
+    for note, number in notes.items():
+        yield f"[{number}] {note}"
+    if result.pairs is None:
+        yield _TOO_MANY_PAIRS
+    if bootstrap:
+        yield f"Intervals: percentile bootstrap over items, {bootstrap.resamples:,} resamples, seed {bootstrap.seed}."
+
+
+def _notes(figure: Figure) -> Iterator[str]:
+    if figure.reason:
+        yield f"Undefined: {figure.reason}."
+    if figure.left_out:
+        yield f"Items left out ({figure.left_out_reason}): {_some(figure.left_out)}"
+    if figure.interval_note:
+        yield f"{'Interval' if figure.interval else 'No interval'}: {figure.interval_note}."
+
+
+def _some(names: Sequence[str]) -> str:
+    shown = ", ".join(map(_printable, names[:_NAMES_SHOWN]))
+    return shown if len(names) <= _NAMES_SHOWN else f"{shown} and {len(names) - _NAMES_SHOWN:,} more (see --json)"
+
+
+def _printable(name: str) -> str:
+    return name if name.isprintable() else repr(name)

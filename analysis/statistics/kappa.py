@@ -1,0 +1,77 @@
+"""Agreement on categories: plain, and corrected for chance after Cohen, Fleiss and Gwet.
+
+Where items have unequal numbers of scores, Fleiss' kappa and AC1 take Gwet's form: observed agreement is the mean
+over items with two or more scores, and a category's share is its mean share over all scored items.
+"""
+
+import numpy as np
+
+from analysis.statistics.estimation import NO_VARIATION, Basis, Estimate, Statistic, column_dot, divide, pairable
+from analysis.statistics.ratings import Floats, Ratings, scale_rows, value_totals
+from ledger.errors import Refused
+
+_NOISE = 1e-12
+
+
+def unanimity(ratings: Ratings) -> Statistic:
+    return Statistic(pairable(ratings), _mean(ratings, (ratings.agreeing_share == 1).astype(np.float64)), "")
+
+
+def agreeing_pairs(ratings: Ratings) -> Statistic:
+    return Statistic(pairable(ratings), _mean(ratings, ratings.agreeing_share), "")
+
+
+def cohen(pair: Ratings) -> Statistic:
+    both = pair.size == 2
+    first, second = (scale_rows(pair.tallies_of(judge), both) for judge in (0, 1))
+
+    def chance(weights: Floats) -> Floats:
+        matches = column_dot(value_totals(first, weights), value_totals(second, weights))
+        return divide(matches, (both @ weights) ** 2)
+
+    basis = Basis(both, "scored by only one of the two judges", "the two judges scored no item in common")
+    return Statistic(basis, _beyond(pair, chance), NO_VARIATION)
+
+
+def fleiss(ratings: Ratings) -> Statistic:
+    return _pooled(ratings, _chance_match(ratings))
+
+
+def gwet(ratings: Ratings, categories: int | None) -> Statistic:
+    if categories is not None and categories < ratings.values:
+        raise Refused(f"The scale is said to have {categories} categories, but the scores use {ratings.values}.")
+    others = (categories or ratings.values) - 1
+    if others < 1:
+        return Statistic(pairable(ratings), None, "only one category was used, and the scale's size was not given")
+    match = _chance_match(ratings)
+    return _pooled(ratings, lambda weights: (1 - match(weights)) / others)
+
+
+def _pooled(ratings: Ratings, chance: Estimate) -> Statistic:
+    basis = pairable(ratings)._replace(others="fewer than two scores; a lone score counts only towards chance")
+    return Statistic(basis, _beyond(ratings, chance), NO_VARIATION)
+
+
+def _chance_match(ratings: Ratings) -> Estimate:
+    shares = scale_rows(ratings.tallies, 1 / ratings.size)
+
+    def match(weights: Floats) -> Floats:
+        totals = value_totals(shares, weights)
+        return divide(column_dot(totals, totals), weights.sum(axis=0) ** 2)
+
+    return match
+
+
+def _beyond(ratings: Ratings, chance: Estimate) -> Estimate:
+    observed = _mean(ratings, ratings.agreeing_share)
+
+    def estimate(weights: Floats) -> Floats:
+        expected = chance(weights)
+        return divide(observed(weights) - expected, 1 - expected, _NOISE)
+
+    return estimate
+
+
+def _mean(ratings: Ratings, per_pattern: Floats) -> Estimate:
+    used = pairable(ratings).used.astype(np.float64)
+    return lambda weights: divide(per_pattern @ weights, used @ weights)

@@ -1,0 +1,37 @@
+"""Mid-ranks and Spearman's correlation."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from analysis.statistics.estimation import NOT_NUMBERS, Basis, Statistic, column_dot, divide, figure
+from analysis.statistics.figure import Bootstrap, Figure
+from analysis.statistics.ratings import Floats, Ratings, Score, scale_rows, value_totals
+
+
+def spearman(rows: Iterable[tuple[str, Score, Score]], bootstrap: Bootstrap | None = None) -> Figure:
+    """The rank correlation of (item, x, y) rows. Ties share their mean rank; an item lacking x or y is left out."""
+    ratings = Ratings.from_rows(score for item, x, y in rows for score in ((item, "x", x), (item, "y", y)))
+    both = ratings.size == 2
+    basis = Basis(both, "one of the two values is missing", "no item has both values")
+    if ratings.numbers is None:
+        return figure(ratings, Statistic(basis, None, NOT_NUMBERS), bootstrap)
+    if ratings.frequency[both].sum() < 3:
+        return figure(ratings, Statistic(basis, None, "fewer than three items have both values"), bootstrap)
+    sides = [scale_rows(ratings.tallies_of(side), both) for side in (0, 1)]
+
+    def estimate(weights: Floats) -> Floats:
+        x, y = (np.asarray(side @ centred_ranks(value_totals(side, weights))) for side in sides)
+        return divide(column_dot(x * y, weights), np.sqrt(column_dot(x * x, weights) * column_dot(y * y, weights)))
+
+    return figure(ratings, Statistic(basis, estimate, "one of the two values is the same on every item"), bootstrap)
+
+
+def centred_ranks(counts: Floats) -> Floats:
+    """From counts of ascending values (values by resamples), twice each value's mid-rank less twice the mean rank."""
+    ranks = counts.cumsum(axis=0)
+    total = ranks[-1].copy()
+    ranks *= 2
+    ranks -= counts
+    ranks -= total
+    return ranks

@@ -1,0 +1,123 @@
+"""A long table of (item, judge, score), reduced to its distinct patterns.
+
+A pattern is who gave what on one item. Every statistic here depends only on how many items show each pattern, so
+a bootstrap resample is a column of weights, and 30,000 items on a short scale cost no more than a few hundred.
+"""
+
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from fractions import Fraction
+from functools import cached_property
+from itertools import compress, pairwise
+from typing import Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from ledger.errors import Refused
+
+Score = int | float | Decimal | Fraction | str | None
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+Sparse: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
+
+
+class Ratings:
+    """Scores with gaps. Build one with `Ratings.from_rows`."""
+
+    def __init__(
+        self, items: Sequence[str], judges: Sequence[str], numbers: Floats | None, values: int, votes: Indices
+    ) -> None:
+        """`votes` has a row of (item, judge, value) indices for each score, in ascending order."""
+        self.items = tuple(items)
+        self.judges = tuple(judges)
+        self.numbers = numbers  # the distinct scores, ascending; None if any is text
+        self.values = values  # how many distinct scores there are
+        self._votes = votes
+
+        # Big-endian bytes sort alike on every machine, so patterns take one order whatever the order of the rows.
+        packed = votes[:, 1:].astype(">u4").tobytes()
+        bounds = 8 * np.searchsorted(votes[:, 0], np.arange(len(items) + 1))
+        keys = [packed[start:end] for start, end in pairwise(bounds.tolist())]
+        patterns = {key: index for index, key in enumerate(sorted(set(keys) - {b""}))}
+        self._pattern_of_item = np.array([patterns.get(key, -1) for key in keys], dtype=np.int64)
+
+        # For each pattern, the items that show it and the scores in it; then its scores, pattern after pattern.
+        self.frequency = np.bincount(self._pattern_of_item + 1, minlength=len(patterns) + 1)[1:]
+        self.size = np.array([len(key) // 8 for key in patterns], dtype=np.int64)
+        self.pattern = np.repeat(np.arange(len(patterns)), self.size)
+        self.judge, self.value = np.frombuffer(b"".join(patterns), ">u4").astype(np.int64).reshape(-1, 2).T
+
+    @classmethod
+    def from_rows(cls, rows: Iterable[tuple[str, str, Score]]) -> Self:
+        """None or NaN is a gap. If any score is text, all are categories with no order."""
+        table = list(rows)
+        items = {item: index for index, item in enumerate(dict.fromkeys(item for item, _, _ in table))}
+        scored = [(item, judge, score) for item, judge, score in table if score is not None and score == score]
+        judges = {judge: index for index, judge in enumerate(sorted({judge for _, judge, _ in scored}))}
+        numbers, values, codes = _encode([score for _, _, score in scored])
+        votes = np.array(
+            [[items[item] for item, _, _ in scored], [judges[judge] for _, judge, _ in scored], codes], dtype=np.int64
+        ).T
+        votes = votes[np.lexsort((votes[:, 1], votes[:, 0]))]
+        repeated = votes[1:][(votes[1:, :2] == votes[:-1, :2]).all(axis=1)]
+        if len(repeated):
+            item, judge = list(items)[repeated[0, 0]], list(judges)[repeated[0, 1]]
+            raise Refused(f"Judge {judge!r} scored item {item!r} twice. Agreement takes one score from each.")
+        return cls(list(items), list(judges), numbers, values, votes)
+
+    def of_judges(self, *judges: str) -> Self:
+        """The scores of these judges, on the items that any of them scored."""
+        kept = [index for index, judge in enumerate(self.judges) if judge in judges]
+        votes = self._votes[np.isin(self._votes[:, 1], kept)]
+        (items, item), (_, judge), (values, value) = (np.unique(column, return_inverse=True) for column in votes.T)
+        return type(self)(
+            [self.items[index] for index in items.tolist()],
+            [self.judges[index] for index in kept],
+            None if self.numbers is None else self.numbers[values],
+            len(values),
+            np.column_stack([item, judge, value]),
+        )
+
+    @cached_property
+    def tallies(self) -> Sparse:
+        """Patterns by values: how many judges gave each."""
+        return self._tally(self.pattern, self.value)
+
+    def tallies_of(self, judge: int) -> Sparse:
+        return self._tally(self.pattern[self.judge == judge], self.value[self.judge == judge])
+
+    @cached_property
+    def agreeing_share(self) -> Floats:
+        """For each pattern, the share of its pairs of judges that gave the same score; 0 with no pair."""
+        agreeing = self.tallies.multiply(self.tallies).sum(axis=1) - self.size
+        return np.asarray(agreeing / np.maximum(self.size * (self.size - 1), 1))
+
+    def items_outside(self, patterns: Mask) -> tuple[str, ...]:
+        # An item with no score has pattern -1, which picks the appended entry.
+        return tuple(compress(self.items, np.append(~patterns, True)[self._pattern_of_item].tolist()))
+
+    def _tally(self, pattern: Indices, value: Indices) -> Sparse:
+        return csr_array((np.ones(len(pattern)), (pattern, value)), shape=(len(self.size), self.values))
+
+
+def scale_rows(matrix: Sparse, factors: Floats | Mask) -> Sparse:
+    return csr_array(matrix.multiply(factors[:, None]))
+
+
+def value_totals(tallies: Sparse, weights: Floats) -> Floats:
+    """Values by resamples: how often each value occurs under each column of pattern weights."""
+    return np.asarray(tallies.T @ weights)
+
+
+def _encode(scores: Sequence[Score]) -> tuple[Floats | None, int, list[int]]:
+    """The distinct numbers if all scores are numbers, the count of distinct scores, and each score's index."""
+    if any(isinstance(score, str) for score in scores):
+        labels = {label: index for index, label in enumerate(sorted(set(scores), key=repr))}
+        return None, len(labels), [labels[score] for score in scores]
+    numbers, codes = np.unique(np.array(scores, dtype=np.float64), return_inverse=True)
+    if not np.isfinite(numbers).all():
+        raise Refused("A score is infinite. Agreement and correlation need finite scores.")
+    return numbers, len(numbers), codes.tolist()
