@@ -106,7 +106,7 @@ def _ratio(scores: _Pairable, numbers: Floats) -> Disagreement:
     on_grid: Sparse = scores.tallies[:, present] @ spread
     step = max(1, _CHUNK_CELLS // len(distance))
     chunks = (on_grid[start : start + step] for start in range(0, len(scores.size), step))
-    pairs = np.concatenate([np.einsum("ij,ij->i", chunk @ distance, chunk.toarray()) for chunk in chunks])
+    pairs = np.concatenate([column_dot(np.asarray(chunk @ distance).T, chunk.toarray().T) for chunk in chunks])
     within = scores.per_pair * pairs * (scores.agreeing_share < 1)
     noise = _NOISE * distance.max()
 
