@@ -1,0 +1,118 @@
+"""What every kind of provider supplies, and what they all share."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar
+
+import msgspec
+
+from dispatcher.providers.address import Address, Home, is_within
+from dispatcher.providers.outcome import Outcome, Reading, make_outcome
+from dispatcher.providers.scrubber import Scrubber
+from dispatcher.providers.values import Json
+from dispatcher.wire import Request, Response
+from ledger.design import Provider, Seat
+from ledger.errors import Refused
+from ledger.events import Offer
+
+_HEADER_VALUE = re.compile(r"[!-~]{1,8192}")
+_HOSTS_WITH_UNBOUNDED_REASONING = ("x.ai", "siliconflow.com", "siliconflow.cn")
+_VENDORS_WITH_UNBOUNDED_REASONING = re.compile(r"\b(?:x-?ai|grok|siliconflow)(?![a-z])", re.IGNORECASE)
+
+
+class Adapter(ABC):
+    home: ClassVar[Home]
+    is_marketplace: ClassVar[bool] = False
+    has_bills: ClassVar[bool] = False
+    unsupported: ClassVar[tuple[str, ...]] = ()  # fields of a seat that this kind cannot honour
+
+    def __init__(self, name: str, provider: Provider, address: Address) -> None:
+        self.name, self.provider = name, provider
+        self.base_url, self.host, self.key_variable = address
+        self._scrubber = Scrubber()
+        self._credentials: dict[str, str] = {}
+        self._declared_models: set[str] = set()
+
+    def unlock(self, environ: Mapping[str, str]) -> None:
+        """Read the key, if this provider has one."""
+        if self.key_variable is None:
+            return
+        key = environ.get(self.key_variable, "").strip()
+        if not key:
+            raise Refused(
+                f"providers.{self.name}: the environment variable {self.key_variable} is not set, or is empty. "
+                f"Set it to your API key for {self.host}."
+            )
+        if not _HEADER_VALUE.fullmatch(key):
+            raise Refused(
+                f"providers.{self.name}: {self.key_variable} holds a space, a line break or another character that "
+                "no API key has. Set it to the key alone."
+            )
+        self._scrubber, self._credentials = Scrubber(key), self._authorise(key)
+
+    def check_seat(self, name: str, seat: Seat) -> None:
+        """Refuse a seat that this provider would not run as written, or whose cost it would not bound."""
+        for field in self.unsupported:
+            if getattr(seat, field) not in (None, ()):
+                raise Refused(f"seats.{name}.{field}: a provider of kind {self.provider.kind} has no such setting.")
+        self._check_parameters(name, seat)
+        unbounded = is_within(self.host, *_HOSTS_WITH_UNBOUNDED_REASONING) or (
+            self.is_marketplace and _VENDORS_WITH_UNBOUNDED_REASONING.search(f"{seat.model} {seat.pin or ''}")
+        )
+        if unbounded and seat.reasoning_allowance is None:
+            raise Refused(
+                f"seats.{name}.reasoning_allowance: `max_tokens` is not known to limit the reasoning of {seat.model} "
+                f"at {self.host}, and reasoning is billed. Give the most reasoning tokens to reserve for a call, or 0 "
+                "for a model that does not reason."
+            )
+
+    def parameters(self, seat: Seat, max_tokens: int, schema: Json | None) -> bytes:
+        """The JSON of a request, less its messages. A schema keeps its order, which a model follows in its answer."""
+        fields = self._parameters(seat, max_tokens, schema)
+        return msgspec.json.encode({name: value for name, value in fields.items() if value is not None})
+
+    def chat(self, seat: Seat, parameters: bytes, messages: bytes) -> Request:
+        self._declared_models.update((seat.model,), seat.aliases)
+        return Request(
+            "POST",
+            self._chat_url(seat),
+            self._headers(),
+            self._body(parameters, messages),
+            self.provider.timeout,
+            self.provider.max_reply_bytes,
+        )
+
+    def outcome(self, attempt: int, response: Response) -> Outcome:
+        """What the log should record of this response. It does not raise, whatever arrived."""
+        return make_outcome(attempt, response, self._read(response), self._scrubber, self._declared_models)
+
+    def offer_request(self, seat: Seat) -> Request | None:
+        """The request to make before a call, if this kind has offers to check."""
+        return None
+
+    def read_offer(self, seat: Seat, response: Response) -> Offer | None:
+        """The offer that would serve a call within the seat's bounds. None means that no call may leave."""
+        return None
+
+    def _authorise(self, key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"}
+
+    def _headers(self) -> dict[str, str]:
+        return {"content-type": "application/json", **self._credentials}
+
+    @abstractmethod
+    def _check_parameters(self, name: str, seat: Seat) -> None: ...
+
+    @abstractmethod
+    def _parameters(self, seat: Seat, max_tokens: int, schema: Json | None) -> Json:
+        """Fields that are None are left out."""
+
+    @abstractmethod
+    def _chat_url(self, seat: Seat) -> str: ...
+
+    @abstractmethod
+    def _body(self, parameters: bytes, messages: bytes) -> bytes: ...
+
+    @abstractmethod
+    def _read(self, response: Response) -> Reading: ...

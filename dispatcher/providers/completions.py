@@ -1,0 +1,126 @@
+"""OpenAI's chat completions, which most providers speak with differences of their own."""
+
+import json
+from abc import abstractmethod
+
+from dispatcher.providers.adapter import Adapter
+from dispatcher.providers.outcome import Reading
+from dispatcher.providers.stream import join_stream
+from dispatcher.providers.values import Json, as_count, as_counts, as_object, as_objects, as_text, parse
+from dispatcher.wire import Response
+from ledger.design import Seat
+from ledger.errors import Refused
+from ledger.events import Usage
+
+REFUSAL_STATUSES = (401, 402, 429)
+
+
+class ChatCompletions(Adapter):
+    def _check_parameters(self, name: str, seat: Seat) -> None:
+        if seat.reasoning and seat.reasoning.max_tokens:
+            raise Refused(
+                f"seats.{name}.reasoning: a provider of kind {self.provider.kind} takes no token budget for "
+                'reasoning. Write `reasoning = { effort = "low" }`, or another effort.'
+            )
+
+    def _parameters(self, seat: Seat, max_tokens: int, schema: Json | None) -> Json:
+        structured = {"type": "json_schema", "json_schema": {"name": "answer", "strict": True, "schema": schema}}
+        return {
+            "model": seat.model,
+            self.provider.limit_field or self._limit_field(): max_tokens,
+            "temperature": seat.temperature,
+            "top_p": seat.top_p,
+            "seed": seat.seed,
+            "stop": seat.stop or None,
+            "reasoning_effort": seat.reasoning.effort if seat.reasoning else None,
+            "response_format": None if schema is None else structured,
+        }
+
+    def _limit_field(self) -> str:
+        """Servers that ignore the newer name would run with no limit, while the few that reject the older say so."""
+        return "max_tokens"
+
+    def _chat_url(self, seat: Seat) -> str:
+        return f"{self.base_url}/chat/completions"
+
+    def _body(self, parameters: bytes, messages: bytes) -> bytes:
+        return b'%b,"messages":%b}' % (parameters[:-1], messages)
+
+    def _read(self, response: Response) -> Reading:
+        streamed = response.headers.get("content-type", "").lower().startswith("text/event-stream")
+        if streamed and not response.body.lstrip().startswith(b"{"):
+            body, finished = join_stream(response.body)
+            reading = _read_completion(body)
+            reading.joined_stream = _encode_stream(body)
+            if not finished and reading.error is None and response.status == 200:
+                reading.cause = "cut"
+                body.pop("usage", None)  # a running total is not the bill
+        else:
+            body = parse(response.body)
+            reading = _read_completion(body)
+        self._read_dialect(response, body, reading)
+        return reading
+
+    @abstractmethod
+    def _read_dialect(self, response: Response, body: Json, reading: Reading) -> None:
+        """Fill in the request id and the cost, and recognise refusals."""
+
+
+def error_code(body: Json) -> str:
+    error = as_object(body.get("error"))
+    return as_text(error.get("code")) or as_text(error.get("type"))
+
+
+def _read_completion(body: Json) -> Reading:
+    choices = body.get("choices")
+    choice = as_object(choices[0]) if type(choices) is list and choices else {}
+    reading = Reading(
+        finish=choice.get("finish_reason") or choice.get("native_finish_reason"),
+        model=body.get("model"),
+        provider=body.get("provider"),
+    )
+    message = choice.get("message")
+    if type(message) is dict:
+        reading.reasoning = as_text(message.get("reasoning")) or as_text(message.get("reasoning_content"))
+        content = message.get("content")
+        if content is None or type(content) is str:
+            reading.answer = content or ""
+        elif type(content) is list:
+            reading.answer = "".join(
+                as_text(part.get("text")) for part in as_objects(content) if part.get("type") == "text"
+            )
+    reading.usage = _read_usage(as_object(body.get("usage")), bool(reading.reasoning))
+    error = body.get("error") or choice.get("error")
+    if error or reading.finish == "error":
+        reading.error = _error_words(error)
+    return reading
+
+
+def _read_usage(usage: Json, reasoned: bool) -> Usage | None:
+    prompt, completion = as_count(usage.get("prompt_tokens")), as_count(usage.get("completion_tokens"))
+    of_prompt = as_object(usage.get("prompt_tokens_details"))
+    details = as_counts(
+        usage.get("total_tokens"),
+        as_object(usage.get("completion_tokens_details")).get("reasoning_tokens", usage.get("reasoning_tokens")),
+        of_prompt.get("cached_tokens", usage.get("prompt_cache_hit_tokens")),
+        of_prompt.get("cache_write_tokens"),
+    )
+    if prompt is None or completion is None or details is None:
+        return None
+    total, reasoning, cached, cache_written = details
+    uncounted = reasoned and not reasoning and total <= prompt + completion
+    return Usage(prompt, completion, total, reasoning, cached, cache_written, uncounted)
+
+
+def _error_words(error: object) -> str:
+    fields = as_object(error)
+    # OpenRouter's own message may only say that the provider failed, with the provider's words beside it.
+    words = (as_text(error), as_text(fields.get("message")), as_text(as_object(fields.get("metadata")).get("raw")))
+    return ": ".join(filter(None, words))
+
+
+def _encode_stream(completion: Json) -> bytes:
+    try:
+        return json.dumps(completion, default=str).encode()
+    except (RecursionError, ValueError):
+        return json.dumps(completion["choices"][0]["message"]).encode()

@@ -1,0 +1,84 @@
+"""Surplus Intelligence: sellers behind an order book. It has a discount floor, and no price ceiling that works."""
+
+import re
+from urllib.parse import quote
+
+from dispatcher.providers.address import Address, Home
+from dispatcher.providers.completions import REFUSAL_STATUSES, ChatCompletions, error_code
+from dispatcher.providers.order_book import MICRO_EXPONENT, read_order_book
+from dispatcher.providers.outcome import Reading
+from dispatcher.providers.published import INADMISSIBLE, PROVIDER, admit
+from dispatcher.providers.values import Json, as_nanos, as_object
+from dispatcher.wire import Request, Response
+from ledger.design import Price, Provider, Seat
+from ledger.errors import Refused
+from ledger.events import Offer
+
+_FLOOR_NOT_MET = "minimum_discount_not_met"
+_NO_ROUTE = (_FLOOR_NOT_MET, "no_sellers_for_model", "no_healthy_sellers", "unsupported_provider")
+
+
+class Surplus(ChatCompletions):
+    home = Home("https://api.surplusintelligence.ai/v1", "SURPLUS_API_KEY")
+    is_marketplace = True
+
+    def __init__(self, name: str, provider: Provider, address: Address) -> None:
+        super().__init__(name, provider, address)
+        self._root = self.base_url.removesuffix("/v1")
+        if re.search(r"[^/]/min[0-9]+$", self._root):
+            raise Refused(f"providers.{name}.base_url: take the /min part out, and give each seat a `min_discount`.")
+
+    def _parameters(self, seat: Seat, max_tokens: int, schema: Json | None) -> Json:
+        return super()._parameters(seat, max_tokens, schema) | {"provider": seat.pin}
+
+    def _chat_url(self, seat: Seat) -> str:
+        floor = "" if seat.min_discount is None else f"/min{seat.min_discount}"
+        return f"{self._root}{floor}/v1/chat/completions"
+
+    def _read_dialect(self, response: Response, body: Json, reading: Reading) -> None:
+        # The body's `id`, `provider`, `cost` and `usage.cost` are the seller's, not the marketplace's.
+        reading.request_id = (
+            response.headers.get("x-request-id") or _stated("request-id", response, body) or body.get("request_id")
+        )
+        reading.provider = _stated("provider-family", response, body)
+        charges = as_object(body.get("usage")).get("buyer_cost_micro"), _stated("buyer-cost-micro", response, body)
+        known = [nanos for charge in charges if (nanos := as_nanos(charge, MICRO_EXPONENT)) is not None]
+        reading.cost = max(known, default=None)
+        if _stated("truncated", response, body) in (1, "1", "true"):
+            reading.finish = "length"
+        if reading.error is None:
+            return
+
+        code, sellers_tried = error_code(body), _stated("marketplace-attempts", response, body)
+        if code in _NO_ROUTE:
+            reading.cause = "no_route"
+        elif response.status == 402 and not self._credentials:
+            reading.cause = "bad_key"
+        if sellers_tried in (None, 0, "0"):
+            unrouted = code == _FLOOR_NOT_MET or (code in _NO_ROUTE and sellers_tried is not None)
+            reading.before_inference = unrouted or response.status in REFUSAL_STATUSES
+
+    def offer_request(self, seat: Seat) -> Request:
+        return Request("GET", f"{self._root}/api/markets/{quote(seat.model)}", {})
+
+    def read_offer(self, seat: Seat, response: Response) -> Offer | None:
+        if response.broke or response.status != 200 or seat.price is None:
+            return None
+        for listing in read_order_book(seat, response.body):
+            if listing.ready and all(listing.discounted(seat.min_discount)):
+                # The cheapest seller gets the call, so a dearer one within the bounds would be no protection.
+                for_input, for_output = listing.prices
+                if for_input > seat.price.input or for_output > seat.price.output:
+                    return None
+                name = admit(listing.provider, PROVIDER, self._scrubber) or INADMISSIBLE
+                return Offer(name, Price(input=for_input, output=for_output))
+        return None
+
+
+def _stated(name: str, response: Response, body: Json) -> object:
+    """An x-si header's value. A slow call has sent its headers early, and puts these in the body."""
+    moved = as_object(body.get("surplus"))
+    return moved.get(name.replace("-", "_"), moved.get(f"x-si-{name}", response.headers.get(f"x-si-{name}")))
+
+
+ADAPTER = Surplus

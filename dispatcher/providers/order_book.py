@@ -1,0 +1,53 @@
+"""Surplus's order book: who could serve a seat, and at what prices."""
+
+from decimal import Decimal
+from typing import NamedTuple
+
+from dispatcher.providers.published import slug
+from dispatcher.providers.values import Json, as_dollars, as_objects, as_price, as_text, parse
+from ledger.design import Seat
+
+MICRO_EXPONENT = -6
+
+
+class Listing(NamedTuple):
+    """Prices are dollars a million tokens, for input and for output."""
+
+    provider: str
+    prices: tuple[Decimal, Decimal]
+    direct: tuple[Decimal, Decimal] | None
+    multiplier: Decimal | None
+    ready: bool
+
+    def ceilings(self, discount: int) -> tuple[Decimal, Decimal] | None:
+        """The highest prices that have this discount."""
+        share = Decimal(100 - discount) / 100
+        return self.direct and (self.direct[0] * share, self.direct[1] * share)
+
+    def discounted(self, discount: int | None) -> tuple[bool, bool]:
+        if discount is None:
+            return True, True
+        if ceilings := self.ceilings(discount):
+            return self.prices[0] <= ceilings[0], self.prices[1] <= ceilings[1]
+        enough = self.multiplier is not None and self.multiplier * 100 <= 100 - discount
+        return enough, enough
+
+
+def read_order_book(seat: Seat, body: bytes) -> list[Listing]:
+    """The priced offers that the seat's pin allows, cheapest first."""
+    names = {slug(name) for name in (seat.pin or "", *seat.pin_aliases)}
+    listings = []
+    for offer in as_objects(parse(body).get("offers")):
+        provider, prices = as_text(offer.get("provider")), _pair(offer, "price")
+        if prices and (not seat.pin or slug(provider) in names or offer.get("id") == seat.pin):
+            ready = all(offer.get(flag) is True for flag in ("available", "healthy", "trusted"))
+            ready &= as_dollars(offer.get("cap_remaining")) != 0
+            multiplier = as_dollars(offer.get("cost_multiplier"))
+            listings.append(Listing(provider, prices, _pair(offer, "direct"), multiplier, ready))
+    return sorted(listings, key=lambda listing: sum(listing.prices))
+
+
+def _pair(offer: Json, prefix: str) -> tuple[Decimal, Decimal] | None:
+    for_input = as_price(offer.get(f"{prefix}_input_per_1m"), MICRO_EXPONENT)
+    for_output = as_price(offer.get(f"{prefix}_output_per_1m"), MICRO_EXPONENT)
+    return None if for_input is None or for_output is None else (for_input, for_output)

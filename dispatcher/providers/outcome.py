@@ -1,0 +1,171 @@
+"""From what a dialect read in a response to the event and contents that record it."""
+
+import math
+import time
+from collections.abc import Container, Mapping
+from datetime import UTC
+
+from msgspec import Struct
+
+from dispatcher.providers.published import FINISH, INADMISSIBLE, MODEL, PROVIDER, REQUEST_ID, admit
+from dispatcher.providers.scrubber import Scrubber
+from dispatcher.wire import Response
+from ledger.content import Content
+from ledger.events import Failed, FailureCause, Responded, Usage
+
+MAX_DETAIL_CHARACTERS = 500
+
+_CAUSES: dict[int, FailureCause] = {
+    401: "bad_key",
+    402: "no_credit",
+    404: "no_route",
+    408: "timeout",
+    429: "rate_limited",
+    504: "timeout",
+    524: "timeout",
+}
+_FINISHES = {
+    **dict.fromkeys(("stop", "end_turn", "stop_sequence", "eos", "eos_token"), "stop"),
+    **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "model_length"), "length"),
+    "model_context_window_exceeded": "length",
+}
+
+
+class Outcome(Struct, frozen=True, gc=False):
+    event: Responded | Failed
+    contents: list[Content]
+    retry_after: float | None = None  # seconds
+
+
+class Reading(Struct, gc=False):
+    """What a dialect found in a response. The names are as the provider sent them, of whatever type."""
+
+    answer: str | None = None
+    reasoning: str = ""
+    finish: object = None
+    model: object = None
+    provider: object = None
+    request_id: object = None
+    usage: Usage | None = None
+    cost: int | None = None
+    error: str | None = None  # the provider's words, if it reported an error in its own dialect
+    cause: FailureCause | None = None  # where the body says more than the status
+    before_inference: bool = False
+    joined_stream: bytes = b""
+
+
+def make_outcome(
+    attempt: int, response: Response, reading: Reading, scrubber: Scrubber, declared_models: Container[str]
+) -> Outcome:
+    request_id = admit(reading.request_id, REQUEST_ID, scrubber)
+    if request_id == INADMISSIBLE:
+        request_id = None
+    cause = _cause(response, reading)
+    if cause is not None:
+        return _failure(attempt, response, reading, scrubber, cause, request_id)
+
+    answer, envelope = Content.of(scrubber.scrub_text(reading.answer or "")), _envelope(response, reading, scrubber)
+    contents = [answer, envelope]
+    if reading.reasoning:
+        contents.append(Content.of(scrubber.scrub_text(reading.reasoning)))
+    finish, model = reading.finish, reading.model
+    event = Responded(
+        attempt,
+        answer.ref,
+        envelope.ref,
+        finish=(type(finish) is str and _FINISHES.get(finish.lower())) or admit(finish, FINISH, scrubber),
+        # A name that the design itself gives is public already, whatever its shape.
+        model=model if type(model) is str and model in declared_models else admit(model, MODEL, scrubber),
+        provider=admit(reading.provider, PROVIDER, scrubber),
+        usage=reading.usage,
+        cost=reading.cost,
+        request_id=request_id,
+        reasoning=contents[2].ref if reading.reasoning else None,
+    )
+    return Outcome(event, contents)
+
+
+def _cause(response: Response, reading: Reading) -> FailureCause | None:
+    if response.broke or response.status is None:
+        return response.broke or "cut"
+    if reading.cause is not None:
+        return reading.cause
+    if response.status >= 400:
+        return _CAUSES.get(response.status, "rejected" if response.status < 500 else "server_error")
+    if reading.error is not None:
+        return "provider_error"
+    return "unreadable" if reading.answer is None or not 200 <= response.status < 300 else None
+
+
+def _failure(
+    attempt: int, response: Response, reading: Reading, scrubber: Scrubber, cause: FailureCause, request_id: str | None
+) -> Outcome:
+    status = response.status
+    worked = reading.cost or reading.answer or (reading.usage and (reading.usage.prompt or reading.usage.completion))
+    refused = reading.before_inference and not response.broke and (status or 0) >= 400 and not worked
+    detail = Content.of(one_line(_describe(response, reading, cause), scrubber))
+    envelope = None if status is None else _envelope(response, reading, scrubber)
+    event = Failed(
+        attempt,
+        cause,
+        free=cause == "unsent" or refused,
+        status=status,
+        cost=reading.cost,
+        request_id=request_id,
+        envelope=envelope.ref if envelope else None,
+        detail=detail.ref,
+    )
+    return Outcome(event, [envelope, detail] if envelope else [detail], retry_after(response.headers))
+
+
+def _describe(response: Response, reading: Reading, cause: FailureCause) -> str:
+    if response.broke or response.status is None:
+        return response.detail or cause
+    if 300 <= response.status < 400:
+        words = "a redirect, which is never followed; check base_url"
+    elif cause == "cut":
+        words = "the stream ended before its reply was complete"
+    else:
+        words = reading.error or response.body.decode(errors="replace").strip() or "an empty body"
+    return f"HTTP {response.status}: {words}"
+
+
+def one_line(text: str, scrubber: Scrubber) -> str:
+    """Fit for a terminal. The key goes first, so that shortening cannot leave half of it."""
+    opening = scrubber.scrub_text(text)[: 16 * MAX_DETAIL_CHARACTERS].decode(errors="replace")
+    line = " ".join("".join(each if each.isprintable() else " " for each in opening).split())
+    return line if len(line) <= MAX_DETAIL_CHARACTERS else line[: MAX_DETAIL_CHARACTERS - 3] + "..."
+
+
+def _envelope(response: Response, reading: Reading, scrubber: Scrubber) -> Content:
+    """The status, a line for each header, a blank line and the body."""
+    head = "".join([f"{name}: {value}\n" for name, value in response.headers.items()])
+    body, joined = response.body, reading.joined_stream
+    if joined and scrubber.scrub(joined) != joined:
+        body = joined  # the key may be spread over several chunks, where no search would find it
+    return Content.of(scrubber.scrub(f"{response.status}\n{head}\n".encode(errors="surrogatepass") + body))
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    text = headers.get("retry-after")
+    if text is None:
+        return None
+    try:
+        seconds = float(text)
+    except ValueError:
+        then = _http_date(text)
+        if then is None:
+            return None
+        # The server's own clock, where it shows it, since ours may differ.
+        seconds = then - (_http_date(headers.get("date", "")) or time.time())
+    return max(seconds, 0.0) if math.isfinite(seconds) else None
+
+
+def _http_date(text: str) -> float | None:
+    from email.utils import parsedate_to_datetime
+
+    try:
+        moment = parsedate_to_datetime(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        return None

@@ -1,0 +1,32 @@
+"""Takes an API key out of whatever a provider sent back."""
+
+import re
+from urllib.parse import quote
+
+REDACTED = b"[redacted]"
+# Local servers are given placeholders such as "none" or "EMPTY", which also occur in honest answers.
+SHORTEST_SECRET = 8
+
+
+class Scrubber:
+    def __init__(self, key: str = "") -> None:
+        self._key = key.encode() if len(key) >= SHORTEST_SECRET else b""
+        self._often_escaped = quote(key, safe="") != key
+        self._any_spelling = re.compile("".join(map(_spellings, key)).encode())
+
+    def scrub(self, data: bytes) -> bytes:
+        if not self._key:
+            return data
+        if self._often_escaped or b"\\u00" in data or b"%" in data:
+            return self._any_spelling.sub(REDACTED, data)
+        return data.replace(self._key, REDACTED)
+
+    def scrub_text(self, text: str) -> bytes:
+        return self.scrub(text.encode(errors="surrogatepass"))
+
+
+def _spellings(character: str) -> str:
+    """As itself, in a URL, or in JSON, which an error may quote inside more JSON."""
+    code = f"(?i:{ord(character):02x})"
+    backslashes = r"\\{0,7}" if character in '/"\\' else ""
+    return rf"(?:{backslashes}{re.escape(character)}|\\{{1,4}}u00{code}|%{code})"
