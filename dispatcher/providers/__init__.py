@@ -2,13 +2,14 @@
 
 from dispatcher.providers.adapter import Adapter
 from dispatcher.providers.address import check_address
+from dispatcher.providers.bills import BillRow, read_bill
 from dispatcher.providers.kinds import adapter_types
 from dispatcher.providers.outcome import Outcome
 from dispatcher.providers.published import INADMISSIBLE
 from ledger.design import Provider
 from ledger.errors import Refused
 
-__all__ = ["INADMISSIBLE", "Adapter", "Outcome", "adapter_for"]
+__all__ = ["INADMISSIBLE", "Adapter", "BillRow", "Outcome", "adapter_for", "read_bill"]
 
 
 def adapter_for(name: str, provider: Provider) -> Adapter:

@@ -2,19 +2,23 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from typing import ClassVar
 
 import msgspec
 
 from dispatcher.providers.address import Address, Home, is_within
-from dispatcher.providers.outcome import Outcome, Reading, make_outcome
+from dispatcher.providers.bills import BillRow
+from dispatcher.providers.lookups import look_up
+from dispatcher.providers.outcome import Outcome, Reading, make_outcome, one_line
+from dispatcher.providers.prices import Bound, NoPrice
 from dispatcher.providers.scrubber import Scrubber
-from dispatcher.providers.values import Json
-from dispatcher.wire import Request, Response
+from dispatcher.providers.values import Json, parse
+from dispatcher.wire import Request, Response, Send
 from ledger.design import Provider, Seat
 from ledger.errors import Refused
-from ledger.events import Offer
+from ledger.events import Offer, PriceSnapshot
 
 _HEADER_VALUE = re.compile(r"[!-~]{1,8192}")
 _HOSTS_WITH_UNBOUNDED_REASONING = ("x.ai", "siliconflow.com", "siliconflow.cn")
@@ -94,6 +98,54 @@ class Adapter(ABC):
     def read_offer(self, seat: Seat, response: Response) -> Offer | None:
         """The offer that would serve a call within the seat's bounds. None means that no call may leave."""
         return None
+
+    async def price(self, name: str, seat: Seat, send: Send) -> PriceSnapshot:
+        """The highest prices that a call from this seat could meet. It needs no key."""
+        try:
+            bound = await self._bound(seat, send)
+        except NoPrice as reason:
+            raise Refused(
+                f"seats.{name}.price: no price was found for {seat.model}: {reason}. Write its upper bounds in dollars "
+                'a million tokens, like `price = { input = "2.00", output = "12.00" }`. A free seat says 0.'
+            ) from None
+        return PriceSnapshot(self.provider.kind, seat.model, bound.price, bound.source, bound.pin_aliases)
+
+    async def fetch_bills(self, request_ids: Sequence[str], first_day: str, last_day: str, send: Send) -> list[BillRow]:
+        """The rows that the provider has so far for requests made on these UTC days, perhaps among others."""
+        raise Refused(
+            f"providers.{self.name}: a provider of kind {self.provider.kind} has no bill for single requests. "
+            "Reconcile from a file with the columns request_id and cost."
+        )
+
+    async def _bound(self, seat: Seat, send: Send) -> Bound:
+        from dispatcher.providers.price_library import library_bound  # its data takes a while to load
+
+        return library_bound(self.base_url, self.host, seat.model, datetime.now(UTC).date())
+
+    async def _fetch_catalogue(self, url: str, send: Send) -> Json:
+        response = await look_up(Request("GET", url, {}), send)
+        if response.broke:
+            raise NoPrice(f"{self.host} could not be reached ({one_line(response.detail, self._scrubber)})")
+        if response.status == 404:
+            raise NoPrice(f"{self.host} lists no such model")
+        if response.status != 200:
+            raise NoPrice(f"the catalogue at {self.host} answered HTTP {response.status}")
+        return parse(response.body)
+
+    async def _ask_account(self, url: str, send: Send, key_is_good: bool = False) -> Response:
+        """`key_is_good` says that the key has worked elsewhere, so a denial here is about its scope."""
+        response = await look_up(Request("GET", url, dict(self._credentials)), send)
+        if response.broke:
+            raise Refused(
+                f"providers.{self.name}: {self.host} could not be reached for the bill "
+                f"({one_line(response.detail, self._scrubber)}). Try again later, or reconcile from a saved export."
+            )
+        if response.status in (401, 402, 403) and not key_is_good:
+            raise Refused(
+                f"providers.{self.name}: {self.host} would not show the bill (HTTP {response.status}). Check the key "
+                f"in {self.key_variable or 'the variable that `api_key_env` names'}, or reconcile from a saved export."
+            )
+        return response
 
     def _authorise(self, key: str) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"}

@@ -40,9 +40,10 @@ def is_within(host: str, *domains: str) -> bool:
 
 
 def host_of(url: str) -> str | None:
+    """None unless it is a plain http or https URL, with no user name."""
     try:
         parts = urlsplit(url)
-        return parts.hostname if parts.port != 0 else None
+        return parts.hostname if _URL.fullmatch(url.partition("?")[0]) and parts.port != 0 else None
     except ValueError:
         return None
 
@@ -75,7 +76,7 @@ def _check_url(place: str, url: str, allow_http: bool) -> str:
             f"{place}: it cannot hold a user name, password, query or fragment, since a design is stored and "
             "published. Name the key's variable in `api_key_env`."
         )
-    host = host_of(url) if _URL.fullmatch(url) else None
+    host = host_of(url)
     if host is None:
         raise Refused(f"{place}: not an http or https URL. Write it like https://example.com/v1.")
     if url.lower().startswith("http:") and not (allow_http or is_loopback(host)):

@@ -3,8 +3,9 @@
 from decimal import Decimal
 from typing import NamedTuple
 
-from dispatcher.providers.published import slug
-from dispatcher.providers.values import Json, as_dollars, as_objects, as_price, as_text, parse
+from dispatcher.providers.prices import Bound, NoPrice, Rate, highest
+from dispatcher.providers.published import PROVIDER, slug
+from dispatcher.providers.values import Json, as_dollars, as_objects, as_price, as_text
 from ledger.design import Seat
 
 MICRO_EXPONENT = -6
@@ -33,11 +34,11 @@ class Listing(NamedTuple):
         return enough, enough
 
 
-def read_order_book(seat: Seat, body: bytes) -> list[Listing]:
+def read_order_book(seat: Seat, book: Json) -> list[Listing]:
     """The priced offers that the seat's pin allows, cheapest first."""
     names = {slug(name) for name in (seat.pin or "", *seat.pin_aliases)}
     listings = []
-    for offer in as_objects(parse(body).get("offers")):
+    for offer in as_objects(book.get("offers")):
         provider, prices = as_text(offer.get("provider")), _pair(offer, "price")
         if prices and (not seat.pin or slug(provider) in names or offer.get("id") == seat.pin):
             ready = all(offer.get(flag) is True for flag in ("available", "healthy", "trusted"))
@@ -45,6 +46,29 @@ def read_order_book(seat: Seat, body: bytes) -> list[Listing]:
             multiplier = as_dollars(offer.get("cost_multiplier"))
             listings.append(Listing(provider, prices, _pair(offer, "direct"), multiplier, ready))
     return sorted(listings, key=lambda listing: sum(listing.prices))
+
+
+def order_book_bound(seat: Seat, book: Json) -> Bound:
+    """Sellers that are not ready count too, since health and trust change without notice.
+
+    The floor is tested on a blend of both prices, so a seller with the discount on either may pass it.
+    """
+    listings = read_order_book(seat, book)
+    if not listings:
+        raise NoPrice("Surplus lists no offer for it" + (f" from {seat.pin!r}, its `pin`" if seat.pin else ""))
+    reachable = [listing for listing in listings if any(listing.discounted(seat.min_discount))]
+    if not reachable:
+        raise NoPrice(f"no offer meets its `min_discount` of {seat.min_discount}%")
+    names = [listing.provider for listing in reachable if PROVIDER.fullmatch(listing.provider)]
+    pairs = [
+        (each.prices, f"the offer of {each.provider if each.provider in names else 'a seller'}") for each in reachable
+    ]
+    if seat.min_discount is not None:  # what a seller who comes later could ask
+        floor = f"{seat.min_discount}% below the direct price"
+        pairs += [(ceilings, floor) for listing in listings if (ceilings := listing.ceilings(seat.min_discount))]
+    rates = [Rate("input", prices[0], origin) for prices, origin in pairs]
+    rates += [Rate("output", prices[1], origin) for prices, origin in pairs]
+    return highest("Surplus's order book", rates, names if seat.pin else ())
 
 
 def _pair(offer: Json, prefix: str) -> tuple[Decimal, Decimal] | None:

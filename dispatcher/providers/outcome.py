@@ -140,9 +140,9 @@ def one_line(text: str, scrubber: Scrubber) -> str:
 def _envelope(response: Response, reading: Reading, scrubber: Scrubber) -> Content:
     """The status, a line for each header, a blank line and the body."""
     head = "".join([f"{name}: {value}\n" for name, value in response.headers.items()])
-    body, joined = response.body, reading.joined_stream
-    if joined and scrubber.scrub(joined) != joined:
-        body = joined  # the key may be spread over several chunks, where no search would find it
+    body = response.body
+    if reading.joined_stream and any(map(scrubber.finds_key, (reading.answer or "", reading.reasoning))):
+        body = reading.joined_stream  # the key may be spread over several chunks, where no search would find it
     return Content.of(scrubber.scrub(f"{response.status}\n{head}\n".encode(errors="surrogatepass") + body))
 
 

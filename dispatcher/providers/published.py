@@ -17,10 +17,8 @@ REQUEST_ID = re.compile(r"\w[\w.:=-]{0,127}", re.ASCII)
 def admit(value: object, shape: re.Pattern[str], scrubber: Scrubber) -> str | None:
     if value is None or value == "":
         return None
-    if type(value) is str and len(value) <= 128 and shape.fullmatch(value):
-        data = value.encode()
-        if scrubber.scrub(data) == data:
-            return value
+    if type(value) is str and len(value) <= 128 and shape.fullmatch(value) and not scrubber.finds_key(value):
+        return value
     return INADMISSIBLE
 
 

@@ -24,6 +24,10 @@ class Scrubber:
     def scrub_text(self, text: str) -> bytes:
         return self.scrub(text.encode(errors="surrogatepass"))
 
+    def finds_key(self, text: str) -> bool:
+        data = text.encode(errors="surrogatepass")
+        return self.scrub(data) != data
+
 
 def _spellings(character: str) -> str:
     """As itself, in a URL, or in JSON, which an error may quote inside more JSON."""

@@ -1,26 +1,34 @@
 """OpenRouter: it enforces a price ceiling, reports the bill in each reply, and can look a bill up later."""
 
+from collections.abc import Sequence
+from urllib.parse import quote
+
 from dispatcher.providers.address import Home
+from dispatcher.providers.bills import BillRow, looked_up
 from dispatcher.providers.completions import REFUSAL_STATUSES, ChatCompletions
+from dispatcher.providers.endpoints import endpoints_bound
 from dispatcher.providers.kinds.anthropic import check_thinking_budget
+from dispatcher.providers.lookups import find_each
 from dispatcher.providers.outcome import Reading
-from dispatcher.providers.values import Json, as_nanos, as_object
-from dispatcher.wire import Response
+from dispatcher.providers.prices import Bound
+from dispatcher.providers.values import Json, as_nanos, as_object, parse
+from dispatcher.wire import Response, Send
 from ledger.design import Seat
 from ledger.errors import Refused
+
+# An account's defaults can turn these on unasked. They add fees, or rewrite the prompt or the reply.
+_PLUGINS_OFF = [{"id": plugin, "enabled": False} for plugin in ("web", "response-healing", "context-compression")]
 
 
 class OpenRouter(ChatCompletions):
     home = Home("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY")
     is_marketplace = True
+    has_bills = True
     unsupported = ("min_discount",)
 
     def _check_parameters(self, name: str, seat: Seat) -> None:
-        if "online" in seat.model.split(":")[1:] and not (seat.price and seat.price.request):
-            raise Refused(
-                f"seats.{name}.model: an :online model adds search fees that token prices do not bound. "
-                "Write `price` with a `request` amount that covers them."
-            )
+        if "online" in seat.model.split(":")[1:]:
+            raise Refused(f"seats.{name}.model: web search has fees that no price bounds. Take :online off the name.")
         if seat.model.startswith("anthropic/"):
             check_thinking_budget(name, seat)
         elif seat.reasoning and (seat.reasoning.max_tokens or 0) >= seat.max_tokens + (seat.reasoning_allowance or 0):
@@ -39,7 +47,8 @@ class OpenRouter(ChatCompletions):
             "require_parameters": True,
             "max_price": {name: f"{amount:f}" for name, amount in ceilings.items()},
         }
-        fields = super()._parameters(seat, max_tokens, schema) | {"reasoning_effort": None, "provider": routing}
+        fields = super()._parameters(seat, max_tokens, schema)
+        fields |= {"reasoning_effort": None, "provider": routing, "plugins": _PLUGINS_OFF}
         if reasoning := seat.reasoning:
             fields["reasoning"] = (
                 {"effort": reasoning.effort} if reasoning.effort else {"max_tokens": reasoning.max_tokens}
@@ -53,6 +62,22 @@ class OpenRouter(ChatCompletions):
         reading.cost = _bill(usage.get("cost"), usage.get("is_byok"), upstream)
         # A 400 can follow generation, and nothing documents a 404 as free.
         reading.before_inference = response.status in REFUSAL_STATUSES and reading.error is not None
+
+    async def _bound(self, seat: Seat, send: Send) -> Bound:
+        url = f"{self.base_url}/models/{quote(seat.model, safe='/:')}/endpoints"
+        return endpoints_bound(seat, await self._fetch_catalogue(url, send))
+
+    async def fetch_bills(self, request_ids: Sequence[str], first_day: str, last_day: str, send: Send) -> list[BillRow]:
+        async def find(request_id: str) -> BillRow | None:
+            response = await self._ask_account(f"{self.base_url}/generation?id={quote(request_id, safe='')}", send)
+            record = as_object(parse(response.body).get("data"))
+            if response.status != 200 or not record or record.get("id", request_id) != request_id:
+                return None
+            cost = _bill(record.get("total_cost"), record.get("is_byok"), record.get("upstream_inference_cost"))
+            facts = record.get("model"), record.get("created_at"), record.get("native_tokens_prompt")
+            return looked_up(request_id, cost, *facts, "OpenRouter's generation lookup")
+
+        return await find_each(request_ids, find)
 
 
 def _bill(charge: object, own_key: object, upstream: object) -> int | None:

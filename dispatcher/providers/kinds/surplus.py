@@ -1,15 +1,21 @@
 """Surplus Intelligence: sellers behind an order book. It has a discount floor, and no price ceiling that works."""
 
 import re
+from collections.abc import Sequence
+from datetime import date, timedelta
 from urllib.parse import quote
 
-from dispatcher.providers.address import Address, Home
+from dispatcher.hosts import is_loopback
+from dispatcher.providers.address import Address, Home, host_of
+from dispatcher.providers.bills import BillRow, looked_up, read_export, settled_cost
 from dispatcher.providers.completions import REFUSAL_STATUSES, ChatCompletions, error_code
-from dispatcher.providers.order_book import MICRO_EXPONENT, read_order_book
+from dispatcher.providers.lookups import find_each, look_up
+from dispatcher.providers.order_book import MICRO_EXPONENT, order_book_bound, read_order_book
 from dispatcher.providers.outcome import Reading
+from dispatcher.providers.prices import Bound
 from dispatcher.providers.published import INADMISSIBLE, PROVIDER, admit
-from dispatcher.providers.values import Json, as_nanos, as_object
-from dispatcher.wire import Request, Response
+from dispatcher.providers.values import Json, as_nanos, as_object, parse
+from dispatcher.wire import Request, Response, Send
 from ledger.design import Price, Provider, Seat
 from ledger.errors import Refused
 from ledger.events import Offer
@@ -21,6 +27,7 @@ _NO_ROUTE = (_FLOOR_NOT_MET, "no_sellers_for_model", "no_healthy_sellers", "unsu
 class Surplus(ChatCompletions):
     home = Home("https://api.surplusintelligence.ai/v1", "SURPLUS_API_KEY")
     is_marketplace = True
+    has_bills = True
 
     def __init__(self, name: str, provider: Provider, address: Address) -> None:
         super().__init__(name, provider, address)
@@ -64,7 +71,7 @@ class Surplus(ChatCompletions):
     def read_offer(self, seat: Seat, response: Response) -> Offer | None:
         if response.broke or response.status != 200 or seat.price is None:
             return None
-        for listing in read_order_book(seat, response.body):
+        for listing in read_order_book(seat, parse(response.body)):
             if listing.ready and all(listing.discounted(seat.min_discount)):
                 # The cheapest seller gets the call, so a dearer one within the bounds would be no protection.
                 for_input, for_output = listing.prices
@@ -73,6 +80,51 @@ class Surplus(ChatCompletions):
                 name = admit(listing.provider, PROVIDER, self._scrubber) or INADMISSIBLE
                 return Offer(name, Price(input=for_input, output=for_output))
         return None
+
+    async def _bound(self, seat: Seat, send: Send) -> Bound:
+        return order_book_bound(seat, await self._fetch_catalogue(self.offer_request(seat).url, send))
+
+    async def fetch_bills(self, request_ids: Sequence[str], first_day: str, last_day: str, send: Send) -> list[BillRow]:
+        """The export gives most rows in one request. The request log has those that it still lacks."""
+        exported = await self._fetch_export(first_day, last_day, send)
+        rows = {row.request_id: row for row in exported or ()}
+
+        async def find(request_id: str) -> BillRow | None:
+            url = f"{self._root}/v1/requests/{quote(request_id, safe='')}"
+            response = await self._ask_account(url, send, key_is_good=exported is not None)
+            record = parse(response.body)
+            if response.status != 200 or "buyer_cost_micro" not in record:
+                return None
+            cost = settled_cost(as_nanos(record["buyer_cost_micro"], MICRO_EXPONENT), record.get("settlement_status"))
+            facts = record.get("model"), record.get("created_at"), record.get("input_tokens")
+            return looked_up(request_id, cost, *facts, "Surplus's request log")
+
+        lacking = [each for each in request_ids if each.strip(".") and (each not in rows or rows[each].cost is None)]
+        return list((rows | {row.request_id: row for row in await find_each(lacking, find)}).values())
+
+    async def _fetch_export(self, first_day: str, last_day: str, send: Send) -> list[BillRow] | None:
+        # Whether `to` is inclusive is not documented, and a call can settle after midnight.
+        until = date.fromisoformat(last_day) + timedelta(days=1)
+        url = f"{self._root}/v1/buyer/usage/export?format=csv&from={date.fromisoformat(first_day)}&to={until}"
+        response = await self._ask_account(url, send)
+        if response.status in (301, 302, 303, 307, 308):
+            signed = self._download_url(response.headers.get("location", ""))
+            response = await look_up(Request("GET", signed, {}), send)
+        if response.broke or response.status != 200:
+            return None
+        text = self._scrubber.scrub(response.body).decode("utf-8-sig", errors="replace")
+        return read_export("Surplus's export", text) if text.strip() else []
+
+    def _download_url(self, location: str) -> str:
+        if location.startswith("/") and not location.startswith("//"):
+            location = "/".join(self._root.split("/")[:3]) + location
+        host = host_of(location)
+        if host and (is_loopback(self.host) if is_loopback(host) else location.lower().startswith("https:")):
+            return location
+        raise Refused(
+            f"providers.{self.name}: {self.host} put its export at an address that is not https, or is on this "
+            "machine. Download the export yourself, and reconcile from the file."
+        )
 
 
 def _stated(name: str, response: Response, body: Json) -> object:

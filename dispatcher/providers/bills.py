@@ -1,0 +1,110 @@
+"""A marketplace's bill, a row for each request, from a saved file or a downloaded export."""
+
+from datetime import datetime
+from decimal import Decimal
+from pathlib import Path
+
+from msgspec import Struct
+
+from dispatcher.providers.values import as_count, as_text
+from ledger.errors import Refused
+from ledger.money import MAX_DOLLARS, is_amount, to_nanos
+from ledger.tables import Table, read_table
+from ledger.tables.columns import ColumnNames
+from ledger.tables.delimited import read_delimited
+from ledger.tables.times import read_times
+
+# A marketplace's own name comes before the plain one.
+_IDS = ("generation_id", "request_id")
+_COSTS = ("buyer_cost_usd", "cost_total", "cost")
+_OWN_KEY_COST = "byok_usage_inference"
+_REQUIRED = (_IDS, _COSTS)
+_WANTED = (
+    *_IDS,
+    *_COSTS,
+    _OWN_KEY_COST,
+    "created_at",
+    "settlement_status",
+    ("model", "model_permaslug"),
+    ("input_tokens", "tokens_prompt", "prompt_tokens"),
+)
+_SETTLED = ("", "accrued", "settled", "confirmed")
+
+
+class BillRow(Struct, frozen=True, gc=False):
+    request_id: str
+    cost: int | None  # nano-dollars, own-key usage included; None where the bill does not say yet
+    model: str | None = None
+    at: datetime | None = None
+    prompt_tokens: int | None = None
+    place: str = ""
+
+
+def read_bill(path: Path) -> list[BillRow]:
+    """Read an export of either marketplace, or a plain `request_id,cost`, whole or not at all."""
+    return _rows(read_table(path, _REQUIRED, _WANTED))
+
+
+def read_export(name: str, text: str) -> list[BillRow]:
+    return _rows(read_delimited(Path(name), text, ColumnNames(_REQUIRED, _WANTED)))
+
+
+def looked_up(request_id: str, cost: int | None, model: object, at: object, tokens: object, place: str) -> BillRow:
+    """A row from the values of a provider's JSON."""
+    return BillRow(request_id, cost, as_text(model) or None, read_times([at])[0], as_count(tokens), place)
+
+
+def settled_cost(cost: int | None, status: object) -> int | None:
+    """Not all of Surplus's statuses are known, and a 0 under a strange one may only mean "not yet"."""
+    return None if cost == 0 and _text(status).lower() not in _SETTLED else cost
+
+
+def _rows(table: Table) -> list[BillRow]:
+    if not table.rows:
+        return []
+    id_column = next(name for name in _IDS if name in table.columns)
+    costs = _costs(table, next(name for name in _COSTS if name in table.columns))
+    own_key_costs = _costs(table, _OWN_KEY_COST)
+    found: dict[str, BillRow] = {}
+    for row, cost, own_key_cost, at in zip(table.rows, costs, own_key_costs, table.times("created_at"), strict=True):
+        values = row.values
+        request_id, tokens = _text(values.get(id_column)), _text(values.get("input_tokens"))
+        if not request_id:  # a line of totals
+            continue
+        nanos = None if cost is None else to_nanos(cost) + (to_nanos(own_key_cost) if own_key_cost else 0)
+        bill_row = BillRow(
+            request_id,
+            settled_cost(nanos, values.get("settlement_status")),
+            _text(values.get("model")) or None,
+            at,
+            int(tokens) if tokens.isdecimal() and len(tokens) < 10 else None,
+            table.place(row),
+        )
+        first = found.setdefault(request_id, bill_row)
+        if first is not bill_row and _facts(first) != _facts(bill_row):
+            raise Refused(
+                f"{bill_row.place}: request {request_id[:100]!r} is also on {first.place}, with other figures. "
+                "Keep the row that is right, or export the bill again."
+            )
+    return list(found.values())
+
+
+def _costs(table: Table, column: str) -> list[Decimal | None]:
+    if column not in table.columns:
+        return [None] * len(table.rows)
+    costs = table.decimals(column)
+    for row, cost in zip(table.rows, costs, strict=True):
+        if cost is not None and not is_amount(cost):
+            raise Refused(
+                f"{table.place(row)}: {column} is {cost}, and a cost must be from 0 to {MAX_DOLLARS:,} dollars. "
+                "Give each request what was paid for it in the end."
+            )
+    return costs
+
+
+def _facts(row: BillRow) -> tuple[object, ...]:
+    return row.cost, row.model, row.at, row.prompt_tokens
+
+
+def _text(value: object) -> str:
+    return "" if value is None else str(value).strip()
