@@ -1,5 +1,6 @@
 """A marketplace's bill, a row for each request, from a saved file or a downloaded export."""
 
+import re
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
@@ -29,6 +30,9 @@ _WANTED = (
     ("input_tokens", "tokens_prompt", "prompt_tokens"),
 )
 _SETTLED = ("", "accrued", "settled", "confirmed")
+_NO_REQUEST = ("", "total", "totals", "grand total", "sum")
+# A count has no fraction, so a mark before three digits can only group thousands.
+_COUNT = re.compile(r"([0-9]{1,9}|[0-9]{1,3}(?:[.,'\s][0-9]{3}){1,2})(?:[.,]00?)?")
 
 
 class BillRow(Struct, frozen=True, gc=False):
@@ -68,8 +72,8 @@ def _rows(table: Table) -> list[BillRow]:
     found: dict[str, BillRow] = {}
     for row, cost, own_key_cost, at in zip(table.rows, costs, own_key_costs, table.times("created_at"), strict=True):
         values = row.values
-        request_id, tokens = _text(values.get(id_column)), _text(values.get("input_tokens"))
-        if not request_id:  # a line of totals
+        request_id = _text(values.get(id_column))
+        if request_id.lower() in _NO_REQUEST:
             continue
         nanos = None if cost is None else to_nanos(cost) + (to_nanos(own_key_cost) if own_key_cost else 0)
         bill_row = BillRow(
@@ -77,7 +81,7 @@ def _rows(table: Table) -> list[BillRow]:
             settled_cost(nanos, values.get("settlement_status")),
             _text(values.get("model")) or None,
             at,
-            int(tokens) if tokens.isdecimal() and len(tokens) < 10 else None,
+            _count(_text(values.get("input_tokens"))),
             table.place(row),
         )
         first = found.setdefault(request_id, bill_row)
@@ -86,6 +90,8 @@ def _rows(table: Table) -> list[BillRow]:
                 f"{bill_row.place}: request {request_id[:100]!r} is also on {first.place}, with other figures. "
                 "Keep the row that is right, or export the bill again."
             )
+    if not found:
+        raise Refused(f"{table.place(table.rows[0])}: no row has a {id_column}. Export the bill of single requests.")
     return list(found.values())
 
 
@@ -100,6 +106,12 @@ def _costs(table: Table, column: str) -> list[Decimal | None]:
                 "Give each request what was paid for it in the end."
             )
     return costs
+
+
+def _count(text: str) -> int | None:
+    """Token counts only help to suggest a row for a call in doubt, so an odd one does not refuse the bill."""
+    match = _COUNT.fullmatch(text)
+    return None if match is None else int(match[1] if match[1].isdecimal() else re.sub(r"\D", "", match[1]))
 
 
 def _facts(row: BillRow) -> tuple[object, ...]:

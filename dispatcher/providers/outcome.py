@@ -126,7 +126,8 @@ def _describe(response: Response, reading: Reading, cause: FailureCause) -> str:
     elif cause == "cut":
         words = "the stream ended before its reply was complete"
     else:
-        words = reading.error or response.body.decode(errors="replace").strip() or "an empty body"
+        body = reading.joined_stream or response.body
+        words = reading.error or body.decode(errors="replace").strip() or "an empty body"
     return f"HTTP {response.status}: {words}"
 
 

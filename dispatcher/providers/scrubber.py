@@ -17,7 +17,7 @@ class Scrubber:
     def scrub(self, data: bytes) -> bytes:
         if not self._key:
             return data
-        if self._often_escaped or b"\\u00" in data or b"%" in data:
+        if self._often_escaped or b"\\u00" in data:
             return self._any_spelling.sub(REDACTED, data)
         return data.replace(self._key, REDACTED)
 

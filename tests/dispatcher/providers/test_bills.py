@@ -138,3 +138,14 @@ def test_a_row_knows_its_place_and_rounds_up(bill):
 def test_one_bad_row_refuses_the_whole_bill(bill, row):
     with pytest.raises(Refused, match=r"^bill.csv, line 3: "):
         bill(f"request_id,cost\na,0.1\n{row}\n")
+
+
+@pytest.mark.parametrize("tokens", ["1400", "1400.0", "1,400", "1.400", "1 400"])
+def test_formatted_counts_and_a_line_of_totals_change_nothing(bill, tokens):
+    rows = bill(f"request_id;cost;input_tokens\na;0,5;{tokens}\nTotal;0,5;{tokens}\n")
+    assert [(row.request_id, row.prompt_tokens) for row in rows] == [("a", 1400)]
+
+
+def test_a_bill_that_names_no_request_is_refused(bill):
+    with pytest.raises(Refused, match="no row has a request_id"):
+        bill("request_id,cost\n,0.1\n")
