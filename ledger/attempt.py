@@ -23,6 +23,7 @@ since the money is gone whatever the log says.
 
 import sys
 from enum import Enum
+from typing import Literal
 
 from msgspec import Struct
 
@@ -71,6 +72,7 @@ class Attempt(Struct, gc=False):
     number: int
     cell: Cell
     at: str  # of its first reservation; every later movement counts on that day
+    reserved_seq: int
     tariff: Tariff
     max_tokens: int
     worst_case: int
@@ -79,6 +81,7 @@ class Attempt(Struct, gc=False):
 
     committed: int = 0
     basis: Basis = "held"
+    added: int = 0  # by reservations after the first
 
     outcome_seq: int = 0
     answer: bytes = b""  # its ref, at half the size of the hexadecimal
@@ -90,14 +93,20 @@ class Attempt(Struct, gc=False):
     request_id: str | None = None
     reported_cost: int | None = None
     confirmed_cost: int | None = None
+    resolved: bool = False  # the confirmed cost is the user's decision, not a bill
 
     @property
     def day(self) -> str:
         return self.at[:10]
 
     @property
+    def ceiling(self) -> int:
+        """The worst case under the rules now in force. Stricter accounting lifts it above what was reserved."""
+        return self.tariff.worst_case(self.cell.prompt_bytes, self.max_tokens)
+
+    @property
     def overran(self) -> bool:
-        return self.committed > self.worst_case
+        return self.committed > self.worst_case and (self.basis == "billed" or self.committed > self.ceiling)
 
     @property
     def escalated(self) -> bool:
@@ -123,9 +132,10 @@ class Attempt(Struct, gc=False):
                 self.outcome_seq, self.failure = seq, event
                 self.request_id, self.reported_cost = event.request_id, event.cost
             case Reconciled():
-                self.confirmed_cost = event.cost
+                self.confirmed_cost, self.resolved = event.cost, False
             case Resolved():
-                self.confirmed_cost, self.request_id = event.cost, event.request_id or self.request_id
+                self.confirmed_cost, self.resolved = event.cost, True
+                self.request_id = event.request_id or self.request_id
             case Dispatched() | Doubted():
                 pass
 
@@ -138,7 +148,7 @@ class Attempt(Struct, gc=False):
         if reported is not None and self.tariff.accounting == "bill":
             return reported, "billed"
         estimate = self.tariff.estimate(self.usage, self.finish, self.max_tokens)
-        bound = self.worst_case if estimate is None else estimate
+        bound = self.ceiling if estimate is None else estimate
         if reported is not None and reported >= bound:
             return reported, "billed"
         return bound, "held" if estimate is None else "estimated"
@@ -146,12 +156,12 @@ class Attempt(Struct, gc=False):
     def settlement(self) -> Released | Reserved | None:
         amount, basis = self.due()
         if amount > self.committed:
+            reason: Literal["late_bill", "overrun", "accounting"] = "accounting"
             if self.confirmed_cost is not None:
-                return Reserved(self.number, amount - self.committed, reason="late_bill", basis=basis)
-            first = self.basis == "held" and self.committed == self.worst_case
-            return Reserved(
-                self.number, amount - self.committed, reason="overrun" if first else "accounting", basis=basis
-            )
+                reason = "late_bill"
+            elif self.basis == "held" and amount > self.ceiling:
+                reason = "overrun"
+            return Reserved(self.number, amount - self.committed, reason=reason, basis=basis)
         if amount < self.committed or basis != self.basis:
             return Released(self.number, self.committed - amount, basis)
         return None

@@ -33,7 +33,18 @@ FailureCause = Literal[
     "too_large",
 ]
 PauseCause = Literal["user", "overrun", "wrong_model", "failures", "bad_key", "no_credit", "refusals"]
-StopCause = Literal["finished", "interrupted", "paused", "cap", "stop_line", "day_cap", "budget", "blocked"]
+StopCause = Literal[
+    "finished",  # nothing more could be sent
+    "interrupted",  # by the user
+    "shutdown",  # of the daemon, which carries on when it next starts
+    "died",  # recorded by the next writer
+    "paused",
+    "cap",
+    "stop_line",
+    "day_cap",
+    "budget",
+    "blocked",
+]
 AmendmentKind = Literal["transport", "parser", "accounting", "budget", "panel", "prompt", "analysis"]
 
 
@@ -86,6 +97,11 @@ class Seen(Value, frozen=True):
     fixtures: int
     scored: int
 
+    def describe(self) -> str:
+        if self.scored:
+            return f"{self.scored:,} scored {'reply' if self.scored == 1 else 'replies'}"
+        return "fixtures only" if self.fixtures else "nothing"
+
 
 class Reread(Value, frozen=True):
     cell: str
@@ -132,7 +148,7 @@ class RunStarted(Event, frozen=True):
 
 class RunStopped(Event, frozen=True):
     cause: StopCause
-    detail: Ref | None = None  # private, as it may give shared balances
+    set_aside: dict[str, str] = {}  # why a seat's cells were passed over, such as its own cap
 
 
 class Offer(Value, frozen=True):
@@ -255,6 +271,11 @@ class Paused(Event, frozen=True):
     cause: PauseCause
     reason: str
     seat: str | None = None
+
+    @property
+    def lifts_on_run(self) -> bool:
+        """These causes cost nothing, so running again is decision enough."""
+        return self.cause in ("bad_key", "no_credit", "refusals")
 
 
 class Resumed(Event, frozen=True):

@@ -1,5 +1,6 @@
 """An experiment's state, and the rules for what may happen next. The writer and every replay share them."""
 
+import sys
 from collections import Counter
 from functools import cache
 
@@ -8,9 +9,8 @@ from ledger.attempt import Attempt, Phase
 from ledger.chain import GENESIS, Chain, Entry
 from ledger.design import Design
 from ledger.errors import BrokenLog
-from ledger.money import to_nanos
 from ledger.plan import Cell, read_cells
-from ledger.spend import Limit, Spend
+from ledger.spend import OwnLimits, Spend
 from ledger.tariff import Tariff
 
 GATEWAY_STAGE = "gateway"
@@ -33,6 +33,7 @@ _ALLOWED_AFTER_CLOSE = (
 class Experiment:
     design: Design
     registration: events.Registration
+    limits: OwnLimits
 
     def __init__(self, chain: Chain) -> None:
         self.id = chain.id
@@ -64,16 +65,6 @@ class Experiment:
         self.dropped_passes: dict[str, int] = {}
         self.running = False
         self.closed = False
-
-    def limits(self, seat: str | None) -> list[Limit]:
-        """The experiment's own limits on a call by this seat. Shared ones are outside its chain."""
-        committed = self.spend.committed
-        limits = [Limit("cap", self.id, self.cap, committed)]
-        if self._stop_at is not None:
-            limits.append(Limit("stop_line", self.id, self._stop_at, committed))
-        if seat in self._seat_caps:
-            limits.append(Limit("seat_cap", seat, self._seat_caps[seat], self.spend.by_seat[seat]))
-        return limits
 
     def pass_dropped(self, cell: Cell) -> bool:
         return cell.stage in self.dropped_passes and cell.pass_ >= self.dropped_passes[cell.stage]
@@ -109,8 +100,11 @@ class Experiment:
         try:
             self._apply(entry)
         except (BrokenLog, ValueError) as error:
-            raise BrokenLog(f"event {entry.seq} ({entry.kind}) of {self.id} breaks a rule: {error}") from None
+            raise self.broken_by(entry, error) from None
         self.head, self.length, self.last_seq, self.last_at = entry.hash, entry.number, entry.seq, entry.at
+
+    def broken_by(self, entry: Entry, rule: object) -> BrokenLog:
+        return BrokenLog(f"event {entry.seq} ({entry.kind}) of {self.id} breaks a rule: {rule}")
 
     def _apply(self, entry: Entry) -> None:
         event = entry.event
@@ -120,7 +114,7 @@ class Experiment:
             raise BrokenLog("the experiment is closed")
         match event:
             case events.Reserved(reason="call"):
-                self._open_attempt(event, entry.at)
+                self._open_attempt(event, entry)
             case events.Released() | events.Reserved():
                 self._settle(event)
             case (
@@ -189,7 +183,7 @@ class Experiment:
         if design.id != self.id:
             raise BrokenLog(f"it registers a design called {design.id}")
         tariffs = {name: Tariff.of(design, name) for name in design.seats}
-        cells = {cell.id: cell for cell in read_cells(self.chain, registration)}
+        cells = {sys.intern(cell.id): cell for cell in read_cells(self.chain, registration)}
         if unknown := ({cell.seat for cell in cells.values()} | set(self.spend.by_seat)) - set(tariffs):
             raise BrokenLog(f"it has cells or calls for seat {min(unknown)}, which is not in the design")
 
@@ -197,9 +191,7 @@ class Experiment:
         self.superseded = {cell_id: cell for cell_id, cell in earlier.items() if cell_id not in cells}
         self.design, self.registration, self.cells, self.tariffs = design, registration, cells, tariffs
         self.registrations.append(registration)
-        self.cap = to_nanos(design.budget.cap)
-        self._stop_at = None if design.budget.stop_at is None else to_nanos(design.budget.stop_at)
-        self._seat_caps = {name: to_nanos(seat.cap) for name, seat in design.seats.items() if seat.cap is not None}
+        self.limits = OwnLimits(design)
 
         # Gates and drops follow from the design in force, so they are decided again under the new one.
         self.gates, self.halted, self.dropped_passes = {}, set(), {}
@@ -208,7 +200,7 @@ class Experiment:
             attempt.tariff = tighten(attempt.tariff, tariffs[attempt.cell.seat])
             self._note_if_unsettled(attempt)
 
-    def _open_attempt(self, event: events.Reserved, at: str) -> None:
+    def _open_attempt(self, event: events.Reserved, entry: Entry) -> None:
         cell, max_tokens = self._wanted(event)
         seat = cell.seat
         if event.attempt != self.attempt_count + 1 or event.basis != "held":
@@ -220,14 +212,14 @@ class Experiment:
         tariff = self.tariffs[seat]
         if event.amount != tariff.worst_case(cell.prompt_bytes, max_tokens):
             raise BrokenLog("the amount is not the call's worst case")
-        for limit in self.limits(seat):
+        for limit in self.limits.on((seat,), self.spend):
             if not limit.admits(event.amount):
                 raise BrokenLog(limit.explain(event.amount))
 
-        attempt = Attempt(event.attempt, cell, at, tariff, max_tokens, event.amount)
+        attempt = Attempt(event.attempt, cell, entry.at, entry.seq, tariff, max_tokens, event.amount)
         if event.cell is not None:
             attempt.previous = self.latest.get(event.cell)
-            self.latest[event.cell] = attempt
+            self.latest[sys.intern(event.cell)] = attempt
             self.retry_allowed.discard(event.cell)
         self.attempt_count = attempt.number
         self.attempts[attempt.number] = self.in_flight[attempt.number] = attempt

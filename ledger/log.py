@@ -105,8 +105,11 @@ class Log:
         rows = self.query("SELECT hash FROM events WHERE experiment = ? ORDER BY seq DESC LIMIT 1", experiment)
         return bytes(rows[0][0]) if rows else GENESIS
 
+    def has(self, experiment: str) -> bool:
+        return experiment != LEDGER_STREAM and self.head(experiment) != GENESIS
+
     def chain(self, experiment: str) -> "StoredChain":
-        if experiment != LEDGER_STREAM and self.head(experiment) == GENESIS:
+        if not self.has(experiment):
             known = ", ".join(self.experiments()[-10:]) or "none"
             raise Refused(f"{self.path} has no experiment {experiment!r} (it has: {known})")
         return StoredChain(self, experiment)
@@ -143,6 +146,7 @@ class StoredChain:
         self.log = log
         self.id = experiment
         self._current: Entry | None = None  # a replay asks for the contents of the event that it has just read
+        self._unpack = lru_cache(maxsize=1)(unpack)
 
     def entries(self) -> Iterator[Entry]:
         for entry in self.log.entries(self.id):
@@ -152,7 +156,7 @@ class StoredChain:
     def content(self, ref: Ref, seq: int | None = None) -> Content:
         found = None
         if self._current is not None and self._current.seq == seq and self._current.attached is not None:
-            found = unpack(self._current.attached).get(ref)
+            found = self._unpack(self._current.attached).get(ref)
         elif seq is not None:
             found = self.log.attached(seq).get(ref)
         if (found := found or self.log.material(ref)) is None:

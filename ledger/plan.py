@@ -14,8 +14,6 @@ from ledger.design import Stage
 from ledger.errors import BrokenLog
 from ledger.events import Ref, Registration
 
-ROWS_PER_CONTENT = 5000
-
 
 class Cell(Struct, frozen=True, array_like=True, gc=False):
     stage: str
@@ -62,11 +60,6 @@ encode_exactly = msgspec.json.Encoder(decimal_format="number").encode
 decode_exactly = msgspec.json.Decoder(float_hook=Decimal).decode
 _decode_cells = msgspec.json.Decoder(list[Cell]).decode
 _decode_items = msgspec.json.Decoder(list[ItemFacts], float_hook=Decimal).decode
-
-
-def to_contents(rows: Sequence[Cell] | Sequence[ItemFacts]) -> list[Content]:
-    starts = range(0, len(rows), ROWS_PER_CONTENT)
-    return [Content.of(encode_exactly(rows[start : start + ROWS_PER_CONTENT])) for start in starts]
 
 
 def required(chain: Chain, ref: Ref, seq: int | None = None) -> Content:

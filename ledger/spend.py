@@ -1,13 +1,15 @@
 """The one fold from reservations and releases to what is committed, and the limits that it must stay within."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
 
 from ledger.attempt import Attempt
+from ledger.design import Design
 from ledger.events import Basis, Released, Reserved
-from ledger.money import usd
+from ledger.money import to_nanos, usd
 
 
 class Spend:
@@ -17,18 +19,26 @@ class Spend:
         self.by_basis: dict[Basis, int] = {"billed": 0, "estimated": 0, "held": 0}
         self.by_seat: Counter[str] = Counter()
         self.by_day: Counter[str] = Counter()
+        self.priced_worst_case = 0  # of the attempts that are billed or estimated above nothing
 
     def fold(self, attempt: Attempt, movement: Reserved | Released) -> None:
         change = movement.amount if isinstance(movement, Reserved) else -movement.amount
-        self.by_basis[attempt.basis] -= attempt.committed
+        if isinstance(movement, Reserved) and movement.reason != "call":
+            attempt.added += change
+        self._count(attempt, -1)
         attempt.committed += change
         attempt.basis = movement.basis
-        self.by_basis[attempt.basis] += attempt.committed
+        self._count(attempt, 1)
         self.by_seat[attempt.cell.seat] += change
         self.by_day[attempt.day] += change
         self.committed += change
         if self.committed > self.peak:
             self.peak = self.committed
+
+    def _count(self, attempt: Attempt, sign: int) -> None:
+        self.by_basis[attempt.basis] += sign * attempt.committed
+        if attempt.basis != "held" and attempt.committed:
+            self.priced_worst_case += sign * attempt.worst_case
 
 
 class Limit(Struct, frozen=True, gc=False):
@@ -59,3 +69,22 @@ class Limit(Struct, frozen=True, gc=False):
             f"the next call needs {usd(reservation)}, and {usd(self.committed)} is committed "
             f"under {self.title} of {usd(self.amount)}"
         )
+
+
+class OwnLimits:
+    """Those that a design sets for itself. Shared limits are outside its chain."""
+
+    def __init__(self, design: Design) -> None:
+        self._id = design.id
+        self.cap = to_nanos(design.budget.cap)
+        self.stop_at = None if design.budget.stop_at is None else to_nanos(design.budget.stop_at)
+        self.seat_caps = {name: to_nanos(seat.cap) for name, seat in design.seats.items() if seat.cap is not None}
+
+    def on(self, seats: Iterable[str], spend: Spend) -> list[Limit]:
+        limits = [Limit("cap", self._id, self.cap, spend.committed)]
+        if self.stop_at is not None:
+            limits.append(Limit("stop_line", self._id, self.stop_at, spend.committed))
+        for seat in seats:
+            if seat in self.seat_caps:
+                limits.append(Limit("seat_cap", seat, self.seat_caps[seat], spend.by_seat[seat]))
+        return limits

@@ -46,10 +46,13 @@ class Tariff:
             return None
         if min(usage.completion, usage.total, usage.reasoning, usage.cached, usage.cache_written) < 0:
             return None
+        return self._bound(usage.prompt, self.output_tokens(usage, finish, max_tokens))
+
+    def output_tokens(self, usage: Usage, finish: str | None, max_tokens: int) -> int:
         output = max(usage.completion, usage.total - usage.prompt, usage.reasoning)
         if finish == "length" or usage.uncounted_reasoning or self.accounting == "allowance":
             output = max(output, max_tokens + self.reasoning_allowance)
-        return self._bound(usage.prompt, output)
+        return output
 
     def tightened(self, amended: "Tariff") -> "Tariff":
         """What a past call is accounted by after an amendment: its own prices, under the stricter of each rule."""

@@ -21,7 +21,8 @@ class LogWriter(Log):
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self._lock = take_writer_lock(self.path)
         try:
-            if not self.path.exists():
+            self._created = not self.path.exists()
+            if self._created:
                 self.path.touch(mode=0o600)  # envelopes hold account data
             connection = sqlite3.connect(self.path, isolation_level=None)
             self._prepare(connection)
@@ -52,6 +53,8 @@ class LogWriter(Log):
 
     def close(self) -> None:
         super().close()
+        if self._created:  # and nothing came of it, as when the command was refused
+            self.path.unlink(missing_ok=True)
         self._lock.release()
 
     @property
@@ -102,6 +105,7 @@ class LogWriter(Log):
                 connection.rollback()
                 raise
         self._events, self._attached, self._packs, self._packed = [], {}, [], {}
+        self._created = False
 
     def _insert_packs(self) -> None:
         (first,) = self.connection.execute("SELECT coalesce(max(id), 0) + 1 FROM packs").fetchone()

@@ -1,0 +1,44 @@
+"""Every content that an event names, and its role, which decides whether it may be published."""
+
+from collections.abc import Iterator
+
+from ledger import events
+from ledger.chain import Chain, Entry
+from ledger.content import Role
+from ledger.plan import read_cells, read_items
+
+_ROLES: dict[type[events.Event], dict[str, Role]] = {
+    events.Responded: {"answer": "answers", "reasoning": "reasoning", "envelope": "private"},
+    events.Failed: {"envelope": "private", "detail": "private"},
+    events.MaterialsChecked: {"output": "private"},
+    events.Resolved: {"evidence": "private"},
+    events.Imported: {"scores": "facts"},
+}
+
+Named = tuple[events.Ref, Role, int | None]
+"""The last part is the `seq` to ask the chain with."""
+
+
+def named_contents(chain: Chain, entry: Entry) -> Iterator[Named]:
+    event = entry.event
+    if (roles := _ROLES.get(type(event))) is not None:
+        for name, role in roles.items():
+            if (ref := getattr(event, name)) is not None:
+                yield ref, role, entry.seq
+    elif isinstance(event, events.Reserved):
+        if event.gateway is not None:
+            yield event.gateway.request, "prompts", entry.seq
+    elif isinstance(event, events.Frozen | events.Amended):
+        yield from registration_contents(chain, event.registration)
+
+
+def registration_contents(chain: Chain, registration: events.Registration) -> Iterator[Named]:
+    yield registration.source, "private", None
+    yield registration.wording, "prompts", None
+    yield registration.protocol, "protocol", None
+    for ref in filter(None, (*registration.items, *registration.cells, registration.earlier_scores)):
+        yield ref, "facts", None
+    for facts in read_items(chain, registration).values():
+        yield facts.texts, "materials", None
+    for ref in dict.fromkeys(cell.prompt for cell in read_cells(chain, registration)):
+        yield ref, "prompts", None

@@ -1,0 +1,184 @@
+"""A design file and the materials that it names, read into one value that needs no folder."""
+
+import os
+import re
+import tomllib
+from decimal import Decimal
+from difflib import get_close_matches
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from ledger.design import Choice, Design, Part
+from ledger.design.consistency import check_design
+from ledger.errors import Refused
+from ledger.experiment import Experiment
+from ledger.plan import required
+from ledger.tables import read_table
+from ledger.templates import named_fields
+
+MAX_TEXT_BYTES = 4_000_000
+MAX_ID_LENGTH = 200
+
+Item = dict[str, Any]
+
+_canonical = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
+
+
+class Submission(Struct, frozen=True, forbid_unknown_fields=True):
+    design: Design
+    items: dict[str, list[Item]] = {}  # by the file names that the design uses
+    name: str = "the design"  # for messages
+    text: str = ""  # the file as written
+
+    def check(self) -> None:
+        check_design(self.design, self.name)
+        seen: dict[str, str] = {}
+        for source in _item_sources(self.design):
+            if Path(source).name != source:
+                raise Refused(f"{self.name}: `items` must be a bare name here, not a path")
+            if not self.items.get(source):
+                raise Refused(f"{source}: it holds no items")
+            for number, item in enumerate(self.items[source], 1):
+                _claim_id(item, f"{source}, item {number}", seen)
+
+    def source(self) -> "Source":
+        digest = sha256()
+        for source in sorted(_item_sources(self.design)):
+            for item in self.items[source]:
+                digest.update(_canonical(item))
+            digest.update(b"\n")
+        return Source(self.design, digest.hexdigest(), self.text)
+
+
+class Source(Struct, frozen=True):
+    """What the user submitted, whole. It is private, since comments and commands may say anything."""
+
+    design: Design
+    items_digest: str
+    text: str
+
+
+def read_source(experiment: Experiment) -> Source:
+    """Of the design in force."""
+    return msgspec.json.decode(required(experiment.chain, experiment.registration.source).data, type=Source)
+
+
+def read_design(path: str | os.PathLike[str]) -> Submission:
+    path = Path(path)
+    text = _read_text(path)
+    try:
+        table = tomllib.loads(text, parse_float=Decimal)
+    except (ValueError, RecursionError) as error:
+        raise Refused(f"{path}: not valid TOML: {error}") from None
+
+    files: dict[str, Path] = {}
+    for holder in (table, *_tables(table.get("stages"))):
+        if isinstance(holder.get("items"), str):
+            file = path.parent / holder["items"]
+            if files.setdefault(file.name, file) != file:
+                raise Refused(f"{path}: two items files are both called {file.name}; rename one")
+            holder["items"] = file.name  # the log holds no local path
+    _inline(table, "protocol", path)
+    for holder in _tables([table.get("critic")]):
+        _inline(holder, "prompt", path)
+    for holder in _tables(table.get("instruments")):
+        _inline(holder, "prompt", path)
+        _inline(holder, "system", path)
+
+    try:
+        design = msgspec.convert(table, Design)
+    except msgspec.ValidationError as error:
+        raise Refused(f"{path}: {_explain(str(error), table)}") from None
+    check_design(design, str(path))
+    seen: dict[str, str] = {}
+    items = {source: _read_items(files[source], design, seen) for source in _item_sources(design)}
+    return Submission(design, items, str(path), text)
+
+
+def _item_sources(design: Design) -> list[str]:
+    return list(dict.fromkeys(stage.items or design.items or "" for stage in design.stages))
+
+
+def _read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise Refused(f"{path}: larger than the limit of {MAX_TEXT_BYTES:,} bytes")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise Refused(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise Refused(f"{path}: byte {error.start} is not UTF-8; save the file as UTF-8") from None
+
+
+def _tables(holder: object) -> list[dict[str, Any]]:
+    members = holder.values() if isinstance(holder, dict) else holder if isinstance(holder, list) else ()
+    return [member for member in members if isinstance(member, dict)]
+
+
+def _inline(table: dict[str, Any], key: str, path: Path) -> None:
+    if f"{key}_file" in table:
+        if key in table:
+            raise Refused(f"{path}: give `{key}` or `{key}_file`, not both")
+        table[key] = _read_text(path.parent / str(table.pop(f"{key}_file")))
+
+
+def _read_items(path: Path, design: Design, seen: dict[str, str]) -> list[Item]:
+    wanted = set(design.fact_fields())
+    for instrument in design.instruments.values():
+        wanted |= named_fields(instrument)
+        if isinstance(instrument, Choice):
+            wanted -= {"A", "B"}
+            wanted.update(instrument.arms or ())
+    wanted.update(arm for condition in design.conditions.values() for arm in condition.arms or ())
+    table = read_table(path, required=["id"], wanted=sorted(wanted - {"id"}))
+    for row in table.rows:
+        _claim_id(row.values, table.place(row), seen)
+    return [row.values for row in table.rows]
+
+
+def _claim_id(item: Item, place: str, seen: dict[str, str]) -> None:
+    """Ids are text from here on, so that 7 in JSON and 7 in a CSV are the same item."""
+    given = item.get("id")
+    name = str(given).strip() if type(given) in (str, int) else ""
+    if not name or len(name) > MAX_ID_LENGTH or not name.isprintable():
+        raise Refused(f"{place}: `id` must be a whole number or one line of at most {MAX_ID_LENGTH} characters")
+    if name in seen:
+        raise Refused(f"{place}: duplicate item id {name!r}, first used at {seen[name]}")
+    item["id"], seen[name] = name, place
+
+
+def _explain(message: str, table: dict[str, Any]) -> str:
+    """msgspec's message in the design's own terms. It writes `[...]` for a table's name, so that is looked up."""
+    problem, _, location = message.partition(" - at ")
+    place = location.rpartition("`$")[2].strip("`.")
+    if "[...]" in place:
+        place = _name_tables(place, message, table)
+    if "matching regex" in problem:
+        problem = "a name may hold only letters, digits, dots, dashes and underscores"
+    elif unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem):
+        guess = get_close_matches(unknown[1], _field_names(Part) - {unknown[1]}, n=1)
+        problem = f"unknown key `{unknown[1]}`" + (f"; did you mean `{guess[0]}`?" if guess else "")
+    elif missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
+        problem = f"`{missing[1]}` is required"
+        if missing[1] in ("budget", "cap"):
+            problem = 'there is no cap, and none is assumed: write [budget] and under it cap = "1.00"'
+    return f"{place}: {problem}" if place else problem
+
+
+def _name_tables(place: str, message: str, table: dict[str, Any]) -> str:
+    section = place.partition("[...]")[0]
+    for name, member in table.get(section, {}).items():
+        try:
+            msgspec.convert(table | {section: {name: member}}, Design)
+        except msgspec.ValidationError as error:
+            if str(error) == message:
+                return place.replace("[...]", f".{name}", 1)
+    return place
+
+
+def _field_names(part: type[Part]) -> set[str]:
+    return set(part.__struct_fields__).union(*map(_field_names, part.__subclasses__()))
