@@ -1,0 +1,62 @@
+"""`earmark audit`."""
+
+import click
+
+from analysis import api
+from analysis.cli.common import as_of_option, json_option, ledger_option, money, places_needed, print_json, say, table
+from analysis.cli.status import heading, spend_text
+from analysis.statement import Statement, Total
+
+
+@click.command("audit")
+@click.argument("source", metavar="ID|BUNDLE")
+@as_of_option
+@click.option("--totals", is_flag=True, help="Leave out the line for each attempt.")
+@ledger_option
+@json_option
+def audit(source: str, as_of: str | None, totals: bool, ledger: str | None, as_json: bool) -> None:
+    """Replay the log from nothing, check every hash and rule, and print the spend statement.
+
+    Exits 1, naming the first bad event, if anything was altered.
+    """
+    statement = api.audit(source, ledger=ledger, as_of=as_of)
+    if as_json:
+        return print_json(statement)
+    places = places_needed(amount for line in statement.lines for amount in (line.reserved, line.committed))
+    say(f"Spend statement of {heading(statement)}\nAs of {statement.last_at}, in US dollars\n")
+    if statement.lines and not totals:
+        say(_lines(statement, places) + "\n")
+    for title, groups in (("Seat", statement.by_seat), ("Stage", statement.by_stage), ("UTC day", statement.by_day)):
+        if groups:
+            say(_totals(title, groups, places) + "\n")
+    say(f"{spend_text(statement)}\nPeak committed: {money(statement.spend.peak)}")
+    if statement.overruns:
+        say(f"Cost more than their worst case: attempts {', '.join(map(str, statement.overruns))}")
+    return say(f"\nAll {statement.events:,} events match their hashes and follow the rules. Head: {statement.head}")
+
+
+def _lines(statement: Statement, places: int) -> str:
+    amounts = ["reserved", "added", "released", "committed"]
+    if all(line.added == "0" for line in statement.lines):
+        amounts.remove("added")
+    rows = (
+        (
+            line.attempt,
+            line.at[:19],
+            line.cell,
+            *(money(getattr(line, amount), places) for amount in amounts),
+            line.basis,
+            f"{line.outcome}; {line.evidence}",
+        )
+        for line in statement.lines
+    )
+    header = ("#", "Reserved at", "Cell", *map(str.capitalize, amounts), "Basis", "Outcome; evidence")
+    return table(header, rows, "><<" + ">" * len(amounts))
+
+
+def _totals(title: str, groups: dict[str, Total], places: int) -> str:
+    rows = [
+        (name, f"{one.attempts:,}", *(money(x, places) for x in (one.billed, one.estimated, one.held, one.committed)))
+        for name, one in groups.items()
+    ]
+    return table((title, "Attempts", "Billed", "Estimated", "Held", "Committed"), rows, "<>>>>>")

@@ -1,0 +1,26 @@
+"""`earmark scores`."""
+
+import click
+
+from analysis.cli.common import as_of_option, json_option, ledger_option, print_json, say, table
+from analysis.replay import Replay
+from analysis.score_table import score_rows
+from analysis.sources import moment, open_chain
+
+_COLUMNS = ("stage", "condition", "item", "unit", "seat", "pass_", "order", "measure", "value", "reason")
+
+
+@click.command("scores")
+@click.argument("source", metavar="ID|BUNDLE")
+@click.option("--as-frozen", is_flag=True, help="The cells and parser rules of the freeze, before any amendment.")
+@as_of_option
+@ledger_option
+@json_option
+def scores(source: str, as_frozen: bool, as_of: str | None, ledger: str | None, as_json: bool) -> None:
+    """Print the tidy table: one row a score, and a reason wherever one is missing."""
+    with open_chain(source, ledger) as chain:
+        rows = list(score_rows(Replay.of(chain, moment(as_of)), as_frozen=as_frozen))
+    if as_json:
+        return print_json(rows)
+    shown = [name for name in _COLUMNS if name == "value" or any(getattr(row, name) for row in rows)]
+    return say(table([name.rstrip("_") for name in shown], ([getattr(row, name) for name in shown] for row in rows)))

@@ -1,0 +1,79 @@
+"""`earmark status`."""
+
+import click
+from msgspec import structs
+
+from analysis.cli.common import counted, json_option, ledger_option, money, places_needed, print_json, say, table
+from analysis.standing import Cells, Status, read_status
+from ledger.log import Log
+
+
+@click.command("status")
+@click.argument("name", metavar="[ID]", required=False)
+@click.option("--missing", is_flag=True, help="Also list every cell without a valid answer, and why.")
+@ledger_option
+@json_option
+def status(name: str | None, missing: bool, ledger: str | None, as_json: bool) -> None:
+    """Show where an experiment stands, or list them all."""
+    with Log(ledger) as log:
+        if name is None:
+            every = [read_status(log, one) for one in log.experiments()]
+            return print_json(every) if as_json else say(_overview(every))
+        found = read_status(log, name)
+        if not missing:
+            return print_json(found) if as_json else say(status_text(found))
+        from analysis.missing import missing_cells
+        from analysis.replay import Replay
+
+        groups = missing_cells(Replay.of(log.chain(name)))
+    if as_json:
+        return print_json(structs.asdict(found) | {"missing": groups})
+    rows = [(cell, group.state, group.reason) for group in groups for cell in group.cells]
+    return say(f"{status_text(found)}\n\n{table(('Cell', 'State', 'Why'), rows) if rows else 'No cell is missing.'}")
+
+
+def _overview(every: list[Status]) -> str:
+    places = places_needed(one.spend.committed for one in every)
+    rows = [
+        (
+            one.id,
+            one.state,
+            f"{one.cells.valid:,}/{one.cells.total:,}",
+            money(one.spend.committed, places),
+            money(one.spend.cap),
+            one.last_at,
+        )
+        for one in every
+    ]
+    return table(("Experiment", "State", "Valid", "Committed", "Cap", "Last event"), rows, "<<>>>")
+
+
+def heading(found: Status) -> str:
+    title = f" ({found.title})" if found.title else ""
+    return f"{found.id}{title}: {found.state}{', SIMULATED' if found.simulated else ''}"
+
+
+def spend_text(found: Status) -> str:
+    spend = found.spend
+    return (
+        f"Committed {money(spend.committed)} of the {money(spend.cap)} cap, leaving {money(spend.remaining)}\n"
+        f"  = {money(spend.billed)} billed + {money(spend.estimated)} estimated + {money(spend.held)} held"
+    )
+
+
+def status_text(found: Status) -> str:
+    states = [state for state in Cells.__struct_fields__ if state in ("total", "valid") or getattr(found.cells, state)]
+    seats = [(name, seat.cells, seat.committed) for name, seat in found.seats.items()]
+    if len(seats) != 1:
+        seats.append(("all", found.cells, found.spend.committed))
+    places = places_needed(amount for _, _, amount in seats)
+    rows = [(name, *(f"{getattr(cells, s):,}" for s in states), money(amount, places)) for name, cells, amount in seats]
+    header = ("Seat", "Cells", *(state.replace("_", " ").capitalize() for state in states[1:]), "Committed")
+    notes = [f"Seat {name} is paused: {seat.paused}" for name, seat in found.seats.items() if seat.paused]
+    notes += [f"Seat {name} was halted by a gate" for name, seat in found.seats.items() if seat.halted]
+    if found.open_findings:
+        notes.append(f"Waiting for a disposition: {counted(found.open_findings, 'blocking finding')} of the critic")
+    if found.amendments:
+        notes.append(f"Amended: {counted(found.amendments, 'time')}")
+    parts = (heading(found), table(header, rows, "<" + ">" * (len(header) - 1)), spend_text(found), "\n".join(notes))
+    return "\n\n".join(filter(None, parts))

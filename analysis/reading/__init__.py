@@ -1,0 +1,97 @@
+"""Reading a stored reply under the rules of a design. It is done at replay, so a change of rules costs nothing."""
+
+import re
+from functools import cached_property
+
+from msgspec import Struct
+
+from analysis.reading.annotation import read_annotation
+from analysis.reading.choice import read_choice
+from analysis.reading.critique import Critique, read_critique
+from analysis.reading.grammar import Invalid, Score
+from analysis.reading.rating import read_rating
+from ledger.attempt import Attempt
+from ledger.chain import Chain
+from ledger.design import CRITIC_STAGE, Annotation, Choice, Rating, Seat
+from ledger.events import Registration
+from ledger.plan import Cell, ItemFacts, UnitFacts, read_items, shown_units
+
+WITHHELD = "the answer is withheld"
+
+_FINISH_PROBLEMS = {"length": "cut off at the token limit", "content_filter": "stopped by a content filter"}
+_SHARED_READINGS = 20_000
+
+
+class Reading(Struct, frozen=True, gc=False):
+    scores: tuple[Score, ...] = ()
+    reason: str | None = None  # why it is invalid
+    critique: Critique | None = None
+
+
+def identity_problem(seat: Seat, attempt: Attempt) -> str | None:
+    if attempt.model is not None and attempt.model != seat.model and attempt.model not in seat.aliases:
+        return f"wrong model: answered by {attempt.model}, not {seat.model} or one of its aliases"
+    if seat.pin is None or attempt.provider is None:
+        return None
+    if _provider_key(attempt.provider) in map(_provider_key, (seat.pin, *seat.pin_aliases)):
+        return None
+    return f"wrong provider: served by {attempt.provider}, not the pinned {seat.pin}"
+
+
+def _provider_key(name: str) -> str:
+    """A reply names "Amazon Bedrock" where the pin is "amazon-bedrock/us"."""
+    return re.sub(r"[\W_]", "", name.partition("/")[0].casefold())
+
+
+class Reader:
+    def __init__(self, chain: Chain, registration: Registration) -> None:
+        self.chain = chain
+        self.registration = registration
+        self.design = registration.design
+        self._shared: dict[tuple[Score, ...], Reading] = {}  # most replies give one of a few readings
+
+    @cached_property
+    def items(self) -> dict[str, ItemFacts]:
+        return read_items(self.chain, self.registration)
+
+    def read(self, cell: Cell, attempt: Attempt) -> Reading:
+        problem = identity_problem(self.design.seats[cell.seat], attempt) or _FINISH_PROBLEMS.get(attempt.finish or "")
+        if problem is not None:
+            return Reading(reason=problem)
+        if (answer := self.chain.content(attempt.answer.hex(), attempt.outcome_seq)) is None:
+            return Reading(reason=WITHHELD)
+        try:
+            if not (text := answer.text).strip():
+                raise Invalid("an empty reply")
+            if cell.stage == CRITIC_STAGE:
+                return Reading(critique=read_critique(text))
+            scores = self._scores(cell, text)
+        except Invalid as invalid:
+            return Reading(reason=str(invalid))
+        if len(self._shared) > _SHARED_READINGS:
+            self._shared.clear()
+        return self._shared.setdefault(scores, Reading(scores))
+
+    def _scores(self, cell: Cell, answer: str) -> tuple[Score, ...]:
+        match instrument := self.design.instruments[cell.instrument]:
+            case Rating():
+                return read_rating(instrument, answer)
+            case Choice():
+                arms = self.design.arms_of(instrument, cell.condition)
+                return read_choice(instrument, cell.instrument, arms[::-1] if cell.order == "BA" else arms, answer)
+            case Annotation():
+                return read_annotation(instrument, self.units(cell, instrument), answer)
+
+    def units(self, cell: Cell, instrument: Annotation) -> dict[UnitFacts, bool]:
+        return shown_units(self.items[cell.item].units[instrument.units], self.design.stage(cell.stage))
+
+    def expected(self, cell: Cell) -> list[tuple[str | None, str]]:
+        """The unit and measure of each score that a valid answer gives."""
+        match instrument := self.design.instruments[cell.instrument]:
+            case Rating():
+                return [(None, name) for name in instrument.scales]
+            case Choice():
+                return [(None, cell.instrument)]
+            case Annotation():
+                scored = (unit.id for unit, is_scored in self.units(cell, instrument).items() if is_scored)
+                return [(unit, name) for unit in scored for name in instrument.measures_of(unit)]

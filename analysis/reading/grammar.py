@@ -1,0 +1,84 @@
+"""What the instruments' parsers share. Nothing is repaired: a reply is valid as it stands, or it is not."""
+
+import json
+import re
+from decimal import Decimal
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+if TYPE_CHECKING:
+    import regex
+
+PATTERN_SECONDS = 1.0
+
+_FENCE = re.compile(r"```[A-Za-z]*(.*)```", re.DOTALL)
+
+
+class Invalid(Exception):
+    """The reason is published even when answers are withheld, so it never quotes the reply."""
+
+
+class Score(Struct, frozen=True, gc=False):
+    measure: str
+    value: int | str
+    unit: str | None = None
+    evidence: tuple[str, ...] = ()  # span ids
+    slot: str | None = None  # of a choice: "A" for the arm shown first
+
+
+def _no_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs) and any(members[key] != value for key, value in pairs):
+        raise Invalid("a key appears twice with different values")
+    return members
+
+
+_decode = json.JSONDecoder(object_pairs_hook=_no_conflicts, parse_float=Decimal, strict=True).decode
+
+
+def json_object(text: str) -> dict[str, Any]:
+    """One whole object, bare or alone in a code fence."""
+    text = text.strip()
+    if fenced := _FENCE.fullmatch(text):
+        text = fenced[1]
+    try:
+        value = _decode(text)
+    except (ValueError, RecursionError, ArithmeticError):
+        value = None
+    if not isinstance(value, dict):
+        raise Invalid("not one whole JSON object")
+    return value
+
+
+def integer_in(value: object, bounds: tuple[int, int], name: str) -> int:
+    if value is None:
+        raise Invalid(f"no score for {name}")
+    if type(value) is not int:
+        raise Invalid(f"{name} is not an integer")
+    if not bounds[0] <= value <= bounds[1]:
+        raise Invalid(f"{name} is outside {bounds[0]} to {bounds[1]}")
+    return value
+
+
+@lru_cache(maxsize=64)
+def compiled(pattern: str) -> "regex.Pattern[str]":
+    import regex  # unlike `re` it can give up, and a pattern may come from a stranger's bundle
+
+    return regex.compile(pattern)
+
+
+def captured(pattern: str, text: str, group: str | None = None) -> str:
+    """What every match agrees on: the named group, else the first group that took part, else the whole match."""
+    try:
+        matches = list(compiled(pattern).finditer(text, timeout=PATTERN_SECONDS))
+    except TimeoutError:
+        raise Invalid("the pattern took too long") from None
+    if group is None:
+        found = {next((part for part in match.groups() if part is not None), match[0]) for match in matches}
+    else:
+        found = {match[group] for match in matches if match[group] is not None}
+    if len(found) != 1:
+        raise Invalid("conflicting verdicts" if found else "the pattern does not match")
+    return found.pop()

@@ -1,0 +1,148 @@
+"""The audit: a replay from nothing that checks every rule, and the spend statement that results."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+import msgspec
+from msgspec import Struct, structs
+
+from analysis.missing import describe_failure
+from analysis.replay import Replay
+from analysis.standing import Status, status_of
+from analysis.summary import summarise
+from ledger import events
+from ledger.attempt import Attempt
+from ledger.chain import Chain, Entry
+from ledger.content import Content
+from ledger.errors import BrokenLog
+from ledger.money import to_dollars
+from ledger.references import named_contents
+
+
+class Line(Struct, frozen=True, gc=False):
+    """reserved + added - released = committed."""
+
+    attempt: int
+    at: str
+    cell: str
+    seat: str
+    stage: str
+    outcome: str
+    reserved: str
+    added: str
+    released: str
+    committed: str
+    basis: events.Basis
+    evidence: str
+    request_id: str | None
+
+
+class Total(Struct, frozen=True):
+    attempts: int
+    billed: str
+    estimated: str
+    held: str
+    committed: str
+
+
+class Statement(Status, frozen=True):
+    lines: list[Line]
+    by_seat: dict[str, Total]
+    by_stage: dict[str, Total]
+    by_day: dict[str, Total]
+    overruns: list[int]  # attempts that cost more than their worst case
+
+
+class CheckedChain:
+    """A chain that also looks for every content its events name, as it is read."""
+
+    def __init__(self, chain: Chain) -> None:
+        self.id = chain.id
+        self._chain = chain
+
+    def entries(self) -> Iterator[Entry]:
+        for entry in self._chain.entries():
+            try:
+                for ref, _, seq in named_contents(self._chain, entry):
+                    self._chain.content(ref, seq)
+            except (BrokenLog, ValueError) as error:
+                raise BrokenLog(f"event {entry.seq} ({entry.kind}) of {self.id}: {error}") from None
+            yield entry
+
+    def content(self, ref: events.Ref, seq: int | None = None) -> Content | None:
+        return self._chain.content(ref, seq)
+
+
+def audited(chain: Chain, as_of: int | str | None = None) -> Replay:
+    """Raises BrokenLog, naming the first event that is altered or breaks a rule."""
+    replay = Replay.of(CheckedChain(chain), as_of)
+    if as_of is None and (unsettled := replay.experiment.unsettled):
+        raise BrokenLog(f"{chain.id} ends before attempt {min(unsettled)} is settled: its last events were removed")
+    return replay
+
+
+def check_summary(replay: Replay, stored: tuple[bytes, bytes] | None) -> None:
+    """The cache is written with every commit, so a difference means that one of the two was edited."""
+    if stored is None:
+        return
+    experiment, (body, head) = replay.experiment, stored
+    if head != experiment.head:
+        raise BrokenLog(
+            f"{experiment.id} ends at event {experiment.last_seq}, which is not where its writer left it: "
+            "its last events were removed or replaced"
+        )
+    cached, fresh = msgspec.json.decode(body), msgspec.to_builtins(summarise(replay))
+    if any(cached.get(figure) != fresh[figure] for figure in ("by_basis", "by_day", "cap")):
+        raise BrokenLog(f"the cached totals of {experiment.id} were edited; delete the rows of table `summaries`")
+
+
+def statement_of(replay: Replay, *, live: bool) -> Statement:
+    attempts = replay.experiment.attempts.values()
+    return Statement(
+        **structs.asdict(status_of(summarise(replay), live=live)),
+        lines=list(map(line_of, attempts)),
+        by_seat=totals(attempts, lambda attempt: attempt.cell.seat),
+        by_stage=totals(attempts, lambda attempt: attempt.cell.stage),
+        by_day=totals(attempts, lambda attempt: attempt.day),
+        overruns=[attempt.number for attempt in attempts if attempt.overran],
+    )
+
+
+def line_of(attempt: Attempt) -> Line:
+    cell = attempt.cell
+    return Line(
+        attempt.number,
+        attempt.at,
+        cell.id if cell.item else cell.stage,
+        cell.seat,
+        cell.stage,
+        describe_failure(attempt.failure) if attempt.failure else attempt.phase.value.replace("_", " "),
+        to_dollars(attempt.worst_case),
+        to_dollars(attempt.added),
+        to_dollars(attempt.worst_case + attempt.added - attempt.committed),
+        to_dollars(attempt.committed),
+        attempt.basis,
+        _evidence(attempt),
+        attempt.request_id,
+    )
+
+
+def _evidence(attempt: Attempt) -> str:
+    if attempt.confirmed_cost is not None:
+        return "the user's decision" if attempt.resolved else "the provider's bill"
+    if attempt.basis == "billed":
+        return "refused before any inference" if attempt.reported_cost is None else "the cost in the reply"
+    if attempt.basis == "estimated" and (usage := attempt.usage) is not None:
+        output = attempt.tariff.output_tokens(usage, attempt.finish, attempt.max_tokens)
+        return f"{usage.prompt:,} tokens in and {output:,} out, at the price bounds"
+    return "nothing is known"
+
+
+def totals(attempts: Iterable[Attempt], key: Callable[[Attempt], str]) -> dict[str, Total]:
+    groups: defaultdict[str, dict[str, int]] = defaultdict(lambda: dict.fromkeys(Total.__struct_fields__, 0))
+    for attempt in attempts:
+        sums = groups[key(attempt)]
+        sums["attempts"] += 1
+        sums[attempt.basis] += attempt.committed
+        sums["committed"] += attempt.committed
+    return {name: Total(sums.pop("attempts"), *map(to_dollars, sums.values())) for name, sums in sorted(groups.items())}
