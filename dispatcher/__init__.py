@@ -1,0 +1,13 @@
+"""What acts: freezing a design, running it under its caps, amending it and reconciling its bills."""
+
+from typing import TYPE_CHECKING
+
+from ledger.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from dispatcher.api import amend, freeze, perform, plan, reconcile, retry, run
+    from dispatcher.results import RunResult
+else:
+    __getattr__ = lazy_names(__name__, {"api": "amend freeze perform plan reconcile retry run", "results": "RunResult"})
+
+__all__ = ["RunResult", "amend", "freeze", "perform", "plan", "reconcile", "retry", "run"]

@@ -30,3 +30,6 @@ class Response(Struct, frozen=True):
 
 Send = Callable[[Request], Awaitable[Response]]
 """Sends once, follows no redirect, and reports every network failure in the response."""
+
+Reroute = Callable[[Request], Request]
+"""Points a request at the simulated marketplace, for a rehearsal."""

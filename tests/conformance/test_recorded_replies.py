@@ -74,7 +74,7 @@ def settle(event, prices=("2", "10"), allowance="0", max_tokens=1000):
     price = Price(input=Decimal(prices[0]), output=Decimal(prices[1]))
     tariff = Tariff(price, Fraction(1, 4), 1024, Fraction(allowance), 0, "bill")
     cell = Cell("rate", "", "item", "P1", 1, "", 1, "quality", "", prompt_bytes=5000)
-    attempt = Attempt(1, cell, "2026-06-01", tariff, max_tokens, HOLD, phase=Phase.IN_FLIGHT)
+    attempt = Attempt(1, cell, "2026-06-01", 1, tariff, max_tokens, HOLD, phase=Phase.IN_FLIGHT)
     attempt.advance(event, 1)
     return (event.cause if isinstance(event, Failed) else event.finish, *attempt.due())
 

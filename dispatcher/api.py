@@ -1,0 +1,119 @@
+"""The same job from Python. Each function is one command of the CLI, and blocks until it is done."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from dispatcher import commands
+from dispatcher.forecast import Plan, forecast
+from dispatcher.material_checks import run_checks
+from dispatcher.providers import read_bill
+from dispatcher.results import Amendment, Done, Reconciliation, RunResult
+from dispatcher.session import Session, connect
+from ledger.design.base import NAME_PATTERN
+from ledger.log import LedgerPath
+from ledger.submission import read_design
+
+FilePath = str | os.PathLike[str]
+
+
+class Watcher:
+    """Told how a run goes. This one says nothing."""
+
+    def tick(self, name: str, waiting: str) -> None:
+        pass
+
+    def interrupted(self) -> None:
+        pass
+
+
+def perform(command: commands.Command[commands.Answer], *, ledger: LedgerPath = None) -> commands.Answer:
+    """Carry out any command of `dispatcher.commands`, such as `Pause` or `SetBudget`."""
+    with connect(ledger) as session:
+        return session.perform(command)
+
+
+def plan(design: FilePath, *, ledger: LedgerPath = None) -> Plan:
+    """What the design would send and cost. It spends nothing and writes nothing."""
+    return forecast(read_design(design), ledger)
+
+
+def freeze(design: FilePath, *, ledger: LedgerPath = None) -> Done:
+    """Register the design. The answer's `digest` is the one to post publicly."""
+    return perform(freezing(design, start=False), ledger=ledger)
+
+
+def run(design_or_id: FilePath, *, ledger: LedgerPath = None, watcher: Watcher | None = None) -> RunResult:
+    """Freeze the design if it is new, then run or resume it.
+
+    KeyboardInterrupt stops new calls and waits for those in flight. A second one leaves them in doubt, and is raised.
+    """
+    return run_to_end(lambda: starting(design_or_id), ledger, watcher)
+
+
+def retry(
+    name: str,
+    *,
+    reason: str = "",
+    in_doubt: bool = False,
+    seat: str | None = None,
+    cells: tuple[str, ...] = (),
+    ledger: LedgerPath = None,
+    watcher: Watcher | None = None,
+) -> RunResult:
+    """Send failed cells again, each under a new reservation, and carry on the run."""
+    return run_to_end(lambda: commands.Retry(name, reason, in_doubt, seat, cells), ledger, watcher)
+
+
+def amend(
+    design: FilePath, *, reason: str, reprice: bool = False, dry_run: bool = False, ledger: LedgerPath = None
+) -> Amendment:
+    """Record how the design differs from the one in force. `reprice` takes fresh bounds from the catalogue."""
+    submission = read_design(design)
+    checks = run_checks(submission.design, Path(design).parent)
+    return perform(commands.Amend(submission, reason, checks, reprice, dry_run), ledger=ledger)
+
+
+def reconcile(name: str, bill: FilePath | None = None, *, ledger: LedgerPath = None) -> Reconciliation:
+    """Match attempts to a saved bill, or without one ask the provider."""
+    return perform(commands.Reconcile(name, None if bill is None else read_bill(Path(bill))), ledger=ledger)
+
+
+def freezing(design: FilePath, *, start: bool) -> commands.Freeze:
+    submission = read_design(design)
+    return commands.Freeze(submission, run_checks(submission.design, Path(design).parent), start)
+
+
+def names_a_file(design_or_id: FilePath) -> bool:
+    text = os.fspath(design_or_id)
+    return text.lower().endswith(".toml") or not re.match(NAME_PATTERN, text) or Path(text).is_file()
+
+
+def starting(design_or_id: FilePath) -> commands.Command[Done]:
+    return freezing(design_or_id, start=True) if names_a_file(design_or_id) else commands.Start(os.fspath(design_or_id))
+
+
+def run_to_end(
+    make_command: Callable[[], commands.Command[Done]], ledger: LedgerPath, watcher: Watcher | None
+) -> RunResult:
+    command = make_command()
+    with connect(ledger) as session:
+        name = session.perform(command).id
+        del command  # it holds every item, and a run may last for days
+        return follow(session, name, watcher or Watcher())
+
+
+def follow(session: Session, name: str, watcher: Watcher) -> RunResult:
+    try:
+        return _until_over(session, name, watcher)
+    except KeyboardInterrupt:
+        session.perform(commands.Interrupt(name))
+        watcher.interrupted()
+        return _until_over(session, name, watcher)
+
+
+def _until_over(session: Session, name: str, watcher: Watcher) -> RunResult:
+    while (progress := session.perform(commands.Follow(name, seconds=0.2))).result is None:
+        watcher.tick(name, progress.waiting)
+    return progress.result

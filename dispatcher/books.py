@@ -1,0 +1,156 @@
+"""The single writer's books. Every event passes through `record`, which checks it and settles what it makes due."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from analysis.replay import Replay
+from analysis.shared import SharedSpend
+from analysis.summary import Summary, cached_summary, read_budgets, summarise
+from dispatcher.clock import Clock
+from ledger import events
+from ledger.attempt import Attempt
+from ledger.chain import Entry, timestamp
+from ledger.content import Content
+from ledger.errors import BrokenLog
+from ledger.log import StoredChain
+from ledger.money import usd
+from ledger.spend import Limit
+from ledger.writer import LogWriter
+
+
+class Books:
+    """Events take effect here at once, but nothing may be sent on their strength until `commit` returns."""
+
+    def __init__(self, log: LogWriter, clock: Clock) -> None:
+        self.log = log
+        self.clock = clock
+        self._open: dict[str, Replay] = {}
+        self._changed: dict[str, Replay] = {}
+        summaries = [self._summary_at_start(name) for name in log.experiments()]
+        self.shared = SharedSpend(read_budgets(log), summaries)
+        for summary in summaries:
+            if summary.in_flight or summary.running:
+                self.abandon(self.replay(summary.id), "died")
+        self.commit()
+        self._open.clear()
+
+    def _summary_at_start(self, name: str) -> Summary:
+        if (summary := cached_summary(self.log, name)) is None:
+            self._changed[name] = self.replay(name)
+            summary = summarise(self._changed[name])
+        return summary
+
+    def now(self) -> str:
+        return timestamp(self.clock.now())
+
+    def has(self, name: str) -> bool:
+        return name in self._open or self.log.has(name)
+
+    def replay(self, name: str) -> Replay:
+        if name not in self._open:
+            self._open[name] = Replay.of(self.log.chain(name))
+        return self._open[name]
+
+    def put_away(self, name: str) -> None:
+        """Free the memory of an experiment at rest. It is replayed again when next needed."""
+        if name in self._open and name not in self._changed and not self._open[name].experiment.in_flight:
+            del self._open[name]
+
+    def freeze(self, frozen: events.Frozen) -> Replay:
+        name = frozen.registration.design.id
+        replay = Replay(StoredChain(self.log, name))
+        self._append(replay, frozen, (), self.now())
+        self._open[name] = replay
+        return replay
+
+    def record(self, replay: Replay, event: events.Event, contents: Sequence[Content] = (), at: str = "") -> Entry:
+        experiment, at = replay.experiment, at or self.now()
+        joins, committed = experiment.design.budget.join, experiment.spend.committed
+        entry = self._append(replay, event, contents, at)
+        if isinstance(event, events.Reserved | events.Released):
+            change = experiment.spend.committed - committed
+            self.shared.by_day[experiment.attempts[event.attempt].day] += change
+            self.shared.count(joins, change)
+            return entry
+        if isinstance(event, events.Amended):
+            self.shared.count(joins, -committed)
+            self.shared.count(experiment.design.budget.join, committed)
+        for number in sorted(experiment.unsettled):
+            self._settle(replay, experiment.attempts[number], at)
+        return entry
+
+    def _append(self, replay: Replay, event: events.Event, contents: Sequence[Content], at: str) -> Entry:
+        experiment = replay.experiment
+        entry = self.log.append(experiment.id, event, at, contents, experiment.length + 1)
+        try:
+            replay.apply(entry)
+        except BrokenLog:
+            self.log.retract(experiment.head)
+            raise
+        self._changed[experiment.id] = replay
+        return entry
+
+    def _settle(self, replay: Replay, attempt: Attempt, at: str) -> None:
+        if (movement := attempt.settlement()) is None:
+            return
+        self.record(replay, movement, at=at)
+        if isinstance(movement, events.Reserved) and movement.reason != "accounting" and attempt.overran:
+            cost, bound = usd(attempt.committed), usd(attempt.worst_case)
+            self.pause(
+                replay,
+                attempt.cell.seat,
+                "overrun",
+                f"attempt {attempt.number} cost {cost}, above its worst case of {bound}",
+            )
+
+    def pause(self, replay: Replay, seat: str, cause: events.PauseCause, reason: str) -> None:
+        """A pause that needs a decision replaces one that the next run would lift, and never the other way."""
+        pause, standing = events.Paused(cause, reason, seat), replay.experiment.paused.get(seat)
+        if not replay.experiment.closed and (standing is None or (standing.lifts_on_run and not pause.lifts_on_run)):
+            self.record(replay, pause)
+
+    def judge_gates(self, replay: Replay, seats: Sequence[str]) -> None:
+        experiment = replay.experiment
+        for stage in (stage for stage in experiment.design.stages if stage.checks):
+            for seat in (seat for seat in experiment.design.seats_of(stage) if seat in seats):
+                if (stage.name, seat) not in experiment.gates and (verdict := replay.verdict(stage, seat)) is not None:
+                    self.record(replay, verdict)
+
+    def abandon(self, replay: Replay, cause: events.StopCause) -> None:
+        """Calls in flight will never be heard of again. They keep their holds."""
+        for number in list(replay.experiment.in_flight):
+            self.record(replay, events.Doubted(number))
+        if replay.experiment.running:
+            self.record(replay, events.RunStopped(cause))
+
+    def set_budget(self, event: events.BudgetSet) -> None:
+        self.log.append(events.LEDGER_STREAM, event, self.now())
+        if event.amount is None:
+            self.shared.budgets.pop(event.name, None)
+        else:
+            self.shared.budgets[event.name] = event.amount
+
+    def limits(self, replay: Replay, seat: str, day: str) -> list[Limit]:
+        experiment = replay.experiment
+        return experiment.limits.on((seat,), experiment.spend) + self.shared.limits(experiment.design.budget.join, day)
+
+    def may_ease(self, replay: Replay, limit: Limit) -> bool:
+        """Whether a call in flight counts against this limit, so that its settlement may make room."""
+        own = replay.experiment.in_flight
+        others = (one.experiment for one in self._open.values())
+        match limit.kind:
+            case "cap" | "stop_line":
+                return bool(own)
+            case "seat_cap":
+                return any(attempt.cell.seat == limit.name for attempt in own.values())
+            case "budget":
+                return any(one.in_flight and limit.name in one.design.budget.join for one in others)
+            case "day_cap":
+                return any(attempt.day == limit.name for one in others for attempt in one.in_flight.values())
+
+    def commit(self) -> None:
+        if self._changed or self.log.has_staged:
+            changed = self._changed.items()
+            self.log.commit([(name, one.experiment.head, msgspec.json.encode(summarise(one))) for name, one in changed])
+            self._changed.clear()

@@ -1,0 +1,100 @@
+"""The `earmark` command. A subcommand's module is imported only when that subcommand is used."""
+
+import gc
+from importlib import import_module
+from typing import Any
+
+import click
+from click.shell_completion import CompletionItem
+
+from ledger.errors import EarmarkError
+
+# By section: name, module, and the line that `--help` shows without importing the module.
+COMMANDS = {
+    "Prepare": [
+        ("demo", "dispatcher.cli.demo", "Run a whole study on the simulated marketplace, for free"),
+        ("init", "dispatcher.cli.init", "Write a commented starter design"),
+        ("schema", "dispatcher.cli.schema", "Print the JSON Schema of a design, for editors"),
+        ("plan", "dispatcher.cli.plan", "Show the cells, prompts and worst-case cost of a design, for free"),
+        ("freeze", "dispatcher.cli.register", "Register a design and print its digest"),
+        ("budget", "dispatcher.cli.budget", "Show or set the day cap and shared budgets"),
+    ],
+    "Run": [
+        ("run", "dispatcher.cli.run", "Run or resume an experiment under its caps"),
+        ("retry", "dispatcher.cli.run", "Send failed cells again"),
+        ("pause", "dispatcher.cli.decide", "Stop calling a seat, or the whole experiment"),
+        ("resume", "dispatcher.cli.decide", "Lift a pause"),
+        ("dispose", "dispatcher.cli.decide", "Answer a finding of the critic"),
+        ("amend", "dispatcher.cli.register", "Record a change to a frozen design"),
+        ("close", "dispatcher.cli.decide", "End an experiment and print its digest"),
+    ],
+    "Account": [
+        ("status", "analysis.cli.status", "Show where experiments stand"),
+        ("log", "analysis.cli.log", "Print the events, or one cell's prompt and replies"),
+        ("audit", "analysis.cli.audit", "Check the whole log and print the spend statement"),
+        ("reconcile", "dispatcher.cli.reconcile", "Match attempts to the provider's bill"),
+        ("resolve", "dispatcher.cli.reconcile", "Record what an attempt cost where no bill says"),
+    ],
+    "Analyse": [
+        ("scores", "analysis.cli.scores", "Print the tidy score table"),
+        ("report", "analysis.cli.report", "Write the report, as HTML, Markdown and JSON"),
+        ("import", "dispatcher.cli.importing", "Add ratings that were made elsewhere"),
+        ("agreement", "analysis.cli.agreement", "Measure agreement in any table of ratings"),
+    ],
+    "Publish": [
+        ("export", "analysis.cli.export", "Write the bundle that a stranger can verify"),
+        ("verify", "analysis.cli.verify", "Check a bundle, offline"),
+        ("diff", "analysis.cli.diff", "Compare two experiments or bundles"),
+    ],
+    "Serve": [
+        ("serve", "dispatcher.cli.serve", "Run the daemon: many experiments, an HTTP API and a live page"),
+        ("gateway", "dispatcher.cli.gateway", "Give any OpenAI-compatible script a hard cap"),
+        ("backup", "dispatcher.cli.backup", "Make a consistent copy of the ledger"),
+    ],
+}
+_LISTED = {name: (module, line) for section in COMMANDS.values() for name, module, line in section}
+
+
+class _Root(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_LISTED)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _LISTED:
+            return None
+        members = vars(import_module(_LISTED[cmd_name][0])).values()
+        return next(one for one in members if isinstance(one, click.Command) and one.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{name:<9}", line) for name, _, line in section])
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        return [CompletionItem(name, help=line) for name, (_, line) in _LISTED.items() if name.startswith(incomplete)]
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except EarmarkError as error:
+            from analysis.cli.common import say
+
+            say(f"earmark: {error}", err=True)
+            ctx.exit(error.exit_code)
+
+
+@click.group(cls=_Root, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="earmark")
+def earmark() -> None:
+    """Run pre-registered LLM-judge experiments under a cap that holds.
+
+    \b
+    Exit codes: 0 done; 1 a check failed; 2 refused, with nothing spent;
+    3 the run ended with cells that have no valid answer.
+    """
+
+
+def main() -> None:
+    # A replay makes many long-lived objects and next to no cycles, so frequent collections only cost time.
+    gc.set_threshold(50_000, 20, 100)
+    earmark(prog_name="earmark")

@@ -1,0 +1,57 @@
+"""`earmark budget`."""
+
+from datetime import UTC, datetime
+
+import click
+
+from analysis.cli.common import json_option, ledger_option, money, print_json, say, table
+from analysis.shared import DAY, SharedSpend
+from analysis.summary import read_budgets, read_summary
+from ledger.log import Log
+from ledger.money import to_dollars
+
+
+@click.command("budget")
+@click.argument("action", type=click.Choice(["show", "set", "remove"]), default="show", metavar="[set|remove]")
+@click.argument("name", required=False)
+@click.argument("amount", required=False)
+@click.option("--reason", default="", metavar="TEXT", help="Why. It is recorded.")
+@ledger_option
+@json_option
+def budget(action: str, name: str | None, amount: str | None, reason: str, ledger: str | None, as_json: bool) -> None:
+    """Show or set the limits that span experiments.
+
+    \b
+    earmark budget                  each limit and what is left of it
+    earmark budget set day 5.00     the cap on one UTC day, over the whole ledger
+    earmark budget set thesis 40    a budget for designs with join = ["thesis"]
+    earmark budget remove day
+    """
+    if action == "show":
+        return _show(ledger, as_json)
+    if name is None or (amount is None) == (action == "set"):
+        raise click.UsageError("write `budget set NAME AMOUNT` or `budget remove NAME`")
+    from dispatcher import api, commands
+    from dispatcher.cli.decide import show
+
+    return show(api.perform(commands.SetBudget(name, amount, reason), ledger=ledger), as_json)
+
+
+def _show(ledger: str | None, as_json: bool) -> None:
+    with Log(ledger) as log:
+        shared = SharedSpend(read_budgets(log), [read_summary(log, name) for name in log.experiments()])
+    limits = shared.limits([name for name in shared.budgets if name != DAY], datetime.now(UTC).date().isoformat())
+    rows = {
+        DAY if limit.kind == "day_cap" else limit.name: {
+            "amount": to_dollars(limit.amount),
+            "committed": to_dollars(limit.committed),
+            "remaining": to_dollars(limit.amount - limit.committed),
+        }
+        for limit in limits
+    }
+    if as_json:
+        return print_json(rows)
+    if not rows:
+        return say("This ledger has no shared limit. `earmark budget set day AMOUNT` caps each UTC day.")
+    lines = [(name, *map(money, amounts.values())) for name, amounts in rows.items()]
+    return say(table(("Budget", "Amount", "Committed", "Remaining"), lines, "<>>>"))

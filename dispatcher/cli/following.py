@@ -1,0 +1,104 @@
+"""Following a run from the command line, and saying how it ended."""
+
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from msgspec import structs
+
+from analysis.cli.common import counted, print_json, say
+from analysis.cli.status import status_text
+from analysis.standing import status_of
+from analysis.summary import read_summary
+from dispatcher.api import Watcher
+from dispatcher.results import RunResult
+from ledger.log import LedgerPath, Log
+
+if TYPE_CHECKING:
+    from dispatcher.cli.progress import Bars
+
+EXIT_MISSING_CELLS = 3
+_CELLS_SHOWN = 4
+_LANDING = "Waiting for the calls in flight. Ctrl-C again leaves them in doubt."
+
+
+class _Terminal(Watcher):
+    def __init__(self, ledger: LedgerPath) -> None:
+        self._ledger = ledger
+        self._bars: Bars | None = None
+        self._note = ""
+        self._landing = False
+
+    def tick(self, name: str, waiting: str) -> None:
+        note = _LANDING if self._landing else waiting
+        if sys.stderr.isatty():
+            from dispatcher.cli.progress import Bars
+
+            self._bars = self._bars or Bars()
+            with Log(self._ledger) as log:
+                self._bars.show(status_of(read_summary(log, name), live=True), note)
+        elif note and note != self._note:
+            say(note, err=True)
+        self._note = note
+
+    def interrupted(self) -> None:
+        self._landing = True
+
+    def close(self) -> None:
+        if self._bars is not None:
+            self._bars.close()
+
+
+def watch(start: Callable[[Watcher], RunResult], ledger: LedgerPath) -> RunResult:
+    """SIGTERM is taken as a Ctrl-C, so that a service manager's stop also lets the calls in flight land."""
+    for stop_signal in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop_signal, signal.default_int_handler)
+    terminal = _Terminal(ledger)
+    try:
+        return start(terminal)
+    except KeyboardInterrupt:
+        terminal.close()
+        say(
+            "Stopped at once. Any call in flight is in doubt and keeps its hold; `earmark status` shows them.", err=True
+        )
+        sys.exit(EXIT_MISSING_CELLS)
+    finally:
+        terminal.close()
+
+
+def finish(result: RunResult, as_json: bool) -> None:
+    if as_json:
+        print_json(structs.asdict(result.status) | {k: v for k, v in structs.asdict(result).items() if k != "status"})
+    else:
+        say(result_text(result))
+    if not result.complete:
+        sys.exit(EXIT_MISSING_CELLS)
+
+
+def result_text(result: RunResult) -> str:
+    return "\n".join(_lines(result))
+
+
+def _lines(result: RunResult) -> Iterator[str]:
+    yield status_text(result.status)
+    if result.note:
+        yield f"\nStopped: {result.note}."
+    if result.overruns:
+        yield f"\nCost more than their worst case: attempts {', '.join(map(str, result.overruns))}"
+    if result.missing:
+        yield f"\nWithout a valid answer: {counted(sum(len(group.cells) for group in result.missing), 'cell')}"
+    for group in result.missing:
+        yield f"  {group.seat}, {len(group.cells):,} {group.state.replace('_', ' ')}: {group.reason}"
+        more = f" and {len(group.cells) - _CELLS_SHOWN:,} more" if len(group.cells) > _CELLS_SHOWN else ""
+        yield f"      {' '.join(group.cells[:_CELLS_SHOWN])}{more}"
+    for seat, said in result.provider_messages.items():
+        if any(group.seat == seat and group.state == "failed" for group in result.missing):
+            yield f"  The last error of {seat}: {said}"
+    steps = list(result.next_steps)
+    if any(len(group.cells) > _CELLS_SHOWN for group in result.missing):
+        steps.append(f"`earmark status {result.status.id} --missing` lists every missing cell")
+    if not result.missing:
+        steps.append(f"`earmark report {result.status.id} --out DIR` writes the report")
+    yield "\nNext:"
+    yield from (f"  {step}" for step in steps)

@@ -1,0 +1,74 @@
+"""`earmark plan`."""
+
+from collections.abc import Iterator
+
+import click
+
+from analysis.cli.common import counted, json_option, ledger_option, money, places_needed, print_json, say, table
+from dispatcher.forecast import Plan, forecast
+from ledger.design import Price
+from ledger.submission import read_design
+
+_PROMPT_CHARACTERS = 900
+
+
+@click.command("plan")
+@click.argument("design", type=click.Path(dir_okay=False))
+@click.option("--full", is_flag=True, help="Show the sample prompts whole.")
+@ledger_option
+@json_option
+def plan(design: str, full: bool, ledger: str | None, as_json: bool) -> None:
+    """Show what a design would send, where, and the most it could cost. It spends and writes nothing."""
+    planned = forecast(read_design(design), ledger)
+    return print_json(planned) if as_json else say("\n".join([*_prompts(planned, full), *_lines(planned)]))
+
+
+def _prompts(planned: Plan, full: bool) -> Iterator[str]:
+    for name, messages in planned.prompts.items():
+        for message in messages:
+            yield f"The first {message.role} prompt of {name}:"
+            text, half = message.content, _PROMPT_CHARACTERS // 2
+            if not full and len(text) > _PROMPT_CHARACTERS:
+                text = f"{text[:half]}\n[... {len(text) - 2 * half:,} characters; see --full ...]\n{text[-half:]}"
+            yield "\n".join(f"  | {line}" for line in text.split("\n")) + "\n"
+
+
+def _lines(planned: Plan) -> Iterator[str]:
+    stages = ", ".join(f"{name} {count:,}" for name, count in planned.stages.items())
+    yield f"{planned.id}: {counted(planned.cells, 'cell')} ({stages})"
+    if planned.frozen:
+        yield f"It is frozen, with {counted(planned.to_send, 'cell')} still to send."
+    if planned.departures:
+        yield f"It differs from the frozen design in {', '.join(planned.departures)}, so it needs `earmark amend`."
+    places = places_needed(seat.worst_case for seat in planned.seats.values())
+    rows = [
+        (name, seat.model, f"{seat.cells:,}", money(seat.worst_case, places), _price(seat.price), seat.price_source)
+        for name, seat in planned.seats.items()
+    ]
+    yield "\n" + table(("Seat", "Model", "Cells", "Worst case", "In / out, a million", "Price from"), rows, "<<>>")
+    for name, seat in planned.seats.items():
+        if seat.earlier_price is not None:
+            yield f"Drift: {name} was {_price(seat.earlier_price)} at the last snapshot, and is {_price(seat.price)}."
+    yield f"\nWorst case: {money(planned.worst_case)}"
+    if planned.expected is not None:
+        yield f"Expected:   {money(planned.expected)}, at this ledger's past ratio of actual to worst case"
+    limits = [
+        (
+            one.limit,
+            money(one.amount),
+            money(one.remaining),
+            "yes" if one.covers_worst_case else "no: the run may stop early",
+        )
+        for one in planned.headroom
+    ]
+    yield "\n" + table(("Limit", "Amount", "Headroom", "Covers the worst case"), limits, "<>>") + "\n"
+    for name, to in planned.providers.items():
+        key = f"the key in {to.key_variable}{'' if to.key_is_set else ' (not set)'}" if to.key_variable else "no key"
+        yield f"Provider {name} ({to.kind}): {key} goes to {to.host}"
+
+
+def _price(price: Price | None) -> str:
+    if price is None:
+        return ""
+    fee = f" + {money(f'{price.request:f}')} a call" if price.request else ""
+    return f"{money(f'{price.input.normalize():f}')} / {money(f'{price.output.normalize():f}')}{fee}"

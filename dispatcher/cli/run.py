@@ -1,0 +1,54 @@
+"""`earmark run` and `retry`."""
+
+import click
+
+from analysis.cli.common import json_option, ledger_option
+from dispatcher import api, commands
+from dispatcher.cli.decide import reason_option, seat_option, show
+from dispatcher.cli.following import finish, watch
+
+
+@click.command("run")
+@click.argument("target", metavar="DESIGN|ID")
+@click.option("--simulate", is_flag=True, help="Rehearse for free on the simulated marketplace, in a separate ledger.")
+@ledger_option
+@json_option
+def run(target: str, simulate: bool, ledger: str | None, as_json: bool) -> None:
+    """Freeze a design if it is new, then run or resume it. Nothing that may have been billed is sent again.
+
+    Ctrl-C stops new calls and waits for those in flight. Exits 3 if any cell is left without a valid answer.
+    """
+    if simulate:
+        from dispatcher.cli.rehearse import rehearse_and_finish
+
+        return rehearse_and_finish(target, ledger, as_json)
+    return finish(watch(lambda watcher: api.run(target, ledger=ledger, watcher=watcher), ledger), as_json)
+
+
+@click.command("retry")
+@click.argument("name", metavar="ID")
+@click.option("--in-doubt", is_flag=True, help="Also resend calls in doubt, which may already have been billed.")
+@seat_option
+@click.option("--cell", "cells", multiple=True, metavar="CELL", help="Only this cell. May be repeated.")
+@click.option("--no-run", is_flag=True, help="Record the decision, and leave the sending to the next run.")
+@reason_option
+@ledger_option
+@json_option
+def retry(
+    name: str,
+    in_doubt: bool,
+    seat: str | None,
+    cells: tuple[str, ...],
+    no_run: bool,
+    reason: str,
+    ledger: str | None,
+    as_json: bool,
+) -> None:
+    """Send failed cells again, identically and each under a new reservation, and carry on the run.
+
+    A reply is never bought again, valid or not.
+    """
+    command = commands.Retry(name, reason, in_doubt, seat, cells, start=not no_run)
+    if no_run:
+        return show(api.perform(command, ledger=ledger), as_json)
+    return finish(watch(lambda watcher: api.run_to_end(lambda: command, ledger, watcher), ledger), as_json)

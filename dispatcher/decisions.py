@@ -1,0 +1,182 @@
+"""The user's explicit decisions. Each makes every check first, and only then records."""
+
+from analysis.replay import Replay
+from analysis.shared import DAY
+from dispatcher import commands
+from dispatcher.desk import Desk
+from dispatcher.results import Done
+from ledger import events
+from ledger.attempt import Phase
+from ledger.content import Content
+from ledger.errors import Refused
+from ledger.money import parse_dollars, usd
+
+
+def done(replay: Replay, message: str) -> Done:
+    return Done(replay.experiment.id, message, replay.experiment.head.hex())
+
+
+def unclosed(desk: Desk, name: str, seat: str | None = None) -> Replay:
+    replay = desk.books.replay(name)
+    seats = replay.experiment.design.seats
+    if replay.experiment.closed:
+        raise Refused(f"{name} is closed")
+    if seat is not None and seat not in seats:
+        raise Refused(f"{name} has no seat {seat!r} (it has: {', '.join(seats)})")
+    return replay
+
+
+def start(desk: Desk, command: commands.Start) -> Done:
+    replay = desk.books.replay(command.id)
+    desk.start(desk.new_run(replay))
+    return done(replay, f"{command.id} is running")
+
+
+def interrupt(desk: Desk, command: commands.Interrupt) -> Done:
+    replay = desk.books.replay(command.id)
+    if (run := desk.runs.get(command.id)) is not None:
+        run.stop("interrupted")
+    return done(replay, f"{command.id} sends no more calls")
+
+
+def retry(desk: Desk, command: commands.Retry) -> Done:
+    replay = unclosed(desk, command.id, command.seat)
+    experiment = replay.experiment
+    considered = [
+        cell_id
+        for cell_id in command.cells or experiment.latest
+        if cell_id in experiment.cells and command.seat in (None, experiment.cells[cell_id].seat)
+    ]
+    wanted = [
+        cell_id
+        for cell_id in dict.fromkeys(considered)
+        if experiment.may_retry(cell_id, in_doubt=command.in_doubt)
+        and not experiment.pass_dropped(experiment.cells[cell_id])
+    ]
+    if refused := set(command.cells) - set(wanted) - experiment.retry_allowed:
+        raise Refused(f"cell {min(refused)} cannot be retried: {_why_not(replay, [min(refused)], command.in_doubt)}")
+    if not wanted and not experiment.retry_allowed.intersection(considered):
+        raise Refused(f"{command.id} has nothing to retry: {_why_not(replay, considered, command.in_doubt)}")
+    run = desk.new_run(replay) if command.start else None
+
+    if wanted:
+        desk.books.record(replay, events.RetryAllowed(tuple(wanted), command.reason, command.in_doubt))
+    for seat in dict.fromkeys(experiment.cells[cell_id].seat for cell_id in wanted):
+        if seat in experiment.paused and experiment.paused[seat].cause == "failures":
+            desk.books.record(replay, events.Resumed("its failed calls are retried", seat))
+    desk.refresh(command.id)
+    if run is not None:
+        desk.start(run)
+    return done(replay, f"{len(wanted):,} {'cell' if len(wanted) == 1 else 'cells'} will be sent again")
+
+
+def _why_not(replay: Replay, cells: list[str], in_doubt: bool) -> str:
+    experiment = replay.experiment
+    phases = {experiment.latest[cell].phase for cell in cells if cell in experiment.latest}
+    if Phase.IN_DOUBT in phases and not in_doubt:
+        return "a call in doubt may have been billed, so sending it again needs --in-doubt"
+    if phases & {Phase.FAILED, Phase.IN_DOUBT} and (allowed := experiment.design.failures.retries) is not None:
+        return f"the design allows {allowed} a cell (`failures.retries`), and they are used up"
+    return "only a failed call is sent again, and a reply is never re-rolled, valid or not"
+
+
+def pause(desk: Desk, command: commands.Pause) -> Done:
+    replay = unclosed(desk, command.id, command.seat)
+    standing = replay.experiment.paused.get(command.seat)
+    if standing is None or standing.cause != "user":
+        desk.books.record(replay, events.Paused("user", command.reason, command.seat))
+    return done(replay, f"{f'seat {command.seat}' if command.seat else command.id} is paused")
+
+
+def resume(desk: Desk, command: commands.Resume) -> Done:
+    """Lifting the pause of the whole experiment leaves each seat's own pause in place."""
+    replay = unclosed(desk, command.id, command.seat)
+    paused = replay.experiment.paused
+    seats = [command.seat] if command.seat in paused else list(paused) if command.seat is None else []
+    run = desk.new_run(replay) if command.start else None
+    for seat in seats:
+        desk.books.record(replay, events.Resumed(command.reason, seat))
+    if seats:
+        desk.refresh(command.id)
+    if run is not None:
+        desk.start(run)
+    lifted = ", ".join(f"seat {seat}" if seat else command.id for seat in seats)
+    going = "" if command.id in desk.runs else f"; `earmark run {command.id}` goes on"
+    return done(replay, (f"{lifted} resumed" if seats else "there was no such pause") + going)
+
+
+def close(desk: Desk, command: commands.Close) -> Done:
+    replay = desk.books.replay(command.id)
+    experiment = replay.experiment
+    if not experiment.closed:
+        if experiment.in_flight:
+            raise Refused(
+                f"{command.id} has calls in flight; `earmark pause {command.id}`, and close it once they land"
+            )
+        if (run := desk.runs.get(command.id)) is not None:
+            run.stop("paused")
+        desk.books.record(replay, events.Closed(command.reason))
+    closing = next(entry for entry in experiment.history if isinstance(entry.event, events.Closed))
+    return Done(command.id, f"{command.id} is closed", closing.hash.hex())
+
+
+def dispose(desk: Desk, command: commands.Dispose) -> Done:
+    replay = unclosed(desk, command.id)
+    findings = [(cell, finding.id) for cell, critique in replay.critiques.items() for finding in critique.findings]
+    named = [key for key in findings if key[1] == command.finding.upper()]
+    if not named:
+        known = ", ".join(dict.fromkeys(name for _, name in findings)) or "none"
+        raise Refused(f"the critic of {command.id} made no finding {command.finding!r} (it made: {known})")
+    require_reason(command.reason)
+    cell, finding = next((key for key in named if key not in replay.dispositions), named[-1])
+    disposed = events.Disposed(cell, finding, command.decision, command.reason)
+    if replay.dispositions.get((cell, finding)) != disposed:
+        desk.books.record(replay, disposed)
+        desk.refresh(command.id)
+    return done(
+        replay, f"finding {finding} is {command.decision}ed; blocking findings left: {len(replay.open_findings())}"
+    )
+
+
+def resolve(desk: Desk, command: commands.Resolve) -> Done:
+    replay = desk.books.replay(command.id)
+    cost, attempt = parse_dollars(command.cost), replay.experiment.attempts.get(command.attempt)
+    require_reason(command.reason)
+    if attempt is None or attempt.phase is Phase.IN_FLIGHT:
+        raise Refused(
+            f"{command.id} has no finished attempt {command.attempt}; `earmark audit {command.id}` lists them"
+        )
+    if attempt.basis == "billed" and not attempt.resolved and cost < attempt.committed:
+        raise Refused(f"the provider billed {usd(attempt.committed)} for attempt {attempt.number}, and its bill stands")
+    if not (attempt.resolved and attempt.confirmed_cost == cost and command.request_id in (None, attempt.request_id)):
+        evidence = [Content.of(command.evidence)] if command.evidence else []
+        ref = evidence[0].ref if evidence else None
+        desk.books.record(
+            replay, events.Resolved(attempt.number, cost, command.reason, ref, command.request_id), evidence
+        )
+    return done(
+        replay, f"attempt {attempt.number} cost {usd(cost)}; {usd(replay.experiment.spend.committed)} is committed"
+    )
+
+
+def timestamp(desk: Desk, command: commands.Timestamp) -> Done:
+    replay = desk.books.replay(command.id)
+    history, stamped = replay.experiment.history, events.Timestamped(command.digest, command.token)
+    if not any(entry.hash.hex() == command.digest for entry in history):
+        raise Refused(f"{command.digest} is not a digest of {command.id}")
+    if not any(entry.event == stamped for entry in history):
+        desk.books.record(replay, stamped)
+    return done(replay, f"{command.id} is timestamped")
+
+
+def set_budget(desk: Desk, command: commands.SetBudget) -> Done:
+    amount = None if command.amount is None else parse_dollars(command.amount)
+    if desk.books.shared.budgets.get(command.name) != amount:
+        desk.books.set_budget(events.BudgetSet(command.name, amount, command.reason))
+    title = "the day cap" if command.name == DAY else f"the budget {command.name}"
+    return Done(command.name, f"{title} is {'removed' if amount is None else usd(amount)}", "")
+
+
+def require_reason(reason: str) -> None:
+    if not reason.strip():
+        raise Refused("give a reason: it is recorded, and published with the log")

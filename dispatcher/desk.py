@@ -1,0 +1,162 @@
+"""The writer's turn: ask each run for its calls, commit once, and only then let the calls leave.
+
+Everything here is synchronous and takes its time from a clock, so the same code runs under a simulation.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+
+from analysis.missing import missing_cells, next_steps
+from analysis.replay import Replay
+from analysis.standing import status_of
+from analysis.summary import summarise
+from dispatcher.books import Books
+from dispatcher.job import Job
+from dispatcher.pace import Pace
+from dispatcher.providers import Adapter
+from dispatcher.results import RunResult
+from dispatcher.runner import this_runner
+from dispatcher.running import Run
+from dispatcher.wire import Response
+from ledger import events
+from ledger.errors import BrokenLog, Refused, StorageError
+from ledger.experiment import Experiment
+
+STORAGE_RETRY_SECONDS = 2.0
+
+_NEVER_SENT = Response(broke="unsent", detail="the ledger could not be written, so the call did not leave")
+
+
+class Desk:
+    def __init__(
+        self, books: Books, environ: Mapping[str, str], *, patient: bool = False, simulated: bool = False
+    ) -> None:
+        self.books = books
+        self.environ = dict(environ)
+        self.patient = patient
+        self.simulated = simulated  # its requests go to the simulated marketplace
+        self.runs: dict[str, Run] = {}
+        self.results: dict[str, RunResult] = {}  # of each experiment's last run
+        self.fault: StorageError | None = None  # while set, nothing leaves
+        self._paces: defaultdict[tuple[str, str | None], Pace] = defaultdict(Pace)
+
+    def pace_of(self, adapter: Adapter) -> Pace:
+        return self._paces[adapter.base_url, adapter.key_variable]
+
+    def require_same_world(self, experiment: Experiment) -> None:
+        """A rehearsal keeps the design's real hosts, so it must never be carried on for real, nor the reverse."""
+        if experiment.simulated != self.simulated:
+            was = "a rehearsal on the simulated marketplace" if experiment.simulated else "not a rehearsal"
+            raise Refused(f"{experiment.id} in {self.books.log.path} is {was}, so its providers cannot be called here")
+
+    def new_run(self, replay: Replay) -> Run:
+        """Refuses what would keep a run from starting, and records nothing."""
+        experiment = replay.experiment
+        if experiment.closed:
+            raise Refused(f"{experiment.id} is closed")
+        self.require_same_world(experiment)
+        for check in experiment.design.checks:
+            if replay.material_checks.get(check.name) != 0:
+                raise Refused(f"the material check {check.name} has not passed; run it again with `earmark run DESIGN`")
+        self.books.shared.require(experiment.design.budget.join)
+        return Run(self.books, replay, self.environ, self.pace_of, self.patient)
+
+    def start(self, run: Run) -> None:
+        replay, experiment = run.replay, run.experiment
+        for seat in [seat for seat, pause in experiment.paused.items() if pause.lifts_on_run]:
+            self.books.record(replay, events.Resumed("run again", seat))
+        if experiment.id in self.runs:
+            self.refresh(experiment.id)
+        if not experiment.running:
+            self.books.record(replay, events.RunStarted(this_runner()))
+            # A run that is still landing its last calls carries on, since those calls belong to it.
+            self.runs.setdefault(experiment.id, run).stop_cause = None
+            self.results.pop(experiment.id, None)
+        self._declare_rates()
+
+    def refresh(self, name: str) -> None:
+        if (run := self.runs.get(name)) is not None:
+            try:
+                run.refresh()
+            except Refused as refusal:
+                run.stop("blocked", str(refusal))
+            self._declare_rates()
+
+    def _declare_rates(self) -> None:
+        for pace in self._paces.values():
+            pace.declared.clear()
+        for run in self.runs.values():
+            run.declare_rates()
+
+    def turn(self) -> list[Job]:
+        """The jobs that may leave now. Their reservations, and all outcomes landed since the last turn, are on disk."""
+        jobs = self._gather() if self.fault is None or self._commit() else []
+        if self.fault is None and not self._commit():
+            for job in jobs:
+                job.land(_NEVER_SENT)
+            jobs = []
+        for name, run in list(self.runs.items()):
+            if self.fault is not None and not self.patient:
+                run.stop("blocked", str(self.fault))
+            if run.over:
+                self._finish(name, run)
+        return jobs
+
+    def _gather(self) -> list[Job]:
+        """One call from each run in turn. Whoever was served goes last, so that scarce room is shared fairly."""
+        jobs = []
+        asking = list(self.runs)
+        while asking:
+            served = []
+            for name in asking:
+                if (job := self._next_job(self.runs[name])) is not None:
+                    jobs.append(job)
+                    served.append(name)
+                    self.runs[name] = self.runs.pop(name)
+            asking = served
+        return jobs
+
+    def _next_job(self, run: Run) -> Job | None:
+        try:
+            return run.next_job()
+        except (BrokenLog, StorageError) as error:  # a damaged prompt stops its own experiment, not the others
+            run.stop("blocked", str(error))
+            return None
+
+    def _commit(self) -> bool:
+        try:
+            self.books.commit()
+            self.fault = None
+        except StorageError as error:
+            self.fault = error
+        return self.fault is None
+
+    def _finish(self, name: str, run: Run) -> None:
+        missing = missing_cells(run.replay)
+        self.results[name] = RunResult(
+            status=status_of(summarise(run.replay), live=True),
+            stop=run.stop_cause or "finished",
+            note=run.note,
+            missing=missing,
+            provider_messages={seat: said for seat, said in run.provider_messages.items() if said},
+            overruns=[number for number, attempt in run.experiment.attempts.items() if attempt.overran],
+            next_steps=next_steps(run.replay, missing),
+        )
+        del self.runs[name]
+        self._declare_rates()
+
+    def seconds_to_wait(self) -> float | None:
+        """Until the next turn is due, if nothing lands and nobody asks before then."""
+        if self.fault is not None:
+            return STORAGE_RETRY_SECONDS
+        due = [run.wake_at for run in self.runs.values() if run.wake_at is not None]
+        return max(0.0, min(due) - self.books.clock.monotonic()) if due else None
+
+    def leave(self, cause: events.StopCause) -> None:
+        """Give up on whatever is still in flight. If this cannot be written, the next writer does the same."""
+        for run in self.runs.values():
+            self.books.abandon(run.replay, cause)
+        self.runs.clear()
+        with suppress(StorageError):
+            self.books.commit()

@@ -1,0 +1,145 @@
+"""What a design would cost and send, worked out for free and without writing anything."""
+
+import os
+from collections import Counter
+from contextlib import aclosing, nullcontext
+
+from msgspec import Struct
+
+from analysis.replay import Replay
+from analysis.shared import SharedSpend
+from analysis.summary import Summary, read_budgets, read_summary
+from dispatcher.blinding import Message
+from dispatcher.clock import Clock
+from dispatcher.providers import adapter_for
+from dispatcher.registering.draft import Draft, worst_cases
+from dispatcher.registering.prepare import departures, look_up_prices, prepare
+from ledger.chain import timestamp
+from ledger.design import Design, Price
+from ledger.events import PriceSnapshot
+from ledger.log import LedgerPath, Log, ledger_path
+from ledger.money import to_dollars
+from ledger.spend import Limit, OwnLimits, Spend
+from ledger.submission import Submission
+
+
+class SeatPlan(Struct, frozen=True):
+    model: str
+    cells: int
+    worst_case: str
+    price: Price | None
+    price_source: str
+    earlier_price: Price | None  # in this ledger's last snapshot of the model, where it has drifted since
+
+
+class Destination(Struct, frozen=True):
+    kind: str
+    host: str
+    key_variable: str | None
+    key_is_set: bool
+
+
+class Headroom(Struct, frozen=True):
+    limit: str
+    amount: str
+    committed: str
+    remaining: str
+    covers_worst_case: bool
+
+
+class Plan(Struct, frozen=True):
+    id: str
+    cells: int
+    to_send: int
+    stages: dict[str, int]
+    seats: dict[str, SeatPlan]
+    worst_case: str  # of the cells still to send
+    expected: str | None  # at this ledger's past ratio of actual to worst case
+    headroom: list[Headroom]
+    providers: dict[str, Destination]
+    prompts: dict[str, list[Message]]  # the first of each stage and condition
+    frozen: bool
+    departures: list[str]  # from the frozen design
+
+
+def forecast(submission: Submission, ledger: LedgerPath) -> Plan:
+    design, path = submission.design, ledger_path(ledger)
+    with Log(path) if path.exists() and path.stat().st_size else nullcontext() as log:
+        summaries = [read_summary(log, name) for name in log.experiments()] if log else []
+        shared = SharedSpend(read_budgets(log) if log else {}, summaries)
+        shared.require(design.budget.join)
+        experiment = Replay.of(log.chain(design.id)).experiment if log and log.has(design.id) else None
+        snapshots = _current_prices(design)
+        draft = prepare(submission, snapshots, log, experiment)
+        differs = departures(submission, experiment) if experiment else []
+
+    priced = draft.registration.design
+    unsent = [cell for cell in draft.cells if experiment is None or experiment.wants_attempt(cell.id)]
+    worst = worst_cases(priced, unsent)
+    limits = OwnLimits(priced).on(design.seats, experiment.spend if experiment else Spend())
+    limits += shared.limits(design.budget.join, timestamp(Clock().now())[:10])
+    return Plan(
+        id=design.id,
+        cells=len(draft.cells),
+        to_send=len(unsent),
+        stages=dict(Counter(cell.stage for cell in draft.cells)),
+        seats=_seats(draft, worst, snapshots, summaries),
+        worst_case=to_dollars(worst.total()),
+        expected=_expected(worst.total(), summaries),
+        headroom=[
+            _headroom(limit, worst[limit.name] if limit.kind == "seat_cap" else worst.total()) for limit in limits
+        ],
+        providers={name: _destination(design, name) for name in design.providers},
+        prompts=draft.samples,
+        frozen=experiment is not None,
+        departures=differs,
+    )
+
+
+def _current_prices(design: Design) -> dict[str, PriceSnapshot]:
+    if all(seat.price is not None for seat in design.seats.values()):
+        return {}
+    from anyio.from_thread import start_blocking_portal
+
+    from dispatcher.transport import Transport
+
+    async def look_up() -> dict[str, PriceSnapshot]:
+        async with aclosing(Transport()) as transport:
+            return await look_up_prices(design, transport.send, os.environ)
+
+    with start_blocking_portal() as portal:
+        return portal.call(look_up)
+
+
+def _seats(
+    draft: Draft, worst: Counter[str], snapshots: dict[str, PriceSnapshot], summaries: list[Summary]
+) -> dict[str, SeatPlan]:
+    noted = sorted((pair for summary in summaries for pair in summary.snapshots.values()), key=lambda pair: pair[0])
+    last = {(snapshot.provider, snapshot.model): snapshot.price for _, snapshot in noted}
+    cells = Counter(cell.seat for cell in draft.cells)
+    plans = {}
+    for name, seat in draft.registration.design.seats.items():
+        snapshot = snapshots.get(name)
+        earlier = last.get((snapshot.provider, snapshot.model)) if snapshot else None
+        source = snapshot.source if snapshot else "the design"
+        drift = None if earlier == seat.price else earlier
+        plans[name] = SeatPlan(seat.model, cells[name], to_dollars(worst[name]), seat.price, source, drift)
+    return plans
+
+
+def _expected(worst_case: int, summaries: list[Summary]) -> str | None:
+    past_worst_case = sum(summary.priced_worst_case for summary in summaries)
+    actual = sum(summary.by_basis["billed"] + summary.by_basis["estimated"] for summary in summaries)
+    return to_dollars(-(-worst_case * actual // past_worst_case)) if past_worst_case else None
+
+
+def _headroom(limit: Limit, worst_case: int) -> Headroom:
+    remaining = limit.amount - limit.committed
+    amounts = to_dollars(limit.amount), to_dollars(limit.committed), to_dollars(remaining)
+    return Headroom(limit.title, *amounts, worst_case <= remaining)
+
+
+def _destination(design: Design, name: str) -> Destination:
+    adapter = adapter_for(name, design.providers[name])
+    key_is_set = bool(os.environ.get(adapter.key_variable or ""))
+    return Destination(design.providers[name].kind, adapter.host, adapter.key_variable, key_is_set)

@@ -1,0 +1,53 @@
+"""When a seat must stop being called, so that an outage or a wrong model cannot use up the cap."""
+
+from analysis.missing import describe_failure
+from analysis.reading import identity_problem
+from ledger.attempt import Attempt
+from ledger.design import Design
+from ledger.events import PauseCause
+from ledger.experiment import Experiment
+
+FAILURES_IN_A_ROW = 5
+
+
+class SeatHealth:
+    def __init__(self, experiment: Experiment) -> None:
+        self.proved: set[str] = set()  # until a seat has answered as it should in this run, its calls go alone
+        self._failures: dict[str, list[bool]] = {}  # the current run of them, each with whether it was free
+        self._strangers: dict[str, int] = {}
+        self._recognised = {
+            attempt.cell.seat
+            for attempt in experiment.attempts.values()
+            if attempt.answer and identity_problem(experiment.design.seats[attempt.cell.seat], attempt) is None
+        }
+
+    def observe(self, design: Design, attempt: Attempt) -> tuple[PauseCause, str] | None:
+        """The pause that this outcome calls for, if any."""
+        seat = attempt.cell.seat
+        if (failure := attempt.failure) is None:
+            self._failures.pop(seat, None)
+            return self._observe_reply(design, attempt)
+        reason = describe_failure(failure)
+        if failure.cause == "bad_key" or failure.cause == "no_credit":
+            return failure.cause if failure.free else "failures", reason
+        if design.on_failure(seat) == "stop_seat":
+            return "failures", f"{reason}, and the design stops it at its first failure"
+        streak = self._failures.setdefault(seat, [])
+        streak.append(failure.free)
+        if len(streak) < FAILURES_IN_A_ROW:
+            return None
+        del self._failures[seat]
+        return "refusals" if all(streak) else "failures", f"{FAILURES_IN_A_ROW} failures in a row, the last: {reason}"
+
+    def _observe_reply(self, design: Design, attempt: Attempt) -> tuple[PauseCause, str] | None:
+        seat = attempt.cell.seat
+        if (problem := identity_problem(design.seats[seat], attempt)) is None:
+            self._recognised.add(seat)
+            self._strangers.pop(seat, None)
+            if not attempt.overran:
+                self.proved.add(seat)
+            return None
+        self._strangers[seat] = self._strangers.get(seat, 0) + 1
+        if seat not in self._recognised or self._strangers[seat] >= FAILURES_IN_A_ROW:
+            return "wrong_model", problem
+        return None

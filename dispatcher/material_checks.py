@@ -1,0 +1,41 @@
+"""Running a design's material checks. Only the user's own process does, from the design file in front of them."""
+
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+from dispatcher.commands import CheckResult
+from dispatcher.providers import adapter_for
+from ledger.design import Design, MaterialCheck
+
+OUTPUT_KEPT_BYTES = 64_000
+_COULD_NOT_RUN = 127
+_TIMED_OUT = 124
+
+
+def run_checks(design: Design, folder: Path) -> tuple[CheckResult, ...]:
+    if not design.checks:
+        return ()
+    # Their output is logged, so they are not given the keys that they could print.
+    keys = {adapter_for(name, provider).key_variable for name, provider in design.providers.items()}
+    environ = {name: value for name, value in os.environ.items() if name not in keys}
+    return tuple(_run(check, folder, environ) for check in design.checks)
+
+
+def _run(check: MaterialCheck, folder: Path, environ: dict[str, str]) -> CheckResult:
+    try:
+        finished = subprocess.run(
+            shlex.split(check.command) if isinstance(check.command, str) else check.command,
+            cwd=folder,
+            env=environ,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            timeout=check.timeout,
+        )
+    except subprocess.TimeoutExpired:
+        return CheckResult(check.name, _TIMED_OUT, f"it did not finish within {check.timeout:g} seconds")
+    except (OSError, ValueError, IndexError) as error:
+        return CheckResult(check.name, _COULD_NOT_RUN, f"it could not be started: {error}")
+    return CheckResult(check.name, finished.returncode, finished.stdout[-OUTPUT_KEPT_BYTES:].decode(errors="replace"))

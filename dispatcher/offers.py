@@ -1,0 +1,67 @@
+"""On a marketplace of sellers, each call follows its own recorded check for a trusted offer within the bounds."""
+
+from functools import partial
+
+from analysis.replay import Replay
+from dispatcher.books import Books
+from dispatcher.job import Job
+from dispatcher.providers import Adapter
+from dispatcher.wire import Response
+from ledger.design import Seat
+from ledger.events import OfferChecked
+
+FRESH_SECONDS = 10.0
+FIRST_WAIT_SECONDS = 1.0
+LONGEST_WAIT_SECONDS = 120.0
+
+NO_OFFER = "there is no available, healthy and trusted offer within the seat's bounds"
+
+
+class OfferChecks:
+    def __init__(self, books: Books, replay: Replay, patient: bool) -> None:
+        self.asking = False
+        self.lacking: dict[str, str] = {}  # seats set aside, with the reason
+        self.retry_at: float | None = None
+        self._books = books
+        self._replay = replay
+        self._patient = patient
+        self._wait = FIRST_WAIT_SECONDS
+        self._found: tuple[str, Seat, float] | None = None
+
+    def clears(self, name: str, adapter: Adapter) -> bool:
+        """Whether this seat may be called now. It uses up the check."""
+        seat, found = self._replay.experiment.design.seats[name], self._found
+        self._found = None
+        if found is not None and found[:2] == (name, seat):
+            return self._books.clock.monotonic() - found[2] < FRESH_SECONDS
+        return adapter.offer_request(seat) is None
+
+    def ask(self, name: str, adapter: Adapter) -> Job | None:
+        seat = self._replay.experiment.design.seats[name]
+        if self.asking or (request := adapter.offer_request(seat)) is None:
+            return None
+        self.asking = True
+        return Job(request, partial(self._land, name, seat, adapter))
+
+    def _land(self, name: str, seat: Seat, adapter: Adapter, response: Response) -> None:
+        self.asking = False
+        experiment, now = self._replay.experiment, self._books.clock.monotonic()
+        if experiment.closed or experiment.design.seats.get(name) != seat:
+            return
+        offer = adapter.read_offer(seat, response)
+        self._books.record(self._replay, OfferChecked(name, offer))
+        if offer is not None:
+            self._found = (name, seat, now)
+            return
+        self.lacking[name] = NO_OFFER if response.status == 200 else "the marketplace's offers could not be read"
+        if self._patient and self.retry_at is None:
+            self.retry_at, self._wait = now + self._wait, min(2 * self._wait, LONGEST_WAIT_SECONDS)
+
+    def worth_asking_again(self) -> bool:
+        if self.retry_at is None or self._books.clock.monotonic() < self.retry_at:
+            return False
+        self.forget()
+        return True
+
+    def forget(self) -> None:
+        self.lacking, self.retry_at = {}, None

@@ -1,0 +1,43 @@
+"""The seats of a design in force, ready to be called: their adapters with keys, and their request parameters."""
+
+from collections.abc import Mapping
+
+from dispatcher.providers import Adapter, adapter_for
+from dispatcher.registering.draft import request_parameters
+from dispatcher.registering.prompts import reply_schema
+from dispatcher.wire import Request
+from ledger.design import Design
+from ledger.errors import Refused
+from ledger.events import Registration
+from ledger.plan import Cell
+
+
+def unlocked_adapters(design: Design, environ: Mapping[str, str]) -> dict[str, Adapter]:
+    """By provider, for those that some seat uses."""
+    adapters = {
+        seat.provider: adapter_for(seat.provider, design.providers[seat.provider]) for seat in design.seats.values()
+    }
+    for adapter in adapters.values():
+        adapter.unlock(environ)
+    return adapters
+
+
+class Panel:
+    def __init__(self, registration: Registration, environ: Mapping[str, str]) -> None:
+        self.design = design = registration.design
+        if request_parameters(design) != registration.requests:
+            raise Refused(
+                f"this release of earmark would word the requests of {design.id} differently from the frozen ones. "
+                "Record that with `earmark amend DESIGN --reason TEXT`"
+            )
+        by_provider = unlocked_adapters(design, environ)
+        self.adapters = {name: by_provider[seat.provider] for name, seat in design.seats.items()}
+        self._parameters: dict[tuple[str, str, int], bytes] = {}
+
+    def request(self, cell: Cell, messages: bytes, max_tokens: int) -> Request:
+        adapter, seat = self.adapters[cell.seat], self.design.seats[cell.seat]
+        key = (cell.seat, cell.instrument, max_tokens)
+        if key not in self._parameters:
+            schema = reply_schema(self.design.instruments[cell.instrument]) if cell.instrument else None
+            self._parameters[key] = adapter.parameters(seat, max_tokens, schema)
+        return adapter.chat(seat, self._parameters[key], messages)

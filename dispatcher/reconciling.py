@@ -1,0 +1,158 @@
+"""Matching the rows of a provider's bill to attempts, by request id. A missing row or a blank cost releases nothing."""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Literal
+
+from analysis.replay import Replay
+from dispatcher.books import Books
+from dispatcher.providers import BillRow, adapter_for
+from dispatcher.results import Difference, LikelyRow, Reconciliation, Unknown
+from dispatcher.wire import Send
+from ledger.attempt import Attempt, Phase
+from ledger.chain import timestamp
+from ledger.design import Provider
+from ledger.errors import Refused
+from ledger.events import Amended, Frozen, Reconciled
+from ledger.experiment import Experiment
+from ledger.money import MAX_DOLLARS, NANOS_PER_DOLLAR, to_dollars
+
+LIKELY_ROWS = 5
+_CLOCK_SKEW = timedelta(minutes=2)
+_LONGEST_CALL = timedelta(minutes=15)
+_ROWS_CONSIDERED = 200
+
+
+async def fetch_bills(
+    experiment: Experiment, send: Send, environ: Mapping[str, str], *, only_unbilled: bool
+) -> list[BillRow]:
+    """Each attempt is asked about at the provider that it went to, which an amendment may since have replaced."""
+    designs = [
+        (e.seq, e.event.registration.design) for e in experiment.history if isinstance(e.event, Frozen | Amended)
+    ]
+    wanted: dict[tuple[str, Provider], list[Attempt]] = {}
+    for attempt in experiment.attempts.values():
+        settled = attempt.confirmed_cost is not None and not attempt.resolved
+        if (
+            attempt.phase is Phase.IN_FLIGHT
+            or settled
+            or (attempt.basis == "billed" and (only_unbilled or _is_free(attempt)))
+        ):
+            continue
+        design = next(design for seq, design in reversed(designs) if seq < attempt.reserved_seq)
+        name = design.seats[attempt.cell.seat].provider
+        wanted.setdefault((name, design.providers[name]), []).append(attempt)
+
+    adapters = {key: adapter for key in wanted if (adapter := adapter_for(*key)).has_bills}
+    if wanted and not adapters and not only_unbilled:
+        raise Refused(
+            f"no provider of {experiment.id} can be asked for the bill of a request. Give a table of `request_id,cost` "
+            f"with `earmark reconcile {experiment.id} FILE`, or settle one attempt with `earmark resolve`"
+        )
+    rows = []
+    for key, adapter in adapters.items():
+        adapter.unlock(environ)
+        days = sorted(attempt.day for attempt in wanted[key])
+        ids = [attempt.request_id for attempt in wanted[key] if attempt.request_id]
+        rows += await adapter.fetch_bills(ids, days[0], days[-1], send)
+    return rows
+
+
+def _is_free(attempt: Attempt) -> bool:
+    return attempt.failure is not None and attempt.failure.free
+
+
+def reconcile(books: Books, replay: Replay, rows: Sequence[BillRow], source: Literal["api", "file"]) -> Reconciliation:
+    experiment = replay.experiment
+    before = experiment.spend.committed
+    bills = _by_request(rows)
+    ended = [attempt for attempt in experiment.attempts.values() if attempt.phase is not Phase.IN_FLIGHT]
+    uses = Counter(attempt.request_id for attempt in ended)
+    others = _Others([row for row in bills.values() if row.request_id not in uses])
+
+    at, matched, recorded = books.now(), 0, 0
+    differing, conflicts, unknown = [], [], []
+    for attempt in ended:
+        row = bills.get(attempt.request_id or "") if uses[attempt.request_id] == 1 else None
+        if row is None or row.cost is None:
+            if attempt.basis != "billed":
+                unknown.append(_unknown(experiment, attempt, row, uses[attempt.request_id], others))
+            continue
+        matched += 1
+        if row.cost != attempt.committed:
+            difference = Difference(
+                attempt.number, row.request_id, to_dollars(attempt.committed), attempt.basis, to_dollars(row.cost)
+            )
+            # Two bills disagree, and nothing says which is stale. Keeping the higher cannot overspend.
+            if attempt.confirmed_cost is not None and row.cost < attempt.confirmed_cost:
+                conflicts.append(difference)
+                continue
+            differing.append(difference)
+        if row.cost != attempt.confirmed_cost:
+            books.record(replay, Reconciled(attempt.number, row.cost, source), at=at)
+            recorded += 1
+    return Reconciliation(
+        id=experiment.id,
+        matched=matched,
+        recorded=recorded,
+        differing=differing,
+        conflicts=conflicts,
+        unknown=unknown,
+        unmatched=others.count,
+        overruns=[attempt.number for attempt in ended if attempt.overran],
+        committed_before=to_dollars(before),
+        committed=to_dollars(experiment.spend.committed),
+    )
+
+
+def _by_request(rows: Sequence[BillRow]) -> dict[str, BillRow]:
+    bills: dict[str, BillRow] = {}
+    for row in rows:
+        earlier = bills.get(row.request_id)
+        if row.cost is not None and not 0 <= row.cost <= MAX_DOLLARS * NANOS_PER_DOLLAR:
+            raise Refused(f"{row.place}: the cost is not an amount that a call can have")
+        if earlier is None or earlier.cost is None:
+            bills[row.request_id] = row
+        elif row.cost not in (None, earlier.cost):
+            raise Refused(f"{row.place}: its cost conflicts with {earlier.place}, for the same request")
+    return bills
+
+
+class _Others:
+    """Rows that match no attempt. One of them may be the call that never told us its id."""
+
+    def __init__(self, rows: list[BillRow]) -> None:
+        self.count = len(rows)
+        self._timed = sorted(((row.at, row) for row in rows if row.at is not None), key=lambda pair: pair[0])
+        self._times = [moment for moment, _ in self._timed]
+
+    def likely(self, attempt: Attempt, models: Sequence[str]) -> list[LikelyRow]:
+        sent = datetime.fromisoformat(attempt.at)
+        middle = bisect_left(self._times, sent)
+        first = max(bisect_left(self._times, sent - _CLOCK_SKEW), middle - _ROWS_CONSIDERED)
+        last = min(bisect_right(self._times, sent + _LONGEST_CALL), middle + _ROWS_CONSIDERED)
+        names = [model.rpartition("/")[2] for model in models]
+        near = [
+            (moment, row)
+            for moment, row in self._timed[first:last]
+            if not row.model or any(n in row.model for n in names)
+        ]
+        near.sort(key=lambda pair: abs(pair[0] - sent))
+        return [
+            LikelyRow(row.request_id, None if row.cost is None else to_dollars(row.cost), timestamp(moment))
+            for moment, row in near[:LIKELY_ROWS]
+        ]
+
+
+def _unknown(experiment: Experiment, attempt: Attempt, row: BillRow | None, uses: int, others: _Others) -> Unknown:
+    likely = []
+    if attempt.request_id is None:
+        seat = experiment.design.seats[attempt.cell.seat]
+        reason, likely = "it has no request id", others.likely(attempt, (seat.model, *seat.aliases))
+    elif uses > 1:
+        reason = "other attempts have the same request id"
+    else:
+        reason = "the bill has no row for it yet" if row is None else "its row has no cost"
+    return Unknown(attempt.number, attempt.cell.id, to_dollars(attempt.committed), attempt.basis, reason, likely)

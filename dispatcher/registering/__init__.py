@@ -1,0 +1,1 @@
+"""Turning a design into a registration: its prompts, its cells in order, and how it differs from the last."""

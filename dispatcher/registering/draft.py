@@ -1,0 +1,240 @@
+"""A registration that is ready to be recorded. Making one writes nothing, and refuses what cannot be run."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import product
+
+import msgspec
+from msgspec import structs
+
+from analysis.gates import sides
+from analysis.registered import check_registered
+from dispatcher.blinding import BannedStrings, Message
+from dispatcher.providers import adapter_for
+from dispatcher.registering import schedule
+from dispatcher.registering.critic import critic_messages
+from dispatcher.registering.materials import read_units, shared_item, stage_items
+from dispatcher.registering.prompts import Prompter, reply_schema
+from dispatcher.registering.revisions import with_revisions
+from dispatcher.registering.shelf import Shelf
+from dispatcher.runner import this_runner
+from ledger.content import Pack
+from ledger.design import CRITIC_STAGE, Annotation, Choice, Design, Stage
+from ledger.errors import Refused
+from ledger.events import PriceSnapshot, Ref, Registration
+from ledger.experiment import Experiment
+from ledger.money import to_nanos, usd
+from ledger.plan import Cell, ItemFacts, encode_exactly, shown_units
+from ledger.submission import Item, Submission, read_source
+from ledger.tariff import Tariff
+
+MAX_CELLS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Draft:
+    registration: Registration
+    packs: list[Pack]
+    cells: list[Cell]
+    items: dict[str, ItemFacts]
+    samples: dict[str, list[Message]]  # the first prompt of each stage and condition
+
+
+def worst_cases(design: Design, cells: list[Cell]) -> Counter[str]:
+    """By seat, for one attempt at each cell."""
+    tariffs = {name: Tariff.of(design, name) for name in design.seats}
+    totals: Counter[str] = Counter()
+    for cell in cells:
+        totals[cell.seat] += tariffs[cell.seat].worst_case(cell.prompt_bytes, design.seats[cell.seat].max_tokens)
+    return totals
+
+
+def request_parameters(design: Design) -> dict[str, dict[str, str]]:
+    schemas = {"": None} | {name: reply_schema(one) for name, one in design.instruments.items() if one.structured}
+    requests = {}
+    for name, seat in design.seats.items():
+        adapter = adapter_for(seat.provider, design.providers[seat.provider])
+        adapter.check_seat(name, seat)
+        requests[name] = {
+            key: adapter.parameters(seat, seat.max_tokens, schema).decode() for key, schema in schemas.items()
+        }
+    return requests
+
+
+def make_draft(
+    submission: Submission,
+    snapshots: Mapping[str, PriceSnapshot],
+    earlier: Experiment | None = None,
+    earlier_scores: bytes | None = None,
+) -> Draft:
+    """`snapshots` price the seats that give no price. `earlier` is the experiment being amended."""
+    design = _priced(submission.design, snapshots)
+    requests = request_parameters(design)
+    drafter = _Drafter(submission, Shelf(earlier))
+    cells = [cell for stage in design.stages for cell in drafter.stage_cells(stage)]
+    _require_critic(submission.name, design, cells)
+    if design.critic.seat is not None:
+        cells.insert(0, drafter.critic_cell(design, design.critic.seat, earlier))
+    if earlier is not None:
+        cells = with_revisions(cells, design, earlier)
+    for field in design.fact_fields():
+        if not any(field in facts.covariates for facts in drafter.items.values()):
+            raise Refused(f"{submission.name}: no item has the field {field!r}")
+    check_registered(design, drafter.items, submission.name)
+
+    shelf = drafter.shelf
+    registration = Registration(
+        design=design.terms(),
+        wording=shelf.put("prompts", msgspec.json.encode(design.wording())),
+        protocol=shelf.put("protocol", design.protocol.encode()),
+        source=shelf.put("private", msgspec.json.encode(submission.source())),
+        items=shelf.put_facts(list(drafter.items.values())),
+        cells=shelf.put_facts(cells),
+        requests=requests,
+        runner=this_runner(),
+        earlier_scores=None if earlier_scores is None else shelf.put("facts", earlier_scores),
+    )
+    shelf.seal()
+    return Draft(registration, shelf.packs, cells, drafter.items, drafter.samples)
+
+
+def _priced(design: Design, snapshots: Mapping[str, PriceSnapshot]) -> Design:
+    seats = dict(design.seats)
+    for name, seat in design.seats.items():
+        if seat.price is None:
+            aliases = (*seat.pin_aliases, *snapshots[name].pin_aliases)
+            seats[name] = structs.replace(seat, price=snapshots[name].price, pin_aliases=aliases)
+    return structs.replace(design, seats=seats)
+
+
+def _require_critic(name: str, design: Design, cells: list[Cell]) -> None:
+    if design.critic.seat is None and design.critic.required_above is not None:
+        worst_case, threshold = worst_cases(design, cells).total(), to_nanos(design.critic.required_above)
+        if worst_case > threshold:
+            raise Refused(
+                f"{name}: the worst case is {usd(worst_case)}, and a critic is required above {usd(threshold)}; "
+                "name one in `critic.seat`"
+            )
+
+
+class _Drafter:
+    def __init__(self, submission: Submission, shelf: Shelf) -> None:
+        self.submission = submission
+        self.design = submission.design
+        self.shelf = shelf
+        self.items: dict[str, ItemFacts] = {}
+        self.samples: dict[str, list[Message]] = {}
+        self._banned = BannedStrings(self.design.blinding.banned)
+        self._fact_fields = self.design.fact_fields()
+        self._cell_count = 0
+
+    def stage_cells(self, stage: Stage) -> list[Cell]:
+        design, place = self.design, f"{self.submission.name}: stage {stage.name}"
+        prompters = [Prompter(design, stage, *pair) for pair in design.instruments_of(stage).items()]
+        groups = stage_items(self.submission, stage)
+        seats = design.seats_of(stage)
+        both = sum(2 if isinstance(p.instrument, Choice) and p.instrument.order == "both" else 1 for p in prompters)
+        self._cell_count += len(groups) * len(seats) * stage.passes * both
+        if self._cell_count > MAX_CELLS:
+            raise Refused(f"{place}: the design passes the limit of {MAX_CELLS:,} cells; split it into experiments")
+        for prompter in () if stage.imported else prompters:
+            try:
+                prompter.check()
+            except ValueError as error:
+                raise Refused(f"{self.submission.name}: instruments.{prompter.name}: {error}") from None
+
+        shown_fields = set().union(*(prompter.shown_fields for prompter in prompters))
+        cells: list[Cell] = []
+        for branches in groups:
+            item = shared_item(branches, stage, shown_fields) if stage.once_per else branches[0]
+            try:
+                self._note_facts(item, prompters, imported=stage.imported)
+                for prompter in prompters:
+                    cells += self._item_cells(prompter, item, branches, self._judges(seats, branches))
+            except ValueError as error:
+                raise Refused(f"{place}, item {item['id']!r} of {stage.items or design.items}: {error}") from None
+            self.shelf.seal()
+        self._check_fixtures(stage, prompters, cells, place)
+        return schedule.in_dispatch_order(design, stage, cells)
+
+    def _judges(self, seats: list[str], branches: list[Item]) -> list[str]:
+        """No seat judges its own work."""
+        if (field := self.design.blinding.author_field) is None:
+            return seats
+        given = [item.get(field) for item in branches]
+        authors = {
+            str(one).strip().casefold() for value in given for one in (value if isinstance(value, list) else [value])
+        }
+        return [
+            name
+            for name in seats
+            for seat in [self.design.seats[name]]
+            if not authors & {own.casefold() for own in (name, seat.model, seat.family, *seat.aliases) if own}
+        ]
+
+    def _item_cells(self, prompter: Prompter, item: Item, branches: list[Item], seats: list[str]) -> list[Cell]:
+        stage, condition, item_id = prompter.stage, prompter.condition, item["id"]
+        prompts: dict[str, tuple[Ref, int]] = {}
+        cells = []
+        for pass_, seat in product(range(1, stage.passes + 1), seats):
+            for order in schedule.orders(self.design, stage, prompter.instrument, condition, item_id, seat, pass_):
+                if order not in prompts:
+                    prompts[order] = self._prompt(prompter, branches, order)
+                cells.append(
+                    Cell(stage.name, condition, item_id, seat, pass_, order, 1, prompter.name, *prompts[order])
+                )
+        return cells
+
+    def _prompt(self, prompter: Prompter, branches: list[Item], order: str) -> tuple[Ref, int]:
+        messages = prompter.messages(branches[0], order)
+        for other in branches[1:]:
+            if prompter.messages(other, order) != messages:
+                raise ValueError(f"`once_per` joins {branches[0]['id']!r} and {other['id']!r}, whose prompts differ")
+        if (hit := self._banned.found_in(messages)) is not None:
+            raise ValueError(f"the prompt holds the banned string {hit!r}")
+        self.samples.setdefault(f"{prompter.stage.name}:{prompter.condition}".rstrip(":"), messages)
+        ref, size = self._put_messages(messages)
+        if (schema := reply_schema(prompter.instrument)) is not None:
+            size += len(msgspec.json.encode(schema))  # providers charge for it as prompt
+        return ref, size
+
+    def _put_messages(self, messages: list[Message]) -> tuple[Ref, int]:
+        size = sum(len(message.content.encode()) for message in messages)
+        return self.shelf.put("prompts", msgspec.json.encode(messages)), size
+
+    def _note_facts(self, item: Item, prompters: list[Prompter], *, imported: bool) -> None:
+        covariates = {field: item[field] for field in self._fact_fields if field in item}
+        texts = self.shelf.put("materials", encode_exactly(item))
+        facts = self.items.setdefault(item["id"], ItemFacts(item["id"], texts, covariates))
+        if facts.texts != texts:
+            raise ValueError("another item has this id")
+        for prompter in prompters:
+            instrument = prompter.instrument
+            for field in sorted(prompter.shown_fields):
+                if isinstance(text := item.get(field), str):
+                    facts.lengths[field] = (len(text), len(text.split()))
+            if isinstance(instrument, Annotation) and not (imported and instrument.units not in item):
+                facts.units[instrument.units] = tuple(read_units(item, instrument.units))
+
+    def _check_fixtures(self, stage: Stage, prompters: list[Prompter], cells: list[Cell], place: str) -> None:
+        judged = Counter(item for item, _ in {(cell.item, cell.seat) for cell in cells}) if stage.checks else Counter()
+        for number, check in enumerate(stage.checks, 1):
+            for item, unit in sides(check):
+                if judged[item] < len(self.design.seats_of(stage)):
+                    raise Refused(f"{place}: check {number} names item {item!r}, which not every seat is given")
+                for instrument in (p.instrument for p in prompters if isinstance(p.instrument, Annotation)):
+                    shown = shown_units(self.items[item].units[instrument.units], stage)
+                    scored = any(facts.id == unit and is_scored for facts, is_scored in shown.items())
+                    if not scored or check.measure not in instrument.measures_of(unit or ""):
+                        raise Refused(f"{place}: check {number}: {item!r} has no {check.measure} score at unit {unit}")
+
+    def critic_cell(self, design: Design, seat: str, earlier: Experiment | None) -> Cell:
+        """A critique already bought stands, so that answering its findings does not buy another."""
+        if earlier is not None and earlier.design.critic.seat == seat:
+            cell_id, cell = next(iter(earlier.cells.items()))
+            if cell_id in earlier.latest and read_source(earlier).design.critic.prompt == design.critic.prompt:
+                return cell
+        return Cell(
+            CRITIC_STAGE, "", "design", seat, 1, "", 1, "", *self._put_messages(critic_messages(design, self.samples))
+        )

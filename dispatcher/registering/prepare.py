@@ -1,0 +1,84 @@
+"""Everything that `plan`, `freeze` and `amend` work out before anything is written."""
+
+from collections.abc import Mapping
+
+from analysis.replay import Replay
+from dispatcher.providers import adapter_for
+from dispatcher.registering.changes import differences
+from dispatcher.registering.draft import Draft, make_draft
+from dispatcher.registering.reuse import check_reuse, earlier_scores
+from dispatcher.wire import Send
+from ledger.design import Design
+from ledger.errors import Refused
+from ledger.events import PriceSnapshot
+from ledger.experiment import Experiment
+from ledger.log import Log
+from ledger.plan import required
+from ledger.submission import Submission, read_source
+
+_PLACES_SHOWN = 5
+
+
+async def look_up_prices(
+    design: Design, send: Send, environ: Mapping[str, str], known: Replay | None = None
+) -> dict[str, PriceSnapshot]:
+    """For seats that give no price. A seat that `known` priced keeps that bound while its route is the same."""
+    snapshots = {}
+    for name, seat in design.seats.items():
+        if seat.price is not None or (known is not None and _same_route(design, name, known)):
+            continue
+        adapter = adapter_for(seat.provider, design.providers[seat.provider])
+        adapter.check_seat(name, seat)
+        if environ.get(adapter.key_variable or ""):
+            adapter.unlock(environ)
+        snapshots[name] = await adapter.price(name, seat, send)
+    return snapshots
+
+
+def _same_route(design: Design, name: str, known: Replay) -> bool:
+    def route(one: Design) -> tuple[object, ...]:
+        seat = one.seats[name]
+        provider = one.providers[seat.provider]
+        return provider.kind, provider.base_url, seat.model, seat.pin, seat.min_discount
+
+    old = known.experiment.design
+    priced_by_catalogue = (
+        name in known.snapshots and name in old.seats and old.seats[name].price == known.snapshots[name].price
+    )
+    return priced_by_catalogue and route(old) == route(design)
+
+
+def prepare(
+    submission: Submission, snapshots: Mapping[str, PriceSnapshot], log: Log | None, amended: Experiment | None = None
+) -> Draft:
+    reuse = submission.design.reuse
+    if reuse is None:
+        return make_draft(submission, snapshots, amended)
+    if log is None:
+        raise Refused(f"{submission.name}: reuse: this ledger has no experiment {reuse.experiment!r}")
+    earlier = Replay.of(log.chain(reuse.experiment))
+    scores = None
+    if amended is not None and amended.design.reuse == reuse and (copied := amended.registration.earlier_scores):
+        scores = required(amended.chain, copied).data  # as they stood at the freeze, whatever has happened there since
+    elif reuse.scores:
+        scores = earlier_scores(reuse, earlier)
+    draft = make_draft(submission, snapshots, amended, scores)
+    check_reuse(submission.name, reuse, draft, amended, earlier)
+    return draft
+
+
+def departures(submission: Submission, experiment: Experiment) -> list[str]:
+    """The places where a submission differs from the design in force. Comments and layout do not count."""
+    frozen, given = read_source(experiment), submission.source()
+    places = list(differences(frozen.design, given.design))
+    return places if frozen.items_digest == given.items_digest else [*places, "the items"]
+
+
+def require_unchanged(submission: Submission, experiment: Experiment) -> None:
+    if places := departures(submission, experiment):
+        more = f" and {len(places) - _PLACES_SHOWN} more" if len(places) > _PLACES_SHOWN else ""
+        raise Refused(
+            f"{submission.name} differs from the frozen design of {experiment.id}, in "
+            f"{', '.join(places[:_PLACES_SHOWN])}{more}. Undo the edit, record it with "
+            f"`earmark amend {submission.name} --reason TEXT`, or give the design a new id"
+        )

@@ -1,0 +1,13 @@
+import pytest
+
+from tests.support import KEY
+
+
+@pytest.fixture(autouse=True)
+def _own_environment(monkeypatch, tmp_path):
+    """No test can reach the user's ledger or use their keys."""
+    monkeypatch.setenv("MARKET_KEY", KEY)
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    monkeypatch.setenv("EARMARK_LEDGER", str(tmp_path / "data" / "ledger.sqlite"))
+    for provider in ("OPENAI", "OPENROUTER", "ANTHROPIC", "SURPLUS"):
+        monkeypatch.delenv(f"{provider}_API_KEY", raising=False)
