@@ -2,6 +2,7 @@
 
 from ledger.design.base import Bar, Part, as_label
 from ledger.design.instruments import Annotation, Choice, Condition, Evidence, Instrument, Measure, Rating
+from ledger.design.registered import Analysis, Claim, Criterion, Figure, Minus, Prediction, Where
 from ledger.design.seats import Accounting, Budget, Failures, Price, Provider, Reasoning, Seat
 from ledger.design.stages import CRITIC_STAGE, Blinding, Critic, FixtureCheck, MaterialCheck, Reuse, Stage
 from ledger.design.whole import Design
@@ -9,21 +10,27 @@ from ledger.design.whole import Design
 __all__ = [
     "CRITIC_STAGE",
     "Accounting",
+    "Analysis",
     "Annotation",
     "Bar",
     "Blinding",
     "Budget",
     "Choice",
+    "Claim",
     "Condition",
+    "Criterion",
     "Critic",
     "Design",
     "Evidence",
     "Failures",
+    "Figure",
     "FixtureCheck",
     "Instrument",
     "MaterialCheck",
     "Measure",
+    "Minus",
     "Part",
+    "Prediction",
     "Price",
     "Provider",
     "Rating",
@@ -31,5 +38,6 @@ __all__ = [
     "Reuse",
     "Seat",
     "Stage",
+    "Where",
     "as_label",
 ]

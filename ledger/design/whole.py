@@ -6,10 +6,12 @@ from msgspec import Meta, structs
 
 from ledger.design.base import Name, Part
 from ledger.design.instruments import Choice, Condition, Instrument
+from ledger.design.registered import Analysis, Criterion, Figure, Prediction, Where
 from ledger.design.seats import Budget, Failures, OnFailure, Provider, Seat
 from ledger.design.stages import Blinding, Critic, MaterialCheck, Reuse, Stage
 
 MAX_CONCURRENCY = 1024
+_REGISTERED = Meta(max_length=200)
 
 
 class Design(Part, frozen=True, kw_only=True):
@@ -38,6 +40,12 @@ class Design(Part, frozen=True, kw_only=True):
     critic: Critic = Critic()
     checks: tuple[MaterialCheck, ...] = ()
     reuse: Reuse | None = None
+
+    analysis: Analysis = Analysis()
+    subsets: dict[Name, Where] = {}
+    figures: Annotated[dict[Name, Figure], _REGISTERED] = {}
+    predictions: Annotated[dict[Name, Prediction], _REGISTERED] = {}
+    criteria: Annotated[dict[Name, Criterion], _REGISTERED] = {}
 
     def stage(self, name: str) -> Stage:
         return {stage.name: stage for stage in self.stages}[name]
@@ -81,10 +89,11 @@ class Design(Part, frozen=True, kw_only=True):
         return {place: text for place, text in texts.items() if text}
 
     def terms(self) -> "Design":
-        """What is always published: the design without its wording, or commands that may name local paths."""
+        """What is always published: the design without its wording, full addresses, or commands with local paths."""
         return structs.replace(
             self,
             protocol="",
+            providers={name: structs.replace(one, base_url=one.public_url) for name, one in self.providers.items()},
             instruments={name: structs.replace(one, prompt="", system="") for name, one in self.instruments.items()},
             conditions={name: structs.replace(one, values={}) for name, one in self.conditions.items()},
             blinding=structs.replace(self.blinding, banned=()),
