@@ -86,7 +86,7 @@ class Desk:
     def _declare_rates(self) -> None:
         for pace in self._paces.values():
             pace.declared.clear()
-        for run in self.runs.values():
+        for run in () if self.simulated else self.runs.values():  # a rehearsal does not sit out real rate limits
             run.declare_rates()
 
     def turn(self) -> list[Job]:

@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from dispatcher.providers import Adapter, adapter_for
 from dispatcher.registering.draft import request_parameters
 from dispatcher.registering.prompts import reply_schema
 from dispatcher.wire import Request
 from ledger.design import Design
 from ledger.errors import Refused
-from ledger.events import Registration
+from ledger.experiment import Experiment
 from ledger.plan import Cell
+from ledger.submission import addressed
 
 
 def unlocked_adapters(design: Design, environ: Mapping[str, str]) -> dict[str, Adapter]:
@@ -23,9 +26,9 @@ def unlocked_adapters(design: Design, environ: Mapping[str, str]) -> dict[str, A
 
 
 class Panel:
-    def __init__(self, registration: Registration, environ: Mapping[str, str]) -> None:
-        self.design = design = registration.design
-        if request_parameters(design) != registration.requests:
+    def __init__(self, experiment: Experiment, environ: Mapping[str, str]) -> None:
+        self.design = design = addressed(experiment)
+        if request_parameters(design) != experiment.registration.requests:
             raise Refused(
                 f"this release of earmark would word the requests of {design.id} differently from the frozen ones. "
                 "Record that with `earmark amend DESIGN --reason TEXT`"
@@ -40,4 +43,4 @@ class Panel:
         if key not in self._parameters:
             schema = reply_schema(self.design.instruments[cell.instrument]) if cell.instrument else None
             self._parameters[key] = adapter.parameters(seat, max_tokens, schema)
-        return adapter.chat(seat, self._parameters[key], messages)
+        return replace(adapter.chat(seat, self._parameters[key], messages), cell=cell)

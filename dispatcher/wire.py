@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from ledger.plan import Cell
+
 
 class Request(Struct, frozen=True):
     method: str
@@ -13,6 +15,7 @@ class Request(Struct, frozen=True):
     body: bytes = b""
     timeout: float = 60.0  # for the whole exchange: some providers keep a stalled call alive with blank lines
     max_reply_bytes: int = 64_000_000
+    cell: Cell | None = None  # never sent; it tells a rehearsal what is being asked
 
     def __repr__(self) -> str:
         return f"Request({self.method})"  # headers and signed URLs hold credentials

@@ -60,7 +60,8 @@ class OpenRouter(OpenAI):
             raise Declined(Problem.NO_ROUTE, "No endpoints found that meet the request's provider preferences.")
         endpoint = question.random_for("route").choice(allowed) if model.spread else allowed[0]
         input_price, output_price = endpoint.prices(now, generation.prompt_tokens)
-        route = Route(endpoint.provider, input_price, output_price, endpoint.request_fee)
+        # A reply names the provider without the region or variant that a pin may add.
+        route = Route(endpoint.provider.partition("/")[0], input_price, output_price, endpoint.request_fee)
         if endpoint.cache_write and generation.prompt_tokens >= SHORTEST_CACHED_PROMPT:
             route.input, route.cache_written = max(input_price, endpoint.cache_write, key=Decimal), True
         return route
