@@ -19,3 +19,7 @@ class BrokenLog(EarmarkError):
 
 class StorageError(EarmarkError):
     """The ledger file cannot be read or written: a full disk, a read-only folder, a damaged file."""
+
+
+class DamagedFile(StorageError):
+    """The ledger file is cut off, overwritten, or no database at all."""

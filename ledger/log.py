@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from ledger.chain import GENESIS, Entry, check_chain
 from ledger.content import Content, unpack
-from ledger.errors import BrokenLog, Refused, StorageError
+from ledger.errors import BrokenLog, DamagedFile, Refused, StorageError
 from ledger.events import FORMAT, LEDGER_STREAM, Ref
 
 APPLICATION_ID = int.from_bytes(b"ERMK")
@@ -38,6 +38,8 @@ def storage(path: Path) -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, OSError) as error:
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            raise DamagedFile(f"{path} is damaged or is not a ledger ({error}); restore it from a backup") from error
         raise StorageError(f"{path}: the ledger cannot be used: {error}") from error
 
 

@@ -5,15 +5,19 @@ import json
 import os
 import subprocess
 import sys
+from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 
+import pytest
 import tomli_w
 from click.testing import CliRunner
 
 import analysis
 import dispatcher
 from dispatcher.cli import earmark
+from dispatcher.clock import Clock
+from dispatcher.simulator import Marketplace, Model
 
 EARMARK = str(Path(sys.executable).with_name("earmark"))
 ROOT = Path(__file__).parent.parent
@@ -119,3 +123,29 @@ class Study:
         command = [EARMARK, *map(str, arguments), "--ledger", str(self.ledger)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "env": os.environ}
         return subprocess.Popen(command, **pipes | options)
+
+
+def shared_data(name):
+    """Outside data is kept beside the checkout, never in it."""
+    folder = ROOT.parent / "shared" / "data" / name
+    if not folder.exists():
+        pytest.skip(f"../shared/data/{name} is absent", allow_module_level=True)
+    return folder
+
+
+class SetClock(Clock):
+    def __init__(self, moment):
+        self.moment = datetime.fromisoformat(moment)
+
+    def now(self):
+        return self.moment
+
+
+def per_call(dollars, **more):
+    """A seat whose worst case is exactly 1.25 times this."""
+    return seat(price={"input": "0", "output": "0", "request": dollars}, **more)
+
+
+def flat(dollars, **options):
+    """A marketplace that charges the same for every call."""
+    return Marketplace(any_model=Model(flat=dollars), models={}, judge=rates_four, **options)

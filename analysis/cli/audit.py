@@ -6,6 +6,7 @@ from analysis import api
 from analysis.cli.common import as_of_option, json_option, ledger_option, money, places_needed, print_json, say, table
 from analysis.cli.status import heading, spend_text
 from analysis.statement import Statement, Total
+from ledger.errors import BrokenLog, DamagedFile
 
 
 @click.command("audit")
@@ -19,7 +20,10 @@ def audit(source: str, as_of: str | None, totals: bool, ledger: str | None, as_j
 
     Exits 1, naming the first bad event, if anything was altered.
     """
-    statement = api.audit(source, ledger=ledger, as_of=as_of)
+    try:
+        statement = api.audit(source, ledger=ledger, as_of=as_of)
+    except DamagedFile as error:  # to an audit, that is a finding
+        raise BrokenLog(str(error)) from None
     if as_json:
         return print_json(statement)
     places = places_needed(amount for line in statement.lines for amount in (line.reserved, line.committed))

@@ -1,21 +1,16 @@
 """The cap holds, judged by the simulated marketplace's own bill."""
 
+import os
 import random
 
+import anyio
 import pytest
 
 from dispatcher import commands
-from dispatcher.simulator import Fault, Marketplace, Model, at_random, every, on_calls
-from tests.support import Study, nanos, rates_four, seat
-
-
-def per_call(dollars, **more):
-    """A seat whose worst case is exactly 1.25 times this."""
-    return seat(price={"input": "0", "output": "0", "request": dollars}, **more)
-
-
-def flat(dollars, **options):
-    return Marketplace(any_model=Model(flat=dollars), models={}, judge=rates_four, **options)
+from dispatcher.service import open_dispatcher
+from dispatcher.simulator import Fault, Marketplace, at_random, every, on_calls
+from ledger import read_design
+from tests.support import SetClock, Study, flat, nanos, per_call, rates_four
 
 
 @pytest.mark.parametrize("kind", ["openrouter", "openai"])
@@ -97,6 +92,32 @@ def test_experiments_share_a_named_budget(tmp_path):
     assert (result.stop, market.bill) == ("budget", nanos("0.09"))
     assert "thesis" in result.note
     assert first.json("budget")["thesis"]["remaining"] == "0.005"
+
+
+def test_two_experiments_at_once_cannot_pass_a_day_cap_on_either_side_of_midnight(tmp_path):
+    clock = SetClock("2027-03-01T23:59:59Z")
+
+    def midnight_falls_mid_flight(question):
+        if question.number == 6:
+            clock.moment = clock.moment.replace(day=2, hour=0, minute=0, second=0)
+
+    async def run_together(studies):
+        async with open_dispatcher(studies[0].ledger, os.environ, clock=clock) as writer:
+            await writer.perform(commands.SetBudget("day", "0.15"))
+            for study in studies:
+                await writer.perform(commands.Freeze(read_design(study.path), start=True))
+            return [(await writer.perform(commands.Follow(study.id, 30))).result for study in studies]
+
+    with flat("0.01", faults=midnight_falls_mid_flight, latency=0.01) as market:
+        shared = {"ledger": tmp_path / "l.sqlite", "items": 40, "concurrency": 3, "seats": {"P1": per_call("0.01")}}
+        studies = [Study(tmp_path / name, market, id=name, **shared) for name in ("first", "second")]
+        results = anyio.run(run_together, studies)
+
+    days = [sum(nanos(one.audit().by_day[day].committed) for one in studies) for day in ("2027-03-01", "2027-03-02")]
+    assert [result.stop for result in results] == ["day_cap", "day_cap"]
+    assert 0 < days[0] <= nanos("0.15")
+    assert days[1] == nanos("0.14")
+    assert sum(days) == market.bill
 
 
 def test_spend_adds_up_over_restarts(tmp_path):
