@@ -18,6 +18,7 @@ from ledger.errors import Refused
 from ledger.events import Amended, Frozen, Reconciled
 from ledger.experiment import Experiment
 from ledger.money import MAX_DOLLARS, NANOS_PER_DOLLAR, to_dollars
+from ledger.submission import addressed
 
 LIKELY_ROWS = 5
 _CLOCK_SKEW = timedelta(minutes=2)
@@ -30,7 +31,9 @@ async def fetch_bills(
 ) -> list[BillRow]:
     """Each attempt is asked about at the provider that it went to, which an amendment may since have replaced."""
     designs = [
-        (e.seq, e.event.registration.design) for e in experiment.history if isinstance(e.event, Frozen | Amended)
+        (entry.seq, addressed(experiment, entry.event.registration))
+        for entry in experiment.history
+        if isinstance(entry.event, Frozen | Amended)
     ]
     wanted: dict[tuple[str, Provider], list[Attempt]] = {}
     for attempt in experiment.attempts.values():

@@ -59,7 +59,7 @@ class Run:
     def refresh(self) -> None:
         """Start again from the first cell, after a decision that may have changed what is wanted."""
         experiment, design = self.experiment, self.experiment.design
-        self._panel = Panel(experiment.registration, self._environ)
+        self._panel = Panel(experiment, self._environ)
         self._banned = BannedStrings(read_source(experiment).design.blinding.banned)
         self._health = SeatHealth(experiment)
         self._checked_stages = {stage.name for stage in design.stages if stage.checks}

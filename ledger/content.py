@@ -17,8 +17,11 @@ from ledger.events import Ref
 
 SALT_BYTES = 16
 
-Role = Literal["facts", "protocol", "materials", "prompts", "answers", "reasoning", "private"]
-"""Facts are always published and private contents never are. The rest can be withheld."""
+Role = Literal["facts", "protocol", "wording", "materials", "prompts", "briefs", "answers", "reasoning", "private"]
+"""Facts are always published and private contents never are. The rest can be withheld.
+
+Wording is the templates, prompts are what was rendered from them, and a brief is the critic's prompt.
+"""
 
 
 class Content(Struct, frozen=True, array_like=True, gc=False):

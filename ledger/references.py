@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ledger import events
 from ledger.chain import Chain, Entry
 from ledger.content import Role
+from ledger.design import CRITIC_STAGE
 from ledger.plan import read_cells, read_items
 
 _ROLES: dict[type[events.Event], dict[str, Role]] = {
@@ -34,11 +35,11 @@ def named_contents(chain: Chain, entry: Entry) -> Iterator[Named]:
 
 def registration_contents(chain: Chain, registration: events.Registration) -> Iterator[Named]:
     yield registration.source, "private", None
-    yield registration.wording, "prompts", None
+    yield registration.wording, "wording", None
     yield registration.protocol, "protocol", None
     for ref in filter(None, (*registration.items, *registration.cells, registration.earlier_scores)):
         yield ref, "facts", None
     for facts in read_items(chain, registration).values():
         yield facts.texts, "materials", None
-    for ref in dict.fromkeys(cell.prompt for cell in read_cells(chain, registration)):
-        yield ref, "prompts", None
+    for ref, stage in {cell.prompt: cell.stage for cell in read_cells(chain, registration)}.items():
+        yield ref, "briefs" if stage == CRITIC_STAGE else "prompts", None

@@ -15,6 +15,7 @@ from msgspec import Struct
 from ledger.design import Choice, Design, Part
 from ledger.design.consistency import check_design
 from ledger.errors import Refused
+from ledger.events import Registration
 from ledger.experiment import Experiment
 from ledger.plan import required
 from ledger.tables import read_table
@@ -62,9 +63,17 @@ class Source(Struct, frozen=True):
     text: str
 
 
-def read_source(experiment: Experiment) -> Source:
-    """Of the design in force."""
-    return msgspec.json.decode(required(experiment.chain, experiment.registration.source).data, type=Source)
+def read_source(experiment: Experiment, registration: Registration | None = None) -> Source:
+    """By default, of the design in force."""
+    ref = (registration or experiment.registration).source
+    return msgspec.json.decode(required(experiment.chain, ref).data, type=Source)
+
+
+def addressed(experiment: Experiment, registration: Registration | None = None) -> Design:
+    """The terms with each provider's full address, which only the private source holds."""
+    registration = registration or experiment.registration
+    providers = read_source(experiment, registration).design.providers
+    return msgspec.structs.replace(registration.design, providers=providers)
 
 
 def read_design(path: str | os.PathLike[str]) -> Submission:

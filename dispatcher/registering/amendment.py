@@ -2,11 +2,12 @@
 
 from analysis.reading import Reader
 from analysis.replay import Replay
-from dispatcher.registering.changes import differences, public_changes
+from dispatcher.registering.changes import public_changes
 from dispatcher.registering.draft import Draft
 from dispatcher.registering.revisions import purpose
 from ledger.attempt import Phase
 from ledger.design import CRITIC_STAGE, Design
+from ledger.design.differences import differences
 from ledger.errors import Refused
 from ledger.events import Amended, Change, Imported, Reread, Seen
 from ledger.experiment import Experiment

@@ -1,12 +1,12 @@
-"""How one design differs from another, and what kind of amendment each difference is."""
+"""What kind of amendment each difference between two designs is."""
 
-from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
 import msgspec
 
 from ledger.design import Design
+from ledger.design.differences import differences
 from ledger.events import AmendmentKind, Change
 
 # The first pattern that matches a place decides. Whatever matches none changes only how results are read.
@@ -35,11 +35,6 @@ def kind_of(place: str) -> AmendmentKind:
     return next(matching, "analysis")
 
 
-def differences(before: Design, after: Design) -> dict[str, tuple[Any, Any]]:
-    """The old and new value at each place where the designs differ."""
-    return {place: (old, new) for place, old, new in _walk("", before, after)}
-
-
 def public_changes(whole: dict[str, tuple[Any, Any]], before_terms: Design, after_terms: Design) -> list[Change]:
     """Values are taken from the terms alone, so that no wording enters the chain."""
     published = differences(before_terms, after_terms)
@@ -53,24 +48,3 @@ def _within(place: str, other: str) -> bool:
 
 def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
-
-
-def _walk(place: str, before: object, after: object) -> Iterator[tuple[str, object, object]]:
-    old, new = _members(place, before), _members(place, after)
-    if old is None or new is None or type(before) is not type(after):
-        if before != after:
-            yield place, before, after
-        return
-    for key in old | new:
-        yield from _walk(f"{place}.{key}".lstrip("."), old.get(key), new.get(key))
-    order = [[key for key in one if key in old and key in new] for one in (old, new)]
-    if place == "stages" and order[0] != order[1]:
-        yield place, order[0], order[1]
-
-
-def _members(place: str, value: object) -> dict[str, object] | None:
-    if isinstance(value, msgspec.Struct):
-        return msgspec.structs.asdict(value)
-    if place == "stages" and isinstance(value, tuple):
-        return {stage.name: stage for stage in value}
-    return value if isinstance(value, dict) else None

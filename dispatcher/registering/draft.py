@@ -19,7 +19,7 @@ from dispatcher.registering.prompts import Prompter, reply_schema
 from dispatcher.registering.revisions import with_revisions
 from dispatcher.registering.shelf import Shelf
 from dispatcher.runner import this_runner
-from ledger.content import Pack
+from ledger.content import Pack, Role
 from ledger.design import CRITIC_STAGE, Annotation, Choice, Design, Stage
 from ledger.errors import Refused
 from ledger.events import PriceSnapshot, Ref, Registration
@@ -86,7 +86,7 @@ def make_draft(
     shelf = drafter.shelf
     registration = Registration(
         design=design.terms(),
-        wording=shelf.put("prompts", msgspec.json.encode(design.wording())),
+        wording=shelf.put("wording", msgspec.json.encode(design.wording())),
         protocol=shelf.put("protocol", design.protocol.encode()),
         source=shelf.put("private", msgspec.json.encode(submission.source())),
         items=shelf.put_facts(list(drafter.items.values())),
@@ -194,14 +194,14 @@ class _Drafter:
         if (hit := self._banned.found_in(messages)) is not None:
             raise ValueError(f"the prompt holds the banned string {hit!r}")
         self.samples.setdefault(f"{prompter.stage.name}:{prompter.condition}".rstrip(":"), messages)
-        ref, size = self._put_messages(messages)
+        ref, size = self._put_messages("prompts", messages)
         if (schema := reply_schema(prompter.instrument)) is not None:
             size += len(msgspec.json.encode(schema))  # providers charge for it as prompt
         return ref, size
 
-    def _put_messages(self, messages: list[Message]) -> tuple[Ref, int]:
+    def _put_messages(self, role: Role, messages: list[Message]) -> tuple[Ref, int]:
         size = sum(len(message.content.encode()) for message in messages)
-        return self.shelf.put("prompts", msgspec.json.encode(messages)), size
+        return self.shelf.put(role, msgspec.json.encode(messages)), size
 
     def _note_facts(self, item: Item, prompters: list[Prompter], *, imported: bool) -> None:
         covariates = {field: item[field] for field in self._fact_fields if field in item}
@@ -235,6 +235,5 @@ class _Drafter:
             cell_id, cell = next(iter(earlier.cells.items()))
             if cell_id in earlier.latest and read_source(earlier).design.critic.prompt == design.critic.prompt:
                 return cell
-        return Cell(
-            CRITIC_STAGE, "", "design", seat, 1, "", 1, "", *self._put_messages(critic_messages(design, self.samples))
-        )
+        brief = self._put_messages("briefs", critic_messages(design, self.samples))
+        return Cell(CRITIC_STAGE, "", "design", seat, 1, "", 1, "", *brief)

@@ -4,17 +4,17 @@ from collections.abc import Mapping
 
 from analysis.replay import Replay
 from dispatcher.providers import adapter_for
-from dispatcher.registering.changes import differences
 from dispatcher.registering.draft import Draft, make_draft
 from dispatcher.registering.reuse import check_reuse, earlier_scores
 from dispatcher.wire import Send
 from ledger.design import Design
+from ledger.design.differences import differences
 from ledger.errors import Refused
 from ledger.events import PriceSnapshot
 from ledger.experiment import Experiment
 from ledger.log import Log
 from ledger.plan import required
-from ledger.submission import Submission, read_source
+from ledger.submission import Submission, addressed, read_source
 
 _PLACES_SHOWN = 5
 
@@ -41,7 +41,7 @@ def _same_route(design: Design, name: str, known: Replay) -> bool:
         provider = one.providers[seat.provider]
         return provider.kind, provider.base_url, seat.model, seat.pin, seat.min_discount
 
-    old = known.experiment.design
+    old = addressed(known.experiment)
     priced_by_catalogue = (
         name in known.snapshots and name in old.seats and old.seats[name].price == known.snapshots[name].price
     )

@@ -1,5 +1,6 @@
 """Who judges, where, at what price, and within what budget."""
 
+import re
 from decimal import Decimal
 from typing import Annotated, Literal
 
@@ -39,6 +40,17 @@ class Provider(Part, frozen=True, kw_only=True):
     requests_per_minute: Positive | None = None
     tokens_per_minute: Positive | None = None
     limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+
+    @property
+    def public_url(self) -> str | None:
+        """Only the domain, since a path or subdomain often names an account. No adapter accepts it as an address."""
+        if self.base_url is None:
+            return None
+        host = re.split(r"[/:]", self.base_url.lower().partition("//")[2])[0].rstrip(".")
+        if host not in ("localhost", "127.0.0.1"):
+            domain = re.search(r"([\w-]+\.[a-z][\w-]*)$", host)
+            host = "*" if domain is None else host if domain[1] == host else f"*.{domain[1]}"
+        return f"*://{host}/*"
 
 
 class Price(Part, frozen=True, kw_only=True):
