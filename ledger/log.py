@@ -116,12 +116,14 @@ class Log:
             raise Refused(f"{self.path} has no experiment {experiment!r} (it has: {known})")
         return StoredChain(self, experiment)
 
-    def entries(self, experiment: str) -> Iterator[Entry]:
+    def entries(self, experiment: str, after: Entry | None = None) -> Iterator[Entry]:
+        """From the first event, or from the one that follows `after`."""
+        seq, previous, number = (0, GENESIS, 0) if after is None else (after.seq, after.hash, after.number)
         with storage(self.path):
             rows = self.connection.execute(
-                f"SELECT {_ROW} FROM events WHERE experiment = ? ORDER BY seq", (experiment,)
+                f"SELECT {_ROW} FROM events WHERE experiment = ? AND seq > ? ORDER BY seq", (experiment, seq)
             )
-            yield from check_chain(experiment, rows)
+            yield from check_chain(experiment, rows, previous, number)
 
     def summary(self, experiment: str) -> tuple[bytes, bytes] | None:
         """The cached summary, and the hash of the last event that it takes into account."""
@@ -150,8 +152,8 @@ class StoredChain:
         self._current: Entry | None = None  # a replay asks for the contents of the event that it has just read
         self._unpack = lru_cache(maxsize=1)(unpack)
 
-    def entries(self) -> Iterator[Entry]:
-        for entry in self.log.entries(self.id):
+    def entries(self, after: Entry | None = None) -> Iterator[Entry]:
+        for entry in self.log.entries(self.id, after):
             self._current = entry
             yield entry
 

@@ -33,6 +33,11 @@ class Cell(Struct, frozen=True, array_like=True, gc=False):
         return f"{stage}/{self.item}/{self.seat}/p{self.pass_}{self.order}/r{self.revision}"
 
 
+def seat_of(cell_id: str) -> str:
+    """Counted from the end, since an item's id may hold a slash."""
+    return cell_id.rsplit("/", 3)[1]
+
+
 class UnitFacts(Struct, frozen=True, array_like=True, gc=False):
     id: str
     characters: int
