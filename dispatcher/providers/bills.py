@@ -24,12 +24,14 @@ _WANTED = (
     *_IDS,
     *_COSTS,
     _OWN_KEY_COST,
+    "currency",
     "created_at",
     "settlement_status",
     ("model", "model_permaslug"),
     ("input_tokens", "tokens_prompt", "prompt_tokens"),
 )
 _SETTLED = ("", "accrued", "settled", "confirmed")
+_US_DOLLARS = ("", "USD", "USDC", "US$", "$", "US DOLLAR", "US DOLLARS")
 _NO_REQUEST = ("", "total", "totals", "grand total", "sum")
 # A count has no fraction, so a mark before three digits can only group thousands.
 _COUNT = re.compile(r"([0-9]{1,9}|[0-9]{1,3}(?:[.,'\s][0-9]{3}){1,2})(?:[.,]00?)?")
@@ -75,6 +77,8 @@ def _rows(table: Table) -> list[BillRow]:
         request_id = _text(values.get(id_column))
         if request_id.lower() in _NO_REQUEST:
             continue
+        if (currency := _text(values.get("currency"))).upper() not in _US_DOLLARS:
+            raise Refused(f"{table.place(row)}: the currency is {currency[:20]!r}. Give the bill in US dollars.")
         nanos = None if cost is None else to_nanos(cost) + (to_nanos(own_key_cost) if own_key_cost else 0)
         bill_row = BillRow(
             request_id,

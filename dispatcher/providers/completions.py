@@ -3,7 +3,10 @@
 import json
 from abc import abstractmethod
 
+from msgspec import structs
+
 from dispatcher.providers.adapter import Adapter
+from dispatcher.providers.address import is_within
 from dispatcher.providers.outcome import Reading
 from dispatcher.providers.stream import join_stream
 from dispatcher.providers.values import Json, as_count, as_counts, as_object, as_objects, as_text, parse
@@ -58,8 +61,16 @@ class ChatCompletions(Adapter):
         else:
             body = parse(response.body)
             reading = _read_completion(body)
+        usage = reading.usage
+        if usage and not _counts_reasoning(usage) and (reading.reasoning or self._may_hide_reasoning(reading.model)):
+            reading.usage = structs.replace(usage, uncounted_reasoning=True)
         self._read_dialect(response, body, reading)
         return reading
+
+    def _may_hide_reasoning(self, model: object) -> bool:
+        """Gemini reasons by default, and through a reseller that can leave no text and no count. Google shows it."""
+        names = as_text(model) or " ".join(self._declared_models)
+        return "gemini" in names.lower() and not is_within(self.host, "googleapis.com")
 
     @abstractmethod
     def _read_dialect(self, response: Response, body: Json, reading: Reading) -> None:
@@ -89,14 +100,14 @@ def _read_completion(body: Json) -> Reading:
             reading.answer = "".join(
                 as_text(part.get("text")) for part in as_objects(content) if part.get("type") == "text"
             )
-    reading.usage = _read_usage(as_object(body.get("usage")), bool(reading.reasoning))
+    reading.usage = _read_usage(as_object(body.get("usage")))
     error = body.get("error") or choice.get("error")
     if error or reading.finish == "error":
         reading.error = _error_words(error)
     return reading
 
 
-def _read_usage(usage: Json, reasoned: bool) -> Usage | None:
+def _read_usage(usage: Json) -> Usage | None:
     prompt, completion = as_count(usage.get("prompt_tokens")), as_count(usage.get("completion_tokens"))
     of_prompt = as_object(usage.get("prompt_tokens_details"))
     details = as_counts(
@@ -108,8 +119,11 @@ def _read_usage(usage: Json, reasoned: bool) -> Usage | None:
     if prompt is None or completion is None or details is None:
         return None
     total, reasoning, cached, cache_written = details
-    uncounted = reasoned and not reasoning and total <= prompt + completion
-    return Usage(prompt, completion, total, reasoning, cached, cache_written, uncounted)
+    return Usage(prompt, completion, total, reasoning, cached, cache_written)
+
+
+def _counts_reasoning(usage: Usage) -> bool:
+    return bool(usage.reasoning) or usage.total > usage.prompt + usage.completion
 
 
 def _error_words(error: object) -> str:

@@ -13,7 +13,8 @@ MAX_NUMBER_CHARACTERS = 100
 MAX_EXPONENT = 100
 
 _PLAIN = re.compile(r"-?(?:0\.[0-9]{1,40}|[0-9]{1,40})")
-_CURRENCY = re.compile(r"US\$|USD|[$€£¥]", re.IGNORECASE)
+_DOLLARS = re.compile(r"US\$|USD|\$", re.IGNORECASE)
+_OTHER_CURRENCY = re.compile(r"[€£¥₹₩₽]|[A-Z](?<!US)\$|\b(?:EUR|GBP|JPY|CNY|CHF|CAD|AUD|INR)\b")
 _FORMS = {
     mark: re.compile(
         rf"(?P<whole>[0-9]*|[1-9][0-9]{{0,2}}(?P<group>[{other}'\u2019\s])(?:[0-9]{{2,3}}(?P=group))*[0-9]{{3}})"
@@ -69,6 +70,8 @@ def _read_texts(first_seen: dict[str, int], separator: str | None) -> dict[str, 
                 shown_by.setdefault(".", text)
         elif text.strip():
             readings = _readings(text)
+            if not readings and _OTHER_CURRENCY.search(text):
+                raise UnreadableNumber(index, text, "is in another currency. Give the amount in US dollars.")
             if not readings:
                 raise UnreadableNumber(index, text, "is not a number. Write one like 1234.5, or leave the cell empty.")
             if len(set(readings.values())) > 1:
@@ -104,7 +107,7 @@ def _read_texts(first_seen: dict[str, int], separator: str | None) -> dict[str, 
 
 def _readings(text: str) -> dict[str, Decimal]:
     """The value of a cell under each decimal mark that can read it."""
-    bare = _CURRENCY.sub("", text, count=1).strip().replace("\u2212", "-")
+    bare = _DOLLARS.sub("", text, count=1).strip().replace("\u2212", "-")
     if len(bare) > MAX_NUMBER_CHARACTERS:
         return {}
     sign = ""

@@ -63,6 +63,9 @@ class OpenRouter(ChatCompletions):
         # A 400 can follow generation, and nothing documents a 404 as free.
         reading.before_inference = response.status in REFUSAL_STATUSES and reading.error is not None
 
+    def _may_hide_reasoning(self, model: object) -> bool:
+        return False  # it is inside the completion count
+
     async def _bound(self, seat: Seat, send: Send) -> Bound:
         url = f"{self.base_url}/models/{quote(seat.model, safe='/:')}/endpoints"
         return endpoints_bound(seat, await self._fetch_catalogue(url, send))

@@ -149,3 +149,15 @@ def test_formatted_counts_and_a_line_of_totals_change_nothing(bill, tokens):
 def test_a_bill_that_names_no_request_is_refused(bill):
     with pytest.raises(Refused, match="no row has a request_id"):
         bill("request_id,cost\n,0.1\n")
+
+
+@pytest.mark.parametrize("cost", ["€0.10", "0.10 €", "£0.10", "¥15", "EUR 0.10", "CA$0.10"])
+def test_a_bill_in_another_currency_is_refused(bill, cost):
+    with pytest.raises(Refused, match=r"^bill.csv, line 3: cost .* US dollars"):
+        bill(f"request_id,cost\na,$0.10\nb,{cost}\n")
+
+
+def test_a_currency_column_must_say_dollars(bill):
+    assert bill("request_id,cost,Currency\na,0.1,usd\nb,0.1,$\nc,,\n")[0].cost == 100_000_000
+    with pytest.raises(Refused, match=r"^bill.csv, line 2: .*'EUR'.* US dollars"):
+        bill("request_id,cost,Currency\na,0.1,EUR\n")

@@ -239,3 +239,23 @@ def test_any_bytes_give_an_event_that_the_log_can_hold(make_adapter, make_seat, 
         msgspec.json.encode(adapter.read_offer(seat, response))
         seen.add(type(event))
     assert seen == {Responded, Failed}
+
+
+@pytest.mark.parametrize(
+    ("kind", "host", "model", "usage", "output"),
+    [
+        ("surplus", "market.test", "gemini-3.1-pro-preview", {}, 200),
+        ("surplus", "market.test", None, {}, 200),
+        ("openai", "reseller.test", "google/Gemini-3-flash", {}, 200),
+        ("surplus", "market.test", "gemini-3.1-pro", {"total_tokens": 52}, 42),
+        ("surplus", "market.test", "claude-opus-5", {}, 2),
+        ("openai", "generativelanguage.googleapis.com", "gemini-3.1-pro", {}, 2),
+        ("openrouter", "market.test", "google/gemini-3.1-pro", {}, 2),
+    ],
+)
+def test_resold_gemini_is_taken_to_have_reasoned_unseen(make_adapter, make_seat, kind, host, model, usage, output):
+    adapter, seat = make_adapter(kind, f"https://{host}/v1"), make_seat(model="gemini-3.1-pro")
+    adapter.chat(seat, b"{}", b"[]")
+    event = adapter.outcome(1, reply(completion(usage, model=model))).event
+    tariff = Tariff(seat.price, Fraction(0), 0, Fraction(0), 0, "bill")
+    assert tariff.estimate(event.usage, event.finish, 200) == 1000 * (10 * 2 + output * 12)
