@@ -132,9 +132,10 @@ def test_each_call_on_surplus_follows_its_own_offer_check_and_no_offer_means_no_
     def the_seller_falls_ill(question):
         if question.number == 3:
             model.offers = [Offer("Acme", "2", "12", healthy=False), Offer("Acme", "2", "12", trusted=False)]
-        return rates_four(question)
+        return 0
 
-    with Marketplace({"acme/judge": model}, judge=the_seller_falls_ill) as market:
+    # The latency is asked for once a call is sold.
+    with Marketplace({"acme/judge": model}, judge=rates_four, latency=the_seller_falls_ill) as market:
         study = Study(tmp_path, market, kind="surplus")
         result = study.run()
 
