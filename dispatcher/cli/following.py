@@ -13,6 +13,7 @@ from analysis.standing import status_of
 from analysis.summary import read_summary
 from dispatcher.api import Watcher
 from dispatcher.results import RunResult
+from dispatcher.session import find_daemon
 from ledger.log import LedgerPath, Log
 
 if TYPE_CHECKING:
@@ -20,7 +21,9 @@ if TYPE_CHECKING:
 
 EXIT_MISSING_CELLS = 3
 _CELLS_SHOWN = 4
-_LANDING = "Waiting for the calls in flight. Ctrl-C again leaves them in doubt."
+_LANDING = "Waiting for the calls in flight. Ctrl-C again stops waiting; without a daemon, that leaves them in doubt."
+_LEFT_IN_DOUBT = "Stopped at once. Any call in flight is in doubt and keeps its hold; `earmark status` shows them."
+_LEFT_TO_DAEMON = "Stopped. The daemon sends no more calls, and records those in flight as they land."
 
 
 class _Terminal(Watcher):
@@ -59,17 +62,19 @@ def watch(start: Callable[[Watcher], RunResult], ledger: LedgerPath) -> RunResul
         return start(terminal)
     except KeyboardInterrupt:
         terminal.close()
-        say(
-            "Stopped at once. Any call in flight is in doubt and keeps its hold; `earmark status` shows them.", err=True
-        )
+        say(_LEFT_TO_DAEMON if find_daemon(ledger) else _LEFT_IN_DOUBT, err=True)
         sys.exit(EXIT_MISSING_CELLS)
     finally:
         terminal.close()
 
 
+def result_json(result: RunResult) -> dict[str, object]:
+    return structs.asdict(result.status) | {k: v for k, v in structs.asdict(result).items() if k != "status"}
+
+
 def finish(result: RunResult, as_json: bool) -> None:
     if as_json:
-        print_json(structs.asdict(result.status) | {k: v for k, v in structs.asdict(result).items() if k != "status"})
+        print_json(result_json(result))
     else:
         say(result_text(result))
     if not result.complete:

@@ -29,6 +29,10 @@ class Rating(_Prompted, frozen=True, kw_only=True, tag="rating"):
         for name, bounds in self.scales.items():
             _check_range(f"`{name}`", bounds)
 
+    @property
+    def ranges(self) -> dict[str, Range]:
+        return self.scales
+
 
 class Choice(_Prompted, frozen=True, kw_only=True, tag="choice"):
     arms: tuple[str, str] | None = None
@@ -81,6 +85,10 @@ class Annotation(_Prompted, frozen=True, kw_only=True, tag="annotation"):
     evidence: Evidence | None = None
     pattern: str | None = None
     structured: bool = False
+
+    @property
+    def ranges(self) -> dict[str, Range]:
+        return {name: measure.range for name, measure in self.measures.items()}
 
     def evidence_key(self, measure: str) -> str:
         return self.measures[measure].evidence_key or f"{measure}_refs"
