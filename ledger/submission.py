@@ -23,6 +23,7 @@ from ledger.templates import named_fields
 
 MAX_TEXT_BYTES = 4_000_000
 MAX_ID_LENGTH = 200
+FILE_KEYS = ("protocol", "prompt", "system")  # each may be given as KEY_file
 
 Item = dict[str, Any]
 
