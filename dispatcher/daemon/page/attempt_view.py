@@ -1,0 +1,158 @@
+"""One attempt's request, reply and money trail. What would give a hidden score away is left out here."""
+
+import msgspec
+from msgspec import Struct
+
+from analysis.missing import describe_failure, why_missing
+from analysis.reading.grammar import Score
+from analysis.summary import CellState
+from dispatcher.blinding import Message, decode_messages
+from dispatcher.daemon.page.followed import Followed
+from dispatcher.daemon.page.journal import AttemptRow
+from ledger import events
+from ledger.errors import Refused
+from ledger.log import Log
+from ledger.money import to_dollars, usd
+
+LONGEST_TEXT = 100_000
+
+_RESERVATIONS = {
+    "call": "Worst case reserved",
+    "overrun": "Reserved for an overrun",
+    "late_bill": "Reserved for a late bill",
+    "accounting": "Reserved under stricter accounting",
+}
+
+
+class Movement(Struct, frozen=True):
+    at: str
+    what: str
+    change: str | None = None
+    committed: str | None = None
+    basis: events.Basis | None = None
+
+
+class AttemptView(Struct):
+    row: AttemptRow
+    trail: list[Movement]
+    hidden: bool
+    facts: dict[str, str] = {}
+    messages: list[Message] = []
+    parameters: str = ""
+    texts: dict[str, str] = {}  # the reply, by what each part is
+    scores: list[dict[str, object]] = []
+
+
+class CellView(Struct, frozen=True):
+    id: str
+    state: CellState
+    why: str | None
+    attempts: list[int]
+
+
+def view_cell(followed: Followed, name: str, seat: str, place: int) -> CellView:
+    grid = followed.grid(name)
+    cell_id, replay, experiment = grid.cell_id(seat, place), grid.replay, grid.replay.experiment
+    cell = experiment.cells.get(cell_id) or experiment.superseded[cell_id]
+    numbers, attempt = [], experiment.latest.get(cell_id)
+    while attempt is not None:
+        numbers.append(attempt.number)
+        attempt = attempt.previous
+    state = replay.state(cell_id, cell)
+    return CellView(cell_id, state, why_missing(replay, cell_id, cell, state), numbers[::-1])
+
+
+def view_attempt(followed: Followed, name: str, number: int) -> AttemptView:
+    journal, log = followed.journal(name), followed.log
+    if not 1 <= number <= journal.attempt_count:
+        raise Refused(f"{name} has no attempt {number}")
+    steps = _steps(log, name, number, *journal.span(number))
+    view = AttemptView(journal.row(number), _trail(steps), followed.hides_scores(name))
+    for seq, _, event in steps:
+        if isinstance(event, events.Reserved) and event.gateway is not None:
+            view.parameters = _cut(msgspec.json.format(log.chain(name).content(event.gateway.request, seq).text))
+        elif isinstance(event, events.Reserved) and event.cell is not None:
+            _add_cell(view, followed, name)
+        elif isinstance(event, events.Responded | events.Failed):
+            view.facts |= {label: str(fact) for label, fact in _facts(event).items() if fact is not None}
+            for label, ref in _texts(event, view.hidden).items():
+                if ref is not None:
+                    view.texts[label] = _cut(log.chain(name).content(ref, seq).text)
+    return view
+
+
+def _steps(log: Log, name: str, number: int, first: int, last: int) -> list[tuple[int, str, events.Event]]:
+    rows = log.query(
+        "SELECT seq, at, kind, body FROM events "
+        "WHERE experiment = ? AND seq BETWEEN ? AND ? AND json_extract(body, '$.attempt') = ? ORDER BY seq",
+        *(name, first, last, number),
+    )
+    return [(seq, at, msgspec.json.decode(body, type=events.KINDS[kind])) for seq, at, kind, body in rows]
+
+
+def _add_cell(view: AttemptView, followed: Followed, name: str) -> None:
+    grid = followed.grid(name)
+    experiment = grid.replay.experiment
+    attempt = experiment.attempts[view.row.number]
+    cell = attempt.cell
+    view.facts |= {"Cell": cell.id, "Token limit": f"{attempt.max_tokens:,}"}
+    sent = decode_messages(grid.chain.content(cell.prompt).data)
+    view.messages = [Message(message.role, _cut(message.content)) for message in sent]
+    requests = experiment.registration_of(attempt).requests[cell.seat]
+    view.parameters = msgspec.json.format(requests.get(cell.instrument, requests[""]))  # its own only with a schema
+    if not view.hidden and experiment.latest[cell.id] is attempt and (reading := grid.replay.readings.get(cell.id)):
+        view.scores = list(map(_score, reading.scores))
+
+
+def _score(score: Score) -> dict[str, object]:
+    return {"measure": score.measure if score.unit is None else f"{score.unit} {score.measure}", "value": score.value}
+
+
+def _facts(event: events.Responded | events.Failed) -> dict[str, object]:
+    if isinstance(event, events.Failed):
+        return {"Request id": event.request_id}
+    usage = event.usage and f"{event.usage.prompt:,} in, {event.usage.completion:,} out"
+    named = {"Model": event.model, "Provider": event.provider, "Finish": event.finish}
+    return {**named, "Tokens": usage, "Request id": event.request_id}
+
+
+def _texts(event: events.Responded | events.Failed, hidden: bool) -> dict[str, events.Ref | None]:
+    if isinstance(event, events.Responded):
+        return {} if hidden else {"Reasoning": event.reasoning, "Answer": event.answer}
+    # A failure that came after inference may quote part of the answer.
+    return {"The provider said": event.detail} if event.free or not hidden else {}
+
+
+def _trail(steps: list[tuple[int, str, events.Event]]) -> list[Movement]:
+    trail, committed = [], 0
+    for _, at, event in steps:
+        if isinstance(event, events.Reserved | events.Released):
+            change = event.amount if isinstance(event, events.Reserved) else -event.amount
+            committed += change
+            trail.append(Movement(at, _describe(event), to_dollars(change), to_dollars(committed), event.basis))
+        else:
+            trail.append(Movement(at, _describe(event)))
+    return trail
+
+
+def _describe(event: events.Event) -> str:
+    match event:
+        case events.Reserved():
+            return _RESERVATIONS[event.reason]
+        case events.Responded(cost=int(cost)):
+            return f"Responded, reporting {usd(cost)}"
+        case events.Failed():
+            return f"Failed{', free' if event.free else ''}: {describe_failure(event)}"
+        case events.Doubted():
+            return "In doubt: the process ended with no outcome recorded"
+        case events.Reconciled():
+            return f"Matched to the provider's bill at {usd(event.cost)}"
+        case events.Resolved():
+            return f"Resolved at {usd(event.cost)}: {event.reason}"
+    return events.KIND_NAMES[type(event)].capitalize()
+
+
+def _cut(text: str) -> str:
+    if len(text) <= LONGEST_TEXT:
+        return text
+    return f"{text[:LONGEST_TEXT]}\n[{len(text) - LONGEST_TEXT:,} more characters; `earmark log --attempt` prints all]"

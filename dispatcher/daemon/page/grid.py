@@ -1,0 +1,61 @@
+"""A replay that also keeps the state of every cell as one letter, seat by seat, in dispatch order."""
+
+from analysis.replay import Replay
+from analysis.summary import CellState
+from ledger import events
+from ledger.chain import Entry
+from ledger.errors import Refused
+from ledger.log import StoredChain
+
+LETTERS: dict[CellState, int] = {
+    "valid": ord("v"),
+    "invalid": ord("i"),
+    "failed": ord("f"),
+    "in_doubt": ord("d"),
+    "in_flight": ord("s"),
+    "dropped": ord("x"),
+    "pending": ord("p"),
+}
+_CHANGES_MANY_CELLS = (events.Frozen, events.Amended, events.GateJudged, events.PassDropped, events.RetryAllowed)
+
+
+class Grid:
+    def __init__(self, chain: StoredChain) -> None:
+        self.chain = chain
+        self.replay = Replay(chain)
+        self.last: Entry | None = None
+        self._cells: dict[str, list[str]] = {}  # by seat
+        self._places: dict[str, int] = {}
+        self._letters: dict[str, bytearray] = {}
+        self._laid_out = False
+
+    def apply(self, entry: Entry) -> None:
+        self.replay.apply(entry)
+        self.last, event = entry, entry.event
+        if isinstance(event, _CHANGES_MANY_CELLS):
+            self._laid_out = False
+        elif self._laid_out and isinstance(event, events.Reserved | events.Responded | events.Failed | events.Doubted):
+            cell = self.replay.experiment.attempts[event.attempt].cell
+            self._letters[cell.seat][self._places[cell.id]] = LETTERS[self.replay.state(cell.id, cell)]
+
+    def _lay_out(self) -> None:
+        if self._laid_out:
+            return
+        experiment = self.replay.experiment
+        self._cells, self._places, self._letters = {seat: [] for seat in experiment.design.seats}, {}, {}
+        for cell_id, cell in (experiment.cells | experiment.superseded).items():
+            self._cells.setdefault(cell.seat, []).append(cell_id)
+            letters = self._letters.setdefault(cell.seat, bytearray())
+            self._places[cell_id] = len(letters)
+            letters.append(LETTERS[self.replay.state(cell_id, cell)])
+        self._laid_out = True
+
+    def letters(self) -> dict[str, str]:
+        self._lay_out()
+        return {seat: letters.decode() for seat, letters in self._letters.items()}
+
+    def cell_id(self, seat: str, place: int) -> str:
+        self._lay_out()
+        if not 0 <= place < len(self._cells.get(seat, ())):
+            raise Refused(f"{self.chain.id} has no cell at place {place} of seat {seat!r}")
+        return self._cells[seat][place]

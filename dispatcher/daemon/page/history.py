@@ -1,0 +1,73 @@
+"""What was decided about an experiment, in words. None of it gives a score away."""
+
+from msgspec import Struct
+
+from ledger import events
+from ledger.chain import Entry
+from ledger.money import usd
+
+_STOPS: dict[events.StopCause, str] = {
+    "finished": "nothing more could be sent",
+    "interrupted": "it was interrupted",
+    "shutdown": "the daemon was stopped",
+    "died": "the process died",
+    "paused": "it was paused",
+    "cap": "the next call did not fit the cap",
+    "stop_line": "the stop line was reached",
+    "day_cap": "the next call did not fit the day cap",
+    "budget": "the next call did not fit a shared budget",
+    "blocked": "it was blocked",
+}
+
+
+class Note(Struct, frozen=True):
+    at: str
+    text: str
+    reason: str
+
+
+class AmendmentView(Struct, frozen=True):
+    at: str
+    reason: str
+    seen: str
+    judge_visible: bool
+    new_cells: int
+    superseded_cells: int
+    changes: tuple[events.Change, ...]
+
+
+def view_amendment(at: str, event: events.Amended) -> AmendmentView:
+    seen = event.seen.describe()
+    return AmendmentView(
+        at, event.reason, seen, event.judge_visible, event.new_cells, event.superseded_cells, event.changes
+    )
+
+
+def note_of(entry: Entry) -> Note | None:
+    text = _describe(entry)
+    return None if text is None else Note(entry.at, text, getattr(entry.event, "reason", ""))
+
+
+def _describe(entry: Entry) -> str | None:
+    match event := entry.event:
+        case events.Frozen():
+            return f"Frozen as {entry.hash.hex()[:12]}"
+        case events.RunStopped():
+            return f"Run stopped: {_STOPS[event.cause]}"
+        case events.Paused() | events.Resumed():
+            return f"Seat {event.seat} {entry.kind}" if event.seat else entry.kind.capitalize()
+        case events.GateJudged():
+            return f"Seat {event.seat} {'passed' if event.passed else 'missed'} the checks of {event.stage}"
+        case events.PassDropped():
+            return f"Stage {event.stage} dropped from pass {event.from_pass}"
+        case events.RetryAllowed():
+            return f"Retry allowed for {len(event.cells):,} of the cells"
+        case events.Resolved():
+            return f"Attempt {event.attempt} resolved at {usd(event.cost)}"
+        case events.Disposed():
+            return f"Finding {event.finding} {event.decision}ed"
+        case events.Imported():
+            return f"Ratings imported from {event.source}"
+        case events.Amended() | events.RunStarted() | events.Closed() | events.ScoresRevealed() | events.Timestamped():
+            return entry.kind.replace("_", " ").capitalize()
+    return None

@@ -1,0 +1,89 @@
+"""What the page shows of an experiment as a whole, and of the limits that experiments share."""
+
+from msgspec import Struct
+
+from analysis.shared import DAY
+from analysis.standing import Status, status_of
+from analysis.summary import read_summary
+from dispatcher.daemon.page.followed import Followed
+from dispatcher.daemon.page.history import AmendmentView, Note, view_amendment
+from dispatcher.daemon.page.journal import AttemptRow
+from dispatcher.daemon.page.series import Chart, Step, milliseconds, summed
+from ledger.errors import Refused
+from ledger.events import LEDGER_STREAM, BudgetSet
+
+ATTEMPTS_A_PAGE = 10
+
+
+class ExperimentView(Struct, frozen=True):
+    status: Status
+    hidden: bool
+    gateway: bool
+    models: dict[str, str]
+    charts: list[Chart]
+    letters: dict[str, str]
+    attempts: list[AttemptRow]
+    amendments: list[AmendmentView]
+    notes: list[Note]
+
+
+class SharedView(Struct, frozen=True):
+    day: str
+    days: list[str]
+    charts: list[Chart]
+
+
+def view_experiment(followed: Followed, name: str, before: int | None) -> ExperimentView:
+    """Lists the latest attempts, or those just before the one numbered `before`."""
+    journal = followed.journal(name)
+    design, count = journal.design, journal.attempt_count
+    newest = count if before is None else min(before - 1, count)
+    shared = _shared_charts(followed, max(journal.by_day, default=None), design.budget.join)
+    return ExperimentView(
+        status=status_of(read_summary(followed.log, name), live=True),
+        hidden=followed.hides_scores(name),
+        gateway=not design.stages,
+        models={seat: one.model for seat, one in design.seats.items()},
+        charts=journal.charts() + shared,
+        letters=followed.grid(name).letters() if design.stages else {},
+        attempts=[journal.row(number) for number in range(newest, max(0, newest - ATTEMPTS_A_PAGE), -1)],
+        amendments=[view_amendment(at, event) for at, event in journal.amendments],
+        notes=list(reversed(journal.notes)),
+    )
+
+
+def view_shared(followed: Followed, today: str, day: str | None) -> SharedView:
+    log = followed.log
+    days = {today, *(one for name in log.experiments() for one in read_summary(log, name).by_day)}
+    if (day := day or today) not in days:
+        raise Refused(f"nothing was spent on {day!r}")
+    budgets = tuple(name for name, caps in _caps(followed).items() if name != DAY and caps[-1][1] is not None)
+    return SharedView(day, sorted(days, reverse=True), _shared_charts(followed, day, budgets))
+
+
+def _caps(followed: Followed, until_day: str | None = None) -> dict[str, list[Step]]:
+    caps: dict[str, list[Step]] = {}
+    for entry in followed.log.entries(LEDGER_STREAM):
+        if isinstance(entry.event, BudgetSet) and (until_day is None or entry.at[:10] <= until_day):
+            caps.setdefault(entry.event.name, []).append((milliseconds(entry.at), entry.event.amount))
+    return caps
+
+
+def _shared_charts(followed: Followed, day: str | None, budgets: tuple[str, ...]) -> list[Chart]:
+    summaries = [read_summary(followed.log, name) for name in followed.log.experiments()]
+    caps, charts = _caps(followed), []
+    if day is not None:
+        points = summed(followed.journal(one.id).by_day[day] for one in summaries if day in one.by_day)
+        charts.append(Chart(DAY, f"Day {day} UTC", points, _caps(followed, day).get(DAY, [])))
+    for budget in budgets:
+        points = summed(followed.journal(one.id).whole for one in summaries if budget in one.joins)
+        charts.append(Chart(f"budget {budget}", f"Budget {budget}", points, caps.get(budget, [])))
+    return charts
+
+
+def view_report(followed: Followed, name: str) -> dict[str, str]:
+    from analysis.reporting import render_report  # slow to import, for its statistics
+
+    if followed.hides_scores(name):
+        raise Refused(f"{name} is unfinished and its report would show its scores; reveal them first")
+    return {"html": render_report(followed.grid(name).replay)["report.html"]}
