@@ -6,12 +6,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dispatcher import commands
+from dispatcher.daemon.address import DEFAULT_PORT, HOST
 from dispatcher.forecast import Plan, forecast
+from dispatcher.gateway.keys import key_hash, new_key
 from dispatcher.material_checks import run_checks
 from dispatcher.providers import read_bill
-from dispatcher.results import Amendment, Done, Reconciliation, RunResult
-from dispatcher.session import Session, connect
+from dispatcher.results import Amendment, Done, GatewayAccess, Reconciliation, RunResult
+from dispatcher.session import Session, connect, find_daemon
 from ledger.design.base import NAME_PATTERN
+from ledger.errors import Refused
 from ledger.log import LedgerPath
 from ledger.submission import read_design
 
@@ -50,6 +53,24 @@ def run(design_or_id: FilePath, *, ledger: LedgerPath = None, watcher: Watcher |
     KeyboardInterrupt stops new calls and waits for those in flight. A second one leaves them in doubt, and is raised.
     """
     return run_to_end(lambda: starting(design_or_id), ledger, watcher)
+
+
+def detach(design_or_id: FilePath, *, ledger: LedgerPath = None) -> Done:
+    """Start a run in the ledger's daemon, and return at once."""
+    if find_daemon(ledger) is None:
+        raise Refused("a detached run needs the daemon; start `earmark serve` on this ledger first")
+    return perform(starting(design_or_id), ledger=ledger)
+
+
+def open_gateway(design: FilePath, *, revoke: bool = False, ledger: LedgerPath = None) -> GatewayAccess:
+    """Freeze a design without stages, and issue a key that can spend its budget through the daemon."""
+    freeze, key = freezing(design, start=False), new_key()
+    done = perform(
+        commands.OpenGateway(freeze.submission, key_hash(key.encode()), freeze.checks, revoke), ledger=ledger
+    )
+    daemon = find_daemon(ledger)
+    url = daemon.url if daemon else f"http://{HOST}:{DEFAULT_PORT}"
+    return GatewayAccess(done.id, done.message, done.digest, f"{url}/v1", key, daemon is not None)
 
 
 def retry(

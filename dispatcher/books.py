@@ -1,6 +1,6 @@
 """The single writer's books. Every event passes through `record`, which checks it and settles what it makes due."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
@@ -8,6 +8,7 @@ from analysis.replay import Replay
 from analysis.shared import SharedSpend
 from analysis.summary import Summary, cached_summary, read_budgets, summarise
 from dispatcher.clock import Clock
+from dispatcher.forgetting import lean_replay
 from ledger import events
 from ledger.attempt import Attempt
 from ledger.chain import Entry, timestamp
@@ -17,6 +18,11 @@ from ledger.log import StoredChain
 from ledger.money import usd
 from ledger.spend import Limit
 from ledger.writer import LogWriter
+
+
+def _firmness(pause: events.Paused) -> int:
+    """Running again lifts some pauses, a retry or an amendment others, and only `resume` the rest."""
+    return 0 if pause.lifts_on_run else 2 if pause.cause in ("user", "overrun") else 1
 
 
 class Books:
@@ -31,7 +37,7 @@ class Books:
         self.shared = SharedSpend(read_budgets(log), summaries)
         for summary in summaries:
             if summary.in_flight or summary.running:
-                self.abandon(self.replay(summary.id), "died")
+                self.abandon(self._open.get(summary.id) or lean_replay(log, summary.id), "died")
         self.commit()
         self._open.clear()
 
@@ -51,6 +57,16 @@ class Books:
         if name not in self._open:
             self._open[name] = Replay.of(self.log.chain(name))
         return self._open[name]
+
+    @property
+    def opened(self) -> Mapping[str, Replay]:
+        return self._open
+
+    def adopt(self, replay: Replay) -> None:
+        """Take a replay that was made elsewhere, unless events have been added since."""
+        experiment = replay.experiment
+        if experiment.head == self.log.head(experiment.id):
+            self._open.setdefault(experiment.id, replay)
 
     def put_away(self, name: str) -> None:
         """Free the memory of an experiment at rest. It is replayed again when next needed."""
@@ -105,9 +121,9 @@ class Books:
             )
 
     def pause(self, replay: Replay, seat: str, cause: events.PauseCause, reason: str) -> None:
-        """A pause that needs a decision replaces one that the next run would lift, and never the other way."""
+        """A pause replaces one that is more easily lifted, and never the other way."""
         pause, standing = events.Paused(cause, reason, seat), replay.experiment.paused.get(seat)
-        if not replay.experiment.closed and (standing is None or (standing.lifts_on_run and not pause.lifts_on_run)):
+        if not replay.experiment.closed and (standing is None or _firmness(pause) > _firmness(standing)):
             self.record(replay, pause)
 
     def judge_gates(self, replay: Replay, seats: Sequence[str]) -> None:

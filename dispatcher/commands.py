@@ -18,6 +18,15 @@ Answer = TypeVar("Answer")
 class Command(Struct, Generic[Answer], frozen=True, forbid_unknown_fields=True):
     answer: ClassVar[type] = results.Done
 
+    @property
+    def experiment(self) -> str | None:
+        submission = getattr(self, "submission", None)
+        return getattr(self, "id", None) if submission is None else submission.design.id
+
+    @property
+    def starts_a_run(self) -> bool:
+        return getattr(self, "start", isinstance(self, Start))
+
     def check(self) -> None:
         """A value made in Python has not been through a decoder, and what it records must be readable again."""
         for field in structs.fields(self):
@@ -45,6 +54,15 @@ class Freeze(Command[results.Done], frozen=True):
     submission: Submission
     checks: tuple[CheckResult, ...] = ()
     start: bool = False
+
+
+class OpenGateway(Command[results.Done], frozen=True):
+    """Freeze a design without stages, and let the key with this SHA-256 spend its budget."""
+
+    submission: Submission
+    key_hash: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}$(?!\n)")]
+    checks: tuple[CheckResult, ...] = ()
+    revoke: bool = False  # the keys issued earlier
 
 
 class Amend(Command[results.Amendment], frozen=True):
@@ -108,6 +126,13 @@ class Resume(Command[results.Done], frozen=True):
 
 class Close(Command[results.Done], frozen=True):
     """End an experiment for good. Late bills can still be recorded."""
+
+    id: str
+    reason: Reason = ""
+
+
+class Reveal(Command[results.Done], frozen=True):
+    """Record that the scores of an unfinished run were looked at, after which the daemon shows them."""
 
     id: str
     reason: Reason = ""

@@ -6,7 +6,7 @@ from dispatcher import commands
 from dispatcher.desk import Desk
 from dispatcher.results import Done
 from ledger import events
-from ledger.attempt import Phase
+from ledger.attempt import Attempt, Phase
 from ledger.content import Content
 from ledger.errors import Refused
 from ledger.money import parse_dollars, usd
@@ -36,6 +36,8 @@ def interrupt(desk: Desk, command: commands.Interrupt) -> Done:
     replay = desk.books.replay(command.id)
     if (run := desk.runs.get(command.id)) is not None:
         run.stop("interrupted")
+    if replay.stop in ("shutdown", "died"):  # or a daemon would carry it on
+        desk.books.record(replay, events.RunStopped("interrupted"))
     return done(replay, f"{command.id} sends no more calls")
 
 
@@ -120,6 +122,14 @@ def close(desk: Desk, command: commands.Close) -> Done:
     return Done(command.id, f"{command.id} is closed", closing.hash.hex())
 
 
+def reveal(desk: Desk, command: commands.Reveal) -> Done:
+    replay = desk.books.replay(command.id)
+    experiment = replay.experiment
+    if not experiment.closed and not any(isinstance(one.event, events.ScoresRevealed) for one in experiment.history):
+        desk.books.record(replay, events.ScoresRevealed(command.reason))
+    return done(replay, f"the scores of {command.id} are revealed")
+
+
 def dispose(desk: Desk, command: commands.Dispose) -> Done:
     replay = unclosed(desk, command.id)
     findings = [(cell, finding.id) for cell, critique in replay.critiques.items() for finding in critique.findings]
@@ -146,8 +156,11 @@ def resolve(desk: Desk, command: commands.Resolve) -> Done:
         raise Refused(
             f"{command.id} has no finished attempt {command.attempt}; `earmark audit {command.id}` lists them"
         )
-    if attempt.basis == "billed" and not attempt.resolved and cost < attempt.committed:
-        raise Refused(f"the provider billed {usd(attempt.committed)} for attempt {attempt.number}, and its bill stands")
+    billed = attempt.reported_cost if attempt.reconciled_cost is None else attempt.reconciled_cost
+    if billed is not None and cost < billed:
+        raise Refused(f"the provider billed {usd(billed)} for attempt {attempt.number}, and its bill stands")
+    if command.request_id not in (None, attempt.request_id):
+        _require_unclaimed(replay, attempt, command.request_id)
     if not (attempt.resolved and attempt.confirmed_cost == cost and command.request_id in (None, attempt.request_id)):
         evidence = [Content.of(command.evidence)] if command.evidence else []
         ref = evidence[0].ref if evidence else None
@@ -157,6 +170,18 @@ def resolve(desk: Desk, command: commands.Resolve) -> Done:
     return done(
         replay, f"attempt {attempt.number} cost {usd(cost)}; {usd(replay.experiment.spend.committed)} is committed"
     )
+
+
+def _require_unclaimed(replay: Replay, attempt: Attempt, request_id: str | None) -> None:
+    """Bills are matched by request id, so a wrong one would keep a true cost out of the log."""
+    experiment = replay.experiment
+    if owner := next((other for other in experiment.attempts.values() if other.request_id == request_id), None):
+        raise Refused(f"the request id {request_id} belongs to attempt {owner.number}")
+    typed = {entry.event.request_id for entry in experiment.history if isinstance(entry.event, events.Resolved)}
+    if attempt.request_id is not None and attempt.request_id not in typed:
+        raise Refused(
+            f"the provider gave attempt {attempt.number} the request id {attempt.request_id}; leave out --request-id"
+        )
 
 
 def timestamp(desk: Desk, command: commands.Timestamp) -> Done:

@@ -3,29 +3,32 @@
 Everything here is synchronous and takes its time from a clock, so the same code runs under a simulation.
 """
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
+from operator import attrgetter
+from typing import TYPE_CHECKING
 
 from analysis.missing import missing_cells, next_steps
 from analysis.replay import Replay
 from analysis.standing import status_of
 from analysis.summary import summarise
 from dispatcher.books import Books
-from dispatcher.job import Job
+from dispatcher.job import NEVER_SENT, Job
 from dispatcher.pace import Pace
 from dispatcher.providers import Adapter
 from dispatcher.results import RunResult
 from dispatcher.runner import this_runner
 from dispatcher.running import Run
-from dispatcher.wire import Response
+from dispatcher.sending import Sender
 from ledger import events
 from ledger.errors import BrokenLog, Refused, StorageError
 from ledger.experiment import Experiment
 
-STORAGE_RETRY_SECONDS = 2.0
+if TYPE_CHECKING:
+    from dispatcher.gateway.queueing import Gateway
 
-_NEVER_SENT = Response(broke="unsent", detail="the ledger could not be written, so the call did not leave")
+STORAGE_RETRY_SECONDS = 2.0
 
 
 class Desk:
@@ -36,10 +39,20 @@ class Desk:
         self.environ = dict(environ)
         self.patient = patient
         self.simulated = simulated  # its requests go to the simulated marketplace
+        self.lent: defaultdict[str, dict[str, str]] = defaultdict(dict)  # keys from callers' shells, by experiment
+        self.draining = False
         self.runs: dict[str, Run] = {}
+        self.gateways: dict[str, Gateway] = {}
         self.results: dict[str, RunResult] = {}  # of each experiment's last run
         self.fault: StorageError | None = None  # while set, nothing leaves
         self._paces: defaultdict[tuple[str, str | None], Pace] = defaultdict(Pace)
+        self._jobs_taken = 0
+
+    def environ_of(self, name: str) -> Mapping[str, str]:
+        return ChainMap(self.lent[name], self.environ)
+
+    def _senders(self) -> list[Sender]:
+        return [*self.runs.values(), *self.gateways.values()]
 
     def pace_of(self, adapter: Adapter) -> Pace:
         return self._paces[adapter.base_url, adapter.key_variable]
@@ -50,9 +63,13 @@ class Desk:
             was = "a rehearsal on the simulated marketplace" if experiment.simulated else "not a rehearsal"
             raise Refused(f"{experiment.id} in {self.books.log.path} is {was}, so its providers cannot be called here")
 
-    def new_run(self, replay: Replay) -> Run:
-        """Refuses what would keep a run from starting, and records nothing."""
+    def require_not_draining(self) -> None:
+        if self.draining:
+            raise Refused("the daemon is stopping; try again once it has stopped or started again")
+
+    def require_fit_to_send(self, replay: Replay) -> None:
         experiment = replay.experiment
+        self.require_not_draining()
         if experiment.closed:
             raise Refused(f"{experiment.id} is closed")
         self.require_same_world(experiment)
@@ -60,12 +77,23 @@ class Desk:
             if replay.material_checks.get(check.name) != 0:
                 raise Refused(f"the material check {check.name} has not passed; run it again with `earmark run DESIGN`")
         self.books.shared.require(experiment.design.budget.join)
-        return Run(self.books, replay, self.environ, self.pace_of, self.patient)
+
+    def new_run(self, replay: Replay) -> Run:
+        """Refuses what would keep a run from starting, and records nothing."""
+        self.require_fit_to_send(replay)
+        return Run(self.books, replay, self.environ_of(replay.experiment.id), self.pace_of, self.patient)
+
+    def add_gateway(self, gateway: "Gateway") -> None:
+        self.gateways[gateway.experiment.id] = gateway
+        self._declare_rates()
+
+    def lift_free_pauses(self, replay: Replay) -> None:
+        for seat in [seat for seat, pause in replay.experiment.paused.items() if pause.lifts_on_run]:
+            self.books.record(replay, events.Resumed("run again", seat))
 
     def start(self, run: Run) -> None:
         replay, experiment = run.replay, run.experiment
-        for seat in [seat for seat, pause in experiment.paused.items() if pause.lifts_on_run]:
-            self.books.record(replay, events.Resumed("run again", seat))
+        self.lift_free_pauses(replay)
         if experiment.id in self.runs:
             self.refresh(experiment.id)
         if not experiment.running:
@@ -76,26 +104,34 @@ class Desk:
         self._declare_rates()
 
     def refresh(self, name: str) -> None:
-        if (run := self.runs.get(name)) is not None:
+        for sender in filter(None, (self.runs.get(name), self.gateways.get(name))):
             try:
-                run.refresh()
+                sender.refresh()
             except Refused as refusal:
-                run.stop("blocked", str(refusal))
+                sender.stop("blocked", str(refusal))
             self._declare_rates()
+
+    def drain(self) -> None:
+        """Send nothing more. The runs stopped here are carried on by the next daemon."""
+        self.draining = True
+        for sender in self._senders():
+            sender.stop("shutdown", "the daemon is stopping, and carries the run on when it next starts")
 
     def _declare_rates(self) -> None:
         for pace in self._paces.values():
             pace.declared.clear()
-        for run in () if self.simulated else self.runs.values():  # a rehearsal does not sit out real rate limits
-            run.declare_rates()
+        for sender in () if self.simulated else self._senders():  # a rehearsal does not sit out real rate limits
+            sender.declare_rates()
 
     def turn(self) -> list[Job]:
         """The jobs that may leave now. Their reservations, and all outcomes landed since the last turn, are on disk."""
         jobs = self._gather() if self.fault is None or self._commit() else []
         if self.fault is None and not self._commit():
             for job in jobs:
-                job.land(_NEVER_SENT)
+                job.land(NEVER_SENT)
             jobs = []
+        for gateway in self.gateways.values():
+            gateway.deliver(self.fault)
         for name, run in list(self.runs.items()):
             if self.fault is not None and not self.patient:
                 run.stop("blocked", str(self.fault))
@@ -104,24 +140,24 @@ class Desk:
         return jobs
 
     def _gather(self) -> list[Job]:
-        """One call from each run in turn. Whoever was served goes last, so that scarce room is shared fairly."""
+        """One call from each in turn. Whoever was served goes last, so that scarce room is shared fairly."""
         jobs = []
-        asking = list(self.runs)
+        asking = sorted(self._senders(), key=attrgetter("served_at"))
         while asking:
             served = []
-            for name in asking:
-                if (job := self._next_job(self.runs[name])) is not None:
+            for sender in asking:
+                if (job := self._next_job(sender)) is not None:
                     jobs.append(job)
-                    served.append(name)
-                    self.runs[name] = self.runs.pop(name)
+                    served.append(sender)
+                    sender.served_at = self._jobs_taken = self._jobs_taken + 1
             asking = served
         return jobs
 
-    def _next_job(self, run: Run) -> Job | None:
+    def _next_job(self, sender: Sender) -> Job | None:
         try:
-            return run.next_job()
+            return sender.next_job()
         except (BrokenLog, StorageError) as error:  # a damaged prompt stops its own experiment, not the others
-            run.stop("blocked", str(error))
+            sender.stop("blocked", str(error))
             return None
 
     def _commit(self) -> bool:
@@ -150,13 +186,14 @@ class Desk:
         """Until the next turn is due, if nothing lands and nobody asks before then."""
         if self.fault is not None:
             return STORAGE_RETRY_SECONDS
-        due = [run.wake_at for run in self.runs.values() if run.wake_at is not None]
+        due = [sender.wake_at for sender in self._senders() if sender.wake_at is not None]
         return max(0.0, min(due) - self.books.clock.monotonic()) if due else None
 
     def leave(self, cause: events.StopCause) -> None:
         """Give up on whatever is still in flight. If this cannot be written, the next writer does the same."""
-        for run in self.runs.values():
-            self.books.abandon(run.replay, cause)
+        for sender in self._senders():
+            self.books.abandon(sender.replay, cause)
         self.runs.clear()
+        self.gateways.clear()
         with suppress(StorageError):
             self.books.commit()

@@ -6,7 +6,11 @@ from msgspec import Struct
 
 from dispatcher.wire import Request, Response
 
+NEVER_SENT = Response(broke="unsent", detail="the ledger could not be written, so the call did not leave")
+"""What a job lands with when its commit fails. It says nothing about the provider."""
+
 
 class Job(Struct, frozen=True):
     request: Request
     land: Callable[[Response], None]
+    on_chunk: Callable[[int, bytes], None] | None = None  # for a reply that is passed on as it arrives

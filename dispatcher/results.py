@@ -13,6 +13,12 @@ class Done(Struct, frozen=True):
     digest: str  # the chain's last hash
 
 
+class GatewayAccess(Done, frozen=True):
+    base_url: str
+    api_key: str
+    serving: bool  # otherwise the URL is where `earmark serve` will answer
+
+
 class RunResult(Struct, frozen=True):
     status: Status
     stop: StopCause
@@ -49,6 +55,7 @@ class Amendment(Struct, frozen=True):
     reread: list[Reread]
     committed_before: str
     committed: str
+    text_changes: dict[str, list[str]]  # lines of wording taken out (-) and put in (+), by place
 
 
 class Difference(Struct, frozen=True):

@@ -7,32 +7,23 @@ from datetime import timedelta
 from functools import partial
 
 from analysis.replay import Replay
-from dispatcher.blinding import BannedStrings, decode_messages
+from dispatcher.blinding import decode_messages
 from dispatcher.books import Books
-from dispatcher.health import SeatHealth
-from dispatcher.job import Job
-from dispatcher.offers import OfferChecks
+from dispatcher.job import NEVER_SENT, Job
 from dispatcher.pace import Pace
-from dispatcher.panel import Panel
 from dispatcher.providers import Adapter
+from dispatcher.sending import Flight, Sender
 from dispatcher.wire import Response
 from ledger import events
-from ledger.attempt import Attempt
 from ledger.design import CRITIC_STAGE
 from ledger.plan import Cell, required
 from ledger.spend import Limit
-from ledger.submission import read_source
 
 RATE_LIMIT_TRIES = 8
-FIRST_BACK_OFF_SECONDS = 0.5
-LONGEST_BACK_OFF_SECONDS = 30.0
-LONGEST_RETRY_AFTER_SECONDS = 300.0
 _DAY_CAP_POLL_SECONDS = 60.0  # the wall clock may jump, so midnight is not simply slept until
 
 
-class Run:
-    """A patient run, as in the daemon, waits for midnight or for an offer where another would stop."""
-
+class Run(Sender):
     def __init__(
         self,
         books: Books,
@@ -41,38 +32,20 @@ class Run:
         pace_of: Callable[[Adapter], Pace],
         patient: bool,
     ) -> None:
-        self.books = books
-        self.replay = replay
-        self.experiment = replay.experiment
         self.stop_cause: events.StopCause | None = None
         self.note = ""  # why it stopped or waits; never logged, as it may give shared balances
-        self.wake_at: float | None = None
-        self.provider_messages: dict[str, str] = {}  # by seat, what its provider last said of a failure
-        self._environ = environ
-        self._pace_of = pace_of
-        self._patient = patient
-        self._offers = OfferChecks(books, replay, patient)
         self._rate_limited: Counter[str] = Counter()
         self._stage = ""
-        self.refresh()
+        super().__init__(books, replay, environ, pace_of, patient)
 
     def refresh(self) -> None:
         """Start again from the first cell, after a decision that may have changed what is wanted."""
+        super().refresh()
         experiment, design = self.experiment, self.experiment.design
-        self._panel = Panel(experiment, self._environ)
-        self._banned = BannedStrings(read_source(experiment).design.blinding.banned)
-        self._health = SeatHealth(experiment)
         self._checked_stages = {stage.name for stage in design.stages if stage.checks}
-        self._paces = {seat: self._pace_of(adapter) for seat, adapter in self._panel.adapters.items()}
         self._order = list(experiment.cells)
         self._queue = list(range(len(self._order)))  # a heap, so that a cell tried again takes its old place
         self._capped: dict[str, str] = {}
-        self._offers.forget()
-
-    def declare_rates(self) -> None:
-        design = self.experiment.design
-        for seat, pace in self._paces.items():
-            pace.declared[f"{design.id}/{design.seats[seat].provider}"] = design.providers[design.seats[seat].provider]
 
     @property
     def over(self) -> bool:
@@ -85,7 +58,6 @@ class Run:
             self.books.record(self.replay, events.RunStopped(cause, self._capped | self._offers.lacking))
 
     def next_job(self) -> Job | None:
-        """None when nothing can leave now. Ask again after any landing or decision, and at `wake_at`."""
         experiment = self.experiment
         if experiment.closed or None in experiment.paused:
             self.stop("paused")
@@ -126,42 +98,26 @@ class Run:
         return experiment.wants_attempt(cell_id) and not experiment.pass_dropped(cell)
 
     def _try(self, cell_id: str, cell: Cell) -> Job | None:
-        experiment, seat, pace = self.experiment, cell.seat, self._paces[cell.seat]
-        goes_alone = seat not in self._health.proved or experiment.design.on_failure(seat) == "stop_seat"
-        if goes_alone and any(attempt.cell.seat == seat for attempt in experiment.in_flight.values()):
+        experiment, at = self.experiment, self.books.now()
+        max_tokens = experiment.max_tokens(cell_id, cell.seat)
+        worst_case = experiment.tariffs[cell.seat].worst_case(cell.prompt_bytes, max_tokens)
+        clearance = self._clearance(cell.seat, worst_case, at)
+        if isinstance(clearance, list):
+            self._meet(clearance, cell, worst_case)
             return None
-        at, now = self.books.now(), self.books.clock.monotonic()
-        max_tokens = experiment.max_tokens(cell_id, seat)
-        worst_case = experiment.tariffs[seat].worst_case(cell.prompt_bytes, max_tokens)
-        if binding := [
-            limit for limit in self.books.limits(self.replay, seat, at[:10]) if not limit.admits(worst_case)
-        ]:
-            self._meet(binding, cell, worst_case)
-            return None
-        if pace.full or pace.not_before > now:
-            self.wake_at = pace.not_before if pace.not_before > now else None
-            return None
-        adapter = self._panel.adapters[seat]
-        if not self._offers.clears(seat, adapter):
-            return self._offers.ask(seat, adapter)
+        if clearance is not True:
+            return clearance
 
         messages = required(experiment.chain, cell.prompt).data
         if self._banned and cell.stage != CRITIC_STAGE and (hit := self._banned.found_in(decode_messages(messages))):
             self.stop("blocked", f"the prompt of cell {cell_id} holds the banned string {hit!r}")
             return None
         request = self._panel.request(cell, messages, max_tokens)
-        number = experiment.attempt_count + 1
-        self.books.record(self.replay, events.Reserved(number, worst_case, cell_id), at=at)
-        self.books.record(self.replay, events.Dispatched(number), at=at)
-        ticket = pace.depart(now, cell.prompt_bytes, max_tokens)
-        place = (self._order, heapq.heappop(self._queue))
-        return Job(request, partial(self._land, experiment.attempts[number], adapter, pace, ticket, place))
+        flight = self._depart(events.Reserved(experiment.attempt_count + 1, worst_case, cell_id), at)
+        return Job(request, partial(self._land, flight, (self._order, heapq.heappop(self._queue))))
 
-    def _meet(self, binding: list[Limit], cell: Cell, worst_case: int) -> None:
-        """Wait while a settlement may make room. A cheaper cell is never sent instead: that would bias the sample."""
-        final = [limit for limit in binding if not self.books.may_ease(self.replay, limit)]
-        if not final:
-            return
+    def _meet(self, final: list[Limit], cell: Cell, worst_case: int) -> None:
+        """A cheaper cell is never sent instead: that would bias the sample."""
         limit = next((limit for limit in final if limit.kind == "seat_cap"), final[0])
         if limit.kind == "seat_cap":
             self._capped[cell.seat] = limit.explain(worst_case)
@@ -185,47 +141,22 @@ class Run:
         if unsent:
             self.books.record(self.replay, events.PassDropped(cell.stage, max(2, min(unsent))))
 
-    def _land(
-        self,
-        attempt: Attempt,
-        adapter: Adapter,
-        pace: Pace,
-        ticket: int,
-        place: tuple[list[str], int],
-        response: Response,
-    ) -> None:
-        experiment, seat = self.experiment, attempt.cell.seat
-        outcome = adapter.outcome(attempt.number, response)
-        self.books.record(self.replay, outcome.event, outcome.contents)
-        failure = attempt.failure
-        limited = failure is not None and failure.cause == "rate_limited"
-        pace.land(ticket, limited=limited)
-        if failure is not None:
-            said = [content.text for content in outcome.contents if content.ref == failure.detail]
-            self.provider_messages[seat] = "".join(said)
-
+    def _land(self, flight: Flight, place: tuple[list[str], int], response: Response) -> None:
+        outcome = self._record_outcome(flight, response)
+        experiment, attempt, limited = self.experiment, flight.attempt, flight.rate_limited
         order, position = place
-        cell_id = order[position]
-        again = (limited or failure is None) and cell_id in experiment.cells and experiment.wants_attempt(cell_id)
+        cell_id, seat = order[position], attempt.cell.seat
+        kept_back = response is NEVER_SENT
+        passing = limited or kept_back or attempt.failure is None
+        again = passing and cell_id in experiment.cells and experiment.wants_attempt(cell_id)
         if limited:
-            self._back_off(cell_id, seat, pace, outcome.retry_after, again)
-        if not (limited and again) and (pause := self._health.observe(experiment.design, attempt)):
-            self.books.pause(self.replay, seat, *pause)
+            tries = self._rate_limited[cell_id] = self._rate_limited[cell_id] + 1
+            self._hold_off(flight, outcome.retry_after, tries)
+            if again and tries >= RATE_LIMIT_TRIES:
+                self.books.pause(self.replay, seat, "refusals", f"one cell was rate limited {tries} times")
+        if not (kept_back or (limited and again)):
+            self._observe(attempt)
         if again:
             heapq.heappush(self._queue, position if order is self._order else self._order.index(cell_id))
         if attempt.cell.stage in self._checked_stages:
             self.books.judge_gates(self.replay, [seat])
-
-    def _back_off(self, cell_id: str, seat: str, pace: Pace, retry_after: float | None, again: bool) -> None:
-        self._rate_limited[cell_id] += 1
-        tries = self._rate_limited[cell_id]
-        if retry_after is None:
-            retry_after = min(FIRST_BACK_OFF_SECONDS * 2 ** min(tries - 1, RATE_LIMIT_TRIES), LONGEST_BACK_OFF_SECONDS)
-        if retry_after > LONGEST_RETRY_AFTER_SECONDS:
-            self.books.pause(
-                self.replay, seat, "refusals", f"rate limited, and asked to wait {retry_after:,.0f} seconds"
-            )
-            return
-        pace.hold_off(self.books.clock.monotonic() + retry_after)
-        if again and tries >= RATE_LIMIT_TRIES:
-            self.books.pause(self.replay, seat, "refusals", f"one cell was rate limited {tries} times")

@@ -3,8 +3,8 @@
 No `await` falls between a decision and its record, so nothing else can act on the state in between.
 """
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -16,13 +16,18 @@ from dispatcher.books import Books
 from dispatcher.clock import Clock
 from dispatcher.commands import Answer, Command
 from dispatcher.desk import Desk
+from dispatcher.forgetting import Keep
+from dispatcher.gateway.keys import Keys
+from dispatcher.gateway.opening import open_gateway
 from dispatcher.job import Job
 from dispatcher.registering import recording
 from dispatcher.registering.prepare import look_up_prices
+from dispatcher.residence import Residence
 from dispatcher.results import Amendment, Done, Progress, Reconciliation
 from dispatcher.wire import Request, Reroute, Response
+from ledger.design import Design
 from ledger.errors import Refused
-from ledger.events import StopCause
+from ledger.events import PriceSnapshot, StopCause
 from ledger.log import LedgerPath
 from ledger.writer import LogWriter
 
@@ -36,6 +41,7 @@ DECISIONS: dict[type[Command[Any]], Callable[[Desk, Any], Any]] = {
     commands.Pause: decisions.pause,
     commands.Resume: decisions.resume,
     commands.Close: decisions.close,
+    commands.Reveal: decisions.reveal,
     commands.Dispose: decisions.dispose,
     commands.Resolve: decisions.resolve,
     commands.Import: importing.record_import,
@@ -45,8 +51,9 @@ DECISIONS: dict[type[Command[Any]], Callable[[Desk, Any], Any]] = {
 
 
 class Dispatcher:
-    def __init__(self, desk: Desk, reroute: Reroute | None = None) -> None:
+    def __init__(self, desk: Desk, reroute: Reroute | None = None, *, lasting: bool = False) -> None:
         self.desk = desk
+        self.residence = Residence(desk, lasting)
         self._reroute = reroute
         self.parting_cause: StopCause = "interrupted"
         self._landed: list[tuple[Job, Response]] = []
@@ -54,6 +61,7 @@ class Dispatcher:
         self._run_ended = anyio.Event()
         self._with_network: dict[type[Command[Any]], Callable[[Any], Awaitable[Any]]] = {
             commands.Freeze: self._freeze,
+            commands.OpenGateway: self._open_gateway,
             commands.Amend: self._amend,
             commands.Reconcile: self._reconcile,
         }
@@ -64,40 +72,79 @@ class Dispatcher:
 
         return Transport()
 
+    @cached_property
+    def gateway_keys(self) -> Keys:
+        return Keys(self.desk.books.log)
+
     async def send(self, request: Request) -> Response:
         return await self.transport.send(self._reroute(request) if self._reroute else request)
 
     def wake(self) -> None:
         self._wake.set()
 
-    async def perform(self, command: Command[Answer]) -> Answer:
-        """Whatever the command recorded is on disk when this returns."""
+    async def perform(
+        self,
+        command: Command[Answer],
+        keys: Mapping[str, str] | None = None,
+        before_commit: Callable[[Answer], None] | None = None,
+    ) -> Answer:
+        """Whatever the command recorded is on disk when this returns.
+
+        `keys` are key variables from the caller's shell, lent to the command's experiment and never stored.
+        """
         answer: Any
         if isinstance(command, commands.Follow):
             answer = await self._follow(command)
             return answer  # type: ignore[no-any-return]
         command.check()
-        self.desk.books.commit()  # if the disk is still full, refuse before deciding anything more
-        try:
-            if type(command) in DECISIONS:
-                answer = DECISIONS[type(command)](self.desk, command)
-            else:
-                answer = await self._with_network[type(command)](command)
-            self.desk.books.commit()
-        finally:
-            self.wake()
+        async with self.residence.held(command.experiment, _attempts_needed(command)):
+            if not isinstance(command, commands.Interrupt | commands.Pause):
+                self.desk.require_not_draining()
+            try:
+                self.desk.books.commit()  # if the disk is still full, refuse before deciding anything more
+                with self._lending(command.experiment, keys):
+                    if type(command) in DECISIONS:
+                        answer = DECISIONS[type(command)](self.desk, command)
+                    else:
+                        answer = await self._with_network[type(command)](command)
+                if before_commit is not None:
+                    before_commit(answer)
+                self.desk.books.commit()
+            finally:
+                self.wake()
         return answer  # type: ignore[no-any-return]
 
+    @contextmanager
+    def _lending(self, name: str | None, keys: Mapping[str, str] | None) -> Iterator[None]:
+        """A command that is refused leaves the keys as they were."""
+        lent = self.desk.lent[name] if name and keys else {}
+        before = dict(lent)
+        lent.update(keys or {})
+        try:
+            yield
+        except Refused:
+            if keys:
+                lent.clear()
+                lent.update(before)
+            raise
+
+    async def _prices_if_new(self, design: Design) -> dict[str, PriceSnapshot]:
+        if self.desk.books.has(design.id):
+            return {}
+        return await look_up_prices(design, self.send, self.desk.environ_of(design.id))
+
     async def _freeze(self, command: commands.Freeze) -> Done:
-        design = command.submission.design
-        snapshots = {} if self.desk.books.has(design.id) else await look_up_prices(design, self.send, self.desk.environ)
-        return recording.freeze(self.desk, command, snapshots)
+        return recording.freeze(self.desk, command, await self._prices_if_new(command.submission.design))
+
+    async def _open_gateway(self, command: commands.OpenGateway) -> Done:
+        return open_gateway(self.desk, self.gateway_keys, command, await self._prices_if_new(command.submission.design))
 
     async def _amend(self, command: commands.Amend) -> Amendment:
         design = command.submission.design
         replay = decisions.unclosed(self.desk, design.id)
         registration = replay.experiment.registration
-        snapshots = await look_up_prices(design, self.send, self.desk.environ, None if command.reprice else replay)
+        environ = self.desk.environ_of(design.id)
+        snapshots = await look_up_prices(design, self.send, environ, None if command.reprice else replay)
         if self.desk.books.replay(design.id).experiment.registration != registration:
             raise Refused(f"{design.id} was amended by someone else meanwhile; look at it and amend again")
         return recording.amend(self.desk, command, snapshots)
@@ -108,7 +155,7 @@ class Dispatcher:
             experiment = books.replay(command.id).experiment
             self.desk.require_same_world(experiment)
             rows = await reconciling.fetch_bills(
-                experiment, self.send, self.desk.environ, only_unbilled=command.only_unbilled
+                experiment, self.send, self.desk.environ_of(command.id), only_unbilled=command.only_unbilled
             )
         return reconciling.reconcile(books, books.replay(command.id), rows, "api" if command.rows is None else "file")
 
@@ -148,9 +195,22 @@ class Dispatcher:
             job.land(response)
 
     async def _work(self, job: Job) -> None:
-        response = await self.send(job.request)
+        if job.on_chunk is None:
+            response = await self.send(job.request)
+        else:
+            response = await self.transport.send(job.request, job.on_chunk)
         self._landed.append((job, response))
         self.wake()
+
+
+def _attempts_needed(command: Command[Any]) -> Keep | None:
+    """Of those that a gateway has forgotten."""
+    match command:
+        case commands.Reconcile(only_unbilled=True, rows=None):
+            return lambda attempt: attempt.basis != "billed"
+        case commands.Reconcile() | commands.Resolve() | commands.Amend():
+            return lambda attempt: True
+    return None
 
 
 @asynccontextmanager
@@ -164,9 +224,8 @@ async def open_dispatcher(
 ) -> AsyncIterator[Dispatcher]:
     """Takes the writer's lock. On leaving, calls still in flight are recorded as in doubt."""
     with LogWriter(ledger) as log:
-        dispatcher = Dispatcher(
-            Desk(Books(log, clock or Clock()), environ, patient=patient, simulated=reroute is not None), reroute
-        )
+        desk = Desk(Books(log, clock or Clock()), environ, patient=patient, simulated=reroute is not None)
+        dispatcher = Dispatcher(desk, reroute, lasting=patient)
         try:
             async with anyio.create_task_group() as workers:
                 workers.start_soon(dispatcher.take_turns, workers)

@@ -1,21 +1,27 @@
-"""A blocking handle on the ledger's writer, for the CLI, scripts and notebooks.
+"""A blocking handle on the ledger's writer, for the CLI, scripts and notebooks: its daemon, or else this process.
 
-The dispatcher has a thread and an event loop of its own, so it works under a notebook's running loop, and
+Here the dispatcher has a thread and an event loop of its own, so it works under a notebook's running loop, and
 Ctrl-C reaches the caller's thread and never the middle of a decision.
 """
 
 import os
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Protocol
-
-from anyio.from_thread import BlockingPortal, start_blocking_portal
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
 from dispatcher.commands import Answer, Command
-from dispatcher.service import Dispatcher, open_dispatcher
+from dispatcher.daemon.address import Address, read_address
 from dispatcher.wire import Reroute
-from ledger.log import LedgerPath
+from ledger.lock import has_writer
+from ledger.log import LedgerPath, ledger_path
+
+if TYPE_CHECKING:
+    from anyio.from_thread import BlockingPortal
+
+    from dispatcher.daemon.client import DaemonSession
+    from dispatcher.service import Dispatcher
 
 LOOP_OPTIONS = {"use_uvloop": sys.platform != "win32"}
 
@@ -25,7 +31,7 @@ class Session(Protocol):
 
 
 class _OwnWriter:
-    def __init__(self, portal: BlockingPortal, dispatcher: Dispatcher) -> None:
+    def __init__(self, portal: "BlockingPortal", dispatcher: "Dispatcher") -> None:
         self._portal = portal
         self._dispatcher = dispatcher
 
@@ -37,9 +43,39 @@ class _OwnWriter:
 def connect(
     ledger: LedgerPath = None, environ: Mapping[str, str] | None = None, reroute: Reroute | None = None
 ) -> Iterator[Session]:
-    opening = open_dispatcher(ledger, os.environ if environ is None else environ, reroute=reroute)
+    environ = os.environ if environ is None else environ
+    if reroute is None and (remote := _daemon_session(ledger_path(ledger), environ)) is not None:
+        with closing(remote):
+            yield remote
+        return
+
+    from anyio.from_thread import start_blocking_portal
+
+    from dispatcher.service import open_dispatcher
+
+    opening = open_dispatcher(ledger, environ, reroute=reroute)
     with (
         start_blocking_portal(backend_options=LOOP_OPTIONS) as portal,
         portal.wrap_async_context_manager(opening) as own,
     ):
         yield _OwnWriter(portal, own)
+
+
+def find_daemon(ledger: LedgerPath = None) -> Address | None:
+    if (remote := _daemon_session(ledger_path(ledger), {})) is None:
+        return None
+    remote.close()
+    return remote.address
+
+
+def _daemon_session(ledger: Path, environ: Mapping[str, str]) -> "DaemonSession | None":
+    """The file may be stale or a copy, so it counts only if the lock is held and the server proves that it wrote it."""
+    if (address := read_address(ledger)) is None or not has_writer(ledger):
+        return None
+    from dispatcher.daemon.client import DaemonSession
+
+    remote = DaemonSession(ledger, address, environ)
+    if remote.is_genuine():
+        return remote
+    remote.close()
+    return None

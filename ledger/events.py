@@ -318,6 +318,20 @@ class BudgetSet(Event, frozen=True):
     reason: str = ""
 
 
+class RequestServed(Event, frozen=True):
+    """An HTTP request that must not take effect twice. Its idempotency key and its content are given as hashes."""
+
+    key: str
+    request: str
+    answer: Ref
+
+
+class GatewayKeyIssued(Event, frozen=True):
+    experiment: str
+    key_hash: str
+    revokes_earlier: bool = False
+
+
 KINDS: dict[str, type[Event]] = {
     "frozen": Frozen,
     "amended": Amended,
@@ -345,5 +359,7 @@ KINDS: dict[str, type[Event]] = {
     "scores_revealed": ScoresRevealed,
     "timestamped": Timestamped,
     "budget_set": BudgetSet,
+    "request_served": RequestServed,
+    "gateway_key_issued": GatewayKeyIssued,
 }
 KIND_NAMES = {event_type: name for name, event_type in KINDS.items()}

@@ -1,6 +1,7 @@
 """An experiment's state, and the rules for what may happen next. The writer and every replay share them."""
 
 import sys
+from bisect import bisect
 from collections import Counter
 from functools import cache
 
@@ -45,6 +46,7 @@ class Experiment:
         self.history: list[Entry] = []  # every event that is not about one call
 
         self.registrations: list[events.Registration] = []
+        self._registered_seqs: list[int] = []
         self.simulated = False
         self.cells: dict[str, Cell] = {}  # in force, in dispatch order
         self.superseded: dict[str, Cell] = {}
@@ -65,6 +67,10 @@ class Experiment:
         self.dropped_passes: dict[str, int] = {}
         self.running = False
         self.closed = False
+
+    def registration_of(self, attempt: Attempt) -> events.Registration:
+        """The one in force when it was sent."""
+        return self.registrations[bisect(self._registered_seqs, attempt.reserved_seq) - 1]
 
     def pass_dropped(self, cell: Cell) -> bool:
         return cell.stage in self.dropped_passes and cell.pass_ >= self.dropped_passes[cell.stage]
@@ -136,6 +142,8 @@ class Experiment:
                 self._require_seat(event.seat)
             case _:
                 self._decide(event)
+                if isinstance(event, events.Frozen | events.Amended):
+                    self._registered_seqs.append(entry.seq)
                 self.history.append(entry)
 
     def _decide(self, event: events.Event) -> None:
@@ -175,7 +183,7 @@ class Experiment:
                 self.dropped_passes[event.stage] = event.from_pass
             case events.Closed():
                 self.closed = True
-            case events.BudgetSet():
+            case events.BudgetSet() | events.RequestServed() | events.GatewayKeyIssued():
                 raise BrokenLog("it belongs in the ledger's own stream")
 
     def _register(self, registration: events.Registration) -> None:

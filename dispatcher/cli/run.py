@@ -1,6 +1,7 @@
 """`earmark run` and `retry`."""
 
 import click
+from msgspec import structs
 
 from analysis.cli.common import json_option, ledger_option
 from dispatcher import api, commands
@@ -11,13 +12,20 @@ from dispatcher.cli.following import finish, watch
 @click.command("run")
 @click.argument("target", metavar="DESIGN|ID")
 @click.option("--simulate", is_flag=True, help="Rehearse for free on the simulated marketplace, in a separate ledger.")
+@click.option("--detach", is_flag=True, help="Leave the run to `earmark serve`, and return at once.")
 @ledger_option
 @json_option
-def run(target: str, simulate: bool, ledger: str | None, as_json: bool) -> None:
+def run(target: str, simulate: bool, detach: bool, ledger: str | None, as_json: bool) -> None:
     """Freeze a design if it is new, then run or resume it. Nothing that may have been billed is sent again.
 
     Ctrl-C stops new calls and waits for those in flight. Exits 3 if any cell is left without a valid answer.
     """
+    if detach:
+        if simulate:
+            raise click.UsageError("a rehearsal never goes through the daemon, so it takes no --detach")
+        started = api.detach(target, ledger=ledger)
+        following = f"{started.id} is running in the daemon; `earmark status {started.id}` shows how it goes"
+        return show(structs.replace(started, message=following), as_json)
     if simulate:
         from dispatcher.cli.rehearse import rehearse_and_finish
 

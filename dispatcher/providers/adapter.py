@@ -38,6 +38,10 @@ class Adapter(ABC):
         self._credentials: dict[str, str] = {}
         self._declared_models: set[str] = set()
 
+    @property
+    def scrubber(self) -> Scrubber:
+        return self._scrubber
+
     def unlock(self, environ: Mapping[str, str]) -> None:
         """Read the key, if this provider has one."""
         if self.key_variable is None:

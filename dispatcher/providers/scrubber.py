@@ -28,6 +28,11 @@ class Scrubber:
         data = text.encode(errors="surrogatepass")
         return self.scrub(data) != data
 
+    def ends_in_part_of_key(self, text: str) -> bool:
+        """Whether the next piece of a stream could complete the key."""
+        tail = text[-len(self._key) :].encode(errors="surrogatepass") if self._key else b""
+        return any(tail.endswith(self._key[:length]) for length in range(1, min(len(tail) + 1, len(self._key))))
+
 
 def _spellings(character: str) -> str:
     """As itself, in a URL, or in JSON, which an error may quote inside more JSON."""

@@ -8,7 +8,8 @@ from dispatcher import commands
 from dispatcher.decisions import require_reason, unclosed
 from dispatcher.desk import Desk
 from dispatcher.panel import unlocked_adapters
-from dispatcher.registering.amendment import amendment
+from dispatcher.registering.amendment import amendment, committed_under, standing_drops
+from dispatcher.registering.changes import text_differences
 from dispatcher.registering.draft import worst_cases
 from dispatcher.registering.prepare import prepare, require_unchanged
 from dispatcher.results import Amendment, Done
@@ -24,7 +25,7 @@ _OUTPUT_SHOWN = 2000
 def freeze(desk: Desk, command: commands.Freeze, snapshots: Mapping[str, events.PriceSnapshot]) -> Done:
     books, submission, design = desk.books, command.submission, command.submission.design
     if command.start:
-        unlocked_adapters(design, desk.environ)
+        unlocked_adapters(design, desk.environ_of(design.id))
     if books.has(design.id):
         replay = books.replay(design.id)
         require_unchanged(submission, replay.experiment)
@@ -57,12 +58,14 @@ def amend(desk: Desk, command: commands.Amend, snapshots: Mapping[str, events.Pr
     _require_passed(submission, command.checks)
     books.shared.require(submission.design.budget.join)
     draft = prepare(submission, {**replay.snapshots, **snapshots}, books.log, experiment)
-    amended = amendment(replay, draft, read_source(experiment), submission.source(), command.reason)
+    before, design = read_source(experiment), draft.registration.design
+    amended = amendment(replay, draft, before, submission.source(), command.reason)
     unbought = [cell for cell in draft.cells if cell.id not in experiment.cells and cell.id not in experiment.latest]
-    committed_before = experiment.spend.committed
+    committed_before, committed = experiment.spend.committed, committed_under(design, experiment)
     if not command.dry_run:
         books.log.store(draft.packs)
-        books.record(replay, amended)
+        for event in (amended, *standing_drops(experiment, design)):
+            books.record(replay, event)
         _record_prices(desk, replay, snapshots)
         _record_checks(desk, replay, command.checks)
         books.judge_gates(replay, list(experiment.design.seats))
@@ -78,11 +81,12 @@ def amend(desk: Desk, command: commands.Amend, snapshots: Mapping[str, events.Pr
         seen=amended.seen,
         adaptive_seats=list(amended.adaptive_seats),
         new_cells=amended.new_cells,
-        new_cells_worst_case=to_dollars(worst_cases(draft.registration.design, unbought).total()),
+        new_cells_worst_case=to_dollars(worst_cases(design, unbought).total()),
         superseded_cells=amended.superseded_cells,
         reread=list(amended.reread),
         committed_before=to_dollars(committed_before),
-        committed=to_dollars(experiment.spend.committed),
+        committed=to_dollars(committed),
+        text_changes=text_differences(before.design, submission.design),
     )
 
 

@@ -1,0 +1,41 @@
+"""`earmark backup`."""
+
+import os
+import sqlite3
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from analysis.cli.common import counted, json_option, ledger_option, print_json, say
+from ledger.errors import Refused
+from ledger.log import Log, storage
+
+
+@click.command("backup")
+@click.argument("path", type=click.Path(dir_okay=False, path_type=Path))
+@ledger_option
+@json_option
+def backup(path: Path, ledger: str | None, as_json: bool) -> None:
+    """Copy the ledger as it stands at one moment, even while it is being written, to a new file.
+
+    The copy holds raw replies and account data, so only its owner can read it.
+    """
+    if path.exists():
+        raise Refused(f"{path} already exists, and a backup overwrites nothing; choose another name")
+    with Log(ledger) as log, storage(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Under another name until it is whole, so that a full disk leaves nothing that looks like a backup.
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
+            draft = Path(folder) / "ledger"
+            draft.touch(mode=0o600)
+            with closing(sqlite3.connect(draft)) as copy:
+                log.connection.backup(copy)
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
+            draft.rename(path)
+        ((events,),) = log.query("SELECT coalesce(max(seq), 0) FROM events")
+    if as_json:
+        return print_json({"path": str(path), "events": events})
+    return say(f"{counted(events, 'event')} copied to {path}")

@@ -1,0 +1,1 @@
+"""The daemon: the dispatcher behind a loopback HTTP server, hosting many experiments."""

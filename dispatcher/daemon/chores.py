@@ -1,0 +1,104 @@
+"""What the daemon does unasked: carry on runs, fetch late bills, free memory, and say what happens."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+
+import anyio
+import structlog
+
+from analysis.summary import Summary, read_summary
+from dispatcher import commands
+from dispatcher.daemon.registered import registered_designs
+from dispatcher.providers.kinds import adapter_types
+from dispatcher.results import RunResult
+from dispatcher.service import Dispatcher
+from ledger.chain import timestamp
+from ledger.errors import EarmarkError
+from ledger.log import Log
+
+TIDY_SECONDS = 0.5
+LONGEST_BILL_WAIT_SECONDS = 6 * 3600.0
+BILLS_AWAITED = timedelta(days=30)
+_WAIT_PER_SECOND_OF_WORK = 20  # so that a long log is not replayed for most of the day
+
+log = structlog.get_logger()
+
+
+def was_cut_short(summary: Summary) -> bool:
+    """Whether its run was started, and ended by nobody's decision."""
+    paused = any(pause.seat is None for pause in summary.paused)
+    return summary.stop in ("died", "shutdown") and not summary.closed and not paused
+
+
+async def resume_runs(dispatcher: Dispatcher) -> None:
+    desk, ledger = dispatcher.desk, dispatcher.desk.books.log
+    for name in ledger.experiments():
+        try:
+            if was_cut_short(read_summary(ledger, name)):
+                async with dispatcher.residence.held(name):
+                    if was_cut_short(read_summary(ledger, name)):  # someone may have decided while it was replayed
+                        desk.start(desk.new_run(desk.books.replay(name)))
+                        dispatcher.wake()
+                        log.info("run resumed", experiment=name)
+        except EarmarkError as error:
+            log.warning("run not resumed", experiment=name, why=str(error), next=f"earmark run {name} --detach")
+
+
+async def tidy(dispatcher: Dispatcher) -> None:
+    desk, fault = dispatcher.desk, ""
+    ended: Mapping[str, RunResult] = {}
+    while True:
+        for name, result in desk.results.items():
+            if ended.get(name) is not result:
+                log.info("run ended", experiment=name, stop=result.stop, committed=result.status.spend.committed)
+        ended = dict(desk.results)
+        if fault != (fault := str(desk.fault or "")):
+            if fault:
+                log.error("nothing is sent until the ledger can be written", why=fault)
+            else:
+                log.info("the ledger can be written again")
+        dispatcher.residence.tidy()
+        await anyio.sleep(TIDY_SECONDS)
+
+
+@dataclass
+class _BackOff:
+    wait: float
+    due: float
+    attempts: int  # the experiment's, at the last try
+
+
+async def reconcile_late_bills(dispatcher: Dispatcher, first_wait: float) -> None:
+    """Ask again, twice as late each time, for as long as the provider has nothing new and no call is made."""
+    books = dispatcher.desk.books
+    waiting: dict[str, _BackOff] = {}
+    while True:
+        await anyio.sleep(first_wait)
+        for name in books.log.experiments():
+            back_off = waiting.setdefault(name, _BackOff(first_wait, 0.0, 0))
+            if (began := books.clock.monotonic()) < back_off.due:
+                continue
+            news = False
+            try:
+                summary = read_summary(books.log, name)
+                if not _awaits_bills(books.log, summary, timestamp(books.clock.now() - BILLS_AWAITED)):
+                    continue
+                result = await dispatcher.perform(commands.Reconcile(name, only_unbilled=True))
+                news, back_off.attempts = (
+                    bool(result.recorded) or summary.attempts > back_off.attempts,
+                    summary.attempts,
+                )
+                log.info("reconciled", experiment=name, recorded=result.recorded, unknown=len(result.unknown))
+            except EarmarkError as error:
+                log.warning("not reconciled", experiment=name, why=str(error))
+            now = books.clock.monotonic()
+            back_off.wait = first_wait if news else min(2 * back_off.wait, LONGEST_BILL_WAIT_SECONDS)
+            back_off.due = now + max(back_off.wait, _WAIT_PER_SECOND_OF_WORK * (now - began))
+
+
+def _awaits_bills(ledger: Log, summary: Summary, since: str) -> bool:
+    if summary.committed == summary.by_basis["billed"] or summary.simulated or summary.last_at < since:
+        return False
+    designs = registered_designs(ledger, summary.id)
+    return any(adapter_types()[one.kind].has_bills for design in designs for one in design.providers.values())

@@ -1,0 +1,59 @@
+"""Repeating a request does not repeat its effect: its answer is committed with that effect, and given again."""
+
+from collections.abc import Mapping
+from hashlib import sha256
+from typing import Any
+
+import anyio
+import msgspec
+
+from dispatcher.commands import Command, Follow, Retry
+from dispatcher.service import Dispatcher
+from ledger.content import Content
+from ledger.errors import Refused
+from ledger.events import LEDGER_STREAM, RequestServed
+from ledger.log import StoredChain
+
+_canonical = msgspec.json.Encoder(order="deterministic").encode
+
+
+class Receipts:
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
+        self._books = dispatcher.desk.books
+        self._served = {
+            entry.event.key: (entry.seq, entry.event)
+            for entry in self._books.log.entries(LEDGER_STREAM)
+            if isinstance(entry.event, RequestServed)
+        }
+        self._under_way: dict[str, anyio.Event] = {}
+
+    async def perform(self, command: Command[Any], given: str | None, keys: Mapping[str, str]) -> tuple[bytes, bool]:
+        """The answer as JSON, and whether it is an earlier one.
+
+        Most commands ask for a state, and change nothing once it holds. A retry buys calls each time, so without a
+        key it is known by its content.
+        """
+        if isinstance(command, Follow) or not (given or isinstance(command, Retry)):
+            return msgspec.json.encode(await self._dispatcher.perform(command, keys)), False
+        request = sha256(type(command).__name__.encode() + _canonical(command)).hexdigest()
+        key = sha256(given.encode()).hexdigest() if given else request
+        while key in self._under_way:
+            await self._under_way[key].wait()
+        if repeated := key in self._served:
+            self._books.commit()  # a full disk may have kept the first one waiting
+        else:
+            self._under_way[key] = anyio.Event()
+            try:
+                await self._dispatcher.perform(command, keys, lambda answer: self._keep(key, request, answer))
+            finally:
+                self._under_way.pop(key).set()
+        seq, served = self._served[key]
+        if served.request != request:
+            raise Refused("this Idempotency-Key was used for a different request; send a new one")
+        return StoredChain(self._books.log, LEDGER_STREAM).content(served.answer, seq).data, repeated
+
+    def _keep(self, key: str, request: str, answer: object) -> None:
+        content = Content.of(msgspec.json.encode(answer))
+        served = RequestServed(key, request, content.ref)
+        self._served[key] = self._books.log.append(LEDGER_STREAM, served, self._books.now(), [content]).seq, served

@@ -1,0 +1,161 @@
+"""The JSON API. Commands go to the dispatcher; whatever only reads does so from the file, in a thread."""
+
+from collections.abc import Awaitable, Callable
+from decimal import Decimal
+from functools import partial
+from typing import Any
+
+import anyio
+import msgspec
+import structlog
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Route
+
+from analysis.replay import Replay
+from analysis.score_table import score_rows
+from analysis.standing import Status, status_of
+from analysis.summary import read_summary
+from dispatcher import commands
+from dispatcher.commands import Command
+from dispatcher.daemon import openapi
+from dispatcher.daemon.address import Address
+from dispatcher.daemon.blind import scores_are_hidden
+from dispatcher.daemon.bodies import error_response, json_response, read_body
+from dispatcher.daemon.feed import event_stream
+from dispatcher.daemon.protocol import IDEMPOTENCY_HEADER, KEYS_HEADER, PATHS, status_for
+from dispatcher.daemon.receipts import Receipts
+from dispatcher.service import Dispatcher
+from ledger.errors import EarmarkError, Refused
+from ledger.log import Log
+
+MAX_BODY_BYTES = 1_000_000
+MAX_MATERIALS_BYTES = 256_000_000
+
+_WITH_MATERIALS = (commands.Freeze, commands.Amend, commands.OpenGateway, commands.Import, commands.Reconcile)
+
+log = structlog.get_logger()
+
+
+class Api:
+    def __init__(self, dispatcher: Dispatcher, address: Address, closing: anyio.Event) -> None:
+        self._desk = dispatcher.desk
+        self._writer = dispatcher.desk.books.log
+        self._address = address
+        self._closing = closing
+        self._receipts = Receipts(dispatcher)
+
+    def routes(self) -> list[Route]:
+        return [
+            Route("/healthz", self._health),
+            Route("/metrics", self._metrics),
+            Route("/openapi.json", lambda _: json_response(openapi.description())),
+            Route("/api/events", self._events),
+            Route("/api/experiments", self._experiments),
+            Route("/api/experiments/{id}", self._experiment),
+            Route("/api/experiments/{id}/scores", self._scores),
+            *(Route(path, partial(self._command, kind), methods=["POST"]) for kind, path in PATHS.items()),
+        ]
+
+    async def _health(self, request: Request) -> Response:
+        headers = {}
+        if challenge := request.query_params.get("challenge"):
+            headers["earmark-proof"] = self._address.proof(self._writer.path, challenge)
+        if (fault := self._desk.fault) is not None:  # its own words give the path, and this route needs no token
+            why = f"the ledger cannot be written, so nothing is sent: {fault.__cause__}"
+            return json_response({"status": "blocked", "error": why}, 503, headers)
+        if self._desk.draining:
+            return json_response({"status": "draining"}, 503, headers)
+        return json_response({"status": "ok"}, 200, headers)
+
+    async def _metrics(self, _: Request) -> Response:
+        from dispatcher.daemon import metrics  # slow to import, and many daemons are never scraped
+
+        today, writable = self._desk.books.now()[:10], self._desk.fault is None
+        return await self._read(
+            lambda log: Response(metrics.exposition(log, today, writable), media_type=metrics.CONTENT_TYPE)
+        )
+
+    async def _events(self, request: Request) -> Response:
+        after = request.headers.get("last-event-id") or request.query_params.get("after") or "0"
+        if not (after.isdecimal() and len(after) < 19):
+            raise Refused("`after` and Last-Event-ID take the sequence number of an event")
+        stream = event_stream(self._writer, int(after), request.query_params.get("experiment") or None, self._closing)
+        return StreamingResponse(stream, media_type="text/event-stream", headers={"cache-control": "no-store"})
+
+    async def _experiments(self, _: Request) -> Response:
+        return await self._read(lambda log: json_response([_status(log, name) for name in log.experiments()]))
+
+    async def _experiment(self, request: Request) -> Response:
+        name = self._named(request)
+        return await self._read(lambda log: json_response(_status(log, name)))
+
+    async def _scores(self, request: Request) -> Response:
+        name = self._named(request)
+
+        def scores(log: Log) -> Response:
+            if scores_are_hidden(replay := Replay.of(log.chain(name))):
+                reveal = PATHS[commands.Reveal].format(id=name)
+                return error_response(409, f"{name} is unfinished. POST {reveal} shows its scores, and is recorded")
+            return json_response(list(score_rows(replay)))
+
+        return await self._read(scores)
+
+    async def _command(self, kind: type[Command[Any]], request: Request) -> Response:
+        name = self._named(request) if request.path_params else None
+        body = await read_body(request, MAX_MATERIALS_BYTES if kind in _WITH_MATERIALS else MAX_BODY_BYTES)
+        command = _decode(kind, body, name)
+        try:
+            keys = msgspec.json.decode(request.headers.get(KEYS_HEADER, "{}"), type=dict[str, str])
+        except msgspec.DecodeError:
+            raise Refused("Earmark-Keys must be a JSON object of variables and their keys") from None
+        answer, repeated = await self._receipts.perform(command, request.headers.get(IDEMPOTENCY_HEADER), keys)
+        if kind is not commands.Follow:
+            log.info("command", command=kind.__name__, experiment=command.experiment, repeated=repeated)
+        return Response(answer, 200, {"idempotent-replayed": "true"} if repeated else None, "application/json")
+
+    def _named(self, request: Request) -> str:
+        try:
+            return self._writer.chain(request.path_params["id"]).id
+        except Refused as refusal:
+            raise HTTPException(404, str(refusal)) from None
+
+    async def _read(self, reading: Callable[[Log], Response]) -> Response:
+        def read() -> Response:
+            with Log(self._writer.path) as log:
+                return reading(log)
+
+        return await anyio.to_thread.run_sync(read)
+
+
+def _status(log: Log, name: str) -> Status:
+    return status_of(read_summary(log, name), live=True)
+
+
+def _decode(kind: type[Command[Any]], body: bytes | bytearray, name: str | None) -> Command[Any]:
+    try:
+        if "id" in kind.__struct_fields__:
+            body = msgspec.json.encode({"id": name} | msgspec.json.decode(body or b"{}", type=dict[str, msgspec.Raw]))
+        command = msgspec.json.Decoder(kind, float_hook=Decimal).decode(body or b"{}")
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, ArithmeticError) as error:
+        raise Refused(f"the request's body: {error}") from None
+    if name not in (None, command.experiment):
+        raise Refused(f"the path names {name}, and the body names {command.experiment}")
+    return command
+
+
+async def _explain(_: Request, error: Exception) -> Response:
+    match error:
+        case HTTPException():
+            return error_response(error.status_code, error.detail, error.headers)
+        case EarmarkError():
+            return error_response(status_for(error), str(error))
+        case ClientDisconnect():
+            return error_response(400, "the request ended early")
+    return error_response(500, "the daemon met a fault of its own; its log has the details")
+
+
+ERROR_HANDLERS: dict[Any, Callable[[Request, Exception], Awaitable[Response]]] = dict.fromkeys(
+    (HTTPException, EarmarkError, ClientDisconnect, Exception), _explain
+)

@@ -1,0 +1,107 @@
+"""The daemon's life: take the ledger, listen, carry on runs, and at a signal let the calls in flight land."""
+
+import os
+import secrets
+import signal
+import socket
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
+
+import anyio
+import structlog
+import uvicorn
+from starlette.applications import Starlette
+from starlette.routing import Route
+
+from dispatcher.daemon import chores, page
+from dispatcher.daemon.address import HOST, Address, published
+from dispatcher.daemon.guard import Guard
+from dispatcher.daemon.routes import ERROR_HANDLERS, Api
+from dispatcher.gateway.endpoint import Endpoint
+from dispatcher.service import Dispatcher, open_dispatcher
+from ledger.errors import Refused
+from ledger.log import LedgerPath
+
+_BACKLOG = 2048
+# Longer than clients keep an idle connection, so that they never write to one that is closing.
+_KEEP_ALIVE_SECONDS = 120
+_LAST_ANSWERS_SECONDS = 2
+_DRAIN_POLL_SECONDS = 0.1
+
+log = structlog.get_logger()
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # uvicorn would stop answering at the signal, and those who follow a run should see how it ends
+
+
+async def serve(ledger: LedgerPath, port: int, bill_wait: float, ready: Callable[[Address], None]) -> None:
+    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+        async with open_dispatcher(ledger, os.environ, patient=True) as dispatcher:
+            dispatcher.parting_cause = "shutdown"
+            path, closing = dispatcher.desk.books.log.path, anyio.Event()
+            with _listen(port) as listener:
+                address = Address(f"http://{HOST}:{listener.getsockname()[1]}", secrets.token_urlsafe(32), os.getpid())
+                server = _server(dispatcher, address, closing)
+                with published(path, address):
+                    async with anyio.create_task_group() as serving:
+                        serving.start_soon(server.serve, [listener])
+                        log.info("serving", url=address.url, ledger=str(path))
+                        ready(address)
+                        await _work_until_stopped(dispatcher, bill_wait, signals)
+                        closing.set()
+                        server.should_exit = True
+    log.info("stopped")
+
+
+def _listen(port: int) -> socket.socket:
+    try:
+        return socket.create_server((HOST, port), backlog=_BACKLOG)
+    except OSError as error:
+        why = os.strerror(error.errno or 0)
+        raise Refused(f"cannot listen on port {port}: {why}. Choose another with --port; 0 takes a free one") from None
+
+
+def _server(dispatcher: Dispatcher, address: Address, closing: anyio.Event) -> _Server:
+    routes = [*Api(dispatcher, address, closing).routes(), Route("/", lambda _: page.shell()), *page.routes(dispatcher)]
+    owned = Starlette(routes=routes, exception_handlers=ERROR_HANDLERS)
+    config = uvicorn.Config(
+        Guard(address.token, owned, Endpoint(dispatcher), page.DOCUMENTS),
+        http="httptools",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        backlog=_BACKLOG,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=_LAST_ANSWERS_SECONDS,
+    )
+    return _Server(config)
+
+
+async def _work_until_stopped(dispatcher: Dispatcher, bill_wait: float, signals: AsyncIterator[int]) -> None:
+    desk = dispatcher.desk
+    async with anyio.create_task_group() as working:
+        working.start_soon(chores.resume_runs, dispatcher)
+        working.start_soon(chores.reconcile_late_bills, dispatcher, bill_wait)
+        working.start_soon(chores.tidy, dispatcher)
+        await anext(signals)
+        log.info("draining", hint="a second signal leaves the calls in flight in doubt")
+        desk.drain()
+        dispatcher.wake()
+        working.start_soon(_cancel_once_landed, dispatcher, working.cancel_scope)
+        await anext(signals)
+        working.cancel_scope.cancel()
+
+
+async def _cancel_once_landed(dispatcher: Dispatcher, scope: anyio.CancelScope) -> None:
+    desk = dispatcher.desk
+    while True:
+        await anyio.sleep(_DRAIN_POLL_SECONDS)
+        if not desk.runs and not any(gateway.experiment.in_flight for gateway in desk.gateways.values()):
+            break
+    scope.cancel()

@@ -1,0 +1,54 @@
+"""A gateway's calls never end, so its settled attempts are dropped from memory. The log still has them."""
+
+from collections.abc import Callable
+
+from analysis.replay import Replay
+from ledger.attempt import Attempt
+from ledger.errors import BrokenLog
+from ledger.experiment import Experiment
+from ledger.log import Log
+
+Keep = Callable[[Attempt], bool]
+
+_EVENTS_BETWEEN_SWEEPS = 4096
+
+
+def forget_settled(experiment: Experiment, keep: Keep | None = None) -> None:
+    """Totals are untouched. An experiment with stages forgets nothing, since its cells depend on their attempts."""
+    if not experiment.design.stages:
+        experiment.attempts = {
+            number: attempt
+            for number, attempt in experiment.attempts.items()
+            if number in experiment.in_flight or number in experiment.unsettled or (keep and keep(attempt))
+        }
+
+
+def lean_replay(log: Log, name: str, keep: Keep | None = None) -> Replay:
+    """Forgets as it goes, but for the attempts that `keep` wants and those that a later bill names."""
+    replay = Replay(log.chain(name))
+    experiment, billed_at, sweep_at = replay.experiment, None, _EVENTS_BETWEEN_SWEEPS
+
+    def wanted(attempt: Attempt) -> bool:
+        return (billed_at or {}).get(attempt.number, 0) > experiment.last_seq or bool(keep and keep(attempt))
+
+    try:
+        for entry in experiment.chain.entries():
+            replay.apply(entry)
+            if entry.number >= sweep_at and not experiment.design.stages:
+                billed_at = _last_bills(log, name) if billed_at is None else billed_at
+                forget_settled(experiment, wanted)
+                sweep_at = entry.number + max(_EVENTS_BETWEEN_SWEEPS, len(experiment.attempts))
+    except BrokenLog:
+        # Stricter accounting can move the money of any earlier attempt. A log that is really broken fails again.
+        return Replay.of(log.chain(name))
+    return replay
+
+
+def _last_bills(log: Log, name: str) -> dict[int, int]:
+    return dict(
+        log.query(
+            "SELECT json_extract(body, '$.attempt'), seq FROM events "
+            "WHERE experiment = ? AND kind IN ('reconciled', 'resolved') ORDER BY seq",
+            name,
+        )
+    )

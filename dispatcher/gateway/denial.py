@@ -1,0 +1,40 @@
+"""Why a caller gets no answer, in OpenAI's shape."""
+
+import math
+
+import msgspec
+
+from analysis.missing import describe_failure
+from ledger.events import Failed
+
+# Clients retry 408, 409, 429 and 5xx, and not all of them read `x-should-retry`.
+NOT_TO_BE_RETRIED = 424
+
+
+class Denial(Exception):
+    def __init__(
+        self, status: int, code: str, message: str, *, retry: bool = False, retry_after: float | None = None
+    ) -> None:
+        super().__init__(message)
+        self.status, self.code = status, code
+        self.headers = {"x-should-retry": "true" if retry else "false"}
+        if retry_after is not None:
+            self.headers["retry-after"] = str(math.ceil(retry_after))
+
+    @property
+    def body(self) -> bytes:
+        kind = {400: "invalid_request_error", 401: "authentication_error", 402: "insufficient_quota"}.get(self.status)
+        error = {"message": f"earmark: {self}", "type": kind or "earmark_error", "param": None, "code": self.code}
+        return msgspec.json.encode({"error": error})
+
+
+def denial_of(failure: Failed, said: str, retry_after: float | None) -> Denial:
+    """Only a failure that is shown to be free, and that may pass, is worth a retry."""
+    message = f"attempt {failure.attempt}: {describe_failure(failure)} ({said})"
+    if failure.free and failure.cause == "rate_limited":
+        return Denial(429, "rate_limit_exceeded", message, retry=True, retry_after=retry_after)
+    if failure.free and failure.cause == "unsent":
+        return Denial(502, failure.cause, message, retry=True)
+    if not failure.free:
+        message += ". It may have been billed, so it is counted against the cap and should not be retried blindly"
+    return Denial(400 if failure.cause == "rejected" else NOT_TO_BE_RETRIED, failure.cause, message)

@@ -1,0 +1,129 @@
+"""The gateway's HTTP side, at /v1."""
+
+import anyio
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from dispatcher.daemon.bodies import json_response, read_body
+from dispatcher.daemon.guard import bearer
+from dispatcher.gateway.chat import read_chat
+from dispatcher.gateway.denial import NOT_TO_BE_RETRIED, Denial
+from dispatcher.gateway.keys import key_hash
+from dispatcher.gateway.queueing import Call, Gateway
+from dispatcher.gateway.relay import message
+from dispatcher.service import Dispatcher
+from ledger.errors import EarmarkError
+
+MAX_REQUEST_BYTES = 8_000_000
+
+
+class Endpoint:
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
+        self._desk = dispatcher.desk
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await self._answer(Request(scope, receive), send)
+        except Denial as denial:
+            await Response(denial.body, denial.status, denial.headers, "application/json")(scope, receive, send)
+        except ClientDisconnect:
+            pass
+
+    async def _answer(self, request: Request, send: Send) -> None:
+        key = bearer(request.headers.get("authorization", "").encode("latin-1"))
+        if (name := self._dispatcher.gateway_keys.experiments.get(key_hash(key))) is None:
+            raise Denial(401, "invalid_api_key", "this is not a gateway key; `earmark gateway DESIGN` issues one")
+        gateway = self._desk.gateways.get(name) or await self._open(name)
+        match request.method, request.scope["path"]:
+            case "POST", "/v1/chat/completions":
+                try:
+                    body = await read_body(request, MAX_REQUEST_BYTES)
+                except HTTPException as error:
+                    raise Denial(error.status_code, "request_too_large", error.detail) from None
+                await self._chat(gateway, body, request.receive, send)
+            case "GET", "/v1/models":
+                names = dict.fromkeys(seat.model for seat in gateway.experiment.design.seats.values())
+                models = [{"id": model, "object": "model", "created": 0, "owned_by": name} for model in names]
+                await json_response({"object": "list", "data": models})(request.scope, request.receive, send)
+            case _:
+                raise Denial(404, "unknown_url", "the gateway serves only POST /v1/chat/completions and GET /v1/models")
+
+    async def _open(self, name: str) -> Gateway:
+        desk = self._desk
+        try:
+            async with self._dispatcher.residence.held(name):
+                if name not in desk.gateways:
+                    desk.require_fit_to_send(replay := desk.books.replay(name))
+                    desk.add_gateway(Gateway(desk.books, replay, desk.environ_of(name), desk.pace_of))
+        except EarmarkError as error:
+            raise Denial(NOT_TO_BE_RETRIED, "blocked", f"the daemon cannot serve {name}: {error}") from None
+        return desk.gateways[name]
+
+    async def _chat(self, gateway: Gateway, body: bytearray, receive: Receive, send: Send) -> None:
+        news = _News()
+        call = Call(read_chat(body), len(body), news.tell)
+        gateway.submit(call)
+        self._dispatcher.wake()
+
+        async def until_hang_up() -> None:
+            await receive()
+            gateway.withdraw(call)
+            self._dispatcher.wake()
+            talking.cancel_scope.cancel()
+
+        async with anyio.create_task_group() as talking:
+            talking.start_soon(until_hang_up)
+            streaming = False
+            while call.end is None:
+                if not call.pieces:
+                    await news.wait()
+                    continue
+                if not streaming:
+                    streaming = True
+                    await _begin(send, call, 200, {"content-type": "text/event-stream"})
+                await send({"type": "http.response.body", "body": _take_pieces(call), "more_body": True})
+            talking.cancel_scope.cancel()
+        if call.end is not None:
+            await _end(send, call, call.end, streaming)
+
+
+class _News:
+    """An event that can happen again."""
+
+    def __init__(self) -> None:
+        self._event = anyio.Event()
+
+    def tell(self) -> None:
+        self._event.set()
+
+    async def wait(self) -> None:
+        await self._event.wait()
+        self._event = anyio.Event()
+
+
+def _take_pieces(call: Call) -> bytes:
+    pieces, call.pieces = call.pieces, []
+    return b"".join(pieces)
+
+
+async def _begin(send: Send, call: Call, status: int, headers: dict[str, str]) -> None:
+    if call.attempt is not None:
+        headers = headers | {"earmark-attempt": str(call.attempt)}
+    encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
+    await send({"type": "http.response.start", "status": status, "headers": encoded})
+
+
+async def _end(send: Send, call: Call, end: bytes | Denial, streaming: bool) -> None:
+    status, headers = 200, {"content-type": "text/event-stream" if call.chat.fields.stream else "application/json"}
+    if not isinstance(end, Denial):
+        body = _take_pieces(call) + end
+    elif streaming:  # too late for a status; clients raise at an event that holds an error
+        body = _take_pieces(call) + message(end.body)
+    else:
+        status, headers, body = end.status, {"content-type": "application/json", **end.headers}, end.body
+    if not streaming:
+        await _begin(send, call, status, headers | {"content-length": str(len(body))})
+    await send({"type": "http.response.body", "body": body})

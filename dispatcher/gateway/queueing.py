@@ -1,0 +1,182 @@
+"""One gateway's calls, at the desk: they leave in order of arrival, and end only once their outcome is on disk."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from analysis.replay import Replay
+from dispatcher.blinding import Message
+from dispatcher.books import Books
+from dispatcher.gateway.chat import Chat, Purchase, purchase, seat_for
+from dispatcher.gateway.denial import NOT_TO_BE_RETRIED, Denial, denial_of
+from dispatcher.gateway.relay import StreamRelay, as_stream, completion_of
+from dispatcher.job import Job
+from dispatcher.pace import Pace
+from dispatcher.providers import Adapter, Outcome
+from dispatcher.providers.completions import ChatCompletions
+from dispatcher.sending import Flight, Sender
+from dispatcher.wire import Response
+from ledger import events
+from ledger.content import Content
+from ledger.design.whole import MAX_CONCURRENCY
+from ledger.errors import StorageError
+from ledger.submission import read_source
+
+MAX_WAITING_CALLS = 4096
+MAX_WAITING_BYTES = 64_000_000
+
+
+class Call:
+    """The caller's side of one request. `notify` is called whenever there are new pieces or an end."""
+
+    def __init__(self, chat: Chat, size: int, notify: Callable[[], None]) -> None:
+        self.chat, self.size, self.notify = chat, size, notify
+        self.purchase: Purchase | None = None
+        self.relay: StreamRelay | None = None
+        self.attempt: int | None = None
+        self.pieces: list[bytes] = []  # of a stream, not yet taken by the caller
+        self.end: bytes | Denial | None = None
+
+    def relay_chunk(self, status: int, chunk: bytes) -> None:
+        if status == 200 and self.relay is not None and (piece := self.relay.feed(chunk)):
+            self.pieces.append(piece)
+            self.notify()
+
+    def finish(self, end: bytes | Denial) -> None:
+        self.end = end
+        self.notify()
+
+
+class Gateway(Sender):
+    def __init__(
+        self, books: Books, replay: Replay, environ: Mapping[str, str], pace_of: Callable[[Adapter], Pace]
+    ) -> None:
+        self._waiting: deque[Call] = deque()
+        self._waiting_bytes = 0
+        self._landed: list[tuple[Call, bytes | Denial]] = []
+        self._limited_in_a_row = 0
+        super().__init__(books, replay, environ, pace_of, patient=False)
+
+    def refresh(self) -> None:
+        super().refresh()
+        self._stopped: tuple[events.StopCause, str] | None = None
+        # A design's default of one call at a time is for runs. A script sets its own pace unless the design says.
+        concurrency = self.experiment.design.concurrency
+        stated = concurrency > 1 or re.search(r"^\s*concurrency\s*=", read_source(self.experiment).text, re.MULTILINE)
+        self._concurrency = concurrency if stated else MAX_CONCURRENCY
+        for call in self._waiting:
+            call.purchase = None
+
+    def stop(self, cause: events.StopCause, note: str = "") -> None:
+        self._stopped = cause, note
+
+    def submit(self, call: Call) -> None:
+        """Raises Denial for what need not wait its turn to be refused."""
+        self._prepare(call)
+        if len(self._waiting) >= MAX_WAITING_CALLS or self._waiting_bytes + call.size > MAX_WAITING_BYTES:
+            raise Denial(429, "rate_limit_exceeded", "too many calls are waiting their turn", retry=True, retry_after=1)
+        self._waiting.append(call)
+        self._waiting_bytes += call.size
+
+    def withdraw(self, call: Call) -> None:
+        """A call that has left is not withdrawn: it is billed whether or not anyone is listening."""
+        if call.attempt is None and call in self._waiting:
+            self._waiting.remove(call)
+            self._waiting_bytes -= call.size
+
+    def next_job(self) -> Job | None:
+        self.wake_at = None
+        while self._waiting:
+            call = self._waiting[0]
+            try:
+                return self._try(call)
+            except Denial as denial:
+                self.withdraw(call)
+                call.finish(denial.with_traceback(None))
+        return None
+
+    def _prepare(self, call: Call) -> Purchase:
+        experiment = self.experiment
+        if self._stopped is not None:
+            cause, note = self._stopped
+            if cause == "shutdown":
+                raise Denial(503, cause, "the daemon is stopping, and this call was not sent", retry=True)
+            raise Denial(NOT_TO_BE_RETRIED, cause, note)
+        if experiment.closed:
+            raise Denial(403, "closed", f"{experiment.id} is closed")
+        if call.purchase is None:
+            seat = seat_for(experiment.design, call.chat.fields.model)
+            turns = call.chat.fields.messages
+            if self._banned and (hit := self._banned.found_in([Message("user", turn.text) for turn in turns])):
+                raise Denial(400, "banned_string", f"the prompt holds the banned string {hit!r}")
+            call.purchase = purchase(call.chat, seat, experiment.design.seats[seat], self._panel.adapters[seat])
+        if (pause := experiment.paused.get(None) or experiment.paused.get(call.purchase.seat)) is not None:
+            what = f"seat {pause.seat}" if pause.seat else experiment.id
+            why = pause.reason or "by the user"
+            raise Denial(403, "paused", f"{what} is paused ({why}); `earmark resume {experiment.id}` lifts that")
+        return call.purchase
+
+    def _try(self, call: Call) -> Job | None:
+        experiment, bought = self.experiment, self._prepare(call)
+        if lacking := self._offers.lacking.get(bought.seat):
+            self._offers.forget()
+            raise Denial(503, "no_offer", f"seat {bought.seat}: {lacking}", retry=True)
+        if len(experiment.in_flight) >= self._concurrency:
+            return None
+        at = self.books.now()
+        worst_case = experiment.tariffs[bought.seat].worst_case(bought.prompt_bytes, bought.max_tokens)
+        clearance = self._clearance(bought.seat, worst_case, at)
+        if isinstance(clearance, list):
+            raise Denial(402, "insufficient_quota", clearance[0].explain(worst_case))
+        if clearance is not True:
+            return clearance
+
+        self.withdraw(call)
+        scrubber = self._panel.adapters[bought.seat].scrubber
+        sent = Content.of(scrubber.scrub(bought.request.body))
+        outside = events.GatewayCall(bought.seat, sent.ref, bought.prompt_bytes, bought.max_tokens)
+        flight = self._depart(events.Reserved(experiment.attempt_count + 1, worst_case, gateway=outside), at, [sent])
+        call.attempt = flight.attempt.number
+        if call.chat.fields.stream:
+            call.relay = StreamRelay(scrubber, bool(call.chat.fields.stream_options.include_usage))
+        return Job(bought.request, partial(self._land, call, flight), call.relay and call.relay_chunk)
+
+    def _land(self, call: Call, flight: Flight, response: Response) -> None:
+        outcome, attempt = self._record_outcome(flight, response), flight.attempt
+        failure = attempt.failure
+        self._limited_in_a_row = self._limited_in_a_row + 1 if flight.rate_limited else 0
+        if flight.rate_limited:
+            self._hold_off(flight, outcome.retry_after, self._limited_in_a_row)
+        # A free failure costs nothing, and whether to go on is the script's decision.
+        if failure is None or not failure.free or failure.cause in ("bad_key", "no_credit"):
+            self._observe(attempt)
+        if failure is None:
+            self._landed.append((call, _ending(call, flight, response, outcome)))
+        else:
+            said = self.provider_messages[attempt.cell.seat]
+            self._landed.append((call, denial_of(failure, said, outcome.retry_after)))
+
+    def deliver(self, fault: StorageError | None) -> None:
+        """After each commit, or with the reason why it failed."""
+        landed, self._landed = self._landed, []
+        if fault is None:
+            for call, end in landed:
+                call.finish(end)
+            return
+        why = f"the ledger cannot be written ({fault.__cause__}), so nothing is sent or answered"
+        for call in [*(call for call, _ in landed), *self._waiting]:
+            self.withdraw(call)
+            call.finish(Denial(NOT_TO_BE_RETRIED, "storage", why))
+
+
+def _ending(call: Call, flight: Flight, response: Response, outcome: Outcome) -> bytes:
+    if call.relay is not None and call.relay.is_stream:
+        return call.relay.end()
+    if isinstance(flight.adapter, ChatCompletions):
+        completion = flight.adapter.scrubber.scrub(response.body)
+    else:
+        answer = next(content for content in outcome.contents if content.ref == flight.attempt.answer.hex())
+        completion = completion_of(flight.attempt, answer.text)
+    fields = call.chat.fields
+    return as_stream(completion, bool(fields.stream_options.include_usage)) if fields.stream else completion

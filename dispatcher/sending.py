@@ -1,0 +1,133 @@
+"""What every paid call goes through, from a run or a gateway: limits, pace, offers, the record, the seat's health."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from analysis.replay import Replay
+from dispatcher.blinding import BannedStrings
+from dispatcher.books import Books
+from dispatcher.health import SeatHealth
+from dispatcher.job import Job
+from dispatcher.offers import OfferChecks
+from dispatcher.pace import Pace
+from dispatcher.panel import Panel
+from dispatcher.providers import Adapter, Outcome
+from dispatcher.wire import Response
+from ledger import events
+from ledger.attempt import Attempt
+from ledger.content import Content
+from ledger.spend import Limit
+from ledger.submission import read_source
+
+FIRST_BACK_OFF_SECONDS = 0.5
+LONGEST_BACK_OFF_SECONDS = 30.0
+LONGEST_RETRY_AFTER_SECONDS = 300.0
+_DOUBLINGS = 8
+
+
+class Flight(Struct, frozen=True, gc=False):
+    """A call that has left, with what it left under: an amendment may replace those before it lands."""
+
+    attempt: Attempt
+    adapter: Adapter
+    pace: Pace
+    ticket: int
+
+    @property
+    def rate_limited(self) -> bool:
+        return self.attempt.failure is not None and self.attempt.failure.cause == "rate_limited"
+
+
+class Sender(ABC):
+    """A patient one, as a run in the daemon, waits for midnight or for an offer where another would stop."""
+
+    def __init__(
+        self,
+        books: Books,
+        replay: Replay,
+        environ: Mapping[str, str],
+        pace_of: Callable[[Adapter], Pace],
+        patient: bool,
+    ) -> None:
+        self.books = books
+        self.replay = replay
+        self.experiment = replay.experiment
+        self.wake_at: float | None = None
+        self.served_at = 0  # the desk's count of jobs when it last took one from here
+        self.provider_messages: dict[str, str] = {}  # by seat, what its provider last said of a failure
+        self._environ = environ
+        self._pace_of = pace_of
+        self._patient = patient
+        self._offers = OfferChecks(books, replay, patient)
+        self.refresh()
+
+    @abstractmethod
+    def next_job(self) -> Job | None:
+        """None when nothing can leave now. Ask again after any landing or decision, and at `wake_at`."""
+
+    @abstractmethod
+    def stop(self, cause: events.StopCause, note: str = "") -> None: ...
+
+    def refresh(self) -> None:
+        """Take up the design and the keys now in force."""
+        experiment = self.experiment
+        self._panel = Panel(experiment, self._environ)
+        self._banned = BannedStrings(read_source(experiment).design.blinding.banned)
+        self._health = SeatHealth(experiment)
+        self._paces = {seat: self._pace_of(adapter) for seat, adapter in self._panel.adapters.items()}
+        self._offers.forget()
+
+    def declare_rates(self) -> None:
+        design = self._panel.design  # not the one in force, if that could not be taken up
+        for seat, pace in self._paces.items():
+            pace.declared[f"{design.id}/{design.seats[seat].provider}"] = design.providers[design.seats[seat].provider]
+
+    def _clearance(self, seat: str, worst_case: int, at: str) -> Literal[True] | list[Limit] | Job | None:
+        """True to go; the limits that bar it and that no settlement can ease; a check to make first; None to wait."""
+        experiment, pace = self.experiment, self._paces[seat]
+        goes_alone = seat not in self._health.proved or experiment.design.on_failure(seat) == "stop_seat"
+        if goes_alone and any(attempt.cell.seat == seat for attempt in experiment.in_flight.values()):
+            return None
+        limits = self.books.limits(self.replay, seat, at[:10])
+        if binding := [limit for limit in limits if not limit.admits(worst_case)]:
+            return [limit for limit in binding if not self.books.may_ease(self.replay, limit)] or None
+        now = self.books.clock.monotonic()
+        if pace.full or pace.not_before > now:
+            self.wake_at = pace.not_before if pace.not_before > now else None
+            return None
+        adapter = self._panel.adapters[seat]
+        return self._offers.clears(seat, adapter) or self._offers.ask(seat, adapter)
+
+    def _depart(self, reserved: events.Reserved, at: str, contents: Sequence[Content] = ()) -> Flight:
+        self.books.record(self.replay, reserved, contents, at)
+        self.books.record(self.replay, events.Dispatched(reserved.attempt), at=at)
+        attempt = self.experiment.attempts[reserved.attempt]
+        cell, pace = attempt.cell, self._paces[attempt.cell.seat]
+        ticket = pace.depart(self.books.clock.monotonic(), cell.prompt_bytes, attempt.max_tokens)
+        return Flight(attempt, self._panel.adapters[cell.seat], pace, ticket)
+
+    def _record_outcome(self, flight: Flight, response: Response) -> Outcome:
+        attempt = flight.attempt
+        outcome = flight.adapter.outcome(attempt.number, response)
+        self.books.record(self.replay, outcome.event, outcome.contents)
+        flight.pace.land(flight.ticket, limited=flight.rate_limited)
+        if attempt.failure is not None:
+            said = [content.text for content in outcome.contents if content.ref == attempt.failure.detail]
+            self.provider_messages[attempt.cell.seat] = "".join(said)
+        return outcome
+
+    def _observe(self, attempt: Attempt) -> None:
+        if pause := self._health.observe(self.experiment.design, attempt):
+            self.books.pause(self.replay, attempt.cell.seat, *pause)
+
+    def _hold_off(self, flight: Flight, retry_after: float | None, tries: int) -> None:
+        if retry_after is None:
+            retry_after = min(FIRST_BACK_OFF_SECONDS * 2 ** min(tries - 1, _DOUBLINGS), LONGEST_BACK_OFF_SECONDS)
+        if retry_after > LONGEST_RETRY_AFTER_SECONDS:
+            reason = f"rate limited, and asked to wait {retry_after:,.0f} seconds"
+            self.books.pause(self.replay, flight.attempt.cell.seat, "refusals", reason)
+        else:
+            flight.pace.hold_off(self.books.clock.monotonic() + retry_after)
