@@ -1,0 +1,22 @@
+"""earmark from Python. The time includes writing the design, freezing it and every sync."""
+
+import dispatcher
+from benchmarks.contestants.job import Job, compete
+from benchmarks.designs import write_design
+
+
+def work(job: Job) -> float:
+    design = write_design(
+        job.folder,
+        job.url,
+        job.prompts,
+        concurrency=job.concurrency,
+        cap=job.cap or 10**6,
+        output_price=job.output_price,
+        seats=job.seats,
+        passes=job.passes,
+    )
+    return float(dispatcher.run(design, ledger=job.folder / "ledger.sqlite").status.spend.committed)
+
+
+compete(work)

@@ -1,0 +1,123 @@
+"""Processes, peers' environments and tables, for every section of the benchmark."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import urllib.request
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from pydoc_data.topics import topics
+from typing import Any
+
+from analysis.cli.common import table
+
+ROOT = Path(__file__).parent.parent
+EARMARK = str(Path(sys.executable).with_name("earmark"))
+ANSWER = '{"clarity": 4}'
+
+PEERS = {
+    "curator": ["bespokelabs-curator==0.1.31"],
+    "eventsourcing": ["eventsourcing==9.5.6"],
+    "inspect": ["inspect-ai==0.3.299", "openai==3.77.0"],
+    "litellm": ["litellm==1.115.1"],
+}
+_QUIET_AND_OFFLINE = {
+    "OPENAI_API_KEY": "not-a-real-key",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_TELEMETRY": "False",
+    "TELEMETRY_ENABLED": "false",
+    "CURATOR_VIEWER": "0",
+    "CURATOR_DISABLE_RICH_DISPLAY": "1",
+    "HF_HUB_OFFLINE": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "DO_NOT_TRACK": "1",
+    "PYTHONPATH": str(ROOT),
+}
+
+
+@dataclass(frozen=True)
+class Finished:
+    seconds: float
+    peak_mb: float
+    output: str
+
+    @property
+    def reported(self) -> Any:
+        return json.loads(self.output.rstrip().rpartition("\n")[2])
+
+
+def python_for(name: str) -> str:
+    """Each peer has an environment of its own, made on first use."""
+    if name not in PEERS:
+        return sys.executable
+    folder = ROOT / f".venv-{name}"
+    stamp, wanted = folder / "installed", " ".join(PEERS[name])
+    if not stamp.exists() or stamp.read_text() != wanted:
+        print(f"Installing {wanted}", file=sys.stderr)
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([folder / "bin/pip", "install", "--quiet", *PEERS[name]], check=True)
+        stamp.write_text(wanted)
+    return str(folder / "bin/python")
+
+
+def environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not name.endswith("_API_KEY")} | _QUIET_AND_OFFLINE
+
+
+def measure(*command: object, exit_codes: Sequence[int] = (0,)) -> Finished:
+    """Through a small parent, since Linux counts the memory of whoever forked towards a child's peak."""
+    with tempfile.TemporaryDirectory() as folder:
+        output, errors = Path(folder, "output"), Path(folder, "errors")
+        timer = [sys.executable, "-S", ROOT / "benchmarks/timer.py", output, errors, *map(str, command)]
+        seconds, peak_mb, exit_code = json.loads(subprocess.check_output(timer, env=environment()))
+        if exit_code not in exit_codes:
+            raise RuntimeError(f"{command} exited {exit_code}:\n{errors.read_text()[-3000:]}")
+        with output.open("rb") as file:
+            file.seek(max(0, output.stat().st_size - 100_000))
+            return Finished(seconds, peak_mb, file.read().decode(errors="replace"))
+
+
+def contestant(name: str, **settings: object) -> list[str]:
+    return [python_for(name), "-m", f"benchmarks.contestants.with_{name}", json.dumps(settings, default=str)]
+
+
+@dataclass(frozen=True)
+class Market:
+    url: str
+
+    def bill(self) -> dict[str, Any]:
+        with urllib.request.urlopen(self.url.rsplit("/", 2)[0] + "/bill") as reply:
+            return dict(json.load(reply))
+
+
+@contextmanager
+def marketplace(*options: object) -> Iterator[Market]:
+    command = [sys.executable, "-m", "dispatcher.simulator", "--answer", ANSWER, *map(str, options)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=ROOT) as server:
+        try:
+            yield Market(server.stdout.readline().strip())
+        finally:
+            server.kill()
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """In the checkout, because the system's temporary folder may be in memory, where a sync is free."""
+    with tempfile.TemporaryDirectory(prefix=".bench-", dir=ROOT) as folder:
+        yield Path(folder)
+
+
+def passages(count: int, size: int) -> list[str]:
+    """Distinct texts of words drawn at random from English prose, which compress a little worse than prose."""
+    words = [word for word in " ".join(topics.values()).split() if word.isascii() and word.isalpha()]
+    chance = random.Random(size)
+    return [f"{number} {' '.join(chance.choices(words, k=size // 4))}"[:size] for number in range(count)]
+
+
+def show(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print(f"\n{title}\n\n{table(header, rows, '<' + '>' * (len(header) - 1))}", flush=True)
