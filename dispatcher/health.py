@@ -10,6 +10,12 @@ from ledger.experiment import Experiment
 FAILURES_IN_A_ROW = 5
 
 
+def _amended_since(experiment: Experiment, attempt: Attempt) -> bool:
+    then, now = experiment.registration_of(attempt).design, experiment.design
+    seat = now.seats[attempt.cell.seat]
+    return then.seats[attempt.cell.seat] != seat or then.providers[seat.provider] != now.providers[seat.provider]
+
+
 class SeatHealth:
     def __init__(self, experiment: Experiment) -> None:
         self.proved: set[str] = set()  # until a seat has answered as it should in this run, its calls go alone
@@ -20,11 +26,16 @@ class SeatHealth:
             for attempt in experiment.attempts.values()
             if attempt.answer and identity_problem(experiment.design.seats[attempt.cell.seat], attempt) is None
         }
+        self._outdated = {
+            number for number, attempt in experiment.in_flight.items() if _amended_since(experiment, attempt)
+        }
 
     def observe(self, design: Design, attempt: Attempt) -> tuple[PauseCause, str] | None:
         """The pause that this outcome calls for, if any."""
         seat = attempt.cell.seat
         if (failure := attempt.failure) is None:
+            if attempt.number in self._outdated:
+                return None  # it shows nothing about the seat as it now stands
             self._failures.pop(seat, None)
             return self._observe_reply(design, attempt)
         reason = describe_failure(failure)

@@ -4,7 +4,7 @@ from functools import partial
 
 from analysis.replay import Replay
 from dispatcher.books import Books
-from dispatcher.job import Job
+from dispatcher.job import NEVER_SENT, Job
 from dispatcher.providers import Adapter
 from dispatcher.wire import Response
 from ledger.design import Seat
@@ -26,13 +26,13 @@ class OfferChecks:
         self._replay = replay
         self._patient = patient
         self._wait = FIRST_WAIT_SECONDS
-        self._found: tuple[str, Seat, float] | None = None
+        self._found: tuple[str, Adapter, float] | None = None
 
     def clears(self, name: str, adapter: Adapter) -> bool:
         """Whether this seat may be called now. It uses up the check."""
         seat, found = self._replay.experiment.design.seats[name], self._found
         self._found = None
-        if found is not None and found[:2] == (name, seat):
+        if found is not None and found[:2] == (name, adapter):  # an amendment brings new adapters
             return self._books.clock.monotonic() - found[2] < FRESH_SECONDS
         return adapter.offer_request(seat) is None
 
@@ -46,12 +46,12 @@ class OfferChecks:
     def _land(self, name: str, seat: Seat, adapter: Adapter, response: Response) -> None:
         self.asking = False
         experiment, now = self._replay.experiment, self._books.clock.monotonic()
-        if experiment.closed or experiment.design.seats.get(name) != seat:
+        if response is NEVER_SENT or experiment.closed or experiment.design.seats.get(name) != seat:
             return
         offer = adapter.read_offer(seat, response)
         self._books.record(self._replay, OfferChecked(name, offer))
         if offer is not None:
-            self._found = (name, seat, now)
+            self._found = (name, adapter, now)
             return
         self.lacking[name] = NO_OFFER if response.status == 200 else "the marketplace's offers could not be read"
         if self._patient and self.retry_at is None:

@@ -15,7 +15,7 @@ from ledger.attempt import Attempt, Phase
 from ledger.chain import timestamp
 from ledger.design import Provider
 from ledger.errors import Refused
-from ledger.events import Amended, Frozen, Reconciled
+from ledger.events import Reconciled
 from ledger.experiment import Experiment
 from ledger.money import MAX_DOLLARS, NANOS_PER_DOLLAR, to_dollars
 from ledger.submission import addressed
@@ -30,11 +30,7 @@ async def fetch_bills(
     experiment: Experiment, send: Send, environ: Mapping[str, str], *, only_unbilled: bool
 ) -> list[BillRow]:
     """Each attempt is asked about at the provider that it went to, which an amendment may since have replaced."""
-    designs = [
-        (entry.seq, addressed(experiment, entry.event.registration))
-        for entry in experiment.history
-        if isinstance(entry.event, Frozen | Amended)
-    ]
+    designs = {registration.source: addressed(experiment, registration) for registration in experiment.registrations}
     wanted: dict[tuple[str, Provider], list[Attempt]] = {}
     for attempt in experiment.attempts.values():
         settled = attempt.confirmed_cost is not None and not attempt.resolved
@@ -44,7 +40,7 @@ async def fetch_bills(
             or (attempt.basis == "billed" and (only_unbilled or _is_free(attempt)))
         ):
             continue
-        design = next(design for seq, design in reversed(designs) if seq < attempt.reserved_seq)
+        design = designs[experiment.registration_of(attempt).source]
         name = design.seats[attempt.cell.seat].provider
         wanted.setdefault((name, design.providers[name]), []).append(attempt)
 
@@ -78,7 +74,7 @@ def reconcile(books: Books, replay: Replay, rows: Sequence[BillRow], source: Lit
     at, matched, recorded = books.now(), 0, 0
     differing, conflicts, unknown = [], [], []
     for attempt in ended:
-        row = bills.get(attempt.request_id or "") if uses[attempt.request_id] == 1 else None
+        row = bills.get(attempt.request_id) if attempt.request_id and uses[attempt.request_id] == 1 else None
         if row is None or row.cost is None:
             if attempt.basis != "billed":
                 unknown.append(_unknown(experiment, attempt, row, uses[attempt.request_id], others))
@@ -93,7 +89,7 @@ def reconcile(books: Books, replay: Replay, rows: Sequence[BillRow], source: Lit
                 conflicts.append(difference)
                 continue
             differing.append(difference)
-        if row.cost != attempt.confirmed_cost:
+        if row.cost != attempt.confirmed_cost or attempt.resolved:
             books.record(replay, Reconciled(attempt.number, row.cost, source), at=at)
             recorded += 1
     return Reconciliation(

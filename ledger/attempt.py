@@ -92,6 +92,7 @@ class Attempt(Struct, gc=False):
     failure: Failed | None = None
     request_id: str | None = None
     reported_cost: int | None = None
+    reconciled_cost: int | None = None
     confirmed_cost: int | None = None
     resolved: bool = False  # the confirmed cost is the user's decision, not a bill
 
@@ -132,7 +133,7 @@ class Attempt(Struct, gc=False):
                 self.outcome_seq, self.failure = seq, event
                 self.request_id, self.reported_cost = event.request_id, event.cost
             case Reconciled():
-                self.confirmed_cost, self.resolved = event.cost, False
+                self.reconciled_cost, self.confirmed_cost, self.resolved = event.cost, event.cost, False
             case Resolved():
                 self.confirmed_cost, self.resolved = event.cost, True
                 self.request_id = event.request_id or self.request_id

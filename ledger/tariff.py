@@ -59,6 +59,7 @@ class Tariff:
         return replace(
             self,
             headroom=max(self.headroom, amended.headroom),
+            framing=max(self.framing, amended.framing),
             allowance=max(self.allowance, amended.allowance),
             reasoning_allowance=max(self.reasoning_allowance, amended.reasoning_allowance),
             accounting=max(self.accounting, amended.accounting, key=get_args(Accounting).index),
