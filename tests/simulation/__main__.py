@@ -1,0 +1,56 @@
+"""Run many seeds: `python -m tests.simulation --seeds 10000 --jobs 2`. Replay one, step by step: `--seed N`."""
+
+import json
+import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+
+import click
+
+from tests.simulation.simulation import simulate, try_seed
+
+FAILURES_SHOWN = 10
+
+
+@click.command(help=__doc__)
+@click.option("--seeds", type=click.IntRange(1), default=1000, show_default=True, help="How many to run.")
+@click.option("--first", type=int, default=0, help="The seed to begin with.")
+@click.option("--jobs", type=click.IntRange(1), default=1, help="Processes to run them in.")
+@click.option("--seed", type=int, help="Replay this one, printing each step.")
+@click.option("--json", "as_json", is_flag=True, help="Print the counts as JSON.")
+def main(seeds, first, jobs, seed, as_json):
+    if seed is not None:
+        simulate(seed, trace=print)
+        return
+    counts, failures, started = Counter(), {}, time.perf_counter()
+    numbers = range(first, first + seeds)
+    with ProcessPoolExecutor(jobs) as pool:
+        for number, (counted, failure) in zip(numbers, pool.map(try_seed, numbers, chunksize=20), strict=True):
+            counts += counted
+            if failure:
+                failures[number] = failure
+    report = {"seeds": seeds, "failed": len(failures), "seconds": round(time.perf_counter() - started, 1)}
+    for name, count in sorted(counts.items()):
+        group, _, member = name.partition(".")
+        if member:
+            report.setdefault(group, {})[member] = count
+        else:
+            report[name] = count
+    if as_json:
+        click.echo(json.dumps(report | {"failures": failures}, indent=2))
+    else:
+        _print(report, failures)
+    raise SystemExit(bool(failures))
+
+
+def _print(report, failures):
+    for name, value in report.items():
+        click.echo(f"{name:<26}{sum(value.values()) if isinstance(value, dict) else value:>12,}")
+        for member, count in value.items() if isinstance(value, dict) else ():
+            click.echo(f"  {member:<24}{count:>12,}")
+    for number, failure in list(failures.items())[:FAILURES_SHOWN]:
+        click.echo(f"python -m tests.simulation --seed {number}\n  {failure}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,292 @@
+"""An independent account of the promises, from three sources that the dispatcher does not control.
+
+They are what the user asked for, what the marketplace received and charged, and the rows that another SQLite
+connection can see. Nothing here imports the ledger's money code or its rules; only contents are unpacked with its help.
+"""
+
+import json
+import sqlite3
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from hashlib import sha256
+
+from dispatcher.simulator import Fault
+from ledger.content import unpack
+from tests.simulation.terms import BUDGET, FIXTURE, KEY, Terms
+from tests.simulation.world import Exchange
+
+CAP_HOLDS = "1. The cap holds"
+NOT_TWICE = "2. Nothing is bought twice unless someone asked"
+NOT_ZERO = "3. Unknown cost is not zero"
+LOG_IS_TRUTH = "4. The log is the truth"
+AS_FROZEN = "5. What ran is what was frozen"
+NOT_INVENTED = "6. No score is invented"
+CHECKABLE = "7. A stranger can check it"
+RUNS_END = "Runs end, and for the reason that they give"
+
+BY_HAND = "by hand"
+_ROWS = "SELECT seq, experiment, kind, at, CAST(body AS BLOB), hash, attached FROM events WHERE seq > ? ORDER BY seq"
+
+
+class Violation(AssertionError):
+    def __init__(self, promise, what):
+        super().__init__(f"{promise}: {what}")
+        self.promise = promise
+
+
+def require(holds, promise, what, subject=""):
+    if not holds:
+        raise Violation(promise, f"{what} {subject}".strip())
+
+
+@dataclass(eq=False)
+class Call:
+    terms: Terms = field(repr=False)
+    number: int
+    cell: str
+    item: str
+    seat: str
+    day: str
+    max_tokens: int
+    reserved: int
+    committed: int
+    peak: int
+    basis: str = "held"
+    phase: str = "reserved"
+    exchange: Exchange | None = field(default=None, repr=False)  # once it has left
+    heard: bool = False  # the response reached the dispatcher
+    request_id: str | None = None
+    reported: int | None = None
+    bill: int | None = None
+    resolved: bool = False
+    after_length: bool = False
+    other_figures: set[int] = field(default_factory=set)  # from a wrong bill, or the user's own guess
+
+    @property
+    def charge(self):
+        return self.exchange and self.exchange.charge
+
+    @property
+    def cost(self):
+        return self.charge.nanos if self.charge else 0
+
+    @property
+    def within_bounds(self):
+        charge = self.charge
+        return charge is None or (
+            charge.fault is not Fault.OVERRUN
+            and charge.nanos <= 1000 * self.terms.micros(self.seat, charge.prompt_tokens, charge.output_tokens)
+        )
+
+    @property
+    def told_nothing(self):
+        if self.exchange is None:
+            return self.phase != "failed"
+        return not self.heard or (self.exchange.response.status is None and self.exchange.response.broke != "unsent")
+
+    @property
+    def truncated(self):
+        return self.phase == "responded" and self.charge.fault is Fault.TRUNCATED
+
+
+@dataclass
+class Study:
+    terms: Terms
+    calls: dict[int, Call] = field(default_factory=dict)
+    latest: dict[tuple, Call] = field(default_factory=dict)  # by what was asked of whom, whatever the cell's id
+    retries: dict[str, bool] = field(default_factory=dict)  # by cell: whether in doubt too
+    paused: set = field(default_factory=set)
+    overran: set = field(default_factory=set)
+    passed_gate: set = field(default_factory=set)
+
+    def committed(self, seat=None):
+        return sum(call.committed for call in self.calls.values() if seat in (None, call.seat))
+
+    def in_flight(self):
+        return [call for call in self.calls.values() if call.phase in ("reserved", "dispatched")]
+
+    def question(self, seat, item, pass_):
+        return seat, item, pass_, self.terms.wording, self.terms.seats[seat].model
+
+    def unsent(self, seat):
+        return [place for place in self.terms.judged() if self.question(seat, *place) not in self.latest]
+
+
+class Account:
+    def __init__(self, path):
+        self._connection = sqlite3.connect(path, isolation_level=None)
+        self._rows = []
+        self._heads = defaultdict(lambda: bytes(32))
+        self.studies: dict[str, Study] = {}
+        self.budgets = {}
+        self.by_day = Counter()
+        self.asked = {}  # by an experiment's id for its freeze, and otherwise by the command's reason
+
+    def close(self):
+        self._connection.close()
+
+    def calls(self):
+        return [call for study in self.studies.values() for call in study.calls.values()]
+
+    def drawn(self):
+        return sum(study.committed() for study in self.studies.values() if study.terms.joins)
+
+    def read(self):
+        """Take in what has become durable, which is always a whole number of commits."""
+        rows = self._connection.execute(_ROWS, (self._rows[-1][0] if self._rows else 0,)).fetchall()
+        self._rows += rows
+        for seq, name, kind, at, body, digest, attached in rows:
+            self._heads[name] = sha256(self._heads[name] + f"{name}\n{kind}\n{at}\n".encode() + body).digest()
+            require(self._heads[name] == digest, LOG_IS_TRUTH, "the chain is broken at", seq)
+            contents = {ref: content.data for ref, content in unpack(attached).items()} if attached else {}
+            require(KEY.encode() not in b" ".join([body, *contents.values()]), CHECKABLE, "the key is in event", seq)
+            self._take(name, kind, at, json.loads(body), contents)
+        for call in self.calls() if rows else ():
+            self._check_money(call)
+
+    def check_history(self):
+        rows = self._connection.execute(_ROWS, (0,)).fetchall()
+        require(rows[: len(self._rows)] == self._rows, LOG_IS_TRUTH, "an event was changed or removed")
+
+    def leaves(self, request, today) -> Call:
+        """The durable reservation that covers this request."""
+        self.read()
+        body = json.loads(request.body)
+        text, waiting = body["messages"][-1]["content"], [call for call in self.calls() if call.phase == "dispatched"]
+        waiting = [call for call in waiting if call.exchange is None and f"Study {call.terms.id}," in text]
+        require(waiting, CAP_HOLDS, "a request left with no reservation on disk:", text[:60])
+        call = waiting[0]
+        seat = call.terms.seats[call.seat]
+        sent = (text, body["model"], body["max_tokens"], request.url.split("/")[3])
+        frozen = (call.terms.prompt(call.item), seat.model, call.max_tokens, seat.kind)
+        require(sent == frozen, AS_FROZEN, "the request is not the registered one for", call)
+        require(call.day == today, CAP_HOLDS, "it is counted on another day:", call)
+        return call
+
+    def _take(self, name, kind, at, event, contents):
+        study = self.studies.get(name)
+        call = study.calls.get(event.get("attempt")) if study else None
+        match kind:
+            case "budget_set":
+                self.budgets[event["name"]] = event["amount"]
+            case "frozen":
+                self.studies[name] = Study(self.asked[name])
+            case "amended":
+                replies = sum(call.phase == "responded" for call in study.calls.values())
+                require(sum(event["seen"].values()) == replies, AS_FROZEN, "an amendment misstates what was seen")
+                study.terms, study.passed_gate = self.asked[event["reason"]], set()
+            case "reserved" if call is None:
+                self._open(study, at[:10], event)
+            case "reserved" | "released":
+                change = event["amount"] if kind == "reserved" else -event["amount"]
+                call.committed, call.basis = call.committed + change, event.get("basis", "held")
+                call.peak = max(call.peak, call.committed)
+                self.by_day[call.day] += change
+            case "dispatched" | "doubted":
+                call.phase = kind
+            case "responded" | "failed":
+                call.phase, call.request_id, call.reported = kind, event.get("request_id"), event.get("cost")
+                if kind == "responded":
+                    self._check_reply(call, contents[event["answer"]].decode())
+            case "reconciled":
+                call.bill = max(call.bill or 0, event["cost"])
+            case "resolved":
+                call.resolved = True
+            case "retry_allowed":
+                study.retries |= dict.fromkeys(event["cells"], self.asked[event["reason"]].in_doubt)
+            case "paused":
+                study.paused.add(event.get("seat"))
+            case "resumed":
+                study.paused.discard(event.get("seat"))
+                if event["reason"] == BY_HAND:
+                    study.overran.discard(event.get("seat"))
+            case "closed":
+                study.paused.add(None)
+            case "gate_judged" if event["passed"]:
+                study.passed_gate.add(event["seat"])
+            case "run_stopped":
+                self._check_stop(study, event)
+        if kind in ("responded", "failed", "reconciled") and (event.get("cost") or 0) > call.peak:
+            study.overran.add(call.seat)
+
+    def _open(self, study, day, event):
+        terms, amount, cell = study.terms, event["amount"], event["cell"]
+        _, item, seat, pass_, _ = cell.split("/")
+        question = study.question(seat, item, int(pass_[1:]))
+        last = study.latest.get(question)
+        after_length = last is not None and (last.truncated or last.after_length)
+        max_tokens = (after_length and terms.length_retry_tokens) or terms.seats[seat].max_tokens
+        call = Call(terms, event["attempt"], cell, item, seat, day, max_tokens, amount, amount, amount)
+        call.after_length = after_length
+
+        require(amount >= terms.worst_case(seat, item, max_tokens), CAP_HOLDS, "less than the worst case:", call)
+        for title, limit, committed in (
+            ("the cap", terms.cap, study.committed()),
+            ("its seat's cap", terms.seats[seat].cap, study.committed(seat)),
+            ("the day cap", self.budgets.get("day"), self.by_day[day]),
+            ("the shared budget", (self.budgets.get(BUDGET) or 0) if terms.joins else None, self.drawn()),
+        ):
+            require(limit is None or committed + amount <= limit, CAP_HOLDS, f"past {title}:", call)
+        require(terms.stop_at is None or study.committed() < terms.stop_at, CAP_HOLDS, "past the stop line:", call)
+        require(seat not in study.overran, CAP_HOLDS, "nobody has resumed its seat since an overrun:", call)
+        require(not study.paused & {seat, None}, AS_FROZEN, "it is paused or closed:", call)
+        require(len(study.in_flight()) < terms.concurrency, AS_FROZEN, "too many at once:", call)
+        if item != FIXTURE:
+            require(not terms.gated or seat in study.passed_gate, AS_FROZEN, "before its gate:", call)
+            require(last or study.unsent(seat)[0] == question[1:3], AS_FROZEN, "out of order:", call)
+        if last is not None:
+            require(self._may_follow(study, last), NOT_TWICE, "nobody asked to resend", last)
+        study.calls[call.number] = study.latest[question] = call
+        self.by_day[day] += amount
+
+    def _may_follow(self, study, last):
+        in_doubt_too = study.retries.pop(last.cell, None)
+        if last.phase == "failed":
+            shown_free = last.charge is None and not last.told_nothing
+            return in_doubt_too is not None or (shown_free and study.terms.retry_refusals)
+        if last.phase == "doubted":
+            return in_doubt_too
+        return last.truncated and not last.after_length and study.terms.length_retry_tokens
+
+    def _check_money(self, call):
+        if call.told_nothing and call.bill is None and not call.resolved:
+            require(call.committed >= call.reserved, NOT_ZERO, "released with no evidence:", call)
+        if call.within_bounds:
+            require(call.committed >= call.cost, NOT_ZERO, f"less is committed than the {call.cost} charged:", call)
+        stated = call.reported if call.bill is None else call.bill
+        require(call.committed >= (stated or 0), NOT_ZERO, "less is committed than the provider billed:", call)
+        if call.basis == "billed":
+            known = call.committed == call.cost or call.committed in call.other_figures
+            require(known, LOG_IS_TRUTH, f"billed, but the charge was {call.cost}:", call)
+
+    def _check_reply(self, call, answer):
+        whole = call.heard and call.charge is not None and not call.exchange.response.broke
+        require(whole, NOT_INVENTED, "no whole reply came for", call)
+        said = call.exchange.said
+        require(said.startswith(answer) if call.truncated else said == answer, NOT_INVENTED, "an altered reply:", call)
+
+    def _check_stop(self, study, event):
+        terms = study.terms
+        if event["cause"] == "finished":
+            for seat in terms.seats.keys() - study.paused - event.get("set_aside", {}).keys():
+                ungated = terms.gated and seat not in study.passed_gate
+                require(ungated or not study.unsent(seat), RUNS_END, f"{terms.id} finished with cells unsent for", seat)
+        elif event["cause"] == "cap":
+            dearest = max(
+                terms.worst_case(name, item, max(seat.max_tokens, terms.length_retry_tokens or 0))
+                for name, seat in terms.seats.items()
+                for item in terms.texts
+            )
+            no_room = study.committed() + dearest > terms.cap and not study.in_flight()
+            require(no_room, RUNS_END, "it stopped at a cap that had room, or might have had:", terms.id)
+
+    def check_scores(self, name, rows):
+        study = self.studies[name]
+        wanted = (len(study.terms.judged()) + study.terms.gated) * len(study.terms.seats)
+        require(len(rows) == wanted, NOT_INVENTED, f"{len(rows)} rows for {wanted} cells of", name)
+        for row in rows:
+            call = study.latest.get(study.question(row["seat"], row["item"], row["pass"]))
+            value = None
+            if call and call.phase == "responded" and call.charge.fault not in (Fault.TRUNCATED, Fault.WRONG_MODEL):
+                value = {f'{{"clarity": {score}}}': score for score in range(1, 8)}.get(call.exchange.said)
+            require(row["value"] == value and bool(row["reason"]) == (value is None), NOT_INVENTED, value, row)

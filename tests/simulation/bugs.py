@@ -1,0 +1,182 @@
+"""Deliberate bugs, to show that the simulation can fail.
+
+Each changes a rule that the writer and every replay share, or something that no replay sees. So the ledger finds
+nothing wrong with itself, and only the independent account can catch it.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+from unittest.mock import patch
+
+from msgspec import structs
+
+from analysis.reading import Reader, Reading
+from analysis.reading.grammar import Score
+from analysis.shared import SharedSpend
+from dispatcher import reconciling
+from dispatcher.books import Books
+from dispatcher.desk import Desk
+from dispatcher.panel import Panel
+from dispatcher.providers.kinds import openrouter
+from dispatcher.providers.scrubber import Scrubber
+from dispatcher.registering import recording
+from ledger.attempt import Attempt, Phase
+from ledger.errors import StorageError
+from ledger.events import Released
+from ledger.experiment import Experiment
+from ledger.spend import OwnLimits
+from ledger.tariff import Tariff
+from tests.simulation.account import (
+    AS_FROZEN,
+    CAP_HOLDS,
+    CHECKABLE,
+    LOG_IS_TRUTH,
+    NOT_INVENTED,
+    NOT_TWICE,
+    NOT_ZERO,
+    RUNS_END,
+)
+
+
+class Bug(NamedTuple):
+    breaks: str
+    planted: Callable  # a context manager
+
+
+BUGS: dict[str, Bug] = {}
+
+
+def bug(breaks, owner, name):
+    """The function replaces `owner.name`, and is given the original first."""
+
+    def register(wrong):
+        def planted():
+            right = getattr(owner, name)
+            return patch.object(owner, name, lambda *arguments, **options: wrong(right, *arguments, **options))
+
+        BUGS[wrong.__name__] = Bug(breaks, planted)
+
+    return register
+
+
+@bug(CAP_HOLDS, Desk, "turn")
+def sends_before_the_commit(turn, desk):
+    with patch.object(desk.books, "commit"):
+        jobs = turn(desk)
+    return jobs or turn(desk)
+
+
+@bug(CAP_HOLDS, SharedSpend, "limits")
+def ignores_the_day_cap(limits, *arguments):
+    return [limit for limit in limits(*arguments) if limit.kind != "day_cap"]
+
+
+@bug(CAP_HOLDS, SharedSpend, "limits")
+def ignores_a_shared_budget(limits, *arguments):
+    return [limit for limit in limits(*arguments) if limit.kind != "budget"]
+
+
+@bug(CAP_HOLDS, OwnLimits, "on")
+def leaves_holds_out_of_the_cap(on, own, seats, spend):
+    cap, *others = on(own, seats, spend)
+    return [structs.replace(cap, committed=cap.committed - spend.by_basis["held"]), *others]
+
+
+@bug(CAP_HOLDS, Tariff, "worst_case")
+def reserves_without_the_framing(worst_case, tariff, *arguments):
+    return worst_case(replace(tariff, framing=0), *arguments)
+
+
+@bug(CAP_HOLDS, Books, "pause")
+def carries_on_after_an_overrun(pause, books, replay, seat, cause, reason):
+    if cause != "overrun":
+        pause(books, replay, seat, cause, reason)
+
+
+@bug(NOT_TWICE, Experiment, "wants_attempt")
+def resends_calls_in_doubt(wants, experiment, cell):
+    return wants(experiment, cell) or experiment.latest[cell].phase is Phase.IN_DOUBT
+
+
+@bug(NOT_TWICE, Experiment, "wants_attempt")
+def resends_billed_failures(wants, experiment, cell):
+    return wants(experiment, cell) or experiment.latest[cell].phase is Phase.FAILED
+
+
+@bug(NOT_TWICE, Experiment, "may_retry")
+def retries_calls_in_doubt_unasked(may_retry, experiment, cell, in_doubt):
+    return may_retry(experiment, cell, in_doubt=True)
+
+
+@bug(NOT_ZERO, Attempt, "due")
+def releases_on_a_timeout(due, attempt):
+    return (0, "billed") if attempt.failure and attempt.failure.cause == "timeout" else due(attempt)
+
+
+@bug(NOT_ZERO, Attempt, "due")
+def releases_holds_after_a_crash(due, attempt):
+    return (0, "billed") if attempt.phase is Phase.IN_DOUBT else due(attempt)
+
+
+@bug(NOT_ZERO, Attempt, "settlement")
+def releases_twice(settlement, attempt):
+    movement = settlement(attempt)
+    return structs.replace(movement, amount=2 * movement.amount) if isinstance(movement, Released) else movement
+
+
+@bug(NOT_ZERO, openrouter, "_bill")
+def takes_own_key_calls_for_free(bill, charge, own_key, upstream):
+    return bill(charge, False, upstream)
+
+
+@bug(NOT_ZERO, reconciling, "reconcile")
+def reads_a_blank_cost_as_zero(reconcile, books, replay, rows, source):
+    return reconcile(books, replay, [structs.replace(row, cost=row.cost or 0) for row in rows], source)
+
+
+@bug(NOT_ZERO, Tariff, "output_tokens")
+def estimates_without_hidden_reasoning(output_tokens, tariff, usage, *arguments):
+    return output_tokens(tariff, structs.replace(usage, total=0), *arguments)
+
+
+@bug(LOG_IS_TRUTH, SharedSpend, "__init__")
+def forgets_shared_spend_on_restart(start, shared, budgets, summaries):
+    start(shared, budgets, [])
+
+
+@bug(LOG_IS_TRUTH, Books, "commit")
+def ignores_a_failed_commit(commit, books):
+    try:
+        commit(books)
+    except StorageError:
+        if any(books.replay(name).experiment.in_flight for name in books.log.experiments()):
+            raise
+
+
+@bug(LOG_IS_TRUTH, recording, "amendment")
+def stores_an_amendment_before_checking_it(amendment, replay, draft, *arguments):
+    replay.experiment.chain.log.store(draft.packs)
+    draft.packs.clear()
+    return amendment(replay, draft, *arguments)
+
+
+@bug(AS_FROZEN, Panel, "request")
+def sends_another_token_limit(request, panel, cell, messages, max_tokens):
+    return request(panel, cell, messages, max_tokens + 1)
+
+
+@bug(NOT_INVENTED, Reader, "read")
+def scores_an_invalid_reply(read, *arguments):
+    reading = read(*arguments)
+    return reading if reading.reason is None else Reading((Score("clarity", 4),))
+
+
+@bug(CHECKABLE, Scrubber, "scrub")
+def stores_an_echoed_key(scrub, scrubber, data):
+    return data
+
+
+@bug(RUNS_END, Desk, "seconds_to_wait")
+def never_sets_its_timer(seconds_to_wait, desk):
+    return None

@@ -1,0 +1,283 @@
+"""One seed: the real dispatcher and log in a world that misbehaves, with the account checked after every step.
+
+It takes the place of the dispatcher's loop and its workers, and of nothing else. As there, a turn is taken only
+when something lands, a command is given or the desk's own timer runs out, so a lost wake-up shows as a hang.
+"""
+
+import sqlite3
+from collections import Counter
+from contextlib import closing
+from decimal import Decimal
+from functools import cache
+from pathlib import Path
+from random import Random
+from tempfile import TemporaryDirectory
+
+import anyio
+
+import analysis
+from dispatcher import commands
+from dispatcher.books import Books
+from dispatcher.desk import Desk
+from dispatcher.residence import IDLE_SECONDS
+from dispatcher.service import Dispatcher
+from ledger.errors import Refused, StorageError
+from ledger.writer import LogWriter
+from tests.simulation.account import CAP_HOLDS, CHECKABLE, LOG_IS_TRUTH, RUNS_END, Account, require
+from tests.simulation.terms import ACCOUNT_DATA, BUDGET, KEY
+from tests.simulation.user import User
+from tests.simulation.world import DAY, Crash, Disk, Network, UnreliableLog, VirtualClock
+
+STEPS = (15, 15, 30, 80)
+MOST_STEPS_TO_END = 2000
+EXPORT_EVERY = 10  # seeds
+_IN_MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
+
+
+def simulate(seed: int, crash_at: tuple[int, str] | None = None, trace=None) -> Counter:
+    """Counts of what happened. Raises `Violation` at the first broken promise."""
+    with TemporaryDirectory(dir=_IN_MEMORY) as folder:
+        path = Path(folder) / "ledger.sqlite"
+        path.write_bytes(_empty_ledger())
+        with closing(Simulation(seed, path, crash_at, trace)) as simulation:
+            try:
+                anyio.run(simulation.run)
+            except Exception as error:
+                error.add_note(f"Replay it with `python -m tests.simulation --seed {seed}`")
+                raise
+            return simulation.counts
+
+
+def nanos(dollars):
+    return Decimal(dollars).scaleb(9)
+
+
+def try_seed(seed: int) -> tuple[Counter, str]:
+    """The counts, or else what went wrong."""
+    try:
+        return simulate(seed), ""
+    except Exception as error:
+        return Counter(), f"{type(error).__name__}: {error}"
+
+
+@cache
+def _empty_ledger():
+    with TemporaryDirectory() as folder:
+        with LogWriter(Path(folder) / "empty") as log:
+            log.commit()
+        return log.path.read_bytes()
+
+
+class Simulation:
+    def __init__(self, seed, path, crash_at, trace):
+        self.seed, self.path, self.trace = seed, path, trace or (lambda *words: None)
+        self.random = random = Random(seed)
+        self.counts = Counter()
+        self.clock = VirtualClock(random)
+        self.disk = Disk(random, self.counts, crash_at)
+        self.network = Network(random, self.counts, self.clock)
+        self.account = Account(path)
+        self.user = User(random, self.counts, self.account, self.network.market)
+        self.log = self.desk = self.dispatcher = None
+        self.flights = []  # when each lands, its job, its response, and its call unless it only asks for offers
+        self.wake_at = None
+
+    def close(self):
+        self._die()
+        self.account.close()
+
+    async def run(self):
+        for command in self.user.opening():
+            await self._step(self._perform, command)
+        upsets = [self._jump_clock, self._change_offers, self._tidy, self._restart]
+        for _ in range(self.random.choice(STEPS)):
+            draw = self.random.random()
+            if draw < 0.09:
+                await self._step(self.random.choice(upsets))
+            elif draw < 0.27 or self._idle:
+                await self._step(self._perform, self.user.command())
+            else:
+                await self._step(self._turn)
+        await self._come_to_rest()
+        self._check_from_outside()
+
+    @property
+    def _idle(self):
+        return not self.flights and self.wake_at is None
+
+    async def _step(self, action, *arguments):
+        self.counts["steps"] += 1
+        try:
+            if self.desk is None:
+                self._start_process()
+            await action(*arguments)
+        except (Crash, _CannotStart) as end:
+            self.trace(type(end).__name__)
+            self._die()
+            self.account.check_history()
+        self.account.read()
+        if self.desk is not None and not self.log.has_staged:
+            self._check_live_totals()
+
+    def _start_process(self):
+        patient = self.random.random() < 0.5
+        self.counts["desks.patient" if patient else "desks.impatient"] += 1
+        self.trace("start,", "patient" if patient else "impatient")
+        self.log = UnreliableLog(self.path, self.disk)
+        try:
+            self.desk = Desk(Books(self.log, self.clock), {"MARKET_KEY": KEY}, patient=patient)
+        except StorageError:
+            raise _CannotStart from None
+        self.dispatcher = Dispatcher(self.desk, lasting=patient)
+        self.dispatcher.transport = self.network
+
+    def _die(self):
+        if self.log is not None:
+            self.log.close()
+        self.log = self.desk = self.dispatcher = self.wake_at = None
+        self.flights = []
+
+    async def _perform(self, command):
+        kind, writes = type(command).__name__.lower(), self.log.writes
+        self.trace(kind, getattr(command, "id", ""), getattr(command, "seat", ""), getattr(command, "reason", ""))
+        self.wake_at = self.clock.elapsed
+        try:
+            await self.dispatcher.perform(command)
+        except Refused as refusal:
+            self.trace("  refused:", refusal)
+            self.counts["commands.refused"] += 1
+            require(self.log.writes == writes, LOG_IS_TRUTH, "a refused command wrote to the log:", refusal)
+        except StorageError:
+            self.trace("  could not be committed")
+        else:
+            self.counts[f"commands.{kind}"] += 1
+            require(not self.log.has_staged, LOG_IS_TRUTH, "a command was answered before it was on disk:", kind)
+
+    async def _turn(self):
+        clock, desk = self.clock, self.desk
+        due = [flight[0] for flight in self.flights] + [self.wake_at] * (self.wake_at is not None)
+        clock.elapsed = max(clock.elapsed, min(due, default=0)) + self.random.choice([0.001, 0.5])
+        landed = [flight for flight in self.flights if flight[0] <= clock.elapsed]
+        self.flights = [flight for flight in self.flights if flight[0] > clock.elapsed]
+        self.random.shuffle(landed)
+        for _, job, response, call in landed:
+            self.trace("land", call and f"{call.terms.id} {call.number}", response.status, response.broke)
+            if call is not None:
+                call.heard = True
+                self.counts["faults.reordered"] += any(
+                    other and other.terms.id == call.terms.id and other.number < call.number
+                    for *_, other in self.flights
+                )
+            job.land(response)
+        for job in desk.turn():
+            self._send(job)
+        seconds = desk.seconds_to_wait()
+        self.wake_at = None if seconds is None else clock.elapsed + seconds
+        require(not (desk.runs and self._idle), RUNS_END, "nothing will ever wake", list(desk.runs))
+        if desk.fault is None:
+            self.account.read()
+            flying = {flight[3] for flight in self.flights}
+            lost = [call for call in self.account.calls() if call.phase == "dispatched" and call not in flying]
+            require(not lost, LOG_IS_TRUTH, "no outcome is on disk for", lost)
+
+    def _send(self, job):
+        call = None
+        if job.request.method == "POST":
+            call = self.account.leaves(job.request, self.clock.now().date().isoformat())
+        exchange = self.network.exchange(job.request)
+        if call is not None:
+            call.exchange = exchange
+            self.counts[f"calls.{call.terms.seats[call.seat].kind}"] += 1
+            self.trace("send", call.terms.id, call.number, call.cell, call.cost, call.charge and call.charge.fault)
+        self.flights.append((self.clock.elapsed + exchange.seconds, job, exchange.response, call))
+
+    async def _jump_clock(self):
+        jump = self.random.choice(["midnight", "forwards", "backwards"])
+        if jump == "midnight":
+            self.clock.jump_to_midnight()
+        else:
+            self.clock.offset += self.random.choice([60, DAY]) * (1 if jump == "forwards" else -1)
+        self.counts[f"faults.clock_{jump}"] += 1
+        self.trace("the clock jumps to", self.clock.now())
+
+    async def _change_offers(self):
+        self.network.change_offers()
+
+    async def _tidy(self):
+        """A daemon frees the experiments that have long been idle, and replays them when they are next needed."""
+        if self.desk.patient:
+            self.dispatcher.residence.tidy()
+            self.clock.elapsed += IDLE_SECONDS + 1
+            self.dispatcher.residence.tidy()
+
+    async def _restart(self):
+        how = self.random.choice(["shutdown", "killed", "killed_and_cache_deleted"])
+        self.trace(how)
+        if how == "shutdown":
+            self.desk.leave("shutdown")
+        else:
+            self.counts["crashes.between_commits"] += 1
+        self._die()
+        if how == "killed_and_cache_deleted":
+            self.counts["faults.cache_deleted"] += 1
+            with closing(sqlite3.connect(self.path)) as connection, connection:
+                connection.execute("DELETE FROM summaries")
+
+    async def _come_to_rest(self):
+        """Once the world behaves, every run must end, and the true bill must settle every call that has an id."""
+        self.disk.heal()
+        self.network.heal()
+        for name in self.user.names:
+            await self._step(self._perform, commands.Start(name))
+        for _ in range(MOST_STEPS_TO_END):
+            if self._idle:
+                break
+            if not self.flights and self.wake_at - self.clock.elapsed > 50:
+                self.clock.jump_to_midnight()  # spares a patient run a thousand looks at the clock
+            await self._step(self._turn)
+        require(self._idle, RUNS_END, f"a run is still going after {MOST_STEPS_TO_END} steps")
+        bill = self.user.true_bill()
+        for name in list(self.account.studies):
+            await self._step(self._perform, commands.Reconcile(name, bill))
+            if self.desk is None:  # the one crash that was planned
+                await self._step(self._perform, commands.Reconcile(name, bill))
+        for call in self.account.calls():
+            settled = call.basis == "billed" and call.committed >= call.cost
+            require(settled or not (call.charge and call.request_id), CAP_HOLDS, "its bill is not recorded:", call)
+        charged = sum(call.cost for call in self.account.calls())
+        require(charged == self.network.market.bill, CAP_HOLDS, "the marketplace charged for a call that is not logged")
+
+    def _check_live_totals(self):
+        account, books = self.account, self.desk.books
+        require(books.shared.by_day == account.by_day, LOG_IS_TRUTH, "the live totals by day are not the log's")
+        require(books.shared.by_budget[BUDGET] == account.drawn(), LOG_IS_TRUTH, "the live budget is not the log's")
+        for name, run in self.desk.runs.items():
+            live = run.experiment.spend.committed
+            require(live == account.studies[name].committed(), LOG_IS_TRUTH, "the live total is not the log's:", name)
+
+    def _check_from_outside(self):
+        """What a reader of the file is told, once the writer has gone."""
+        self._die()
+        self.account.check_history()
+        for name, study in self.account.studies.items():
+            for spend in (analysis.status(name, ledger=self.path).spend, analysis.audit(name, ledger=self.path).spend):
+                require(nanos(spend.committed) == study.committed(), LOG_IS_TRUTH, f"{name} did not spend", spend)
+            self.account.check_scores(name, analysis.scores(name, ledger=self.path))
+        if self.seed % EXPORT_EVERY == 0 and self.account.studies:
+            self._check_export(self.random.choice(list(self.account.studies)))
+
+    def _check_export(self, name):
+        bundle = self.path.with_name("bundle")
+        analysis.export(name, bundle, ledger=self.path)
+        self.path.unlink()  # a stranger has only the bundle
+        spend = analysis.verify(bundle).spend
+        require(nanos(spend.committed) == self.account.studies[name].committed(), CHECKABLE, "wrong:", spend)
+        self.account.check_scores(name, analysis.scores(str(bundle)))
+        for file in filter(Path.is_file, bundle.rglob("*")):
+            found = [secret for secret in (KEY, ACCOUNT_DATA, "other-work") if secret.encode() in file.read_bytes()]
+            require(not found, CHECKABLE, f"{file.name} holds", found)
+        self.counts["exports_verified"] += 1
+
+
+class _CannotStart(Exception):
+    """The writer could not record what it found on taking the lock."""

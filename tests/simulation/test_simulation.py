@@ -1,0 +1,51 @@
+"""The promises hold in a seeded simulation, and the simulation notices when they do not."""
+
+from collections import Counter
+
+import pytest
+
+from dispatcher.simulator import Fault
+from tests.simulation.account import Violation
+from tests.simulation.bugs import BUGS
+from tests.simulation.simulation import simulate
+from tests.simulation.terms import KINDS
+
+QUICK_SEEDS = 80
+MOST_SEEDS_TO_CATCH_A_BUG = 500
+SWEPT_SEED = 3
+
+
+def test_the_promises_hold_through_every_kind_of_fault():
+    counts = sum(map(simulate, range(QUICK_SEEDS)), Counter())
+
+    faults = [*Fault, "unsent", "lost_request", "lost_response", "reordered", "failed_commit", "cache_deleted"]
+    faults += ["clock_midnight", "clock_backwards", "bill_late", "bill_higher", "bill_lower", "offers_changed"]
+    commands = ["amend", "retry", "pause", "resume", "reconcile", "resolve", "close", "refused"]
+    wanted = [f"faults.{fault}" for fault in faults] + [f"commands.{command}" for command in commands]
+    wanted += [f"calls.{kind}" for kind in KINDS] + ["desks.patient", "desks.impatient", "exports_verified"]
+    assert [name for name in wanted if not counts[name]] == []
+
+
+@pytest.mark.parametrize("side", ["before", "after"])
+def test_the_promises_hold_with_a_crash_at_each_commit_in_turn(side):
+    undisturbed = simulate(SWEPT_SEED, crash_at=(0, side))
+    assert undisturbed["commits"] > 15
+    for commit in range(1, undisturbed["commits"] + 1):
+        assert simulate(SWEPT_SEED, crash_at=(commit, side))[f"crashes.{side}_commit"] == 1
+
+
+def test_a_seed_replays_step_for_step():
+    def steps(seed):
+        lines = []
+        simulate(seed, trace=lambda *words: lines.append(words[:1] if words[0] == "  refused:" else words))
+        return lines
+
+    assert steps(1) == steps(1) != steps(2)
+
+
+@pytest.mark.parametrize("name", BUGS)
+def test_the_account_catches_a_deliberate_bug(name):
+    with BUGS[name].planted(), pytest.raises(Violation) as caught:
+        for seed in range(MOST_SEEDS_TO_CATCH_A_BUG):
+            simulate(seed)
+    assert caught.value.promise == BUGS[name].breaks

@@ -1,0 +1,112 @@
+"""A restless user, who gives any command at any moment. Many are refused, and that is tested too."""
+
+from collections import Counter
+from random import Random
+
+import msgspec
+
+from dispatcher import commands
+from dispatcher.providers import BillRow
+from dispatcher.providers.bills import read_export
+from dispatcher.simulator import Market
+from dispatcher.simulator.records import dollars
+from ledger.design import Design
+from ledger.submission import Submission
+from tests.simulation.account import BY_HAND, Account
+from tests.simulation.terms import BUDGET, draw_amendment, draw_amount, draw_terms
+
+
+def _submission(terms):
+    return Submission(msgspec.convert(terms.design(), Design), {"items.jsonl": terms.items()})
+
+
+class User:
+    def __init__(self, random: Random, counts: Counter, account: Account, market: Market):
+        self.random, self.counts, self.account, self.market = random, counts, account, market
+        self.names = ["a", "b", "c"][: random.randint(1, 3)]
+        account.asked |= {name: draw_terms(random, name) for name in self.names}
+
+    def opening(self):
+        yield commands.SetBudget(BUDGET, dollars(2 * draw_amount(self.random)))
+        if self.random.random() < 0.6:
+            yield commands.SetBudget("day", dollars(2 * draw_amount(self.random)))
+        yield from map(self._freeze, self.names)
+
+    def command(self):
+        name = self.random.choice(self.names)
+        if name not in self.account.studies:
+            return self._freeze(name)
+        seat = self.random.choice([None, *self.account.studies[name].terms.seats])
+        weighted = {
+            lambda: commands.Start(name): 8,
+            lambda: commands.Resume(name, BY_HAND, seat, start=True): 6,
+            lambda: commands.Pause(name, BY_HAND, seat): 1,
+            lambda: commands.Interrupt(name): 1,
+            lambda: commands.Close(name, BY_HAND): 0.3,
+            lambda: commands.Reconcile(name, only_unbilled=self.random.random() < 0.3): 2,
+            lambda: commands.Reconcile(name, self._doubtful_bill(name)): 3,
+            lambda: self._retry(name, seat): 6,
+            lambda: self._amend(name): 6,
+            lambda: self._resolve(name): 4,
+            self._set_budget: 2,
+        }
+        return self.random.choices(list(weighted), list(weighted.values()))[0]()
+
+    def true_bill(self, blank=()):
+        """The marketplaces' own exports, and a plain table for the providers that have none."""
+        rows = [
+            BillRow(charge.request_id, None if charge.request_id in blank else charge.nanos)
+            for charge in self.market.charges
+            if charge.kind in ("openai", "anthropic")
+        ]
+        for kind in ("openrouter", "surplus"):
+            rows += read_export(kind, self.market.bill_csv(kind, other_work=0, blank=blank))
+        return rows
+
+    def _doubtful_bill(self, name):
+        """Rows may be late, blank, too high, or lower than a bill that came before."""
+        rows = self.true_bill({charge.request_id for charge in self.market.charges if self.random.random() < 0.2})
+        calls = {call.request_id: call for call in self.account.studies[name].calls.values()}
+        bill = []
+        for row in rows:
+            call = calls.get(row.request_id)
+            change = self.random.choices(["late", "higher", "lower", "twice", None], [10, 5, 15, 1, 69])[0]
+            if call is None or row.cost is None or change is None or (change == "lower" and call.bill is None):
+                bill.append(row)
+                continue
+            self.counts[f"faults.bill_{change}"] += 1
+            if change == "higher":
+                call.other_figures.add(cost := row.cost * self.random.choice([2, 50]))
+                bill.append(BillRow(row.request_id, cost))
+            elif change != "late":
+                bill += [BillRow(row.request_id, row.cost // 2)] + [row] * (change == "twice")
+        return bill
+
+    def _freeze(self, name):
+        return commands.Freeze(_submission(self.account.asked[name]), start=True)
+
+    def _amend(self, name):
+        change, terms = draw_amendment(self.random, self.account.studies[name].terms)
+        reason = f"{change} {len(self.account.asked)}"
+        self.account.asked[reason] = terms
+        return commands.Amend(_submission(terms), reason)
+
+    def _retry(self, name, seat):
+        reason = f"retry {len(self.account.asked)}"
+        self.account.asked[reason] = commands.Retry(name, reason, self.random.random() < 0.5, seat)
+        return self.account.asked[reason]
+
+    def _resolve(self, name):
+        """The true cost or more; or nothing, where the provider has stated a cost and that must be refused."""
+        calls = list(self.account.studies[name].calls.values())
+        if not calls:
+            return commands.Resolve(name, 1, "0", BY_HAND) if self.random.random() < 0.1 else commands.Start(name)
+        call = self.random.choice([call for call in calls if call.resolved and self.random.random() < 0.5] or calls)
+        cost = 0 if (call.bill or call.reported) and self.random.random() < 0.4 else call.cost
+        if cost == call.cost:
+            call.other_figures.add(cost := cost * self.random.choice([1, 2]))
+        return commands.Resolve(name, call.number, dollars(cost), BY_HAND)
+
+    def _set_budget(self):
+        amount = None if self.random.random() < 0.1 else dollars(2 * draw_amount(self.random))
+        return commands.SetBudget(self.random.choice(["day", BUDGET]), amount)
