@@ -1,10 +1,14 @@
 """Looking for banned strings in what a judge is shown."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 
 import msgspec
 from msgspec import Struct
+
+# The grapheme joiner and the variation selectors, which draw nothing but are not format characters.
+_UNSEEN_MARK = re.compile("[\u034f\ufe00-\ufe0f\U000e0100-\U000e01ef]")
 
 
 class Message(Struct, frozen=True, gc=False):
@@ -19,7 +23,7 @@ def fold(text: str) -> str:
     """One spelling for every letter case, Unicode form and kind of space, without invisible characters."""
     if not text.isascii():
         text = unicodedata.normalize("NFKD", text)
-        invisible = [ord(character) for character in set(text) if unicodedata.category(character) == "Cf"]
+        invisible = [ord(one) for one in set(text) if unicodedata.category(one) == "Cf" or _UNSEEN_MARK.match(one)]
         text = unicodedata.normalize("NFKC", text.translate(dict.fromkeys(invisible)).casefold())
     return " ".join(text.lower().split())
 

@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from dispatcher.commands import CheckResult
 from dispatcher.providers import adapter_for
@@ -24,18 +25,20 @@ def run_checks(design: Design, folder: Path) -> tuple[CheckResult, ...]:
 
 
 def _run(check: MaterialCheck, folder: Path, environ: dict[str, str]) -> CheckResult:
-    try:
-        finished = subprocess.run(
-            shlex.split(check.command) if isinstance(check.command, str) else check.command,
-            cwd=folder,
-            env=environ,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            timeout=check.timeout,
-        )
-    except subprocess.TimeoutExpired:
-        return CheckResult(check.name, _TIMED_OUT, f"it did not finish within {check.timeout:g} seconds")
-    except (OSError, ValueError, IndexError) as error:
-        return CheckResult(check.name, _COULD_NOT_RUN, f"it could not be started: {error}")
-    return CheckResult(check.name, finished.returncode, finished.stdout[-OUTPUT_KEPT_BYTES:].decode(errors="replace"))
+    with TemporaryFile() as output:  # not a pipe, which would hold all of it in memory
+        try:
+            finished = subprocess.run(
+                shlex.split(check.command) if isinstance(check.command, str) else check.command,
+                cwd=folder,
+                env=environ,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                timeout=check.timeout,
+            )
+        except subprocess.TimeoutExpired:
+            return CheckResult(check.name, _TIMED_OUT, f"it did not finish within {check.timeout:g} seconds")
+        except (OSError, ValueError, IndexError) as error:
+            return CheckResult(check.name, _COULD_NOT_RUN, f"it could not be started: {error}")
+        output.seek(max(0, output.seek(0, os.SEEK_END) - OUTPUT_KEPT_BYTES))
+        return CheckResult(check.name, finished.returncode, output.read(OUTPUT_KEPT_BYTES).decode(errors="replace"))

@@ -26,6 +26,7 @@ MAX_ID_LENGTH = 200
 FILE_KEYS = ("protocol", "prompt", "system")  # each may be given as KEY_file
 
 Item = dict[str, Any]
+_Seen = dict[str, tuple[str, int]]  # where each id was first used
 
 _canonical = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
 
@@ -38,14 +39,15 @@ class Submission(Struct, frozen=True, forbid_unknown_fields=True):
 
     def check(self) -> None:
         check_design(self.design, self.name)
-        seen: dict[str, str] = {}
+        seen: _Seen = {}
         for source in _item_sources(self.design):
             if Path(source).name != source:
                 raise Refused(f"{self.name}: `items` must be a bare name here, not a path")
             if not self.items.get(source):
                 raise Refused(f"{source}: it holds no items")
+            counted = f"{source}, item"
             for number, item in enumerate(self.items[source], 1):
-                _claim_id(item, f"{source}, item {number}", seen)
+                _claim_id(item, (counted, number), seen)
 
     def source(self) -> "Source":
         digest = sha256()
@@ -104,7 +106,7 @@ def read_design(path: str | os.PathLike[str]) -> Submission:
     except msgspec.ValidationError as error:
         raise Refused(f"{path}: {_explain(str(error), table)}") from None
     check_design(design, str(path))
-    seen: dict[str, str] = {}
+    seen: _Seen = {}
     items = {source: _read_items(files[source], design, seen) for source in _item_sources(design)}
     return Submission(design, items, str(path), text)
 
@@ -136,7 +138,7 @@ def _inline(table: dict[str, Any], key: str, path: Path) -> None:
         table[key] = _read_text(path.parent / str(table.pop(f"{key}_file")))
 
 
-def _read_items(path: Path, design: Design, seen: dict[str, str]) -> list[Item]:
+def _read_items(path: Path, design: Design, seen: _Seen) -> list[Item]:
     wanted = set(design.fact_fields())
     for instrument in design.instruments.values():
         wanted |= named_fields(instrument)
@@ -145,19 +147,26 @@ def _read_items(path: Path, design: Design, seen: dict[str, str]) -> list[Item]:
             wanted.update(instrument.arms or ())
     wanted.update(arm for condition in design.conditions.values() for arm in condition.arms or ())
     table = read_table(path, required=["id"], wanted=sorted(wanted - {"id"}))
+    if not table.rows:
+        raise Refused(f"{path.name}: it holds no items")
+    counted = f"{path.name}, line"
     for row in table.rows:
-        _claim_id(row.values, table.place(row), seen)
+        _claim_id(row.values, (counted, row.line), seen)
     return [row.values for row in table.rows]
 
 
-def _claim_id(item: Item, place: str, seen: dict[str, str]) -> None:
+def _claim_id(item: Item, place: tuple[str, int], seen: _Seen) -> None:
     """Ids are text from here on, so that 7 in JSON and 7 in a CSV are the same item."""
     given = item.get("id")
     name = str(given).strip() if type(given) in (str, int) else ""
     if not name or len(name) > MAX_ID_LENGTH or not name.isprintable():
-        raise Refused(f"{place}: `id` must be a whole number or one line of at most {MAX_ID_LENGTH} characters")
+        raise Refused(
+            f"{place[0]} {place[1]}: `id` must be a whole number or one line of at most {MAX_ID_LENGTH} characters"
+        )
     if name in seen:
-        raise Refused(f"{place}: duplicate item id {name!r}, first used at {seen[name]}")
+        raise Refused(
+            f"{place[0]} {place[1]}: duplicate item id {name!r}, first used at {seen[name][0]} {seen[name][1]}"
+        )
     item["id"], seen[name] = name, place
 
 

@@ -24,7 +24,13 @@ class _Environment(ImmutableSandboxedEnvironment):
         return super().call_binop(context, operator, left, right)
 
 
-_environment = _Environment(undefined=StrictUndefined, keep_trailing_newline=True, autoescape=False)
+def _not_null(value: object) -> object:
+    if value is None:
+        raise TemplateError("the prompt would show a null value")
+    return value
+
+
+_environment = _Environment(undefined=StrictUndefined, finalize=_not_null, keep_trailing_newline=True, autoescape=False)
 _environment.globals.clear()
 _environment.policies["json.dumps_kwargs"] = {"sort_keys": True, "default": str, "ensure_ascii": False}
 del _environment.filters["random"]

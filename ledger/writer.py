@@ -111,7 +111,8 @@ class LogWriter(Log):
         (first,) = self.connection.execute("SELECT coalesce(max(id), 0) + 1 FROM packs").fetchone()
         numbered = list(enumerate(self._packs, first))
         self.connection.executemany("INSERT INTO packs VALUES (?, ?)", ((key, one.data) for key, one in numbered))
-        index = sorted((bytes.fromhex(ref), key) for key, one in numbered for ref in one.refs)
+        keys = {one.refs[0]: key for key, one in numbered}
+        index = ((bytes.fromhex(ref), keys[self._packed[ref].refs[0]]) for ref in sorted(self._packed))
         self.connection.executemany("INSERT INTO contents VALUES (?, ?)", index)
 
     def attached(self, seq: int) -> dict[Ref, Content]:

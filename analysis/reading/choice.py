@@ -10,7 +10,7 @@ TIE = "tie"
 
 # A line end, or punctuation that does not run on into a word as in "A's", "A-list" or "A.I.".
 _VERDICT_ENDS = r"(?=[ \t]*(?:$|[\r\n;:,]|[^\w\s](?!\w))|[ \t]+[^\w\s])"
-_CLAUSE_BREAK = re.compile(r"[\r\n.,;:!?/|&]+")
+_CLAUSE_BREAK = re.compile(r"[\r\n.,;:!?/|&]+(?:[ \t]*(?:or|and)\b)?|[(-][ \t]*(?:or|and)\b")
 
 
 def read_choice(instrument: Choice, name: str, shown: tuple[str, ...], answer: str) -> tuple[Score, ...]:

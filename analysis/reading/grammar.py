@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 PATTERN_SECONDS = 1.0
 
 _FENCE = re.compile(r"```[A-Za-z]*(.*)```", re.DOTALL)
+_INSIDE_NUMBER = re.compile(r"(?<=\d)[.,]?\d|(?<=\d[.,])\d|(?<=-)\d")
+_INSIDE_WORD = re.compile(r"(?<=[A-Za-z])[A-Za-z]")
 
 
 class Invalid(Exception):
@@ -75,10 +77,20 @@ def captured(pattern: str, text: str, group: str | None = None) -> str:
         matches = list(compiled(pattern).finditer(text, timeout=PATTERN_SECONDS))
     except TimeoutError:
         raise Invalid("the pattern took too long") from None
-    if group is None:
-        found = {next((part for part in match.groups() if part is not None), match[0]) for match in matches}
-    else:
-        found = {match[group] for match in matches if match[group] is not None}
+    found = set()
+    for match in matches:
+        taken = (number for number, part in enumerate(match.groups(), 1) if part is not None)
+        start, end = match.span(next(taken, 0) if group is None else group)
+        if start >= 0 and _stands_whole(text, start, end, match.span()):
+            found.add(text[start:end])
     if len(found) != 1:
         raise Invalid("conflicting verdicts" if found else "the pattern does not match")
     return found.pop()
+
+
+def _stands_whole(text: str, start: int, end: int, matched: tuple[int, int]) -> bool:
+    """A pattern that stops short must not find 1 in "10", 4 in "4.5" or C in "CI"."""
+    edges = [edge for edge, limit in zip((start, end), matched, strict=True) if edge == limit]
+    if any(_INSIDE_NUMBER.match(text, edge) for edge in edges):
+        raise Invalid("the pattern matches only part of a number")
+    return not any(_INSIDE_WORD.match(text, edge) for edge in edges)

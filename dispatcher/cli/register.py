@@ -14,11 +14,17 @@ _VALUE_WIDTH = 50
 
 @click.command("freeze")
 @click.argument("design", type=click.Path(dir_okay=False))
+@click.option("--timestamp", "authority", metavar="URL", help="Have this RFC 3161 authority timestamp the digest.")
 @ledger_option
 @json_option
-def freeze(design: str, ledger: str | None, as_json: bool) -> None:
+def freeze(design: str, authority: str | None, ledger: str | None, as_json: bool) -> None:
     """Register a design, its items, prompts, cell order and price bounds, and print a digest to post publicly."""
-    show(api.freeze(design, ledger=ledger), as_json, with_digest=True)
+    if authority is None:
+        return show(api.freeze(design, ledger=ledger), as_json, with_digest=True)
+    from dispatcher.timestamping import add_timestamp, check_authority
+
+    check_authority(authority)
+    return show(add_timestamp(api.freeze(design, ledger=ledger), authority, ledger=ledger), as_json, with_digest=True)
 
 
 @click.command("amend")
@@ -39,6 +45,8 @@ def _lines(amendment: Amendment) -> Iterator[str]:
     yield f"{amendment.id} {verb}: {', '.join(amendment.kinds)}\n"
     rows = [(one.kind, one.place, _short(one.before), _short(one.after)) for one in amendment.changes]
     yield table(("Kind", "Place", "Before", "After"), rows) + "\n"
+    for place, lines in amendment.text_changes.items():
+        yield "\n  ".join([f"{place}:", *lines]) + "\n"
     yield f"Seen by now: {amendment.seen.describe()}"
     yield f"What judges see: {'changed' if amendment.judge_visible else 'unchanged'}"
     if amendment.adaptive_seats:

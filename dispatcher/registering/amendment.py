@@ -1,5 +1,9 @@
 """What an amendment does to an experiment, worked out from the two registrations and the replies so far."""
 
+from functools import cache
+
+from msgspec.structs import replace
+
 from analysis.reading import Reader
 from analysis.replay import Replay
 from dispatcher.registering.changes import public_changes
@@ -9,11 +13,12 @@ from ledger.attempt import Phase
 from ledger.design import CRITIC_STAGE, Design
 from ledger.design.differences import differences
 from ledger.errors import Refused
-from ledger.events import Amended, Change, Imported, Reread, Seen
+from ledger.events import Amended, Change, Imported, PassDropped, Reread, Seen
 from ledger.experiment import Experiment
 from ledger.money import usd
 from ledger.spend import OwnLimits
 from ledger.submission import Source
+from ledger.tariff import Tariff
 
 
 def amendment(replay: Replay, draft: Draft, before: Source, after: Source, reason: str) -> Amended:
@@ -43,10 +48,11 @@ def amendment(replay: Replay, draft: Draft, before: Source, after: Source, reaso
         if cell_id in cells and (now := reader.read(cells[cell_id], experiment.latest[cell_id])) != was
     ]
     seen = _seen(experiment)
+    joining = {cell.seat for cell in draft.cells} - {cell.seat for cell in experiment.cells.values()}
     adaptive = [
         name
         for name, seat in design.seats.items()
-        if name not in experiment.design.seats or seat.model != experiment.design.seats[name].model
+        if name in joining or name not in experiment.design.seats or seat.model != experiment.design.seats[name].model
     ]
     return Amended(
         reason=reason,
@@ -59,6 +65,24 @@ def amendment(replay: Replay, draft: Draft, before: Source, after: Source, reaso
         adaptive_seats=tuple(adaptive) if seen.fixtures or seen.scored else (),
         reread=tuple(reread),
     )
+
+
+def committed_under(design: Design, experiment: Experiment) -> int:
+    """What past calls come to once this design's accounting applies to them."""
+    tariffs, tighten = {name: Tariff.of(design, name) for name in design.seats}, cache(Tariff.tightened)
+    return sum(
+        replace(attempt, tariff=tighten(attempt.tariff, tariffs[attempt.cell.seat])).due()[0]
+        for attempt in experiment.attempts.values()
+    )
+
+
+def standing_drops(experiment: Experiment, design: Design) -> list[PassDropped]:
+    """An amendment clears the passes dropped at the cap. They stay dropped unless it moves the limit or the rule."""
+    old, new = experiment.design.budget, design.budget
+    if new.cap > old.cap or (old.stop_at is not None and (new.stop_at is None or new.stop_at > old.stop_at)):
+        return []
+    droppable = {stage.name for stage in design.stages if stage.at_cap != "keep"}
+    return [PassDropped(stage, first) for stage, first in experiment.dropped_passes.items() if stage in droppable]
 
 
 def _seen(experiment: Experiment) -> Seen:

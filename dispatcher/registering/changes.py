@@ -1,6 +1,8 @@
 """What kind of amendment each difference between two designs is."""
 
+from difflib import unified_diff
 from fnmatch import fnmatchcase
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -22,7 +24,8 @@ _KINDS: dict[AmendmentKind, str] = {
     "parser": "instruments.*.*",
     "transport": (
         "concurrency providers.* failures.* seats.*.aliases seats.*.pin* seats.*.min_discount seats.*.provider "
-        "seats.*.max_tokens seats.*.length_retry_tokens seats.*.on_failure requests"
+        "seats.*.max_tokens seats.*.length_retry_tokens seats.*.on_failure requests "
+        "stages.*.order_by stages.*.separator stages.*.seat_by_seat stages.*.barrier"
     ),
     "panel": "seats.* stages stages.* blinding.* critic.*",
 }
@@ -40,6 +43,20 @@ def public_changes(whole: dict[str, tuple[Any, Any]], before_terms: Design, afte
     published = differences(before_terms, after_terms)
     changes = [Change(place, kind_of(place), *map(_json, values)) for place, values in published.items()]
     return changes + [Change(place, kind_of(place)) for place in whole if not any(_within(place, p) for p in published)]
+
+
+def text_differences(before: Design, after: Design) -> dict[str, list[str]]:
+    """The lines of wording taken out and put in, by place. They are for the user's eyes, and are never recorded."""
+    old, new = ({**one.wording(), "protocol": one.protocol} for one in (before, after))
+    return {
+        place: [
+            line
+            for line in islice(unified_diff(was.splitlines(), now.splitlines(), n=0, lineterm=""), 2, None)
+            if not line.startswith("@@")
+        ]
+        for place in old | new
+        if (was := old.get(place, "")) != (now := new.get(place, ""))
+    }
 
 
 def _within(place: str, other: str) -> bool:

@@ -4,17 +4,17 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import msgspec
 from msgspec import structs
 
-from analysis.gates import sides
-from analysis.registered import check_registered
 from dispatcher.blinding import BannedStrings, Message
 from dispatcher.providers import adapter_for
 from dispatcher.registering import schedule
 from dispatcher.registering.critic import critic_messages
-from dispatcher.registering.materials import read_units, shared_item, stage_items
+from dispatcher.registering.fit import check_facts, check_stage
+from dispatcher.registering.materials import eligible_seats, read_units, shared_item, stage_items
 from dispatcher.registering.prompts import Prompter, reply_schema
 from dispatcher.registering.revisions import with_revisions
 from dispatcher.registering.shelf import Shelf
@@ -25,11 +25,12 @@ from ledger.errors import Refused
 from ledger.events import PriceSnapshot, Ref, Registration
 from ledger.experiment import Experiment
 from ledger.money import to_nanos, usd
-from ledger.plan import Cell, ItemFacts, encode_exactly, shown_units
+from ledger.plan import Cell, ItemFacts, encode_exactly
 from ledger.submission import Item, Submission, read_source
 from ledger.tariff import Tariff
 
 MAX_CELLS = 2_000_000
+_FACTS_SHARED = 20_000
 
 
 @dataclass(frozen=True)
@@ -78,10 +79,11 @@ def make_draft(
         cells.insert(0, drafter.critic_cell(design, design.critic.seat, earlier))
     if earlier is not None:
         cells = with_revisions(cells, design, earlier)
-    for field in design.fact_fields():
-        if not any(field in facts.covariates for facts in drafter.items.values()):
-            raise Refused(f"{submission.name}: no item has the field {field!r}")
-    check_registered(design, drafter.items, submission.name)
+    check_facts(design, drafter.items, submission.name)
+    if design.subsets or design.figures or design.predictions or design.criteria:
+        from analysis.registered import check_registered  # it loads the statistics, which most commands never need
+
+        check_registered(design, drafter.items, submission.name)
 
     shelf = drafter.shelf
     registration = Registration(
@@ -128,6 +130,7 @@ class _Drafter:
         self._banned = BannedStrings(self.design.blinding.banned)
         self._fact_fields = self.design.fact_fields()
         self._cell_count = 0
+        self._alike: dict[str, dict[str, Any]] = {}
 
     def stage_cells(self, stage: Stage) -> list[Cell]:
         design, place = self.design, f"{self.submission.name}: stage {stage.name}"
@@ -151,27 +154,12 @@ class _Drafter:
             try:
                 self._note_facts(item, prompters, imported=stage.imported)
                 for prompter in prompters:
-                    cells += self._item_cells(prompter, item, branches, self._judges(seats, branches))
+                    cells += self._item_cells(prompter, item, branches, eligible_seats(design, seats, branches))
             except ValueError as error:
                 raise Refused(f"{place}, item {item['id']!r} of {stage.items or design.items}: {error}") from None
-            self.shelf.seal()
-        self._check_fixtures(stage, prompters, cells, place)
+            self.shelf.seal(when_full=True)
+        check_stage(design, stage, cells, self.items, place)
         return schedule.in_dispatch_order(design, stage, cells)
-
-    def _judges(self, seats: list[str], branches: list[Item]) -> list[str]:
-        """No seat judges its own work."""
-        if (field := self.design.blinding.author_field) is None:
-            return seats
-        given = [item.get(field) for item in branches]
-        authors = {
-            str(one).strip().casefold() for value in given for one in (value if isinstance(value, list) else [value])
-        }
-        return [
-            name
-            for name in seats
-            for seat in [self.design.seats[name]]
-            if not authors & {own.casefold() for own in (name, seat.model, seat.family, *seat.aliases) if own}
-        ]
 
     def _item_cells(self, prompter: Prompter, item: Item, branches: list[Item], seats: list[str]) -> list[Cell]:
         stage, condition, item_id = prompter.stage, prompter.condition, item["id"]
@@ -204,30 +192,25 @@ class _Drafter:
         return self.shelf.put(role, msgspec.json.encode(messages)), size
 
     def _note_facts(self, item: Item, prompters: list[Prompter], *, imported: bool) -> None:
-        covariates = {field: item[field] for field in self._fact_fields if field in item}
-        texts = self.shelf.put("materials", encode_exactly(item))
-        facts = self.items.setdefault(item["id"], ItemFacts(item["id"], texts, covariates))
-        if facts.texts != texts:
+        texts, known = self.shelf.put("materials", encode_exactly(item)), self.items.get(item["id"])
+        if known is not None and known.texts != texts:
             raise ValueError("another item has this id")
+        lengths, units = (dict(known.lengths), dict(known.units)) if known else ({}, {})
         for prompter in prompters:
             instrument = prompter.instrument
             for field in sorted(prompter.shown_fields):
                 if isinstance(text := item.get(field), str):
-                    facts.lengths[field] = (len(text), len(text.split()))
+                    lengths[field] = (len(text), len(text.split()))
             if isinstance(instrument, Annotation) and not (imported and instrument.units not in item):
-                facts.units[instrument.units] = tuple(read_units(item, instrument.units))
+                units[instrument.units] = tuple(read_units(item, instrument.units))
+        covariates = {field: item[field] for field in self._fact_fields if field in item}
+        self.items[item["id"]] = ItemFacts(item["id"], texts, *map(self._shared, (covariates, lengths, units)))
 
-    def _check_fixtures(self, stage: Stage, prompters: list[Prompter], cells: list[Cell], place: str) -> None:
-        judged = Counter(item for item, _ in {(cell.item, cell.seat) for cell in cells}) if stage.checks else Counter()
-        for number, check in enumerate(stage.checks, 1):
-            for item, unit in sides(check):
-                if judged[item] < len(self.design.seats_of(stage)):
-                    raise Refused(f"{place}: check {number} names item {item!r}, which not every seat is given")
-                for instrument in (p.instrument for p in prompters if isinstance(p.instrument, Annotation)):
-                    shown = shown_units(self.items[item].units[instrument.units], stage)
-                    scored = any(facts.id == unit and is_scored for facts, is_scored in shown.items())
-                    if not scored or check.measure not in instrument.measures_of(unit or ""):
-                        raise Refused(f"{place}: check {number}: {item!r} has no {check.measure} score at unit {unit}")
+    def _shared(self, facts: dict[str, Any]) -> dict[str, Any]:
+        """Many items have equal facts, and an empty table alone is as large as a short text."""
+        if len(self._alike) > _FACTS_SHARED:
+            self._alike.clear()
+        return self._alike.setdefault(repr(facts), facts)
 
     def critic_cell(self, design: Design, seat: str, earlier: Experiment | None) -> Cell:
         """A critique already bought stands, so that answering its findings does not buy another."""

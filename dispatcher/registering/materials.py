@@ -1,9 +1,10 @@
 """The items that a stage judges, and the facts about them that are published apart from their texts."""
 
+import re
 from collections import defaultdict
 from typing import Any
 
-from ledger.design import Stage, as_label
+from ledger.design import Design, Seat, Stage, as_label
 from ledger.errors import Refused
 from ledger.plan import UnitFacts
 from ledger.submission import Item, Submission
@@ -27,6 +28,8 @@ def stage_items(submission: Submission, stage: Stage) -> list[list[Item]]:
         return [[item] for item in items]
     groups = defaultdict(list)
     for item in items:
+        if lacking := [field for field in stage.once_per if item.get(field) in (None, "")]:
+            raise Refused(f"{source}: item {item['id']!r} has no {lacking[0]!r}, which stage {stage.name} shares by")
         groups[shared_id(item, stage)].append(item)
     return list(groups.values())
 
@@ -40,6 +43,29 @@ def shared_item(branches: list[Item], stage: Stage, shown_fields: set[str]) -> I
     first = branches[0]
     agreed = {key: value for key, value in first.items() if all(item.get(key) == value for item in branches)}
     return agreed | {key: first[key] for key in shown_fields if key in first} | {"id": shared_id(first, stage)}
+
+
+def eligible_seats(design: Design, seats: list[str], branches: list[Item]) -> list[str]:
+    """Raises ValueError if none is left. No seat judges its own work, or that of its family."""
+    if (field := design.blinding.author_field) is None or not seats:
+        return seats
+    given = [one for item in branches for one in _as_list(item.get(field))]
+    authors = {name.strip().casefold() for one in given for name in re.split("[,;]", str(one))}
+    eligible = [name for name in seats if not authors & _names_of(name, design.seats[name])]
+    if not eligible:
+        raise ValueError(f"every seat is among its authors ({field}), so none may judge it")
+    return eligible
+
+
+def _as_list(value: object) -> list[object]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _names_of(name: str, seat: Seat) -> set[str]:
+    """A marketplace writes a model as vendor/name, and an items file may give either part."""
+    models = (seat.model, *seat.aliases)
+    parts = (part for model in models for part in model.split("/"))
+    return {own.casefold() for own in (name, seat.family, *models, *parts) if own}
 
 
 def read_units(item: Item, field: str) -> dict[UnitFacts, dict[str, Any]]:

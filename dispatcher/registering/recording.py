@@ -38,9 +38,10 @@ def freeze(desk: Desk, command: commands.Freeze, snapshots: Mapping[str, events.
         _require_passed(submission, command.checks)
         books.shared.require(design.budget.join)
         draft = prepare(submission, snapshots, books.log)
-        books.log.store(draft.packs)
-        frozen, count = events.Frozen(events.FORMAT, draft.registration, desk.simulated), len(draft.cells)
+        frozen = events.Frozen(events.FORMAT, draft.registration, desk.simulated)
+        packs, count = draft.packs, len(draft.cells)
         del draft  # the replay reads its own copy of the cells
+        books.log.store(packs)
         replay = books.freeze(frozen)
         _record_prices(desk, replay, snapshots)
         _record_checks(desk, replay, command.checks)

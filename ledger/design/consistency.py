@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from fractions import Fraction
+from itertools import pairwise
 
 from ledger.design.instruments import Annotation, Choice, Instrument, Rating
-from ledger.design.stages import CRITIC_STAGE, FixtureCheck, Stage
+from ledger.design.stages import CRITIC_STAGE, FixtureCheck, Reference, Stage
 from ledger.design.whole import Design
 from ledger.errors import Refused
 
@@ -23,6 +25,10 @@ def _problems(design: Design) -> Problems:
         yield from ((f"seats.{name}", problem) for problem in _seat_problems(design, name))
     for name, instrument in design.instruments.items():
         yield from ((f"instruments.{name}", problem) for problem in _pattern_problems(instrument))
+        if isinstance(instrument, Annotation):
+            keys = [instrument.unit_key, *instrument.measures, *map(instrument.evidence_key, instrument.measures)]
+            for key in (key for key, count in Counter(keys).items() if count > 1):
+                yield f"instruments.{name}", f"a reply's row would use the key {key!r} for two things"
     for part, names in (("stages", [s.name for s in design.stages]), ("checks", [c.name for c in design.checks])):
         yield from ((part, f"two are called {name}") for name, count in Counter(names).items() if count > 1)
     for stage in design.stages:
@@ -109,6 +115,8 @@ def _use_problems(design: Design, stage: Stage, condition: str, name: str) -> It
     if isinstance(instrument, Choice):
         if len(set(design.arms_of(instrument, condition))) != 2:
             yield f"instrument {name} needs `arms`: two different item fields"
+        if instrument.tie is not None and "tie" in design.arms_of(instrument, condition):
+            yield f"instrument {name} scores a tie as `tie`, so no arm can have that name"
     elif condition and design.conditions[condition].arms:
         yield f"condition {condition} gives `arms`, but instrument {name} is not a choice"
     if not isinstance(instrument, Annotation) and (stage.scored is not None or stage.shown is not None):
@@ -120,13 +128,23 @@ def _use_problems(design: Design, stage: Stage, condition: str, name: str) -> It
 def _check_problems(design: Design, check: FixtureCheck, instrument: Instrument, condition: str) -> Iterator[str]:
     if isinstance(instrument, Choice):
         options = (*design.arms_of(instrument, condition), *(("tie",) if instrument.tie else ()))
+        if check.minus is not None or check.unit is not None:
+            yield "a check on a choice takes no `minus` or `unit`"
         if check.chooses not in options:
             yield f"`chooses` must be one of {', '.join(options)}"
         return
-    measures = instrument.scales if isinstance(instrument, Rating) else instrument.measures
+    measures = instrument.ranges
     if check.chooses is not None:
         yield "`chooses` is for a choice; give a `measure` and a bar"
     if check.measure not in measures:
         yield _unknown("measure", check.measure or "", measures)
-    if isinstance(instrument, Annotation) == (check.unit is None):
+    other = check.minus or Reference()
+    if check.unit is None if isinstance(instrument, Annotation) else (check.unit, other.unit) != (None, None):
         yield "a check names a `unit` if, and only if, its instrument is an annotation"
+    low, high = measures[check.measure or ""]
+    if check.minus is not None:
+        low, high = low - high, high - low
+    inner = (Fraction(bound) for bound in check.bounds().values() if low < bound < high)
+    marks = [Fraction(low), *sorted(inner), Fraction(high)]
+    if not any(check.holds(value) for left, right in pairwise(marks) for value in (left, (left + right) / 2, right)):
+        yield f"nothing from {low} to {high} is {check.describe()}, so every seat would miss it"

@@ -3,6 +3,7 @@
 import json
 import re
 import reprlib
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from decimal import Decimal
@@ -95,7 +96,7 @@ def _skip_space(text: str, start: int) -> int:
 
 
 def _unique_keys(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    values = dict(pairs)
+    values = {sys.intern(key): value for key, value in pairs}  # or every row keeps its own copy of each key
     if len(values) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
         raise _BadValue(f"the key {reprlib.repr(key)} appears twice in one object. Remove one.")
