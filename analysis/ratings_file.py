@@ -13,7 +13,7 @@ from ledger.tables import Row, Table, read_table
 from ledger.tables.numbers import is_number
 
 # How R, pandas, Stata, SQL and spreadsheets write a gap.
-_GAPS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "."})
+GAPS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "."})
 _UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\s\x00-\x1f\u200b-\u200f\ufeff]")
 
 
@@ -24,7 +24,7 @@ def read_ratings(
     table = read_table(path, [*item, *judge, score])
     if not table.rows:
         raise Refused(f"{path.name}: no ratings. Give a row for each score, with its item and judge.")
-    items, judges = _names(table, item), _names(table, judge)
+    items, judges = joined_names(table, item), joined_names(table, judge)
     lines: dict[tuple[str, str], int] = {}
     for row, key in zip(table.rows, zip(items, judges, strict=True), strict=True):
         if key in lines:
@@ -33,13 +33,13 @@ def read_ratings(
                 f"{lines[key]}. Keep one, or add the column that tells them apart with another --item or --judge."
             )
         lines[key] = row.line
-    _refuse_two_spellings(table, "item", items, judges)
-    _refuse_two_spellings(table, "judge", judges, items)
+    refuse_two_spellings(table, "item", items, judges)
+    refuse_two_spellings(table, "judge", judges, items)
     return list(zip(items, judges, _scores(table, score, nominal), strict=True))
 
 
-def _names(table: Table, columns: Sequence[str]) -> list[str]:
-    parts = [_texts(table, column) for column in columns]
+def joined_names(table: Table, columns: Sequence[str]) -> list[str]:
+    parts = [column_texts(table, column) for column in columns]
     for column, texts in zip(columns, parts, strict=True):
         if "" in texts:
             row = table.rows[texts.index("")]
@@ -47,7 +47,7 @@ def _names(table: Table, columns: Sequence[str]) -> list[str]:
     return list(map(" / ".join, zip(*parts, strict=True)))
 
 
-def _refuse_two_spellings(table: Table, kind: str, names: list[str], partners: list[str]) -> None:
+def refuse_two_spellings(table: Table, kind: str, names: list[str], partners: list[str]) -> None:
     """`Ann` and `ann` are two judges if both scored one item. If they never meet, they may be one."""
     distinct = set(names)
     if len(set(map(_look, distinct))) == len(distinct):
@@ -73,8 +73,8 @@ def _look(name: str) -> str:
 
 
 def _scores(table: Table, column: str, nominal: bool) -> Sequence[Score]:
-    labels = [text.casefold() for text in _texts(table, column)]
-    gaps = {""} if nominal else _GAPS
+    labels = [text.casefold() for text in column_texts(table, column)]
+    gaps = {""} if nominal else GAPS
     given = set(labels) - gaps
     numbers = set() if nominal else set(filter(is_number, given))
     if not numbers:
@@ -88,7 +88,7 @@ def _scores(table: Table, column: str, nominal: bool) -> Sequence[Score]:
     return table.decimals(column, blank=gaps)
 
 
-def _texts(table: Table, column: str) -> list[str]:
+def column_texts(table: Table, column: str) -> list[str]:
     cells = [row.values[column] for row in table.rows]
     for row, cell in zip(table.rows, cells, strict=True):
         if isinstance(cell, list | dict):

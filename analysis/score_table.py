@@ -38,6 +38,15 @@ class ScoreRow(Struct, frozen=True, gc=False):
 
 decode_rows = msgspec.json.Decoder(list[ScoreRow]).decode
 
+SCORE_COLUMNS = ScoreRow.__struct_encode_fields__
+_EVIDENCE = SCORE_COLUMNS.index("evidence")
+
+
+def flat(row: ScoreRow) -> tuple[object, ...]:
+    """Under SCORE_COLUMNS, for a table that has no lists: span ids are separated by spaces."""
+    values = msgspec.structs.astuple(row)
+    return *values[:_EVIDENCE], " ".join(row.evidence), *values[_EVIDENCE + 1 :]
+
 
 def score_rows(replay: Replay, *, as_frozen: bool = False) -> Iterator[ScoreRow]:
     """By default, the cells and parser rules in force. Superseded cells are never among them."""
@@ -55,6 +64,11 @@ def score_rows(replay: Replay, *, as_frozen: bool = False) -> Iterator[ScoreRow]
                 else Reading(reason=why_missing(replay, cell_id, cell, state))
             )
             yield from _rows(replay, replay.reader, cell_id, cell, state, reading)
+    yield from imported_rows(replay)
+
+
+def imported_rows(replay: Replay) -> Iterator[ScoreRow]:
+    experiment = replay.experiment
     for entry in experiment.history:
         if isinstance(entry.event, Imported):
             yield from decode_rows(required(experiment.chain, entry.event.scores, entry.seq).data)

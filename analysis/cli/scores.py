@@ -1,11 +1,15 @@
 """`earmark scores`."""
 
+import io
+import sys
+
 import click
 
 from analysis.cli.common import as_of_option, json_option, ledger_option, print_json, say, table
 from analysis.replay import Replay
-from analysis.score_table import score_rows
+from analysis.score_table import SCORE_COLUMNS, flat, score_rows
 from analysis.sources import moment, open_chain
+from analysis.spreadsheet import write_csv
 
 _COLUMNS = ("stage", "condition", "item", "unit", "seat", "pass_", "order", "measure", "value", "reason")
 
@@ -13,14 +17,23 @@ _COLUMNS = ("stage", "condition", "item", "unit", "seat", "pass_", "order", "mea
 @click.command("scores")
 @click.argument("source", metavar="ID|BUNDLE")
 @click.option("--as-frozen", is_flag=True, help="The cells and parser rules of the freeze, before any amendment.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, with every column.")
 @as_of_option
 @ledger_option
 @json_option
-def scores(source: str, as_frozen: bool, as_of: str | None, ledger: str | None, as_json: bool) -> None:
+def scores(source: str, as_frozen: bool, as_csv: bool, as_of: str | None, ledger: str | None, as_json: bool) -> None:
     """Print the tidy table: one row a score, and a reason wherever one is missing."""
+    if as_csv and as_json:
+        raise click.UsageError("give --csv or --json, not both")
     with open_chain(source, ledger) as chain:
         rows = list(score_rows(Replay.of(chain, moment(as_of)), as_frozen=as_frozen))
     if as_json:
         return print_json(rows)
+    if as_csv:
+        text = io.StringIO(newline="")
+        write_csv(SCORE_COLUMNS, map(flat, rows), text)
+        if sys.stdout.isatty():
+            return say(text.getvalue().replace("\r\n", "\n").rstrip("\n"))
+        return click.echo(text.getvalue().encode(), nl=False)
     shown = [name for name in _COLUMNS if name == "value" or any(getattr(row, name) for row in rows)]
     return say(table([name.rstrip("_") for name in shown], ([getattr(row, name) for name in shown] for row in rows)))

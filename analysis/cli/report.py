@@ -1,0 +1,47 @@
+"""`earmark report`."""
+
+from pathlib import Path
+
+import click
+import msgspec
+from msgspec import Struct
+
+from analysis import api
+from analysis.cli.common import as_of_option, json_option, ledger_option, print_json, say, table
+from analysis.rules.hearing import Verdict
+
+
+class _Registered(Struct):
+    verdicts: list[Verdict]
+
+
+class _Written(Struct):
+    simulated: bool
+    registered: _Registered
+
+
+@click.command("report")
+@click.argument("source", metavar="ID|BUNDLE")
+@click.option(
+    "--out", required=True, metavar="DIR", type=click.Path(file_okay=False, path_type=Path), help="Where to write."
+)
+@as_of_option
+@ledger_option
+@json_option
+def report(source: str, out: Path, as_of: str | None, ledger: str | None, as_json: bool) -> None:
+    """Write report.html, report.md and report.json, and print the verdicts.
+
+    The page is one file that loads nothing. The same log gives the same bytes.
+    """
+    files = api.report(source, out, ledger=ledger, as_of=as_of)
+    written = msgspec.json.decode(files["report.json"].read_bytes(), type=_Written)
+    verdicts = written.registered.verdicts
+    if as_json:
+        return print_json(
+            {"files": list(map(str, files.values())), "simulated": written.simulated, "verdicts": verdicts}
+        )
+    if written.simulated:
+        say("These results are simulated.")
+    if verdicts:
+        say(table(("Rule", "Verdict", ""), ((one.name, one.verdict, one.text) for one in verdicts)) + "\n")
+    return say(f"Wrote {files['report.html']}, with report.md and report.json beside it")

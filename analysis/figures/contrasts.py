@@ -1,0 +1,82 @@
+"""Differences over matched pairs: between two values of a field, between passes, or from an earlier experiment."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from itertools import combinations
+from operator import attrgetter
+
+from analysis.figures.exact import grouped, mean, means_by
+from analysis.figures.scope import SCORE_FIELDS, Scope, label
+from analysis.figures.summaries import Rated, panel_means, valid, value_of, with_interval
+from analysis.figures.table import Number, Pair, Row
+from analysis.score_table import ScoreRow
+from ledger.design import Analysis, Figure
+
+_NO_PAIRS = "no pair has both sides"
+_ALWAYS_MATCHED = ("seat", "measure", "unit", "condition")
+# Sides that differ in one of these fields cannot also share what follows from it.
+_DEPENDENT = {"model": ("seat",), "provider": ("seat",), "instrument": ("measure", "condition")}
+_across_passes = attrgetter("item", "unit", "measure", "condition", "seat", "stage", "order")
+_rated = attrgetter("item", "unit", "measure", "condition")
+
+
+def contrast(scope: Scope, figure: Figure, rows: list[ScoreRow], inference: Analysis | None) -> Row:
+    ((field, values),) = figure.between.items()
+    within_item = field in SCORE_FIELDS and field != "item"
+    identity = ("item",) if within_item else figure.match
+    fields = [
+        one for one in (*identity, *figure.match, *_ALWAYS_MATCHED) if one not in (field, *_DEPENDENT.get(field, ()))
+    ]
+    fields = list(dict.fromkeys(fields))
+    side_of, sides = scope.getter(field), list(map(label, values))
+    groups = scope.groups(rows, fields)
+    varying = [position for position in range(len(fields)) if len({key[position] for key in groups}) > 1]
+
+    pairs, items, differences = [], [], []
+    for key in scope.in_order(groups, fields):
+        given = valid(groups[key])
+        means = means_by(map(side_of, given), map(value_of, given))
+        first, second = map(means.get, sides)
+        difference = None if first is None or second is None else first - second
+        if difference is not None:
+            items.append(key[: len(identity)])
+            differences.append(difference)
+        name = ", ".join(key[position] for position in varying)
+        pairs.append(Pair(name, *(None if one is None else float(one) for one in (first, second, difference))))
+    row = _mean_difference(figure, items, differences, len(groups), inference)
+    row.pairs = tuple(pairs)
+    return row
+
+
+def between_passes(figure: Figure, rows: list[ScoreRow], inference: Analysis | None) -> Row:
+    groups = grouped(rows, _across_passes)
+    items, differences = [], []
+    for key, group in groups.items():
+        passes = {row.pass_: value_of(row) for row in group if row.value is not None}
+        if figure.statistic == "retest" and len(passes) > 1:
+            differences.append(mean([max(one - other, other - one) for one, other in combinations(passes.values(), 2)]))
+        elif figure.statistic == "drift" and 1 in passes and 2 in passes:
+            differences.append(passes[1] - passes[2])
+        else:
+            continue
+        items.append(key[0])
+    return _mean_difference(figure, items, differences, len(groups), inference)
+
+
+def change(figure: Figure, rows: list[ScoreRow], earlier: list[ScoreRow], inference: Analysis | None) -> Row:
+    """`rows` are of items that the earlier experiment has too."""
+    now = panel_means(valid(rows))
+    before: Mapping[Rated, Number] = panel_means(valid(earlier))
+    shared = [key for key in now if key in before]
+    differences = [now[key] - before[key] for key in shared]
+    return _mean_difference(figure, [key[0] for key in shared], differences, len(set(map(_rated, rows))), inference)
+
+
+def _mean_difference(
+    figure: Figure, items: Sequence[Hashable], differences: list[Number], wanted: int, inference: Analysis | None
+) -> Row:
+    if not differences:
+        return Row.undefined(_NO_PAIRS, 0, wanted)
+    if figure.absolute:
+        differences = [max(difference, -difference) for difference in differences]
+    row = Row.of(mean(differences), len(differences), wanted - len(differences))
+    return with_interval(row, items, differences, inference)

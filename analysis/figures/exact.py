@@ -1,0 +1,60 @@
+"""Arithmetic on fractions, so that a value at a threshold is never a rounding error away from it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from fractions import Fraction
+from functools import lru_cache
+from math import isqrt, sqrt
+from typing import TypeVar
+
+from analysis.figures.table import Number
+
+Member = TypeVar("Member")
+Label = TypeVar("Label", bound=Hashable)
+
+
+@lru_cache(maxsize=4096)
+def ratio(numerator: int, denominator: int) -> Number:
+    """Short scales give few distinct means, and making a Fraction is slow."""
+    return Fraction(numerator, denominator) if numerator % denominator else numerator // denominator
+
+
+def total(values: Sequence[Number]) -> Number:
+    if Fraction not in map(type, values):
+        return sum(values)
+    numerator, denominator = 0, 1
+    for value in values:
+        if denominator % (own := value.denominator):
+            numerator, denominator = numerator * own, denominator * own
+        numerator += value.numerator * (denominator // own)
+    return ratio(numerator, denominator)
+
+
+def mean(values: Sequence[Number]) -> Number:
+    if len(values) == 1:
+        return values[0]
+    whole = total(values)
+    return ratio(whole.numerator, whole.denominator * len(values))
+
+
+def deviation(values: Sequence[Number], *, sample: bool) -> Number | float:
+    """Exact where the root is rational, which is the only case in which it can equal a threshold."""
+    centre = mean(values)
+    squares = sum(count * (value - centre) ** 2 for value, count in Counter(values).items())
+    variance = Fraction(squares) / (len(values) - sample)
+    root = Fraction(isqrt(variance.numerator), isqrt(variance.denominator))
+    return root if root**2 == variance else sqrt(variance)
+
+
+def grouped(members: Iterable[Member], key: Callable[[Member], Label]) -> dict[Label, list[Member]]:
+    groups: defaultdict[Label, list[Member]] = defaultdict(list)
+    for member in members:
+        groups[key(member)].append(member)
+    return dict(groups)
+
+
+def means_by(keys: Iterable[Label], values: Iterable[Number]) -> dict[Label, Number]:
+    groups: defaultdict[Label, list[Number]] = defaultdict(list)
+    for key, value in zip(keys, values, strict=True):
+        groups[key].append(value)
+    return {key: mean(group) for key, group in groups.items()}

@@ -1,0 +1,164 @@
+"""The scores that figures read, and the fields by which they are picked and grouped."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal, InvalidOperation
+from fractions import Fraction
+from functools import cache, cached_property, lru_cache
+from operator import attrgetter
+from typing import Any, TypeVar
+
+from analysis.figures.exact import grouped
+from analysis.figures.table import Key
+from analysis.replay import Replay
+from analysis.score_table import ScoreRow, decode_rows, score_rows
+from ledger.design import Annotation, Bar, Choice, Design, Figure, Rating, Where, as_label
+from ledger.plan import ItemFacts, read_items, required
+from ledger.tables.numbers import MAX_EXPONENT
+
+SCORE_FIELDS = (
+    *("stage", "condition", "instrument", "item", "unit", "seat", "pass", "order"),
+    *("measure", "slot", "model", "provider"),
+)
+
+Member = TypeVar("Member")
+Exclusions = frozenset[tuple[str, frozenset[str]]]
+"""Fields, each with the values that are left out."""
+
+_DIGITS = re.compile(r"([0-9]{1,18})")
+
+
+def label(value: object) -> str:
+    return "" if value is None else as_label(value)
+
+
+def number(text: str) -> Fraction | None:
+    try:
+        value = Decimal(text)
+    except InvalidOperation:
+        return None
+    return Fraction(value) if value.is_finite() and abs(value.adjusted()) <= MAX_EXPONENT else None
+
+
+def labels(wanted: object) -> list[str]:
+    """The values that a `where` lists for one field. A bar lists none."""
+    return [] if isinstance(wanted, Bar) else list(map(label, wanted if isinstance(wanted, tuple) else (wanted,)))
+
+
+def matcher(wanted: object) -> Callable[[str], bool]:
+    if isinstance(wanted, Bar):
+        return cache(lambda text: (value := number(text)) is not None and wanted.holds(value))
+    return frozenset(labels(wanted)).__contains__
+
+
+def narrowed(
+    members: list[Member], getter: Callable[[str], Callable[[Member], str]], where: Where, *, keep: bool = True
+) -> list[Member]:
+    for field, wanted in where.items():
+        get, matches = getter(field), matcher(wanted)
+        members = [member for member in members if matches(get(member)) == keep]
+    return members
+
+
+@lru_cache(maxsize=1024)
+def natural(text: str) -> tuple[Any, ...]:
+    """Sorts item 2 before item 10."""
+    return tuple(int(part) if position % 2 else part for position, part in enumerate(_DIGITS.split(text)))
+
+
+def item_field(facts: ItemFacts, field: str) -> object:
+    field = field if field in facts.covariates else field.removeprefix("item.")
+    text, _, size = field.rpartition(".")
+    if field not in facts.covariates and text in facts.lengths and size in ("characters", "words"):
+        return facts.lengths[text][size == "words"]
+    return facts.covariates.get(field)
+
+
+def wheres(design: Design, figure: Figure) -> list[Where]:
+    return [figure.where, design.subsets.get(figure.subset or "", {})]
+
+
+class Scope:
+    def __init__(self, replay: Replay, *, as_frozen: bool = False) -> None:
+        experiment = replay.experiment
+        registration = experiment.registrations[0 if as_frozen else -1]
+        self.replay = replay
+        self.registration = registration
+        self.design = registration.design
+        self.as_frozen = as_frozen
+        in_force = registration is experiment.registration
+        self.items = replay.reader.items if in_force else read_items(experiment.chain, registration)
+        self._getters: dict[str, Callable[[ScoreRow], str]] = {}
+
+    @cached_property
+    def rows(self) -> list[ScoreRow]:
+        return list(score_rows(self.replay, as_frozen=self.as_frozen))
+
+    @cached_property
+    def earlier(self) -> list[ScoreRow]:
+        ref = self.registration.earlier_scores
+        return [] if ref is None else decode_rows(required(self.replay.experiment.chain, ref).data)
+
+    @cached_property
+    def judging(self) -> list[ScoreRow]:
+        stages = {stage.name for stage in self.design.stages if stage.kind == "judging"}
+        return [row for row in self.rows if row.stage in stages]
+
+    def getter(self, field: str) -> Callable[[ScoreRow], str]:
+        if field not in self._getters:
+            if field in SCORE_FIELDS:
+                own, to_label = attrgetter("pass_" if field == "pass" else field), cache(label)
+                self._getters[field] = lambda row: to_label(own(row))
+            else:
+                values = {item: label(item_field(facts, field)) for item, facts in self.items.items()}
+                self._getters[field] = lambda row: values.get(row.item, "")
+        return self._getters[field]
+
+    def select(self, figure: Figure, exclusions: Exclusions) -> list[ScoreRow]:
+        filters: list[Where] = [*wheres(self.design, figure), dict(figure.between)]
+        rows = self.rows if any("stage" in where for where in filters) else self.judging
+        for where in filters:
+            rows = narrowed(rows, self.getter, where)
+        rows = self.without(narrowed(rows, self.getter, figure.without, keep=False), exclusions)
+        # Ratings added beside a stage's own seats were not registered, so they move no registered result.
+        open_to_imports = {stage.name for stage in self.design.stages if stage.imported}
+        return [row for row in rows if row.imported is None or row.stage in open_to_imports]
+
+    def without(self, rows: list[ScoreRow], exclusions: Exclusions) -> list[ScoreRow]:
+        for field, values in exclusions:
+            rows = narrowed(rows, self.getter, {field: tuple(values)}, keep=False)
+        return rows
+
+    def groups(self, rows: list[ScoreRow], by: Sequence[str]) -> dict[Key, list[ScoreRow]]:
+        groups: dict[Key, list[ScoreRow]] = {(): rows} if rows else {}
+        for get in map(self.getter, by):
+            groups = {(*key, part): own for key, group in groups.items() for part, own in grouped(group, get).items()}
+        return groups
+
+    def in_order(self, keys: Iterable[Key], by: Sequence[str]) -> list[Key]:
+        """Stages, conditions, seats and measures as the design lists them, and the rest by name."""
+        design = self.design
+        listed: dict[str, Iterable[str]] = {
+            "stage": (stage.name for stage in design.stages),
+            "condition": design.conditions,
+            "seat": design.seats,
+            "measure": (m for name in design.instruments for m in measures_of(design, name)),
+        }
+        ordered = list(keys)
+        for position, field in reversed(list(enumerate(by))):
+            present = sorted({key[position] for key in ordered}, key=lambda part: (natural(part), part))
+            rank = {part: place for place, part in enumerate(dict.fromkeys([*listed.get(field, ()), *present]))}
+            ordered.sort(key=lambda key: rank[key[position]])
+        return ordered
+
+
+def measures_of(design: Design, name: str) -> dict[str, tuple[int, int] | None]:
+    """An instrument's measures, each with its range. A choice has one, with none."""
+    match instrument := design.instruments.get(name):
+        case Rating():
+            return dict(instrument.scales)
+        case Annotation():
+            return {measure: one.range for measure, one in instrument.measures.items()}
+        case Choice():
+            return {name: None}
+    return {}

@@ -1,0 +1,93 @@
+"""Means, counts and spreads of one group of scores."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from fractions import Fraction
+from operator import attrgetter, itemgetter
+from typing import Any
+
+from analysis.figures.exact import deviation, mean, means_by, total
+from analysis.figures.table import Number, Row
+from analysis.score_table import ScoreRow
+from ledger.design import Analysis, Figure
+
+NO_SCORES = "no valid score"
+MIN_ITEMS_FOR_INTERVAL = 5
+
+SHARES = ("share", "ceiling_share", "floor_share", "accuracy", "longer_share", "same_slot_share")
+COUNTS = ("count", "same_slot_count")
+AGGREGATES: dict[str, Callable[[Sequence[Number]], Number | float]] = {
+    "mean": mean,
+    "sum": total,
+    "min": min,
+    "max": max,
+    "sd": lambda values: deviation(values, sample=False),
+    "sample_sd": lambda values: deviation(values, sample=True),
+    "count": total,
+    "share": mean,
+}
+
+Rated = tuple[Any, ...]
+"""What was rated: item, unit, measure and condition."""
+
+value_of: Callable[[ScoreRow], Number] = attrgetter("value")
+_rated_by = attrgetter("item", "unit", "measure", "condition", "seat")
+
+
+def valid(rows: list[ScoreRow]) -> list[ScoreRow]:
+    return [row for row in rows if row.value is not None]
+
+
+def panel_means(rows: list[ScoreRow]) -> dict[Rated, Number]:
+    """Over passes and orders, and then over seats."""
+    by_seat = means_by(map(_rated_by, rows), map(value_of, rows))
+    return means_by(map(itemgetter(0, 1, 2, 3), by_seat), by_seat.values())
+
+
+def aggregate(statistic: str, values: Sequence[Number], missing: int) -> Row:
+    if not values:
+        return Row.undefined(NO_SCORES, 0, missing)
+    if statistic == "sample_sd" and len(values) < 2:
+        return Row.undefined("one value has no sample deviation", 1, missing)
+    return Row.of(AGGREGATES[statistic](values), len(values), missing)
+
+
+def summarise(figure: Figure, rows: list[ScoreRow], inference: Analysis | None) -> Row:
+    given, statistic = valid(rows), figure.statistic
+    missing = len(rows) - len(given)
+    if statistic == "mean" and given:
+        means = panel_means(given)
+        row = Row.of(mean(list(means.values())), len(given), missing)
+        return with_interval(row, map(itemgetter(0), means), means.values(), inference)
+    values = list(map(value_of, given))
+    if statistic == "count" and figure.chooses is None and not figure.bounds():
+        return Row.of(len(given), len(given), missing)
+    if statistic == "binomial" and given:
+        return _binomial(figure, int(total(values)), len(values), missing)
+    row = aggregate("share" if statistic in SHARES else "count" if statistic in COUNTS else statistic, values, missing)
+    return with_interval(row, (one.item for one in given), values, inference) if statistic in SHARES else row
+
+
+def _binomial(figure: Figure, hits: int, trials: int, missing: int) -> Row:
+    from analysis.statistics import binomial_test
+
+    p_value = binomial_test(hits, trials, Fraction(figure.chance), figure.alternative).value
+    return Row.undefined(NO_SCORES) if p_value is None else Row.of(p_value, trials, missing)
+
+
+def with_interval(row: Row, items: Iterable[Hashable], values: Iterable[Number], inference: Analysis | None) -> Row:
+    """For the mean of `values`. Whole items are resampled, since the values of one item are not independent."""
+    if inference is None or row.value is None:
+        return row
+    sums: dict[Hashable, tuple[float, int]] = {}
+    for item, value in zip(items, values, strict=True):
+        so_far, count = sums.get(item, (0.0, 0))
+        sums[item] = so_far + value.numerator / value.denominator, count + 1
+    if len(sums) < MIN_ITEMS_FOR_INTERVAL:
+        row.interval_note = f"fewer than {MIN_ITEMS_FOR_INTERVAL} items" if len(sums) > 1 else None
+        return row
+    from analysis.figures.association import bootstrap_of
+    from analysis.statistics.means import mean_over_items
+
+    found = mean_over_items(list(sums.values()), bootstrap_of(inference))
+    row.interval, row.interval_note = found.interval, found.interval_note
+    return row

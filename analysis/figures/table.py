@@ -1,0 +1,61 @@
+"""A computed figure: one row for each group, each with its n and what was missing."""
+
+from fractions import Fraction
+
+from msgspec import Struct
+
+Number = int | Fraction
+Key = tuple[str, ...]
+
+
+class Pair(Struct, frozen=True, gc=False):
+    """The two sides of a contrast. A side is None where it has no valid score."""
+
+    match: str
+    first: float | None
+    second: float | None
+    difference: float | None
+
+
+class Row(Struct, omit_defaults=True, gc=False):
+    key: Key
+    value: float | None
+    n: int
+    missing: int
+    exact: str | None = None  # the value as a fraction, where it is one
+    reason: str | None = None  # why there is no value
+    interval: tuple[float, float] | None = None
+    interval_note: str | None = None
+    floor: float | None = None
+    beyond_floor: bool | None = None
+    pairs: tuple[Pair, ...] = ()
+
+    @classmethod
+    def of(cls, value: Number | float, n: int, missing: int) -> "Row":
+        return cls((), float(value), n, missing, None if isinstance(value, float) else str(value))
+
+    @classmethod
+    def undefined(cls, reason: str, n: int = 0, missing: int = 0) -> "Row":
+        return cls((), None, n, missing, reason=reason)
+
+    @property
+    def number(self) -> Fraction | None:
+        """What is compared with a bar."""
+        return None if self.value is None else Fraction(self.exact or repr(self.value))
+
+
+class Table(Struct, frozen=True):
+    statistic: str
+    by: Key
+    rows: list[Row]
+    counts: str  # what `n` and `missing` count
+    reason: str | None = None  # why it has no rows, unless that is itself the answer
+
+
+def shown(value: Number | float | None) -> str:
+    """Three decimals at most, and more only where a small value would read as zero."""
+    if value is None:
+        return "undefined"
+    if 0 < abs(float(value)) < 0.0005:
+        return f"{float(value):.1e}"
+    return f"{float(value):,.3f}".rstrip("0").rstrip(".")

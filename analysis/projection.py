@@ -1,0 +1,107 @@
+"""The projection tables: what SQL rules query, and what an export publishes as a database."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
+from operator import attrgetter
+
+from analysis.figures.scope import Scope
+from analysis.missing import why_missing
+from analysis.replay import Replay
+from analysis.score_table import SCORE_COLUMNS, flat
+from ledger.attempt import Attempt
+from ledger.events import MaterialsChecked
+from ledger.plan import encode_exactly
+
+TABLES: dict[str, Sequence[str]] = {
+    "scores": SCORE_COLUMNS,
+    "earlier_scores": SCORE_COLUMNS,
+    "cells": ("id", "stage", "condition", "item", "seat", "pass", "order", "state", "reason"),
+    "attempts": (
+        *("attempt", "at", "cell", "stage", "seat", "outcome", "finish", "model", "provider"),
+        *("prompt_tokens", "completion_tokens", "worst_case", "committed", "basis", "overran"),
+    ),
+    "covariates": ("item", "field", "value"),
+    "lengths": ("item", "field", "characters", "words"),
+    "gates": ("stage", "seat", "passed", "missed"),
+    "checks": ("event", "name", "exit_code"),
+}
+_INTEGERS = {
+    *("pass", "attempt", "prompt_tokens", "completion_tokens", "worst_case", "committed", "overran"),
+    *("characters", "words", "passed", "event", "exit_code"),
+}
+_cell_place = attrgetter("stage", "condition", "item", "seat", "pass_", "order")
+
+
+def write_projections(replay: Replay, connection: sqlite3.Connection) -> None:
+    """Create and fill every table, under the design in force. They hold only what is always published, and scores."""
+    create_tables(connection)
+    fill_tables(Scope(replay), connection, TABLES)
+    connection.commit()
+
+
+def create_tables(connection: sqlite3.Connection) -> None:
+    for table, columns in TABLES.items():
+        # `value` is given no type, so that a number stays a number and an arm called "1" stays text.
+        typed = (
+            f'"{name}" {"INTEGER" if name in _INTEGERS else "" if name == "value" else "TEXT"}' for name in columns
+        )
+        connection.execute(f"CREATE TABLE {table} ({', '.join(typed)})")
+
+
+def fill_tables(scope: Scope, connection: sqlite3.Connection, tables: Iterable[str]) -> None:
+    for table in tables:
+        insert(connection, table, _rows(scope, table))
+
+
+def insert(connection: sqlite3.Connection, table: str, rows: Iterable[Sequence[object]]) -> None:
+    connection.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(TABLES[table]))})", rows)
+
+
+def _rows(scope: Scope, table: str) -> Iterable[Sequence[object]]:
+    experiment, items = scope.replay.experiment, scope.items.values()
+    match table:
+        case "scores":
+            return map(flat, scope.rows)
+        case "earlier_scores":
+            return map(flat, scope.earlier)
+        case "cells":
+            return _cells(scope.replay)
+        case "attempts":
+            return map(_attempt, experiment.attempts.values())
+        case "covariates":
+            return ((one.id, field, _storable(value)) for one in items for field, value in one.covariates.items())
+        case "lengths":
+            return ((one.id, field, *map(_storable, sizes)) for one in items for field, sizes in one.lengths.items())
+        case "gates":
+            return ((one.stage, one.seat, one.passed, "; ".join(one.missed)) for one in experiment.gates.values())
+        case _:
+            checks = ((entry.number, entry.event) for entry in experiment.history)
+            return ((n, one.name, _storable(one.exit_code)) for n, one in checks if isinstance(one, MaterialsChecked))
+
+
+def _cells(replay: Replay) -> Iterator[Sequence[object]]:
+    for cells in (replay.experiment.cells, replay.experiment.superseded):
+        for cell_id, cell in cells.items():
+            state = replay.state(cell_id, cell)
+            yield cell_id, *_cell_place(cell), state, why_missing(replay, cell_id, cell, state)
+
+
+def _attempt(attempt: Attempt) -> Sequence[object]:
+    cell, usage = attempt.cell, attempt.usage
+    amounts = (usage and usage.prompt, usage and usage.completion, attempt.worst_case, attempt.committed)
+    return (
+        *(attempt.number, attempt.at, cell.id if cell.item else None, cell.stage, cell.seat),
+        attempt.failure.cause if attempt.failure else attempt.phase.value,
+        *(attempt.finish, attempt.model, attempt.provider),
+        *map(_storable, amounts),
+        *(attempt.basis, attempt.overran),
+    )
+
+
+def _storable(value: object) -> object:
+    if isinstance(value, list | dict):
+        return encode_exactly(value).decode()
+    if isinstance(value, Decimal) or (isinstance(value, int) and value.bit_length() > 63):
+        return float(Decimal(value))
+    return value

@@ -1,0 +1,29 @@
+"""The report: one set of numbers, as HTML, Markdown and JSON.
+
+It reads only what an export may publish, and no clock, path or ledger-wide number. So the same chain gives the same
+bytes, from a ledger or from a bundle.
+"""
+
+import msgspec
+
+from analysis.figures.scope import Scope
+from analysis.replay import Replay
+from analysis.reporting.findings import gather
+from analysis.reporting.layout import lay_out
+from analysis.reporting.markdown import as_markdown
+from analysis.reporting.page import as_page
+from analysis.reporting.replies import packed_replies
+
+__all__ = ["render_report"]
+
+
+def render_report(replay: Replay) -> dict[str, bytes]:
+    """The contents of each file, by its name."""
+    scope = Scope(replay)
+    report = gather(scope)
+    laid_out = list(lay_out(report, scope))
+    return {
+        "report.html": as_page(report, laid_out, packed_replies(scope)).encode(),
+        "report.md": as_markdown(report, laid_out).encode(),
+        "report.json": msgspec.json.encode(report) + b"\n",
+    }

@@ -1,0 +1,84 @@
+"""What a page is made of. Every string is plain text, which the HTML and the Markdown each escape in their own way."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+from msgspec import Struct
+
+MAX_ROWS = 300
+
+
+class Heading(Struct, frozen=True):
+    text: str
+    level: int = 2
+    tags: Sequence[str] = ()
+    anchor: str = ""
+
+
+class Text(Struct, frozen=True):
+    text: str
+    tone: str = ""  # "note" or "warning"
+
+
+class Bullets(Struct, frozen=True):
+    lines: Sequence[str]
+
+
+class Verbatim(Struct, frozen=True):
+    text: str
+
+
+class Cell(Struct, frozen=True):
+    text: str
+    notes: Sequence[str] = ()
+    item: bool = False  # it names an item, whose replies it opens
+    faint: bool = False
+
+
+class Grid(Struct, frozen=True):
+    header: Sequence[str]
+    rows: list[list[Cell]]
+    align: str  # < or > for each column
+    left_off: int
+
+
+class Ruling(Struct, frozen=True):
+    name: str
+    verdict: str
+    text: str
+    evidence: Sequence[str]
+    notes: Sequence[str]
+    figures: Sequence[str]
+
+
+class Plot(Struct, frozen=True):
+    title: str
+    svg: str  # markup, made by `plots` from escaped text
+
+
+class Plots(Struct, frozen=True):
+    plots: Sequence[Plot]
+    caption: str
+
+
+class Folded(Struct, frozen=True):
+    summary: str
+    blocks: "Sequence[Block]"
+
+
+class Replies(Struct, frozen=True):
+    """Where the page offers to look up an item."""
+
+
+Block = Heading | Text | Bullets | Verbatim | Grid | Ruling | Plots | Folded | Replies
+
+
+def grid(header: Sequence[str], rows: Iterable[Sequence[object]], align: str = "", count: int | None = None) -> Grid:
+    """With `count`, the number of rows, those past the limit are never made."""
+    remaining = iter(rows)
+    cells = [
+        [one if isinstance(one, Cell) else Cell(f"{one:,}" if isinstance(one, int) else str(one)) for one in row]
+        for row in islice(remaining, MAX_ROWS)
+    ]
+    left_off = sum(1 for _ in remaining) if count is None else count - len(cells)
+    return Grid(header, cells, align.ljust(len(header), "<"), left_off)

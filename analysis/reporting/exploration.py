@@ -1,0 +1,222 @@
+"""The standard tables of each question that was asked. Nobody registered them, so they are exploratory."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from operator import attrgetter, itemgetter
+
+from msgspec import Struct
+
+from analysis import statistics
+from analysis.figures import estimate
+from analysis.figures.association import CLUSTERED, bootstrap_of, is_clustered, ratings_of, row_of, scale_size
+from analysis.figures.exact import grouped, means_by
+from analysis.figures.scope import Scope, measures_of
+from analysis.figures.summaries import NO_SCORES, aggregate, panel_means, valid, value_of
+from analysis.figures.table import Key, Row, Table
+from analysis.reading.choice import TIE
+from analysis.score_table import ScoreRow
+from ledger.design import Annotation, Choice, Figure
+from ledger.design.registered import Statistic
+
+LOCKED_SHARE = Fraction(9, 10)
+MIN_SCORES_TO_FLAG = 10
+MAX_THRESHOLDS = 6
+MAX_SCORES_RESAMPLED = 10_000
+
+_NOT_RESAMPLED = (
+    f"exploratory agreement is not resampled above {MAX_SCORES_RESAMPLED:,} scores; register it as a figure"
+)
+
+
+class Flag(Struct, frozen=True):
+    seat: str
+    flag: str
+    detail: str
+
+
+class Exploration(Struct, frozen=True):
+    instrument: str
+    condition: str
+    kind: str
+    stages: list[str]
+    ranges: dict[str, tuple[int, int] | None]
+    items: Table  # nested means by item and measure, or counts by item and arm
+    distribution: dict[str, dict[str, int]]  # by measure: how often each score was given
+    retest: dict[str, Row]  # by measure, pooled over seats
+    seats: Table  # by seat, measure and statistic
+    flags: list[Flag]
+    agreement: Table  # by measure and statistic, on the first pass
+    pairs: Table  # by measure, two seats and statistic
+
+
+def explore(scope: Scope) -> list[Exploration]:
+    questions = grouped(scope.judging, attrgetter("condition", "instrument"))
+    return [
+        _explore(scope, condition, name, questions[condition, name])
+        for condition, name in scope.in_order(questions, ("condition", "instrument"))
+        if name in scope.design.instruments and (not condition or condition in scope.design.conditions)
+    ]
+
+
+def _explore(scope: Scope, condition: str, name: str, rows: list[ScoreRow]) -> Exploration:
+    instrument, ranges = scope.design.instruments[name], measures_of(scope.design, name)
+    is_choice = isinstance(instrument, Choice)
+    # An amendment can change an instrument under scores that were imported for the old one.
+    rows = [
+        row for row in rows if row.measure in ranges and (row.value is None or (type(row.value) is str) == is_choice)
+    ]
+    by_measure, by_seat = grouped(rows, attrgetter("measure")), grouped(rows, attrgetter("seat", "measure"))
+    repeated = any(row.pass_ > 1 for row in rows)
+    seats: list[Row] = []
+    for seat, measure in scope.in_order(by_seat, ("seat", "measure")):
+        if isinstance(instrument, Choice):
+            found = _of_chooser(scope, instrument, _arms(scope, instrument, condition), by_seat[seat, measure])
+        else:
+            found = _of_rater(
+                scope, by_seat[seat, measure], ranges[measure] or (0, 1), isinstance(instrument, Annotation), repeated
+            )
+        seats += [_keyed(row, seat, measure, statistic) for statistic, row in found.items()]
+
+    agreement: list[Row] = []
+    pairs: list[Row] = []
+    for measure in ranges:
+        if len({seat for seat, own in by_seat if own == measure}) > 1:
+            _add_agreement(scope, measure, by_measure[measure], agreement, pairs)
+    counts = {measure: Counter(map(value_of, valid(own))) for measure, own in by_measure.items()}
+    return Exploration(
+        instrument=name,
+        condition=condition,
+        kind=type(instrument).__name__.lower(),
+        stages=sorted({row.stage for row in rows}),
+        ranges=ranges,
+        items=_item_counts(scope, rows, _arms(scope, instrument, condition))
+        if isinstance(instrument, Choice)
+        else _item_means(scope, rows, list(ranges)),
+        distribution={m: {str(value): counts[m][value] for value in sorted(counts[m])} for m in ranges if m in counts},
+        retest={
+            measure: estimate(scope, Figure(statistic="retest"), own)
+            for measure, own in by_measure.items()
+            if repeated and not is_choice
+        },
+        seats=Table("several", ("seat", "measure", "statistic"), seats, "scores"),
+        flags=list(_flags(seats)),
+        agreement=Table("several", ("measure", "statistic"), agreement, "things rated"),
+        pairs=Table("several", ("measure", "seat", "other seat", "statistic"), pairs, "things rated"),
+    )
+
+
+def _keyed(row: Row, *key: str) -> Row:
+    row.key = key
+    return row
+
+
+def _arms(scope: Scope, instrument: Choice, condition: str) -> list[str]:
+    return [*scope.design.arms_of(instrument, condition), *[TIE] * bool(instrument.tie)]
+
+
+def _item_means(scope: Scope, rows: list[ScoreRow], measures: list[str]) -> Table:
+    given, key_of = valid(rows), attrgetter("item", "measure")
+    rated = panel_means(given)
+    means = means_by(map(itemgetter(0, 2), rated), rated.values())
+    asked, answered = Counter(map(key_of, rows)), Counter(map(key_of, given))
+    found = [
+        _keyed(
+            Row.of(means[key], n, asked[key] - n) if (n := answered[key]) else Row.undefined(NO_SCORES, 0, asked[key]),
+            *key,
+        )
+        for item in scope.items
+        for measure in measures
+        if (key := (item, measure)) in asked
+    ]
+    return Table("mean", ("item", "measure"), found, "scores")
+
+
+def _item_counts(scope: Scope, rows: list[ScoreRow], arms: list[str]) -> Table:
+    asked, chosen = Counter(row.item for row in rows), Counter(map(attrgetter("item", "value"), rows))
+    found = [
+        _keyed(Row.of(chosen[item, arm], n, missing) if n else Row.undefined(NO_SCORES, 0, missing), item, arm)
+        for item in scope.items
+        if item in asked
+        for missing in [chosen[item, None]]
+        for n in [asked[item] - missing]
+        for arm in arms
+    ]
+    return Table("count", ("item", "arm"), found, "scores")
+
+
+def _sharer(rows: list[ScoreRow]) -> Callable[[int], Row]:
+    n = len(valid(rows))
+    return lambda hits: Row.of(Fraction(hits, n), n, len(rows) - n) if n else Row.undefined(NO_SCORES, 0, len(rows))
+
+
+def _of_rater(
+    scope: Scope, rows: list[ScoreRow], ends: tuple[int, int], thresholds: bool, repeated: bool
+) -> dict[str, Row]:
+    values = list(map(value_of, valid(rows)))
+    counts, share, (low, high) = Counter(values), _sharer(rows), ends
+    found = {
+        "mean": estimate(scope, Figure(), rows),
+        "sd": aggregate("sd", values, len(rows) - len(values)),
+        "floor_share": share(counts[low]),
+        "ceiling_share": share(counts[high]),
+    }
+    if thresholds and high - low <= MAX_THRESHOLDS:
+        found |= {f"at least {k}": share(sum(counts[v] for v in range(k, high + 1))) for k in range(low + 1, high)}
+    if repeated:
+        found |= {name: estimate(scope, Figure(statistic=name), rows) for name in ("retest", "drift")}
+    return found
+
+
+def _of_chooser(scope: Scope, instrument: Choice, arms: list[str], rows: list[ScoreRow]) -> dict[str, Row]:
+    chosen = Counter(row.value for row in rows)
+    n = len(rows) - chosen[None]
+    found = {
+        f"chose {arm}": Row.of(chosen[arm], n, chosen[None]) if n else Row.undefined(NO_SCORES, 0, len(rows))
+        for arm in arms
+    }
+    wanted: list[Statistic] = ["same_slot_share", "longer_share"]
+    if instrument.gold is not None:
+        wanted.append("accuracy")
+    found |= {name: estimate(scope, Figure(statistic=name), rows) for name in wanted}
+    if instrument.order == "both":
+        found["order_agreement"] = estimate(scope, Figure(statistic="exact_agreement", raters="order"), rows)
+    return found
+
+
+def _flags(seats: list[Row]) -> Iterator[Flag]:
+    for row in seats:
+        (seat, measure, statistic), value = row.key, row.number
+        if value is None or row.n < MIN_SCORES_TO_FLAG:
+            continue
+        if statistic == "same_slot_share" and value >= LOCKED_SHARE:
+            yield Flag(seat, "position-locked", f"{int(value * row.n):,} of {row.n:,} choices name one slot")
+        if statistic == "sd" and value == 0:
+            yield Flag(seat, "flat", f"all {row.n:,} scores for {measure} are the same")
+
+
+def _add_agreement(scope: Scope, measure: str, rows: list[ScoreRow], overall: list[Row], pairs: list[Row]) -> None:
+    instrument = scope.design.instruments[rows[0].instrument]
+    both_orders = isinstance(instrument, Choice) and instrument.order == "both"
+    place = attrgetter("item", "unit", "seat", *["order"] * both_orders)
+    first: dict[Key, ScoreRow] = {}  # a later stage may ask the same again
+    for score in rows:
+        if score.pass_ == 1:
+            first.setdefault(place(score), score)
+    rows = list(first.values())
+    ratings = ratings_of(scope, rows, "seat")
+    if len(ratings.judges) < 2:
+        return
+    bootstrap = bootstrap_of(scope.design.analysis)
+    note = CLUSTERED if is_clustered(ratings, rows) else _NOT_RESAMPLED if len(rows) > MAX_SCORES_RESAMPLED else None
+    found = statistics.agreement(ratings, None if note else bootstrap, scale_size(scope, rows, ratings))
+    figures = {name: getattr(found, name) for name in ("exact_agreement", "fleiss_kappa", "gwet_ac1")}
+    figures |= {f"alpha_{level}": one for level, one in found.krippendorff_alpha.items()} | found.icc
+    for name, figure in figures.items():
+        if ratings.numbers is not None or name in ("exact_agreement", "fleiss_kappa", "gwet_ac1", "alpha_nominal"):
+            overall.append(row := _keyed(row_of(figure), measure, name))
+            row.interval_note = row.interval_note or (note if bootstrap else None)
+    for pair in found.pairs or ():
+        pairs += [
+            _keyed(row_of(getattr(pair, n)), measure, *pair.judges, n) for n in ("exact_agreement", "cohen_kappa")
+        ]

@@ -1,0 +1,191 @@
+"""Every number of a report, as one value. This is `report.json`, and the two pages are laid out from it."""
+
+from collections import Counter
+from itertools import accumulate
+from operator import attrgetter
+
+from msgspec import Struct
+
+from analysis.figures.exact import grouped
+from analysis.figures.scope import Scope
+from analysis.missing import Missing, missing_cells
+from analysis.reading.critique import Finding
+from analysis.replay import Replay
+from analysis.reporting.exploration import Exploration, explore
+from analysis.results import Results, results_of
+from analysis.score_table import ScoreRow
+from analysis.standing import Status, status_of
+from analysis.statement import Line, Total, line_of, totals
+from analysis.summary import summarise
+from ledger import events
+from ledger.money import to_dollars, to_nanos
+
+SPEND_POINTS = 200
+
+
+class Amendment(Struct, frozen=True):
+    event: int
+    at: str
+    reason: str
+    seen: str
+    judge_visible: bool
+    changes: tuple[events.Change, ...]
+    new_cells: int
+    superseded_cells: int
+    adaptive_seats: tuple[str, ...]
+    reread: tuple[events.Reread, ...]
+
+
+class Import(Struct, frozen=True):
+    event: int
+    at: str
+    source: str
+    rows: int
+
+
+class Coverage(Struct, frozen=True):
+    """An imported seat has no cells to be missing, so it is measured against what any imported seat scored."""
+
+    stage: str
+    seat: str
+    scores: int
+    blank: int
+    absent: int
+
+
+class Critic(Struct, frozen=True):
+    verdict: str
+    findings: list[tuple[Finding, events.Disposed | None]]
+
+
+class Rerouted(Struct, frozen=True):
+    item: str
+    seat: str
+    earlier: str
+    now: str
+
+
+class Spending(Struct, frozen=True):
+    by_seat: dict[str, Total]
+    by_stage: dict[str, Total]
+    by_day: dict[str, Total]
+    overruns: list[Line]
+    held: list[Line]
+    committed_over_time: list[tuple[str, str]]  # each attempt at its final cost, when it was reserved
+    cap_over_time: list[tuple[str, str]]
+
+
+class Report(Struct, frozen=True):
+    id: str
+    title: str
+    authors: tuple[str, ...]
+    simulated: bool
+    labels: tuple[str, ...]
+    limits: tuple[str, ...]
+    forecasts: tuple[str, ...]
+    frozen_at: str
+    freeze_digest: str
+    answers_withheld: bool
+    status: Status
+    registered: Results
+    as_frozen: Results | None  # only after an amendment
+    exploratory: list[Exploration]
+    rerouted: list[Rerouted]
+    gates: list[events.GateJudged]
+    critic: list[Critic]
+    amendments: list[Amendment]
+    imports: list[Import]
+    coverage: list[Coverage]
+    missing: list[Missing]
+    spend: Spending
+
+
+def gather(scope: Scope) -> Report:
+    replay, design = scope.replay, scope.design
+    experiment = replay.experiment
+    history = experiment.history
+    amendments = [
+        Amendment(
+            *(entry.number, entry.at, one.reason, one.seen.describe(), one.judge_visible, one.changes),
+            *(one.new_cells, one.superseded_cells, one.adaptive_seats, one.reread),
+        )
+        for entry in history
+        if isinstance(one := entry.event, events.Amended)
+    ]
+    return Report(
+        id=design.id,
+        title=design.title or design.id,
+        authors=design.authors,
+        simulated=experiment.simulated,
+        labels=design.labels,
+        limits=design.limits,
+        forecasts=design.forecasts,
+        frozen_at=history[0].at,
+        freeze_digest=history[0].hash.hex(),
+        answers_withheld=replay.answers_withheld,
+        status=status_of(summarise(replay), live=False),
+        as_frozen=results_of(Scope(replay, as_frozen=True)) if amendments else None,
+        registered=results_of(scope),
+        exploratory=explore(scope),
+        rerouted=_rerouted(scope),
+        gates=list(experiment.gates.values()),
+        critic=[
+            Critic(critique.verdict, [(one, replay.dispositions.get((cell, one.id))) for one in critique.findings])
+            for cell, critique in replay.critiques.items()
+        ],
+        amendments=amendments,
+        imports=[
+            Import(entry.number, entry.at, entry.event.source, entry.event.rows)
+            for entry in history
+            if isinstance(entry.event, events.Imported)
+        ],
+        coverage=_coverage(scope),
+        missing=missing_cells(replay),
+        spend=_spending(replay),
+    )
+
+
+def _rerouted(scope: Scope) -> list[Rerouted]:
+    """Where a seat was served by other providers, or under other model names, than in the earlier experiment."""
+
+    def routes(rows: list[ScoreRow]) -> dict[tuple[str, str], str]:
+        served = grouped((row for row in rows if row.model or row.provider), attrgetter("item", "seat"))
+        return {
+            key: "; ".join(sorted({" via ".join(filter(None, (row.model, row.provider))) for row in own}))
+            for key, own in served.items()
+        }
+
+    before = routes(scope.earlier)
+    now = routes(scope.judging) if before else {}
+    return [Rerouted(*key, before[key], route) for key, route in sorted(now.items()) if before.get(key, route) != route]
+
+
+def _coverage(scope: Scope) -> list[Coverage]:
+    found = []
+    for stage, rows in grouped((row for row in scope.rows if row.imported is not None), attrgetter("stage")).items():
+        places = len(set(map(attrgetter("condition", "item", "unit", "pass_", "order", "measure"), rows)))
+        given, blank = Counter(row.seat for row in rows), Counter(row.seat for row in rows if row.value is None)
+        found += [Coverage(stage, seat, n - blank[seat], blank[seat], places - n) for seat, n in sorted(given.items())]
+    return found
+
+
+def _spending(replay: Replay) -> Spending:
+    experiment = replay.experiment
+    attempts = list(experiment.attempts.values())
+    running = list(accumulate(attempt.committed for attempt in attempts))
+    step = 1 + len(attempts) // SPEND_POINTS
+    registered = (entry for entry in experiment.history if isinstance(entry.event, events.Frozen | events.Amended))
+    return Spending(
+        by_seat=totals(attempts, attrgetter("cell.seat")),
+        by_stage=totals(attempts, attrgetter("cell.stage")),
+        by_day=totals(attempts, attrgetter("day")),
+        overruns=[line_of(attempt) for attempt in attempts if attempt.overran],
+        held=[line_of(attempt) for attempt in attempts if attempt.basis == "held"],
+        committed_over_time=[
+            (attempts[index].at, to_dollars(running[index])) for index in reversed(range(len(attempts) - 1, -1, -step))
+        ],
+        cap_over_time=[
+            (entry.at, to_dollars(to_nanos(registration.design.budget.cap)))
+            for entry, registration in zip(registered, experiment.registrations, strict=True)
+        ],
+    )

@@ -1,0 +1,48 @@
+"""The report as one HTML page that loads nothing and runs only its own script."""
+
+import re
+from base64 import b64encode
+from collections.abc import Iterable, Sequence
+from hashlib import sha256
+from importlib.resources import files
+from urllib.parse import quote
+
+from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
+
+from analysis.cli.common import inert
+from analysis.reporting.blocks import Block, Heading
+from analysis.reporting.findings import Report
+from analysis.reporting.layout import summary, warnings
+
+
+def as_page(report: Report, blocks: Sequence[Block], replies: Iterable[str]) -> str:
+    folder = files("analysis.reporting")
+    template, style, script = (
+        (folder / name).read_text(encoding="utf-8") for name in ("page.html", "page.css", "page.js")
+    )
+    environment = Environment(
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        finalize=lambda value: inert(value) if type(value) is str else value,
+    )
+    environment.filters |= {
+        "kind": lambda block: type(block).__name__,
+        "anchor": lambda heading: heading.anchor or re.sub(r"\W+", "-", heading.text.lower()),
+        "in_url": lambda text: quote(text, safe=""),
+    }
+    style_hash, script_hash = (b64encode(sha256(text.encode()).digest()).decode() for text in (style, script))
+    return environment.from_string(template).render(
+        report=report,
+        warnings=warnings(report),
+        summary=summary(report),
+        sections=[block for block in blocks if isinstance(block, Heading) and block.level == 2],
+        blocks=blocks,
+        replies=map(Markup, replies),
+        style=Markup(style),
+        script=Markup(script),
+        policy=f"default-src 'none'; style-src 'sha256-{style_hash}'; script-src 'sha256-{script_hash}'",
+    )

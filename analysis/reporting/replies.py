@@ -1,0 +1,109 @@
+"""The raw replies behind the scores, packed so that the page parses only those of the item that is opened."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+
+from analysis.figures.exact import grouped
+from analysis.figures.scope import Scope
+from analysis.score_table import ScoreRow
+from ledger.design import Annotation
+
+ITEMS_PER_PACK = 250
+REPLY_CHARACTERS = 20_000_000
+QUOTED_CHARACTERS = 10_000_000
+MIN_REPLY_CHARACTERS = 100
+
+_answer_of = attrgetter("stage", "condition", "seat", "pass_", "order", "cell")
+
+
+def packed_replies(scope: Scope) -> Iterator[str]:
+    """JSON for script elements: the names of the items, then a pack for every ITEMS_PER_PACK of them.
+
+    A pack is its distinct strings, and for each item its answers as lists of indices: what was asked, who served it,
+    why it is missing, the reply, then each score and its evidence.
+    """
+    by_item = grouped(scope.rows, attrgetter("item"))
+    items = [item for item in scope.items if item in by_item]
+    yield _script_safe({"items": items, "per_pack": ITEMS_PER_PACK})
+    replies, quoter = _replies(scope), _Quoter(scope)
+    for start in range(0, len(items), ITEMS_PER_PACK):
+        strings: dict[str, int] = {}
+        pack = [
+            [
+                [strings.setdefault(text, len(strings)) for text in _answer(rows, replies, quoter)]
+                for rows in sorted(grouped(by_item[item], _answer_of).values(), key=lambda own: _answer_of(own[0])[:5])
+            ]
+            for item in items[start : start + ITEMS_PER_PACK]
+        ]
+        yield _script_safe([list(strings), pack])
+
+
+def _script_safe(value: object) -> str:
+    return msgspec.json.encode(value).decode().replace("<", "\\u003c")
+
+
+def _replies(scope: Scope) -> dict[int | None, str]:
+    """By attempt, read in the order of the log."""
+    experiment = scope.replay.experiment
+    attempts = sorted((one for one in experiment.latest.values() if one.answer), key=attrgetter("outcome_seq"))
+    limit = max(MIN_REPLY_CHARACTERS, REPLY_CHARACTERS // max(1, len(attempts)))
+    replies: dict[int | None, str] = {}
+    for attempt in attempts:
+        content = experiment.chain.content(attempt.answer.hex(), attempt.outcome_seq)
+        text = "[withheld]" if content is None else content.text
+        replies[attempt.number] = (
+            text if len(text) <= limit else f"{text[:limit]}\n[cut here, of {len(text):,} characters]"
+        )
+    return replies
+
+
+def _answer(rows: list[ScoreRow], replies: dict[int | None, str], quoter: "_Quoter") -> list[str]:
+    first = rows[0]
+    asked = f"{first.seat} \u00b7 {first.stage} {first.condition} \u00b7 pass {first.pass_} {first.order}"
+    if first.imported is not None:
+        served = f"Imported: {first.imported}"
+    else:
+        served = " via ".join(filter(None, (first.model, first.provider)))
+    texts = [asked, served, first.reason or "" if first.imported is None else "", replies.get(first.attempt, "")]
+    for row in rows:
+        if row.value is not None or row.imported is not None:
+            unit = "" if row.unit is None else f"unit {row.unit}, "
+            texts += (
+                f"{unit}{row.measure}: {'blank' if row.value is None else row.value}",
+                quoter.quote(row) if row.evidence else "",
+            )
+    return texts
+
+
+class _Quoter:
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._room = QUOTED_CHARACTERS
+        self._read: tuple[str, str] | None = None
+        self._spans: dict[str, str] = {}
+
+    def quote(self, row: ScoreRow) -> str:
+        if self._room <= 0:
+            return " ".join(row.evidence)
+        if self._read != (row.item, row.instrument):
+            self._read, self._spans = (row.item, row.instrument), self._spans_of(row)
+        quoted = "\n".join(f"{span}: {self._spans.get(span, '[withheld]')}" for span in row.evidence)
+        self._room -= len(quoted)
+        return quoted
+
+    def _spans_of(self, row: ScoreRow) -> dict[str, str]:
+        scope = self._scope
+        spans: dict[str, str] = {}
+        facts, instrument = scope.items[row.item], scope.design.instruments.get(row.instrument)
+        content = scope.replay.experiment.chain.content(facts.texts)
+        if content is not None and isinstance(instrument, Annotation):
+            with suppress(ValueError, LookupError, TypeError, RecursionError):  # a stranger's materials may be anything
+                units: list[Any] = msgspec.json.decode(content.data)[instrument.units]
+                for unit, given in zip(facts.units[instrument.units], units, strict=True):
+                    text = given if isinstance(given, str) else given["text"]
+                    spans |= {span: text[a:b] for span, (a, b) in instrument.spans(unit.id, len(text)).items()}
+        return spans

@@ -1,0 +1,1 @@
+"""Registered rules: from figures to the verdicts of predictions and failure criteria."""
