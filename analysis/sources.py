@@ -1,20 +1,44 @@
 """Opening what a reading command names."""
 
+import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, time
+from pathlib import Path
 
 from ledger.chain import Chain, timestamp
+from ledger.design.base import NAME_PATTERN
 from ledger.errors import Refused
-from ledger.log import LedgerPath, Log
+from ledger.log import LedgerPath, Log, ledger_path
 
 AsOf = int | str | datetime | None
+Source = str | os.PathLike[str]
+"""An experiment's id, or the path of a bundle."""
 
 
 @contextmanager
-def open_chain(source: str, ledger: LedgerPath) -> Iterator[Chain]:
+def open_chain(source: Source, ledger: LedgerPath) -> Iterator[Chain]:
+    if isinstance(source, str) and _is_id(source, ledger):
+        with Log(ledger) as log:
+            yield log.chain(source)
+    else:
+        from analysis.bundle.reading import open_bundle
+
+        with open_bundle(source) as bundle:
+            yield bundle
+
+
+def _is_id(source: str, ledger: LedgerPath) -> bool:
+    """Where an experiment and a folder share a name, it means the experiment, and `./name` means the folder."""
+    if not re.match(NAME_PATTERN, source):
+        return False
+    if not Path(source).exists() and not source.lower().endswith(".zip"):
+        return True
+    if not ledger_path(ledger).is_file():
+        return False
     with Log(ledger) as log:
-        yield log.chain(source)
+        return log.has(source)
 
 
 def moment(as_of: AsOf) -> int | str | None:

@@ -15,6 +15,7 @@ from ledger.attempt import Attempt
 from ledger.chain import Chain, Entry
 from ledger.content import Content
 from ledger.errors import BrokenLog
+from ledger.log import StoredChain
 from ledger.money import to_dollars
 from ledger.references import named_contents
 
@@ -75,7 +76,8 @@ class CheckedChain:
 
 def audited(chain: Chain, as_of: int | str | None = None) -> Replay:
     """Raises BrokenLog, naming the first event that is altered or breaks a rule."""
-    replay = Replay.of(CheckedChain(chain), as_of)
+    # A bundle checks its contents as it is read.
+    replay = Replay.of(CheckedChain(chain) if isinstance(chain, StoredChain) else chain, as_of)
     if as_of is None and (unsettled := replay.experiment.unsettled):
         raise BrokenLog(f"{chain.id} ends before attempt {min(unsettled)} is settled: its last events were removed")
     return replay

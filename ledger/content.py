@@ -7,11 +7,11 @@ import os
 import threading
 from collections.abc import Iterable
 from hashlib import sha256
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 import zstandard
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from ledger.events import Ref
 
@@ -25,7 +25,8 @@ Wording is the templates, prompts are what was rendered from them, and a brief i
 
 
 class Content(Struct, frozen=True, array_like=True, gc=False):
-    salt: bytes
+    # Of one length, or bytes could move between the salt and the data under the same hash.
+    salt: Annotated[bytes, Meta(min_length=SALT_BYTES, max_length=SALT_BYTES)]
     data: bytes
 
     @classmethod

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec import structs
+
 from ledger import events
 from ledger.chain import Chain, Entry
 from ledger.content import Role
@@ -39,7 +41,8 @@ def registration_contents(chain: Chain, registration: events.Registration) -> It
     yield registration.protocol, "protocol", None
     for ref in filter(None, (*registration.items, *registration.cells, registration.earlier_scores)):
         yield ref, "facts", None
-    for facts in read_items(chain, registration).values():
-        yield facts.texts, "materials", None
+    for part in registration.items:  # one at a time, so that a large study is never in memory whole
+        for facts in read_items(chain, structs.replace(registration, items=(part,))).values():
+            yield facts.texts, "materials", None
     for ref, stage in {cell.prompt: cell.stage for cell in read_cells(chain, registration)}.items():
         yield ref, "briefs" if stage == CRITIC_STAGE else "prompts", None

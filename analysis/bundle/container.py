@@ -1,0 +1,110 @@
+"""A bundle's folder or zip archive. It may come from anyone, so only plain files inside it are ever opened."""
+
+import hashlib
+import os
+import re
+import shutil
+import stat
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from analysis.bundle.layout import EVENTS, MANIFEST
+from ledger.errors import BrokenLog, Refused
+
+MAX_FILES = 10_000
+MAX_UNPACKED_BYTES = 8 * 10**9
+MAX_COMPRESSION = 200  # real bundles shrink about tenfold
+_SMALL_ARCHIVE_BYTES = 64 * 10**6  # below this, any compression is harmless
+_MEMBER_NAME = re.compile(r"(?:(?!\.\.?(?:/|$))[^/\\:\x00]{1,200}(?:/|$)){1,8}")
+
+
+@contextmanager
+def as_folder(path: Path) -> Iterator[Path]:
+    if path.is_dir():
+        yield path
+        return
+    if not path.is_file():
+        raise Refused(f"{path}: there is no such folder or .zip file")
+    with TemporaryDirectory(prefix="earmark-") as scratch:
+        _unpack(path, Path(scratch))
+        inside = list(Path(scratch).iterdir())
+        yield inside[0] if len(inside) == 1 and inside[0].is_dir() else Path(scratch)  # someone zipped the folder
+
+
+def list_files(folder: Path, shown: Path) -> list[str]:
+    """Every file, by its sorted path within the folder. `shown` is what the user called the bundle."""
+    if not any(os.path.lexists(folder / name) for name in (MANIFEST, EVENTS)):
+        raise Refused(f"{shown} is not a bundle: it has no {EVENTS}. `earmark export ID --out DIR` makes one")
+    names, unvisited, count = [], [""], 0
+    while unvisited:
+        prefix = unvisited.pop()
+        with os.scandir(folder / prefix) as members:
+            for member in members:
+                if (count := count + 1) > MAX_FILES:
+                    raise Refused(f"{shown} passes the limit of {MAX_FILES:,} files")
+                if member.is_dir(follow_symlinks=False):
+                    unvisited.append(f"{prefix}{member.name}/")
+                elif member.is_file(follow_symlinks=False):
+                    names.append(prefix + member.name)
+                else:
+                    raise Refused(f"{shown}: {prefix}{member.name} is a link or a device; a bundle holds plain files")
+    return sorted(names)
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_zip(folder: Path, names: Iterable[str], archive: Path, at: str) -> None:
+    """`at` dates every member, so that the same files give the same archive."""
+    moment = max(datetime.fromisoformat(at).timetuple()[:6], (1980, 1, 1, 0, 0, 0))
+    with zipfile.ZipFile(archive, "w") as zipped:
+        for name in names:
+            member = zipfile.ZipInfo(name, moment)
+            member.compress_type, member.create_system = zipfile.ZIP_DEFLATED, 3
+            member.external_attr, member.file_size = (stat.S_IFREG | 0o644) << 16, (folder / name).stat().st_size
+            with (folder / name).open("rb") as source, zipped.open(member, "w") as target:
+                shutil.copyfileobj(source, target)
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    try:
+        zipped = zipfile.ZipFile(archive)
+    except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError):
+        raise Refused(f"{archive} is not a bundle, which is a folder or a whole .zip file") from None
+    with zipped:
+        _check_members(archive, zipped.infolist())
+        try:
+            zipped.extractall(folder)  # it reads no more of a member than the size that was just checked
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+            raise BrokenLog(f"{archive} is damaged: {error}") from None
+
+
+def _check_members(archive: Path, members: list[zipfile.ZipInfo]) -> None:
+    if len(members) > MAX_FILES:
+        raise Refused(f"{archive} passes the limit of {MAX_FILES:,} files")
+    size = sum(member.file_size for member in members)
+    if size > min(MAX_UNPACKED_BYTES, max(_SMALL_ARCHIVE_BYTES, MAX_COMPRESSION * archive.stat().st_size)):
+        raise Refused(
+            f"{archive} would unpack to {size:,} bytes, past the limit of {MAX_UNPACKED_BYTES:,} or "
+            f"{MAX_COMPRESSION} times its size. If you trust it, unpack it and give the folder"
+        )
+    seen = set()
+    for member in members:
+        name = member.orig_filename
+        if not _MEMBER_NAME.fullmatch(name):
+            raise Refused(f"{archive}: the path {name[:200]!r} does not stay inside the bundle")
+        if stat.S_IFMT(member.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR):
+            raise Refused(f"{archive}: {name} is a link or a device; a bundle holds plain files")
+        # Other methods are inflated with no bound on memory.
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or member.flag_bits & 1:
+            raise Refused(f"{archive}: {name} is encrypted, or compressed by a method other than deflate")
+        if name.casefold() in seen:
+            raise Refused(f"{archive} holds {name} twice")
+        seen.add(name.casefold())

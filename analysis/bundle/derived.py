@@ -1,0 +1,114 @@
+"""The files that follow from a bundle's own log. An export writes them, and a check writes them again to compare."""
+
+import csv
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from itertools import zip_longest
+from operator import itemgetter
+from pathlib import Path
+
+import msgspec
+from msgspec import structs
+
+from analysis.bundle.layout import pretty
+from analysis.projection import write_projections
+from analysis.replay import Replay
+from analysis.reporting import render_report
+from analysis.results import analyse
+from analysis.score_table import SCORE_COLUMNS, flat, score_rows
+from analysis.spreadsheet import write_csv
+from analysis.statement import Line, line_of
+from ledger.events import Amended, Frozen
+
+SCORES = "scores.csv"
+SPEND = "spend.csv"
+VERDICTS = "verdicts.csv"
+DATABASE = "projections.sqlite"
+
+COLUMNS: dict[str, Sequence[str]] = {
+    SCORES: SCORE_COLUMNS,
+    SPEND: Line.__struct_encode_fields__,
+    VERDICTS: ("name", "kind", "verdict", "verdict_as_frozen"),
+}
+FIGURES: dict[str, Sequence[str]] = {
+    SCORES: ("stage", "condition", "item", "unit", "seat", "pass", "order", "measure", "value", "state", "attempt"),
+    SPEND: ("attempt", "at", "cell", "seat", "reserved", "added", "released", "committed", "basis"),
+    VERDICTS: ("name", "verdict", "verdict_as_frozen"),
+}
+"""The columns that the format fixes. Every release must reproduce them, however it words the rest."""
+
+
+def write_derived(replay: Replay, folder: Path, *, database: bool) -> list[str]:
+    """The names of the files written."""
+    tables: dict[str, Iterable[Sequence[object]]] = {
+        SCORES: map(flat, score_rows(replay)),
+        SPEND: map(structs.astuple, map(line_of, replay.experiment.attempts.values())),
+        VERDICTS: _verdict_rows(replay),
+    }
+    for name, rows in tables.items():
+        with (folder / name).open("w", encoding="utf-8", newline="") as file:
+            write_csv(COLUMNS[name], rows, file)
+    pages = dict(_designs(replay)) | {f"report/{name}": data for name, data in render_report(replay).items()}
+    for name, data in pages.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+    if not database:
+        return [*tables, *pages]
+
+    with closing(sqlite3.connect(folder / DATABASE)) as connection:
+        write_projections(replay, connection)
+    return [*tables, *pages, DATABASE]
+
+
+def first_wrong_row(name: str, published: Path, fresh: Path) -> int | None:
+    """Where a table's figures first differ, counting the header as row 1."""
+    number = 0
+    try:
+        for number, (theirs, ours) in enumerate(zip_longest(_figures(name, published), _figures(name, fresh)), 1):
+            if theirs != ours:
+                return number
+    except (csv.Error, ValueError, IndexError):
+        return number + 1
+    return None
+
+
+def _figures(name: str, path: Path) -> Iterator[object]:
+    with path.open(encoding="utf-8", newline="") as file:
+        rows = csv.reader(file)
+        header = next(rows, [])
+        if len(set(header)) < len(header):
+            raise ValueError("a column is given twice")
+        pick = itemgetter(*map(header.index, FIGURES[name]))
+        yield pick(header)
+        yield from map(pick, rows)
+
+
+def _verdict_rows(replay: Replay) -> Iterator[Sequence[object]]:
+    if replay.answers_withheld:  # a rule would judge the gaps, and not the experiment
+        return
+    in_force = {verdict.name: verdict for verdict in analyse(replay).verdicts}
+    amended = len(replay.experiment.registrations) > 1
+    frozen = {verdict.name: verdict for verdict in analyse(replay, as_frozen=True).verdicts} if amended else in_force
+    for name, verdict in (frozen | in_force).items():
+        yield name, verdict.kind, *(side[name].verdict if name in side else None for side in (in_force, frozen))
+
+
+def _designs(replay: Replay) -> Iterator[tuple[str, bytes]]:
+    """The freeze and each amendment, laid out for reading, with whatever of their wording is published."""
+    chain = replay.experiment.chain
+    registering = [(entry, entry.event) for entry in replay.experiment.history]
+    for number, (entry, event) in enumerate((e, kind) for e, kind in registering if isinstance(kind, Frozen | Amended)):
+        body = msgspec.json.decode(entry.body, type=dict[str, msgspec.Raw])
+        terms = msgspec.json.decode(body.pop("registration"), type=dict[str, msgspec.Raw])["design"]
+        wording, protocol = chain.content(event.registration.wording), chain.content(event.registration.protocol)
+        page = {
+            "event": entry.number,
+            "at": entry.at,
+            "digest": entry.hash.hex(),
+            **body,
+            "design": terms,
+            "wording": wording and msgspec.json.decode(wording.data, type=dict[str, str]),
+            "protocol": protocol and protocol.text,
+        }
+        yield f"design/amendment-{number}.json" if number else "design/frozen.json", pretty(page)

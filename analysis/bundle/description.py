@@ -1,0 +1,217 @@
+"""A bundle described for people, as a Frictionless Data Package and as an RO-Crate. Every date comes from an event."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from analysis.bundle.container import sha256_of
+from analysis.bundle.derived import COLUMNS, DATABASE, SCORES, SPEND, VERDICTS
+from analysis.bundle.layout import CONTENT_FILES, EVENTS, MANIFEST, SIGNATURE, SUMS, Manifest, pretty
+from analysis.replay import Replay
+from ledger.events import Closed
+from ledger.experiment import Experiment
+from ledger.money import usd
+
+README = "README.md"
+PACKAGE = "datapackage.json"
+CRATE = "ro-crate-metadata.json"
+DESCRIPTIONS = (README, PACKAGE, CRATE)
+
+NOT_PROVED = (
+    "that a provider sent these replies or bills: providers sign nothing, so whoever holds a ledger can invent one",
+    "that the times are true, or that the log was not made afresh or cut short, beyond a digest, signature or "
+    "timestamp that you check against another source",
+    "that this was the only run: other experiments and calls made outside earmark leave no trace here",
+    "that the design is sound, or that the judges are right",
+)
+
+_PURPOSES = {
+    MANIFEST: "Which experiment this is, where its chain ends, and what was withheld",
+    EVENTS: "Every event, each bound by hash to all before it",
+    CONTENT_FILES["facts"]: "The cells, and each item's covariates and lengths",
+    CONTENT_FILES["protocol"]: "The protocol",
+    CONTENT_FILES["wording"]: "The prompt templates",
+    CONTENT_FILES["materials"]: "The items",
+    CONTENT_FILES["prompts"]: "The messages of each request",
+    CONTENT_FILES["briefs"]: "What the critic was sent",
+    CONTENT_FILES["answers"]: "The text of each reply",
+    CONTENT_FILES["reasoning"]: "The reasoning that came with replies",
+    SCORES: "One row for each score, with a reason where it is missing",
+    SPEND: "One row for each attempt, in US dollars",
+    VERDICTS: "The outcome of each registered rule",
+    DATABASE: "The projections, for Datasette or any SQLite client",
+    README: "How to check this bundle",
+    "design": "The design, as frozen or amended",
+    "report": "The report",
+}
+_MEDIA_TYPES = {
+    "csv": "text/csv",
+    "html": "text/html",
+    "json": "application/json",
+    "jsonl": "application/x-ndjson",
+    "md": "text/markdown",
+    "sqlite": "application/vnd.sqlite3",
+    "svg": "image/svg+xml",
+}
+_COLUMN_TYPES = {
+    **dict.fromkeys(("pass", "attempt"), "integer"),
+    **dict.fromkeys(("reserved", "added", "released", "committed"), "number"),
+}
+
+
+class Checksum(NamedTuple):
+    size: int
+    sha256: str
+
+    @classmethod
+    def of(cls, path: Path) -> "Checksum":
+        return cls(path.stat().st_size, sha256_of(path))
+
+
+def write_descriptions(replay: Replay, manifest: Manifest, files: Mapping[str, Checksum], folder: Path) -> None:
+    """`files` are the log and what is derived from it."""
+    experiment = replay.experiment
+    (folder / README).write_bytes(_readme(experiment, manifest, files).encode())
+    files = dict(sorted({**files, README: Checksum.of(folder / README)}.items()))
+    (folder / PACKAGE).write_bytes(pretty(_package(experiment, manifest, files)))
+    (folder / CRATE).write_bytes(pretty(_crate(experiment, manifest, files)))
+
+
+def checksum_list(files: Mapping[str, Checksum]) -> bytes:
+    """As `sha256sum` writes and checks it."""
+    lines = (f"{one.sha256}  {name}\n" for name, one in sorted(files.items()) if name not in (SUMS, SIGNATURE))
+    return "".join(lines).encode(errors="surrogateescape")
+
+
+def cautions(manifest: Manifest, *, simulated: bool) -> list[str]:
+    """What a reader must know before using the bundle."""
+    notes = ["SIMULATED: the replies and bills came from the simulated marketplace."] if simulated else []
+    if not manifest.closed:
+        notes.append("The experiment is not closed, so calls and amendments may follow this export.")
+    if manifest.withheld:
+        replays = (
+            "the spend replays, but the scores do not" if "answers" in manifest.withheld else "spend and scores replay"
+        )
+        notes.append(f"Withheld: {', '.join(manifest.withheld)}. Their hashes remain, and {replays}.")
+    return notes
+
+
+def _summary(experiment: Experiment, manifest: Manifest) -> str:
+    spend = f"It committed {usd(experiment.spend.committed)} under a cap of {usd(experiment.limits.cap)}."
+    opening = f"The log of the LLM-judge experiment {manifest.id}, with the scores and spend that replay from it."
+    return " ".join([opening, spend, *cautions(manifest, simulated=experiment.simulated)])
+
+
+def _readme(experiment: Experiment, manifest: Manifest, files: Mapping[str, Checksum]) -> str:
+    design, frozen = experiment.design, experiment.history[0]
+    anchors = [("Frozen", frozen), *(("Closed", e) for e in experiment.history if isinstance(e.event, Closed))]
+    listed = dict.fromkeys(name if name in _PURPOSES else f"{name.partition('/')[0]}/" for name in sorted(files))
+    credit = [("Authors", "; ".join(design.authors)), ("Licence", design.license or "none is given")]
+    lines = [
+        f"# {_plain(design.title or design.id)}\n",
+        f"{_summary(experiment, manifest)}\n",
+        *(f"- {label}: {_plain(value)}" for label, value in credit if value),
+        *(f"- {label} at {entry.at}, with digest `{entry.hash.hex()}`" for label, entry in anchors),
+        f"- Ends at {experiment.last_at}, after {manifest.events:,} events, with digest `{manifest.head}`",
+        "\n## How to check it\n",
+        "With earmark installed, in this folder and with no network:\n",
+        "    earmark verify . --expect DIGEST",
+        *(["    earmark verify . --key AUTHOR.pub.pem"] if manifest.signer else []),
+        f"\nTake {'the digest and the key' if manifest.signer else 'the digest'} from where the authors posted it, "
+        "and not from this bundle. `earmark audit .`, `earmark scores .` and `earmark log .` read it too.",
+        f"Without earmark, `sha256sum -c {SUMS}` checks that no file is damaged.\n",
+        "A pass does not prove:\n",
+        *(f"- {limit}" for limit in NOT_PROVED),
+        "\n## Files\n",
+        "| File | Holds |\n|---|---|",
+        *(f"| `{name}` | {_purpose(name)} |" for name in listed),
+        "\nRaw responses, providers' error messages, full addresses and evidence from bills are never exported.\n",
+    ]
+    return "\n".join(lines)
+
+
+def _plain(text: str) -> str:
+    """One line of Markdown that stays text."""
+    line = " ".join("".join(each if each.isprintable() else " " for each in text).split())
+    return re.sub(r"[\\`*_\[\]<>&#|~!]", r"\\\g<0>", line)
+
+
+def _purpose(name: str) -> str:
+    return _PURPOSES.get(name) or _PURPOSES.get(name.partition("/")[0], "")
+
+
+def _media_type(name: str) -> str:
+    return _MEDIA_TYPES.get(PurePosixPath(name).suffix[1:], "application/octet-stream")
+
+
+def _package(experiment: Experiment, manifest: Manifest, files: Mapping[str, Checksum]) -> dict[str, Any]:
+    design = experiment.design
+    package: dict[str, Any] = {
+        "name": manifest.id.lower(),
+        "id": manifest.head,
+        "title": design.title or design.id,
+        "description": _plain(_summary(experiment, manifest)),
+        "created": experiment.last_at,
+    }
+    if design.authors:
+        package["contributors"] = [{"title": author, "role": "author"} for author in design.authors]
+    if design.license:
+        # The standard wants an identifier or a URL, and a design may give a sentence.
+        name = design.license if re.fullmatch(r"[\w.-]+", design.license, re.ASCII) else "other"
+        package["licenses"] = [{"name": name, "title": design.license}]
+    return package | {"resources": [_resource(name, checksum) for name, checksum in files.items()]}
+
+
+def _resource(name: str, checksum: Checksum) -> dict[str, Any]:
+    resource: dict[str, Any] = {
+        "name": re.sub(r"[^a-z0-9._-]", "-", name.lower().removesuffix(".csv")),
+        "type": "table" if name in COLUMNS else "file",
+        "path": name,
+        "description": _purpose(name),
+        "format": PurePosixPath(name).suffix[1:],
+        "mediatype": _media_type(name),
+        "bytes": checksum.size,
+        "hash": f"sha256:{checksum.sha256}",
+    }
+    if name in COLUMNS:
+        fields = [{"name": column, "type": _COLUMN_TYPES.get(column, "string")} for column in COLUMNS[name]]
+        dialect = {"delimiter": ",", "quoteChar": '"', "doubleQuote": True, "header": True}
+        resource |= {"encoding": "utf-8", "dialect": dialect, "schema": {"fields": fields}}
+    return resource
+
+
+def _crate(experiment: Experiment, manifest: Manifest, files: Mapping[str, Checksum]) -> dict[str, Any]:
+    design = experiment.design
+    authors = [{"@id": f"#author-{n}", "@type": "Person", "name": name} for n, name in enumerate(design.authors, 1)]
+    parts = [
+        {
+            "@id": quote(name),
+            "@type": "File",
+            "name": name,
+            "description": _purpose(name),
+            "encodingFormat": _media_type(name),
+            "contentSize": str(checksum.size),
+        }
+        for name, checksum in files.items()
+    ]
+    root = {
+        "@id": "./",
+        "@type": "Dataset",
+        "identifier": manifest.head,
+        "name": design.title or design.id,
+        "description": _summary(experiment, manifest),
+        "dateCreated": experiment.history[0].at,
+        "datePublished": experiment.last_at,
+        "license": design.license or "No licence is given.",
+        "author": [{"@id": author["@id"]} for author in authors],
+        "hasPart": [{"@id": part["@id"]} for part in parts],
+    }
+    descriptor = {
+        "@id": CRATE,
+        "@type": "CreativeWork",
+        "conformsTo": {"@id": "https://w3id.org/ro/crate/1.1"},
+        "about": {"@id": "./"},
+    }
+    return {"@context": "https://w3id.org/ro/crate/1.1/context", "@graph": [descriptor, root, *authors, *parts]}

@@ -1,0 +1,260 @@
+"""Checking a bundle from its own files. `description.NOT_PROVED` says what a pass leaves open.
+
+The log is replayed under the rules that ran it, every derived file is written again, and the bytes are compared.
+No published table, page or database is ever trusted or queried.
+
+Other software words a report differently, so where a bundle names software other than this, a file whose bytes
+differ is no fault in itself. The figures in its tables must still agree, and every file must match its checksum.
+Anyone can claim other software, so each file that was not reproduced is named in the result.
+"""
+
+import os
+import re
+from base64 import b64decode
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from cryptography import x509
+from msgspec import Struct
+
+from analysis.bundle.derived import FIGURES, first_wrong_row, write_derived
+from analysis.bundle.description import DESCRIPTIONS, NOT_PROVED, Checksum, cautions, checksum_list, write_descriptions
+from analysis.bundle.layout import CONTENT_FILES, EVENTS, MANIFEST, SIGNATURE, SUMS, Withholdable, pretty
+from analysis.bundle.reading import Bundle, open_bundle
+from analysis.bundle.signature import is_signed_by, read_public_key
+from analysis.bundle.software import differences
+from analysis.bundle.timestamps import read_authority, read_stamp
+from analysis.replay import Replay
+from analysis.standing import Cells, Spent, status_of
+from analysis.statement import audited
+from analysis.summary import summarise
+from ledger.chain import CLOCK_CORRECTION, timestamp
+from ledger.errors import BrokenLog, Refused
+from ledger.events import Timestamped
+from ledger.experiment import Experiment
+
+
+class Anchor(Struct, frozen=True):
+    """An event that an expected digest names."""
+
+    digest: str
+    event: int
+    kind: str
+    at: str
+
+
+class Stamp(Struct, frozen=True):
+    digest: str
+    at: str  # by the authority's clock
+    authority_checked: bool
+
+
+class Verification(Struct, frozen=True):
+    id: str
+    events: int
+    head: str
+    frozen: str  # the digest of the freeze
+    closed: bool
+    simulated: bool
+    withheld: tuple[Withholdable, ...]
+    spend: Spent
+    cells: Cells
+    anchors: list[Anchor]
+    timestamps: list[Stamp]
+    signer: str | None
+    signer_checked: bool
+    not_reproduced: list[str]  # files that match their checksums, but that this software writes differently
+    notes: list[str]
+    checked: list[str]
+    unchecked: list[str]
+    not_proved: tuple[str, ...] = NOT_PROVED
+
+
+def verify(
+    path: str | os.PathLike[str],
+    *,
+    expect: Iterable[str] = (),
+    key: str | os.PathLike[str] | None = None,
+    authority: str | os.PathLike[str] | None = None,
+) -> Verification:
+    """Raises BrokenLog, naming the first fault. `key` and `authority` are the paths of PEM files."""
+    digests = [_digest(text) for text in ([expect] if isinstance(expect, str) else expect)]
+    signer = None if key is None else read_public_key(key)
+    roots = [] if authority is None else read_authority(authority)
+    with open_bundle(path) as bundle:
+        replay, manifest = audited(bundle), bundle.manifest
+        experiment = replay.experiment
+        _check_freeze_time(experiment)
+        not_reproduced = _check_files(bundle, replay)
+        _check_signature(bundle, signer)
+        anchors = [_anchor(bundle, experiment, digest) for digest in digests]
+        stamps = _stamps(experiment, roots)
+    status = status_of(summarise(replay), live=False)
+    found = Verification(
+        id=manifest.id,
+        events=manifest.events,
+        head=manifest.head,
+        frozen=experiment.history[0].hash.hex(),
+        closed=experiment.closed,
+        simulated=experiment.simulated,
+        withheld=manifest.withheld,
+        spend=status.spend,
+        cells=status.cells,
+        anchors=anchors,
+        timestamps=stamps,
+        signer=manifest.signer,
+        signer_checked=signer is not None,
+        not_reproduced=not_reproduced,
+        notes=cautions(manifest, simulated=experiment.simulated),
+        checked=[],
+        unchecked=[],
+    )
+    found.checked.extend(_checked(found))
+    found.unchecked.extend(_unchecked(found, experiment, differences(manifest.software)))
+    return found
+
+
+def _digest(text: str) -> str:
+    digest = text.strip().lower().removeprefix("digest").removeprefix("sha256:").strip()
+    if not re.fullmatch(r"[0-9a-f]{64}", digest):
+        raise Refused(
+            f"--expect {text[:80]!r} is not a digest: give all 64 characters that `freeze` or `close` printed"
+        )
+    return digest
+
+
+def _check_freeze_time(experiment: Experiment) -> None:
+    """The replay has shown that it comes first in the chain. Its date must not say otherwise."""
+    frozen_at = experiment.history[0].at
+    first = min((attempt.at for attempt in experiment.attempts.values()), default=frozen_at)
+    if datetime.fromisoformat(frozen_at) - datetime.fromisoformat(first) > CLOCK_CORRECTION:
+        raise BrokenLog(f"a call is dated {first}, before the freeze at {frozen_at}")
+
+
+def _check_files(bundle: Bundle, replay: Replay) -> list[str]:
+    """The files that other software wrote differently."""
+    manifest, strict = bundle.manifest, not differences(bundle.manifest.software)
+    if manifest.closed != replay.experiment.closed or (strict and bundle.listing(MANIFEST) != pretty(manifest)):
+        raise BrokenLog(f"{MANIFEST} was altered")
+    files = {name: Checksum.of(bundle.folder / name) for name in bundle.files if name not in (SUMS, SIGNATURE)}
+    for role in manifest.withheld:
+        if CONTENT_FILES[role] in files:
+            raise BrokenLog(f"{CONTENT_FILES[role]} is there, but {MANIFEST} lists it as withheld")
+
+    with TemporaryDirectory(prefix="earmark-") as scratch:
+        fresh = Path(scratch)
+        derived = write_derived(replay, fresh, database=manifest.database)
+        for name in FIGURES:
+            if name not in files:
+                raise BrokenLog(f"{name} is missing")
+            if files[name] != Checksum.of(fresh / name) and (
+                row := first_wrong_row(name, bundle.folder / name, fresh / name)
+            ):
+                raise BrokenLog(f"{name}, row {row:,}, differs from a fresh replay of the log")
+        _check_sums(bundle, files)
+        write_descriptions(replay, manifest, {n: one for n, one in files.items() if n not in DESCRIPTIONS}, fresh)
+        expected = {name: Checksum.of(fresh / name) for name in (*derived, *DESCRIPTIONS)}
+
+    log = (MANIFEST, EVENTS, *(name for name in CONTENT_FILES.values() if name in files and files[name].size))
+    differing = [name for name in files if name not in expected and name not in log]
+    differing += [name for name in expected if (strict or name in files) and files.get(name) != expected[name]]
+    if differing and strict:
+        name = differing[0]
+        fault = "is missing" if name not in files else "differs from a fresh replay of the log"
+        raise BrokenLog(f"{name} {fault if name in expected else 'is no part of the bundle'}")
+    return differing
+
+
+def _check_sums(bundle: Bundle, files: dict[str, Checksum]) -> None:
+    text = bundle.listing(SUMS)
+    if text == checksum_list(files):
+        return
+    listed = {line[66:]: line[:64] for line in text.decode(errors="replace").split("\n") if line}
+    for name in sorted({*listed, *files}):
+        if name not in files:
+            raise BrokenLog(f"{name[:200]} is listed in {SUMS}, but missing")
+        if name not in listed:
+            raise BrokenLog(f"{name} is no part of the bundle: {SUMS} does not list it")
+        if listed[name] != files[name].sha256:
+            raise BrokenLog(f"{name} does not match its checksum in {SUMS}")
+    raise BrokenLog(f"{SUMS} was altered")
+
+
+def _check_signature(bundle: Bundle, expected: str | None) -> None:
+    signer = bundle.manifest.signer
+    if signer is None and SIGNATURE in bundle.files:
+        raise BrokenLog(f"{SIGNATURE} is no part of the bundle: {MANIFEST} names no signer")
+    if signer is not None and not is_signed_by(signer, bundle.listing(SIGNATURE), bundle.listing(SUMS)):
+        raise BrokenLog(f"{SIGNATURE} is not a signature of these files")
+    if expected not in (None, signer):
+        raise BrokenLog(f"the bundle is {f'signed by {signer}, not by the given key' if signer else 'not signed'}")
+
+
+def _anchor(bundle: Bundle, experiment: Experiment, digest: str) -> Anchor:
+    wanted = bytes.fromhex(digest)
+    for entries in (experiment.history, bundle.entries()):  # a posted digest is nearly always of a decision
+        for entry in entries:
+            if entry.hash == wanted:
+                return Anchor(digest, entry.number, entry.kind, entry.at)
+    raise BrokenLog(
+        f"the chain does not pass through {digest}: it was rewritten or cut short, or is another experiment's"
+    )
+
+
+def _stamps(experiment: Experiment, roots: list[x509.Certificate]) -> list[Stamp]:
+    stamps, digests = [], {entry.hash.hex() for entry in experiment.history}
+    for entry in experiment.history:
+        if isinstance(event := entry.event, Timestamped):
+            try:
+                if event.digest not in digests:
+                    raise ValueError("its digest is not in this chain")
+                stamp = read_stamp(b64decode(event.token), event.digest, roots)
+                stamps.append(Stamp(event.digest, timestamp(stamp.tst_info.gen_time), bool(roots)))
+            except ValueError as error:
+                raise BrokenLog(f"the timestamp in event {entry.number} fails: {error}") from None
+    if roots and not stamps:
+        raise BrokenLog("an authority was given, but the bundle carries no timestamp")
+    return stamps
+
+
+def _checked(found: Verification) -> Iterator[str]:
+    yield f"all {found.events:,} events, and every published text, match their hashes"
+    yield "every step is legal, and the freeze comes before the first call"
+    yield "no reservation for a call passed the experiment's or its seat's cap then in force"
+    figures = "spend equals" if "answers" in found.withheld else "spend, scores and verdicts equal"
+    yield f"the published {figures} a fresh replay"
+    if not found.not_reproduced:
+        yield "the report and every other file equal a fresh export, byte for byte"
+    for anchor in found.anchors:
+        later = f"{found.events - anchor.event:,} follow, which it does not cover"
+        yield (
+            f"the chain passes through {anchor.digest[:16]}... at event {anchor.event:,} ({anchor.kind}); "
+            f"{later if anchor.event < found.events else 'that is its last'}"
+        )
+    if found.signer_checked:
+        yield "the given key signed every file"
+    for stamp in found.timestamps:
+        if stamp.authority_checked:
+            yield f"the given authority vouches that {stamp.digest[:16]}... existed at {stamp.at}"
+
+
+def _unchecked(found: Verification, experiment: Experiment, other_software: str) -> Iterator[str]:
+    if found.not_reproduced:
+        yield (
+            f"{', '.join(found.not_reproduced)}: these match their checksums, but this software does not reproduce "
+            f"them. The bundle says it was written with {other_software}. Read `earmark report` of it in their place"
+        )
+    joined = dict.fromkeys(name for one in experiment.registrations for name in one.design.budget.join)
+    yield f"shared caps, which span other experiments: {', '.join(['any day cap', *(f'budget {n}' for n in joined)])}"
+    if "answers" in found.withheld:
+        yield "scores, gates and verdicts, since the answers are withheld"
+    yield "that each prompt is its template filled with its item, since a check runs no template"
+    if not found.anchors:
+        yield "that this is the chain that was registered: give a digest posted elsewhere with --expect"
+    if found.signer and not found.signer_checked:
+        yield f"whose key {found.signer} is, which signed the files: give the author's with --key"
+    for stamp in found.timestamps:
+        if not stamp.authority_checked:
+            yield f"who issued the timestamp of {stamp.at}: give the authority's certificate with --authority"

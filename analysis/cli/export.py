@@ -1,0 +1,41 @@
+"""`earmark export`."""
+
+import shlex
+
+import click
+
+from analysis.bundle import exporting
+from analysis.bundle.layout import WITHHOLDS
+from analysis.cli.common import counted, json_option, ledger_option, print_json, say
+
+
+@click.command("export")
+@click.argument("source", metavar="ID")
+@click.option(
+    "--out", required=True, type=click.Path(), metavar="DIR|FILE.zip", help="A new or empty folder, or a .zip."
+)
+@click.option(
+    "--withhold",
+    multiple=True,
+    metavar="WHAT",
+    help=f"Leave out {', '.join(WITHHOLDS)}, and the prompts and reasoning that quote it. May be repeated.",
+)
+@click.option("--sqlite", is_flag=True, help="Add the projections as a database, for Datasette.")
+@click.option("--sign", type=click.Path(), metavar="KEY.pem", help="Sign the files with this Ed25519 private key.")
+@ledger_option
+@json_option
+def export(
+    source: str, out: str, withhold: tuple[str, ...], sqlite: bool, sign: str | None, ledger: str | None, as_json: bool
+) -> None:
+    """Write the log, design, materials, answers, scores, spend and report as a bundle that anyone can verify.
+
+    Raw responses, keys, account data and other experiments are never included.
+    """
+    written = exporting.export(source, out, ledger=ledger, withhold=withhold, sqlite=sqlite, sign=sign)
+    if as_json:
+        return print_json(written)
+    signed = ", signed" if written.signer else ""
+    say(f"{written.id} is exported to {out}: {counted(written.events, 'event')}, {len(written.files)} files{signed}")
+    for note in written.notes:
+        say(note)
+    return say(f"digest {written.head}\n`earmark verify {shlex.quote(out)}` checks it")
