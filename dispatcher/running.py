@@ -20,7 +20,7 @@ from ledger.plan import Cell, required
 from ledger.spend import Limit
 
 RATE_LIMIT_TRIES = 8
-_DAY_CAP_POLL_SECONDS = 60.0  # the wall clock may jump, so midnight is not simply slept until
+_CLOCK_POLL_SECONDS = 60.0  # the wall clock may jump, so midnight is not simply slept until
 
 
 class Run(Sender):
@@ -99,6 +99,12 @@ class Run(Sender):
 
     def _try(self, cell_id: str, cell: Cell) -> Job | None:
         experiment, at = self.experiment, self.books.now()
+        if problem := self._wrong_clock(at):
+            if self._patient:
+                self.wake_at, self.note = self.books.clock.monotonic() + _CLOCK_POLL_SECONDS, problem
+            else:
+                self.stop("blocked", problem)
+            return None
         max_tokens = experiment.max_tokens(cell_id, cell.seat)
         worst_case = experiment.tariffs[cell.seat].worst_case(cell.prompt_bytes, max_tokens)
         clearance = self._clearance(cell.seat, worst_case, at)
@@ -124,7 +130,7 @@ class Run(Sender):
         elif limit.kind == "day_cap" and self._patient and worst_case <= limit.amount:
             now = self.books.clock.now()
             midnight = now.replace(hour=0, minute=0, second=0, microsecond=0) + timedelta(days=1)
-            self.wake_at = self.books.clock.monotonic() + min((midnight - now).total_seconds(), _DAY_CAP_POLL_SECONDS)
+            self.wake_at = self.books.clock.monotonic() + min((midnight - now).total_seconds(), _CLOCK_POLL_SECONDS)
             self.note = f"waiting for midnight UTC: {limit.explain(worst_case)}"
         else:
             if limit.kind in ("cap", "stop_line"):

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
@@ -18,6 +19,7 @@ from dispatcher.providers import Adapter, Outcome
 from dispatcher.wire import Response
 from ledger import events
 from ledger.attempt import Attempt
+from ledger.chain import CLOCK_CORRECTION, timestamp
 from ledger.content import Content
 from ledger.spend import Limit
 from ledger.submission import read_source
@@ -61,6 +63,7 @@ class Sender(ABC):
         self._environ = environ
         self._pace_of = pace_of
         self._patient = patient
+        self._earliest = timestamp(datetime.fromisoformat(self.experiment.history[0].at) - CLOCK_CORRECTION)
         self._offers = OfferChecks(books, replay, patient)
         self.refresh()
 
@@ -84,6 +87,15 @@ class Sender(ABC):
         design = self._panel.design  # not the one in force, if that could not be taken up
         for seat, pace in self._paces.items():
             pace.declared[f"{design.id}/{design.seats[seat].provider}"] = design.providers[design.seats[seat].provider]
+
+    def _wrong_clock(self, at: str) -> str | None:
+        """Such a call would count against another day's cap, and its export could never be verified."""
+        if at >= self._earliest:
+            return None
+        return (
+            f"this machine's clock says {at}, which is before the freeze at {self.experiment.history[0].at}. "
+            "Set the clock right or, if it was wrong at the freeze, give the design a new id"
+        )
 
     def _clearance(self, seat: str, worst_case: int, at: str) -> Literal[True] | list[Limit] | Job | None:
         """True to go; the limits that bar it and that no settlement can ease; a check to make first; None to wait."""

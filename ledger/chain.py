@@ -1,7 +1,7 @@
 """One experiment's events, each bound by hash to all before it."""
 
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from typing import Protocol
 
@@ -13,6 +13,7 @@ from ledger.errors import BrokenLog
 from ledger.events import KINDS, Event, Ref
 
 GENESIS = bytes(32)
+CLOCK_CORRECTION = timedelta(minutes=1)  # an honest clock can be set back by a little
 
 _DECODERS = {kind: msgspec.json.Decoder(event_type).decode for kind, event_type in KINDS.items()}
 

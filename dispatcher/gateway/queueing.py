@@ -125,6 +125,8 @@ class Gateway(Sender):
         if len(experiment.in_flight) >= self._concurrency:
             return None
         at = self.books.now()
+        if problem := self._wrong_clock(at):
+            raise Denial(NOT_TO_BE_RETRIED, "blocked", problem)
         worst_case = experiment.tariffs[bought.seat].worst_case(bought.prompt_bytes, bought.max_tokens)
         clearance = self._clearance(bought.seat, worst_case, at)
         if isinstance(clearance, list):
@@ -140,7 +142,7 @@ class Gateway(Sender):
         call.attempt = flight.attempt.number
         if call.chat.fields.stream:
             call.relay = StreamRelay(scrubber, bool(call.chat.fields.stream_options.include_usage))
-        return Job(bought.request, partial(self._land, call, flight), call.relay and call.relay_chunk)
+        return Job(bought.request, partial(self._land, call, flight), call.relay_chunk if call.relay else None)
 
     def _land(self, call: Call, flight: Flight, response: Response) -> None:
         outcome, attempt = self._record_outcome(flight, response), flight.attempt

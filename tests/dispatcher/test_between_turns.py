@@ -15,7 +15,7 @@ from dispatcher.simulator import Fault, on_calls
 from ledger.errors import Refused
 from ledger.submission import read_design
 from tests.simulation.terms import KEY
-from tests.simulation.world import Disk, Network, UnreliableLog, VirtualClock
+from tests.simulation.world import DAY, Disk, Network, UnreliableLog, VirtualClock
 from tests.support import Study, merged, rates_four, seat
 
 
@@ -161,3 +161,14 @@ def test_a_daemon_that_outlasts_a_full_disk_loses_no_cell(start, kind):
     assert [run.desk.turn() for _ in range(3)] == [[], [], []]
     assert run.finish().desk.results["study"].complete
     assert len(run.market.charges) == 12
+
+
+def test_no_call_is_dated_before_the_freeze(start):
+    """It would count against another day's cap, and the export could never be verified."""
+    run = start()
+    run.clock.offset -= DAY
+    assert run.desk.turn() == []
+    assert "before the freeze" in run.desk.runs["study"].note
+    assert run.desk.seconds_to_wait() is not None
+    run.clock.offset += DAY
+    assert run.finish().desk.results["study"].complete
