@@ -30,7 +30,7 @@ from tests.simulation.world import DAY, Crash, Disk, Network, UnreliableLog, Vir
 
 STEPS = (15, 15, 30, 80)
 MOST_STEPS_TO_END = 2000
-EXPORT_EVERY = 10  # seeds
+EXPORT_EVERY = 20  # seeds
 _IN_MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
 
 

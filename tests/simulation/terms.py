@@ -115,8 +115,8 @@ def _seat(seat):
 
 
 def draw_amount(random: Random):
-    """From less than one call's hold to more than a whole experiment's."""
-    return int(TYPICAL_HOLD * 2 ** random.uniform(-0.5, 5.5))
+    """From less than one call's hold to more than a whole experiment's, or else roomy enough to outlast overruns."""
+    return int(TYPICAL_HOLD * 2 ** random.uniform(-0.5, 5.5)) * (200 if random.random() < 0.4 else 1)
 
 
 def draw_seat(random: Random, name):

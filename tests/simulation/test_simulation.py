@@ -10,8 +10,8 @@ from tests.simulation.bugs import BUGS
 from tests.simulation.simulation import simulate
 from tests.simulation.terms import KINDS
 
-QUICK_SEEDS = 80
-MOST_SEEDS_TO_CATCH_A_BUG = 500
+QUICK_SEEDS = 60
+MOST_SEEDS_TO_CATCH_A_BUG = 200
 SWEPT_SEED = 3
 
 

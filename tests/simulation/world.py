@@ -117,6 +117,7 @@ class Network:
         self.loss_rate = random.choice([0, 0.05, 0.2])
         # A few kinds of fault at a time reach states that an even mix of all of them seldom does.
         self._faults = random.sample(sorted(Fault), random.choice([2, 5, len(Fault)]))
+        self._faults += [Fault.OVERRUN, Fault.OWN_KEY] * (random.random() < 0.3)  # rare otherwise, and easily got wrong
         self._said = None
         self._model = Model(*map(str, LIST_PRICE), hidden_reasoning=random.choice([0, 0, 9]))
         self.market = Market(
