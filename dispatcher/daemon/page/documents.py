@@ -24,7 +24,7 @@ def report_frame() -> Response:
     the report's script. This one has no origin and no network, so it can reach neither the token nor the API.
     """
     policy = (
-        f"sandbox allow-scripts; {_NOTHING_ELSE}; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
+        f"sandbox allow-scripts allow-forms; {_NOTHING_ELSE}; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
         "frame-ancestors 'self'"
     )
     return HTMLResponse(_source("report-frame.html"), headers=_HEADERS | {"content-security-policy": policy})

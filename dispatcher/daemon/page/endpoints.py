@@ -10,7 +10,7 @@ from starlette.routing import Route
 from dispatcher.daemon.bodies import json_response
 from dispatcher.daemon.page.attempt_view import view_attempt, view_cell
 from dispatcher.daemon.page.followed import Followed
-from dispatcher.daemon.page.views import view_experiment, view_report, view_shared
+from dispatcher.daemon.page.views import view_experiment, view_grid, view_report, view_shared
 from dispatcher.service import Dispatcher
 from ledger.errors import Refused
 
@@ -48,6 +48,7 @@ def routes(dispatcher: Dispatcher) -> list[Route]:
                 read, name, request.query_params.get("seat", ""), _number(request, "place")
             ),
         ),
+        reading("/grid", lambda read, name, _: view_grid(read, name)),
         reading("/report", lambda read, name, _: view_report(read, name)),
     ]
 

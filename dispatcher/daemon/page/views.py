@@ -17,14 +17,19 @@ ATTEMPTS_A_PAGE = 10
 
 class ExperimentView(Struct, frozen=True):
     status: Status
-    hidden: bool
     gateway: bool
     models: dict[str, str]
     charts: list[Chart]
-    letters: dict[str, str]
     attempts: list[AttemptRow]
     amendments: list[AmendmentView]
     notes: list[Note]
+
+
+class GridView(Struct, frozen=True):
+    """Apart from the rest, which can be shown while the replay that this needs is still being made."""
+
+    hidden: bool
+    letters: dict[str, str]
 
 
 class SharedView(Struct, frozen=True):
@@ -41,15 +46,18 @@ def view_experiment(followed: Followed, name: str, before: int | None) -> Experi
     shared = _shared_charts(followed, max(journal.by_day, default=None), design.budget.join)
     return ExperimentView(
         status=status_of(read_summary(followed.log, name), live=True),
-        hidden=followed.hides_scores(name),
         gateway=not design.stages,
         models={seat: one.model for seat, one in design.seats.items()},
         charts=journal.charts() + shared,
-        letters=followed.grid(name).letters() if design.stages else {},
         attempts=[journal.row(number) for number in range(newest, max(0, newest - ATTEMPTS_A_PAGE), -1)],
         amendments=[view_amendment(at, event) for at, event in journal.amendments],
         notes=list(reversed(journal.notes)),
     )
+
+
+def view_grid(followed: Followed, name: str) -> GridView:
+    letters = followed.grid(name).letters() if followed.journal(name).design.stages else {}
+    return GridView(followed.hides_scores(name), letters)
 
 
 def view_shared(followed: Followed, today: str, day: str | None) -> SharedView:
@@ -82,8 +90,8 @@ def _shared_charts(followed: Followed, day: str | None, budgets: tuple[str, ...]
 
 
 def view_report(followed: Followed, name: str) -> dict[str, str]:
-    from analysis.reporting import render_report  # slow to import, for its statistics
-
     if followed.hides_scores(name):
         raise Refused(f"{name} is unfinished and its report would show its scores; reveal them first")
-    return {"html": render_report(followed.grid(name).replay)["report.html"]}
+    from analysis.reporting import render_report  # slow to import, for its statistics
+
+    return {"html": render_report(followed.grid(name).replay)["report.html"].decode()}

@@ -154,7 +154,7 @@ def test_charts_and_grid_follow_the_audit_through_every_kind_of_change(served):
         assert last_amounts(view, "experiment") == last_amounts(view, "budget grant") == amounts(audit.spend)
         for name in seats:
             assert last_amounts(view, f"seat {name}") == amounts(audit.by_seat[name])
-            states = Counter(STATES[letter] for letter in view["letters"][name])
+            states = Counter(STATES[letter] for letter in served.view(study, "/grid")["letters"][name])
             assert all(getattr(audit.seats[name].cells, state) == states[state] for state in STATES.values())
         rows = [(row["number"], row["seat"], row["committed"], row["basis"]) for row in view["attempts"]]
         assert rows == [(line.attempt, line.seat, line.committed, line.basis) for line in audit.lines[:-11:-1]]
@@ -293,6 +293,13 @@ def test_the_report_runs_in_a_frame_that_cannot_reach_the_token(page, served):
     page.get_by_role("button", name="Show the report").click()
     report = page.frame_locator("iframe")
     expect(report.locator("h1")).to_contain_text(study.id)
+    report.get_by_placeholder("Item").fill("part/0")
+    report.get_by_placeholder("Item").press("Enter")
+    expect(report.get_by_role("dialog")).to_contain_text('{"clarity": 6}')
+    page.keyboard.press("Escape")
+    expect(report.get_by_role("dialog")).to_be_hidden()
+    report.locator('a[href^="#item="]').first.dispatch_event("click")
+    expect(report.get_by_role("dialog")).to_be_visible()
 
     for reach in ("sessionStorage.length", "parent.sessionStorage.length"):
         outcome = report.locator("h1").evaluate(f"() => {{ try {{ return {reach} }} catch (e) {{ return e.name }} }}")

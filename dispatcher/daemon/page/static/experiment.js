@@ -1,7 +1,7 @@
 // One experiment: its money, cells, attempts, amendments and report.
 
 function experiment() {
-  const view = state.view.data.experiment;
+  const { experiment: view, grid } = state.view.data;
   if (!view) return [h("h1", state.view.id), !state.view.error && h("p.empty", "Reading the log…")];
   const { status } = view, waiting = state.pulse?.waiting[status.id];
   return [
@@ -18,14 +18,15 @@ function experiment() {
       total("Attempts", count(status.attempts), `last event ${moment(status.last_at)} UTC`)),
     section("Money", null, limitsAndChart(view.charts)),
     h("div.split", { "data-key": "calls" },
-      section(view.gateway ? "Seats" : "Cells", cellLegend(view), Object.keys(status.seats).map((seat) => seatBlock(view, seat))),
+      section(view.gateway ? "Seats" : "Cells", cellLegend(status.cells, grid?.letters),
+        Object.keys(status.seats).map((seat) => seatBlock(view, seat, grid?.letters[seat]))),
       inspector(view),
       attemptsSection(view)),
     h("div.split.even", { "data-key": "record" },
       section("Amendments", null, view.amendments.length ? view.amendments.map(amendment) : h("p.quiet", "None. The design is as it was frozen.")),
       section("History", null, h("ol.history", { tabindex: 0 }, view.notes.map((note) =>
         h("li", h("time.quiet", moment(note.at)), h("span", note.text, note.reason && h("span.quiet.under", note.reason))))))),
-    !view.gateway && reportSection(view),
+    !view.gateway && grid && reportSection(status, grid.hidden),
   ];
 }
 
@@ -61,7 +62,7 @@ function revealButton(selector) {
   return h(selector, { onclick }, "Reveal scores");
 }
 
-function seatBlock({ status, models, letters, gateway }, seat) {
+function seatBlock({ status, models, gateway }, seat, letters) {
   const { cells, paused, halted } = status.seats[seat], open = !["closed", "complete"].includes(status.state);
   return h("div.seat", { "data-key": seat },
     h("div.heading",
@@ -71,7 +72,7 @@ function seatBlock({ status, models, letters, gateway }, seat) {
         open && (paused ? resumeButton("button.small", seat, !gateway && status.state !== "paused") : pauseButton("button.small", seat)))),
     paused && h("p.notice", `Paused: ${paused}`),
     halted && h("p.notice", "Halted by a gate."),
-    cells.total > 0 && cellCanvas(seat, letters[seat]));
+    cells.total > 0 && (letters ? cellCanvas(seat, letters) : h("p.quiet", "Reading the replies…")));
 }
 
 function attemptsSection({ attempts, status }) {
@@ -112,7 +113,7 @@ function amendment(one, place) {
       (before ?? after) != null && [" ", h("del", before ?? "unset"), " → ", h("ins", after ?? "unset")]))));
 }
 
-function reportSection({ hidden, status }) {
+function reportSection(status, hidden) {
   if (hidden) {
     return section("Report", revealButton("button"),
       h("p.quiet", "Scores, replies and the report stay hidden until the run is finished, so that they cannot steer it."));
@@ -124,7 +125,7 @@ function reportSection({ hidden, status }) {
   return section("Report", h("button", { hidden: Boolean(current), onclick: () => loadReport(status) }, label),
     report?.error && h("p.error", { role: "alert" }, report.error),
     report?.html
-      ? h("iframe", { "data-key": report.head, title: "Report", sandbox: "allow-scripts", src: "/report-frame", onload })
+      ? h("iframe", { "data-key": report.head, title: "Report", sandbox: "allow-scripts allow-forms", src: "/report-frame", onload })
       : h("p.quiet", "Computed from the log when you ask. ", h("code", `earmark report ${status.id} --out DIR`), " saves it."));
 }
 

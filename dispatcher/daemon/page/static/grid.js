@@ -4,11 +4,12 @@ const STATES = { v: "valid", i: "invalid", f: "failed", d: "in_doubt", s: "in_fl
 const stateName = (name) => name.replace("_", " ");
 const painted = new WeakMap();
 
-function cellLegend(view) {
-  const { cells } = view.status;
+function cellLegend(cells, letters) {
   return h("div.legend", Object.entries(STATES).filter(([, name]) => cells[name]).map(([letter, name]) =>
-    h("button.key", { "data-key": name, title: `Go to the next ${stateName(name)} cell`, onclick: () => goToNext(view.letters, letter) },
-      h(`i.${name}`), `${count(cells[name])} ${stateName(name)}`)));
+    h("button.key", {
+      "data-key": name, title: `Go to the next ${stateName(name)} cell`, disabled: !letters,
+      onclick: () => goToNext(letters, letter),
+    }, h(`i.${name}`), `${count(cells[name])} ${stateName(name)}`)));
 }
 
 function goToNext(letters, letter) {

@@ -16,7 +16,7 @@ function render() {
       problem && h("p.notice.error", { "data-key": "problem", role: "alert" }, problem),
       view.id ? experiment() : overview()]
     : tokenForm()));
-  if (view.data.experiment) paintGrids(view.data.experiment.letters);
+  if (view.data.grid) paintGrids(view.data.grid.letters);
 }
 
 async function readChosen({ id, cell: chosen, attempt: number }) {
@@ -34,7 +34,11 @@ async function refresh() {
     readAgain = false;
     const { view } = state;
     const reads = view.id
-      ? { experiment: () => askAbout(view.id, "", { before: view.before }), chosen: () => readChosen(view) }
+      ? {
+        experiment: () => askAbout(view.id, "", { before: view.before }),
+        grid: () => askAbout(view.id, "/grid"),
+        chosen: () => readChosen(view),
+      }
       : { experiments: () => ask("/api/experiments"), shared: () => ask(`/api/page/shared?day=${view.day ?? ""}`) };
     try {
       for (const [name, read] of Object.entries(reads)) {
