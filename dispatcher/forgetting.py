@@ -1,6 +1,7 @@
 """A gateway's calls never end, so its settled attempts are dropped from memory. The log still has them."""
 
 from collections.abc import Callable
+from functools import cache, partial
 
 from analysis.replay import Replay
 from ledger.attempt import Attempt
@@ -26,16 +27,16 @@ def forget_settled(experiment: Experiment, keep: Keep | None = None) -> None:
 def lean_replay(log: Log, name: str, keep: Keep | None = None) -> Replay:
     """Forgets as it goes, but for the attempts that `keep` wants and those that a later bill names."""
     replay = Replay(log.chain(name))
-    experiment, billed_at, sweep_at = replay.experiment, None, _EVENTS_BETWEEN_SWEEPS
+    experiment, sweep_at = replay.experiment, _EVENTS_BETWEEN_SWEEPS
+    last_bills = cache(partial(_last_bills, log, name))
 
     def wanted(attempt: Attempt) -> bool:
-        return (billed_at or {}).get(attempt.number, 0) > experiment.last_seq or bool(keep and keep(attempt))
+        return last_bills().get(attempt.number, 0) > experiment.last_seq or bool(keep and keep(attempt))
 
     try:
         for entry in experiment.chain.entries():
             replay.apply(entry)
             if entry.number >= sweep_at and not experiment.design.stages:
-                billed_at = _last_bills(log, name) if billed_at is None else billed_at
                 forget_settled(experiment, wanted)
                 sweep_at = entry.number + max(_EVENTS_BETWEEN_SWEEPS, len(experiment.attempts))
     except BrokenLog:

@@ -16,6 +16,7 @@ from dispatcher.commands import Answer, Command
 from dispatcher.daemon.address import Address
 from dispatcher.daemon.protocol import IDEMPOTENCY_HEADER, KEYS_HEADER, PATHS, error_for
 from dispatcher.daemon.registered import registered_designs
+from dispatcher.gateway.keys import KEY_PREFIX
 from dispatcher.providers.kinds import adapter_types
 from ledger.errors import EarmarkError, Refused
 from ledger.log import Log
@@ -95,6 +96,8 @@ class DaemonSession:
             return {}
         usual = {kind: adapter.home.key_variable for kind, adapter in adapter_types().items()}
         variables = {one.api_key_env or usual.get(one.kind, "") for each in designs for one in each.providers.values()}
+        if self._environ.get(usual["openai"], "").startswith(KEY_PREFIX):
+            variables.discard(usual["openai"])  # this shell is set up to call a gateway, and that is no key for OpenAI
         return {variable: key for variable in variables if (key := self._environ.get(variable))}
 
     def _post(self, command: Command[Any], headers: dict[str, str]) -> Any:

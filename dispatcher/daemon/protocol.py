@@ -14,7 +14,7 @@ _OWN_PATHS: dict[type[Command[Any]], str] = {
     commands.OpenGateway: "/api/gateways",
     commands.SetBudget: "/api/budgets",
 }
-PATHS = {
+PATHS: dict[type[Command[Any]], str] = {
     kind: _OWN_PATHS.get(kind, f"/api/experiments/{{id}}/{kind.__name__.lower()}") for kind in Command.__subclasses__()
 }
 

@@ -13,7 +13,6 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
-from analysis.replay import Replay
 from analysis.score_table import score_rows
 from analysis.standing import Status, status_of
 from analysis.summary import read_summary
@@ -26,6 +25,7 @@ from dispatcher.daemon.bodies import error_response, json_response, read_body
 from dispatcher.daemon.feed import event_stream
 from dispatcher.daemon.protocol import IDEMPOTENCY_HEADER, KEYS_HEADER, PATHS, status_for
 from dispatcher.daemon.receipts import Receipts
+from dispatcher.forgetting import lean_replay
 from dispatcher.service import Dispatcher
 from ledger.errors import EarmarkError, Refused
 from ledger.log import Log
@@ -95,7 +95,7 @@ class Api:
         name = self._named(request)
 
         def scores(log: Log) -> Response:
-            if scores_are_hidden(replay := Replay.of(log.chain(name))):
+            if scores_are_hidden(replay := lean_replay(log, name)):
                 reveal = PATHS[commands.Reveal].format(id=name)
                 return error_response(409, f"{name} is unfinished. POST {reveal} shows its scores, and is recorded")
             return json_response(list(score_rows(replay)))
@@ -137,7 +137,7 @@ def _decode(kind: type[Command[Any]], body: bytes | bytearray, name: str | None)
     try:
         if "id" in kind.__struct_fields__:
             body = msgspec.json.encode({"id": name} | msgspec.json.decode(body or b"{}", type=dict[str, msgspec.Raw]))
-        command = msgspec.json.Decoder(kind, float_hook=Decimal).decode(body or b"{}")
+        command: Command[Any] = msgspec.json.Decoder(kind, float_hook=Decimal).decode(body or b"{}")
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, ArithmeticError) as error:
         raise Refused(f"the request's body: {error}") from None
     if name not in (None, command.experiment):

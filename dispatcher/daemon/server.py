@@ -65,7 +65,8 @@ def _listen(port: int) -> socket.socket:
 
 
 def _server(dispatcher: Dispatcher, address: Address, closing: anyio.Event) -> _Server:
-    routes = [*Api(dispatcher, address, closing).routes(), Route("/", lambda _: page.shell()), *page.routes(dispatcher)]
+    routes = [*Api(dispatcher, address, closing).routes(), *page.routes(dispatcher)]
+    routes += [Route(path, lambda request: page.DOCUMENTS[request.scope["path"]]()) for path in page.DOCUMENTS]
     owned = Starlette(routes=routes, exception_handlers=ERROR_HANDLERS)
     config = uvicorn.Config(
         Guard(address.token, owned, Endpoint(dispatcher), page.DOCUMENTS),

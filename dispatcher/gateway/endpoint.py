@@ -67,27 +67,31 @@ class Endpoint:
         call = Call(read_chat(body), len(body), news.tell)
         gateway.submit(call)
         self._dispatcher.wake()
+        await anyio.lowlevel.checkpoint()  # most calls leave at the next turn
+        await anyio.lowlevel.checkpoint()
+        if call.attempt is None and call.end is None:
+            async with anyio.create_task_group() as watching:
+                watching.start_soon(self._withdraw_at_hang_up, gateway, call, receive)
+                await news.wait()
+                watching.cancel_scope.cancel()
 
-        async def until_hang_up() -> None:
-            await receive()
+        streaming = False
+        while call.end is None:
+            if not call.pieces:
+                await news.wait()
+                continue
+            if not streaming:
+                streaming = True
+                await _begin(send, call, 200, {"content-type": "text/event-stream"})
+            await send({"type": "http.response.body", "body": _take_pieces(call), "more_body": True})
+        await _end(send, call, call.end, streaming)
+
+    async def _withdraw_at_hang_up(self, gateway: Gateway, call: Call, receive: Receive) -> None:
+        await receive()
+        if call.attempt is None:  # one that has left is billed whether or not anyone is listening
             gateway.withdraw(call)
+            call.finish(Denial(400, "hung_up", "the caller hung up"))
             self._dispatcher.wake()
-            talking.cancel_scope.cancel()
-
-        async with anyio.create_task_group() as talking:
-            talking.start_soon(until_hang_up)
-            streaming = False
-            while call.end is None:
-                if not call.pieces:
-                    await news.wait()
-                    continue
-                if not streaming:
-                    streaming = True
-                    await _begin(send, call, 200, {"content-type": "text/event-stream"})
-                await send({"type": "http.response.body", "body": _take_pieces(call), "more_body": True})
-            talking.cancel_scope.cancel()
-        if call.end is not None:
-            await _end(send, call, call.end, streaming)
 
 
 class _News:

@@ -6,9 +6,11 @@ from hashlib import sha256
 from ledger.events import LEDGER_STREAM, GatewayKeyIssued
 from ledger.log import Log
 
+KEY_PREFIX = "earmark-"
+
 
 def new_key() -> str:
-    return f"earmark-{secrets.token_hex(24)}"
+    return KEY_PREFIX + secrets.token_hex(24)
 
 
 def key_hash(key: bytes) -> str:

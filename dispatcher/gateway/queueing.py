@@ -8,7 +8,7 @@ from functools import partial
 from analysis.replay import Replay
 from dispatcher.blinding import Message
 from dispatcher.books import Books
-from dispatcher.gateway.chat import Chat, Purchase, purchase, seat_for
+from dispatcher.gateway.chat import Chat, Purchase, publishable, purchase, seat_for
 from dispatcher.gateway.denial import NOT_TO_BE_RETRIED, Denial, denial_of
 from dispatcher.gateway.relay import StreamRelay, as_stream, completion_of
 from dispatcher.job import Job
@@ -68,6 +68,10 @@ class Gateway(Sender):
         for call in self._waiting:
             call.purchase = None
 
+    def declare_rates(self) -> None:
+        if not self.experiment.closed:
+            super().declare_rates()
+
     def stop(self, cause: events.StopCause, note: str = "") -> None:
         self._stopped = cause, note
 
@@ -80,8 +84,7 @@ class Gateway(Sender):
         self._waiting_bytes += call.size
 
     def withdraw(self, call: Call) -> None:
-        """A call that has left is not withdrawn: it is billed whether or not anyone is listening."""
-        if call.attempt is None and call in self._waiting:
+        if call in self._waiting:
             self._waiting.remove(call)
             self._waiting_bytes -= call.size
 
@@ -134,11 +137,11 @@ class Gateway(Sender):
         if clearance is not True:
             return clearance
 
-        self.withdraw(call)
         scrubber = self._panel.adapters[bought.seat].scrubber
-        sent = Content.of(scrubber.scrub(bought.request.body))
+        sent = Content.of(scrubber.scrub(publishable(bought.request.body)))
         outside = events.GatewayCall(bought.seat, sent.ref, bought.prompt_bytes, bought.max_tokens)
         flight = self._depart(events.Reserved(experiment.attempt_count + 1, worst_case, gateway=outside), at, [sent])
+        self.withdraw(call)
         call.attempt = flight.attempt.number
         if call.chat.fields.stream:
             call.relay = StreamRelay(scrubber, bool(call.chat.fields.stream_options.include_usage))

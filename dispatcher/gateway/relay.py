@@ -128,5 +128,5 @@ def as_stream(completion: bytes, wants_usage: bool) -> bytes:
         delta = choice["delta"] = as_object(choice.pop("message", None))
         for index, call in enumerate(as_objects(delta.get("tool_calls"))):
             call["index"] = index
-    events = [whole, *([whole | {"choices": [], "usage": usage}] if wants_usage and usage else [])]
+    events: list[Json] = [whole, *([{**whole, "choices": [], "usage": usage}] if wants_usage and usage else [])]
     return b"".join(message(_encode(event)) for event in events) + message(_DONE)

@@ -1,0 +1,82 @@
+"""A lasting writer frees what is at rest, and still decides as if it had kept everything."""
+
+import os
+
+import anyio
+import pytest
+
+from analysis.replay import Replay
+from analysis.summary import summarise
+from dispatcher import commands, forgetting, residence
+from dispatcher.gateway.chat import read_chat
+from dispatcher.gateway.queueing import Call, Gateway
+from dispatcher.service import open_dispatcher
+from dispatcher.simulator import Fault, Marketplace, every
+from ledger.log import Log
+from ledger.submission import read_design
+from tests.serving import gateway_study
+from tests.support import Study, rates_four
+
+HELLO = b'{"model": "acme/judge", "messages": [{"role": "user", "content": "Hello"}]}'
+
+
+@pytest.mark.parametrize("headroom", ["0.25", "1"], ids=["a cap raised", "stricter accounting"])
+def test_forgotten_attempts_are_recalled_for_bills_and_amendments(tmp_path, monkeypatch, headroom):
+    monkeypatch.setattr(forgetting, "_EVENTS_BETWEEN_SWEEPS", 8)
+
+    async def serve(study):
+        async with open_dispatcher(study.ledger, os.environ, patient=True) as dispatcher:
+            desk = dispatcher.desk
+            gateway = Gateway(desk.books, desk.books.replay("study"), os.environ, desk.pace_of)
+            desk.add_gateway(gateway)
+            amended = read_design(study.edit(budget={"cap": "2", "headroom": headroom}).path)
+            for command in (
+                commands.Resolve("study", 3, "0", "a guess"),
+                commands.Amend(amended, "more"),
+                commands.Reconcile("study", only_unbilled=True),
+                commands.Reconcile("study"),
+            ):
+                for _ in range(6):
+                    ended = anyio.Event()
+                    gateway.submit(Call(read_chat(HELLO), len(HELLO), ended.set))
+                    dispatcher.wake()
+                    await ended.wait()
+                dispatcher.residence.tidy()
+                assert gateway.experiment.attempts == {}
+                answer = await dispatcher.perform(command)
+            return answer
+
+    with Marketplace(faults=every(3, Fault.BILLED_504)) as market:
+        study = gateway_study(tmp_path, market)
+        study.cli("gateway", study.path)
+        assert anyio.run(serve, study).unknown == []
+    assert study.committed() == market.bill
+    with Log(study.ledger) as log:
+        lean = forgetting.lean_replay(log, "study")
+        assert summarise(lean) == summarise(Replay.of(log.chain("study")))
+        assert len(lean.experiment.attempts) < 24 or headroom == "1"
+
+
+def test_an_idle_experiment_is_put_away_and_comes_back(tmp_path, monkeypatch):
+    monkeypatch.setattr(residence, "IDLE_SECONDS", -1)
+
+    async def serve(study):
+        async with open_dispatcher(study.ledger, os.environ, patient=True) as dispatcher:
+            await dispatcher.perform(commands.Freeze(read_design(study.path)))
+            for _ in range(2):
+                dispatcher.residence.tidy()
+                assert not dispatcher.desk.books.opened and not dispatcher.desk.results
+                await dispatcher.perform(commands.Start("study"))
+                dispatcher.residence.tidy()
+                assert (await dispatcher.perform(commands.Follow("study", 30))).result.complete
+
+    with Marketplace(judge=rates_four) as market:
+        study = Study(tmp_path, market)
+        anyio.run(serve, study)
+    assert (market.arrived, study.committed()) == (6, market.bill)
+
+
+def test_a_design_with_stages_is_no_gateway(tmp_path):
+    study = Study(tmp_path)
+    assert "no stages" in study.cli("gateway", study.path, exit_code=2).output
+    assert not study.ledger.exists()
