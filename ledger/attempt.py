@@ -23,7 +23,8 @@ since the money is gone whatever the log says.
 
 import sys
 from enum import Enum
-from typing import Literal
+from functools import lru_cache
+from typing import Literal, TypeVar, cast
 
 from msgspec import Struct
 
@@ -66,6 +67,15 @@ LIFECYCLE: dict[tuple[Phase, type[Event]], Phase] = {
     (Phase.IN_FLIGHT, Doubted): Phase.IN_DOUBT,
     **{(phase, bill): phase for phase in _ENDED for bill in (Reconciled, Resolved)},
 }
+
+
+Shareable = TypeVar("Shareable", bound=int | Usage | None)
+_first_seen = lru_cache(maxsize=16_384, typed=True)(lambda value: value)
+
+
+def shared(value: Shareable) -> Shareable:
+    """An equal value seen lately, if there is one. Amounts and token counts repeat, and a replay keeps them all."""
+    return cast(Shareable, _first_seen(value))
 
 
 class Attempt(Struct, gc=False):
@@ -124,11 +134,11 @@ class Attempt(Struct, gc=False):
         self.phase = phase
         match event:
             case Responded():
-                self.outcome_seq, self.answer, self.usage = seq, bytes.fromhex(event.answer), event.usage
+                self.outcome_seq, self.answer, self.usage = seq, bytes.fromhex(event.answer), shared(event.usage)
                 self.finish = event.finish and sys.intern(event.finish)
                 self.model = event.model and sys.intern(event.model)
                 self.provider = event.provider and sys.intern(event.provider)
-                self.request_id, self.reported_cost = event.request_id, event.cost
+                self.request_id, self.reported_cost = event.request_id, shared(event.cost)
             case Failed():
                 self.outcome_seq, self.failure = seq, event
                 self.request_id, self.reported_cost = event.request_id, event.cost

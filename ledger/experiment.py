@@ -6,7 +6,7 @@ from collections import Counter
 from functools import cache
 
 from ledger import events
-from ledger.attempt import Attempt, Phase
+from ledger.attempt import Attempt, Phase, shared
 from ledger.chain import GENESIS, Chain, Entry
 from ledger.design import Design
 from ledger.errors import BrokenLog
@@ -224,7 +224,7 @@ class Experiment:
             if not limit.admits(event.amount):
                 raise BrokenLog(limit.explain(event.amount))
 
-        attempt = Attempt(event.attempt, cell, entry.at, entry.seq, tariff, max_tokens, event.amount)
+        attempt = Attempt(event.attempt, cell, entry.at, entry.seq, tariff, max_tokens, shared(event.amount))
         if event.cell is not None:
             attempt.previous = self.latest.get(event.cell)
             self.latest[sys.intern(event.cell)] = attempt

@@ -1,6 +1,6 @@
 """Every content that an event names, and its role, which decides whether it may be published."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec import structs
 
@@ -22,17 +22,16 @@ Named = tuple[events.Ref, Role, int | None]
 """The last part is the `seq` to ask the chain with."""
 
 
-def named_contents(chain: Chain, entry: Entry) -> Iterator[Named]:
+def named_contents(chain: Chain, entry: Entry) -> Iterable[Named]:
+    """A registration's are found as they are asked for: its facts come first, and name the rest."""
     event = entry.event
     if (roles := _ROLES.get(type(event))) is not None:
-        for name, role in roles.items():
-            if (ref := getattr(event, name)) is not None:
-                yield ref, role, entry.seq
-    elif isinstance(event, events.Reserved):
-        if event.gateway is not None:
-            yield event.gateway.request, "prompts", entry.seq
-    elif isinstance(event, events.Frozen | events.Amended):
-        yield from registration_contents(chain, event.registration)
+        return [(ref, role, entry.seq) for name, role in roles.items() if (ref := getattr(event, name)) is not None]
+    if type(event) is events.Reserved:
+        return () if event.gateway is None else [(event.gateway.request, "prompts", entry.seq)]
+    if type(event) is events.Frozen or type(event) is events.Amended:
+        return registration_contents(chain, event.registration)
+    return ()
 
 
 def registration_contents(chain: Chain, registration: events.Registration) -> Iterator[Named]:

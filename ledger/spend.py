@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ledger.attempt import Attempt
+from ledger.attempt import Attempt, shared
 from ledger.design import Design
 from ledger.events import Basis, Released, Reserved
 from ledger.money import to_nanos, usd
@@ -26,7 +26,7 @@ class Spend:
         if isinstance(movement, Reserved) and movement.reason != "call":
             attempt.added += change
         self._count(attempt, -1)
-        attempt.committed += change
+        attempt.committed = shared(attempt.committed + change)
         attempt.basis = movement.basis
         self._count(attempt, 1)
         self.by_seat[attempt.cell.seat] += change

@@ -50,6 +50,8 @@ def list_files(folder: Path, shown: Path) -> list[str]:
                 if member.is_dir(follow_symlinks=False):
                     unvisited.append(f"{prefix}{member.name}/")
                 elif member.is_file(follow_symlinks=False):
+                    if not os.access(member.path, os.R_OK):
+                        raise Refused(f"{shown}: there is no permission to read {prefix}{member.name}")
                     names.append(prefix + member.name)
                 else:
                     raise Refused(f"{shown}: {prefix}{member.name} is a link or a device; a bundle holds plain files")

@@ -1,6 +1,7 @@
 """What a bundle holds and how its lines are spelled. docs/format.md specifies the same for other programs."""
 
 import re
+from binascii import unhexlify
 from collections.abc import Iterable
 from typing import Annotated, Literal, get_args
 
@@ -88,7 +89,7 @@ def read_event_line(line: bytes) -> Row | None:
     if (found := _EVENT_OPENING.match(line)) is None or not line.endswith(b"}\n"):
         return None
     number, kind, at, stored_hash = found.groups()
-    return int(number), kind.decode(), at.decode(), line[found.end() : -2], bytes.fromhex(stored_hash.decode()), None
+    return int(number), kind.decode(), at.decode(), line[found.end() : -2], unhexlify(stored_hash), None
 
 
 def content_line(event: int, ref: Ref, content: Content) -> bytes:

@@ -7,7 +7,7 @@ walks those files too, and finds a text that is missing, added or altered withou
 import os
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -21,7 +21,7 @@ from ledger.chain import GENESIS, Entry, Row, check_chain
 from ledger.content import Content
 from ledger.errors import BrokenLog, Refused
 from ledger.events import FORMAT, Ref
-from ledger.references import named_contents
+from ledger.references import Named, named_contents
 
 MAX_LINE_BYTES = 128 * 10**6
 MAX_LISTING_BYTES = 4 * 10**6
@@ -85,7 +85,9 @@ class Bundle:
         for entry in check_chain(self.id, self._rows()):
             count, head = entry.number, entry.hash
             if count > self._walked:
-                self._walk_contents(entry)
+                if named := named_contents(self, entry):
+                    self._walk_contents(entry, named)
+                self._walked = count
             yield entry
         if not count or (count, head.hex()) != (self.manifest.events, self.manifest.head):
             raise BrokenLog(
@@ -108,8 +110,8 @@ class Bundle:
                     raise BrokenLog(f"{EVENTS}, line {number}: event {row[0]} stands where event {number} belongs")
                 yield row
 
-    def _walk_contents(self, entry: Entry) -> None:
-        for ref, role, seq in named_contents(self, entry):
+    def _walk_contents(self, entry: Entry, named: Iterable[Named]) -> None:
+        for ref, role, seq in named:
             if role not in self._published or (seq is None and ref in self._material_places):
                 continue
             offset = self._next_offset.get(role, 0)
@@ -126,7 +128,6 @@ class Bundle:
             else:
                 self._reply_events.append(seq)
                 self._reply_places.append(place)
-        self._walked = entry.number
 
     def content(self, ref: Ref, seq: int | None = None) -> Content | None:
         if self._latest is not None and self._latest[0] == ref:

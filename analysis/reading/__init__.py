@@ -12,6 +12,7 @@ from analysis.reading.grammar import Invalid, Score
 from analysis.reading.rating import read_rating
 from ledger.attempt import Attempt
 from ledger.chain import Chain
+from ledger.content import Content
 from ledger.design import CRITIC_STAGE, Annotation, Choice, Rating, Seat
 from ledger.events import Registration
 from ledger.plan import Cell, ItemFacts, UnitFacts, read_items, shown_units
@@ -20,6 +21,7 @@ WITHHELD = "the answer is withheld"
 
 _FINISH_PROBLEMS = {"length": "cut off at the token limit", "content_filter": "stopped by a content filter"}
 _SHARED_READINGS = 20_000
+_SHORT_ANSWER_BYTES = 100
 
 
 class Reading(Struct, frozen=True, gc=False):
@@ -49,6 +51,7 @@ class Reader:
         self.registration = registration
         self.design = registration.design
         self._shared: dict[tuple[Score, ...], Reading] = {}  # most replies give one of a few readings
+        self._short: dict[tuple[str, str, str, bytes], Reading] = {}  # and short ones repeat word for word
 
     @cached_property
     def items(self) -> dict[str, ItemFacts]:
@@ -60,6 +63,18 @@ class Reader:
             return Reading(reason=problem)
         if (answer := self.chain.content(attempt.answer.hex(), attempt.outcome_seq)) is None:
             return Reading(reason=WITHHELD)
+        if len(answer.data) > _SHORT_ANSWER_BYTES or isinstance(
+            self.design.instruments.get(cell.instrument), Annotation
+        ):
+            return self._parse(cell, answer)
+        key = (cell.instrument, cell.condition, cell.order, answer.data)
+        if (reading := self._short.get(key)) is None:
+            reading = self._parse(cell, answer)
+            if len(self._short) < _SHARED_READINGS:
+                self._short[key] = reading
+        return reading
+
+    def _parse(self, cell: Cell, answer: Content) -> Reading:
         try:
             if not (text := answer.text).strip():
                 raise Invalid("an empty reply")
