@@ -6,6 +6,8 @@ from msgspec import Meta
 
 from ledger.design.base import Count, Label, Name, Part, Positive
 
+MAX_SPANS = 100_000
+
 Measured = Annotated[str, Meta(min_length=1, max_length=100)]
 Range = tuple[Annotated[int, Meta(ge=-(10**9), le=10**9)], Annotated[int, Meta(ge=-(10**9), le=10**9)]]
 
@@ -100,6 +102,8 @@ class Annotation(_Prompted, frozen=True, kw_only=True, tag="annotation"):
 
     def spans(self, unit: str, length: int) -> dict[str, tuple[int, int]]:
         """Each span's id, with the character offsets where it starts and ends in the unit's text."""
+        if length > MAX_SPANS * self.span_length:  # a stranger's bundle can claim any length
+            raise ValueError(f"unit {unit} passes the limit of {MAX_SPANS:,} spans; raise `span_length`")
         return {
             f"{self.span_prefix}{unit}s{number}": (start, min(start + self.span_length, length))
             for number, start in enumerate(range(0, length, self.span_length), 1)
