@@ -1,0 +1,37 @@
+"""Edits to a bundle by someone who knows the format, and mends every checksum afterwards."""
+
+import hashlib
+import json
+
+
+def files(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def read_events(folder):
+    return [json.loads(line) for line in (folder / "events.jsonl").read_bytes().splitlines()]
+
+
+def edit_manifest(folder, **changes):
+    manifest = json.loads((folder / "bundle.json").read_bytes()) | changes
+    (folder / "bundle.json").write_text(json.dumps(manifest, indent=2) + "\n")
+
+
+def mend_sums(folder):
+    listed = sorted((name, data) for name, data in files(folder).items() if not name.startswith("SHA256SUMS"))
+    (folder / "SHA256SUMS").write_text(
+        "".join(f"{hashlib.sha256(data).hexdigest()}  {name}\n" for name, data in listed)
+    )
+
+
+def rechain(folder, events):
+    """A body given as a string is written as it stands."""
+    name, head, lines = json.loads((folder / "bundle.json").read_bytes())["id"], bytes(32), []
+    for number, event in enumerate(events, 1):
+        kind, at, body = event["kind"], event["at"], event["body"]
+        body = body if isinstance(body, str) else json.dumps(body, separators=(",", ":"), ensure_ascii=False)
+        head = hashlib.sha256(head + f"{name}\n{kind}\n{at}\n{body}".encode()).digest()
+        lines.append(f'{{"event":{number},"kind":"{kind}","at":"{at}","hash":"{head.hex()}","body":{body}}}\n')
+    (folder / "events.jsonl").write_bytes("".join(lines).encode())
+    edit_manifest(folder, events=len(events), head=head.hex())
+    mend_sums(folder)
