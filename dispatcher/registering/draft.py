@@ -13,7 +13,7 @@ from dispatcher.blinding import BannedStrings, Message
 from dispatcher.providers import adapter_for
 from dispatcher.registering import schedule
 from dispatcher.registering.critic import critic_messages
-from dispatcher.registering.fit import check_facts, check_stage
+from dispatcher.registering.fit import check_facts, check_spellings, check_stage
 from dispatcher.registering.materials import eligible_seats, read_units, shared_item, stage_items
 from dispatcher.registering.prompts import Prompter, reply_schema
 from dispatcher.registering.revisions import with_revisions
@@ -72,6 +72,7 @@ def make_draft(
     """`snapshots` price the seats that give no price. `earlier` is the experiment being amended."""
     design = _priced(submission.design, snapshots)
     requests = request_parameters(design)
+    check_spellings(submission)
     drafter = _Drafter(submission, Shelf(earlier))
     cells = [cell for stage in design.stages for cell in drafter.stage_cells(stage)]
     _require_critic(submission.name, design, cells)

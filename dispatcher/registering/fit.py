@@ -5,9 +5,25 @@ from collections.abc import Iterable
 
 from analysis.gates import sides
 from analysis.reading.choice import TIE
+from dispatcher.blinding import fold
 from ledger.design import Annotation, Choice, Design, Stage, as_label
 from ledger.errors import Refused
 from ledger.plan import Cell, ItemFacts, shown_units
+from ledger.submission import Submission
+
+
+def check_spellings(submission: Submission) -> None:
+    """Fields are compared exactly, so "Warm " beside "warm" would quietly fall out of a stage or a figure."""
+    for field in submission.design.fact_fields():
+        first: dict[str, tuple[str, str]] = {}
+        for source, item in ((source, item) for source, items in submission.items.items() for item in items):
+            if field != "id" and isinstance(value := item.get(field), str):
+                spelled, other = first.setdefault(fold(value), (value, item["id"]))
+                if as_label(spelled) != as_label(value):
+                    raise Refused(
+                        f"{source}: the {field} of item {item['id']!r} is {value!a}, and that of {other!r} is "
+                        f"{spelled!a}. They differ only in case, spaces or Unicode form: spell them alike, or apart"
+                    )
 
 
 def check_stage(design: Design, stage: Stage, cells: list[Cell], items: dict[str, ItemFacts], place: str) -> None:

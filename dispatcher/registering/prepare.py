@@ -67,6 +67,11 @@ def prepare(
     return draft
 
 
+def require_stages(design: Design) -> None:
+    if not design.stages:
+        raise Refused(f"{design.id} has no [[stages]], so there is nothing to run; add one, or use `earmark gateway`")
+
+
 def departures(submission: Submission, experiment: Experiment) -> list[str]:
     """The places where a submission differs from the design in force. Comments and layout do not count."""
     frozen, given = read_source(experiment), submission.source()

@@ -46,6 +46,8 @@ class Prompter:
         for arm in self.arms:
             if item.get(arm) is None:
                 raise ValueError(f"it has no field {arm!r}")
+        if all(isinstance(text := item.get(field), str) and not text.strip() for field in self.shown_fields):
+            raise ValueError(f"there is nothing to judge: its {' and '.join(sorted(self.shown_fields))} is empty")
         if self.arms:
             fields["A"], fields["B"] = (item[arm] for arm in (self.arms[::-1] if order == "BA" else self.arms))
         if isinstance(self.instrument, Annotation):

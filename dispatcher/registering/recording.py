@@ -11,7 +11,7 @@ from dispatcher.panel import unlocked_adapters
 from dispatcher.registering.amendment import amendment, committed_under, standing_drops
 from dispatcher.registering.changes import text_differences
 from dispatcher.registering.draft import worst_cases
-from dispatcher.registering.prepare import prepare, require_unchanged
+from dispatcher.registering.prepare import prepare, require_stages, require_unchanged
 from dispatcher.results import Amendment, Done
 from ledger import events
 from ledger.content import Content
@@ -25,6 +25,7 @@ _OUTPUT_SHOWN = 2000
 def freeze(desk: Desk, command: commands.Freeze, snapshots: Mapping[str, events.PriceSnapshot]) -> Done:
     books, submission, design = desk.books, command.submission, command.submission.design
     if command.start:
+        require_stages(design)
         unlocked_adapters(design, desk.environ_of(design.id))
     if books.has(design.id):
         replay = books.replay(design.id)

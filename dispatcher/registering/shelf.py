@@ -50,7 +50,7 @@ class Shelf:
 
 def _key(role: Role, data: bytes) -> int:
     """Equal bytes in two roles stay two contents, so that publishing one cannot publish the other."""
-    return int.from_bytes(sha256(role.encode() + b"\n" + data).digest())
+    return int.from_bytes(sha256(role.encode() + b"\n" + data).digest()[:20])
 
 
 def _stored(experiment: Experiment) -> Iterator[tuple[Ref, Role, bytes]]:

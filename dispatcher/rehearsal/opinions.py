@@ -90,8 +90,7 @@ class Opinions:
         gold = as_label(self._items[cell.item].covariates.get(instrument.gold or ""))
         first, second = (
             self._draw(cell.instrument, cell.item, arm)
-            + 0.5 * self._draw(cell.instrument, arm)
-            + GOLD_ADVANTAGE * (as_label(arm) == gold)
+            + (GOLD_ADVANTAGE * (as_label(arm) == gold) if instrument.gold else 0.5 * self._draw(cell.instrument, arm))
             for arm in shown
         )
         lead = first - second + 2 * self._error(cell)  # a seat's bias is for one slot
@@ -102,6 +101,6 @@ class Opinions:
         for unit in (unit for unit, scored in units.items() if scored):
             can_cite = rules is None or len(citable_spans(instrument, units, unit)) >= rules.min
             for name in instrument.measures_of(unit.id):
-                opinion = self._draw(cell.item, unit.id, name) + self._error(cell, unit.id, name)
+                opinion = self._draw(cell.item, unit.id, name) + self._error(cell, unit.id, name) / 2
                 value = _on_scale(opinion, instrument.measures[name].range, 0.35, 0.28)
                 yield Score(name, value if can_cite else 0, unit.id)

@@ -17,7 +17,10 @@ def spellings(pattern: str, values: Mapping[str, str] | str) -> Iterator[str]:
     if (tree := _parsed(pattern)) is None:
         return
     if isinstance(values, str):
-        tries = [{number: values} for number in range(1, tree.state.groups)] or [{}]
+        if tree.state.groups == 1:  # the whole match is the value, so only what it looks around at is left to write
+            around = [(detail[0], _spell(detail[1], {})[0]) for kind, detail in tree if kind.name == "ASSERT"]
+            yield "".join(text for _, text in sorted([*around, (0, values)], key=lambda part: part[0]))
+        tries = [{number: values} for number in range(1, tree.state.groups)]
     else:
         tries = [{number: values[name] for name, number in tree.state.groupdict.items()}]
     for filled in tries:

@@ -10,6 +10,7 @@ from pathlib import Path
 from analysis.replay import Replay
 from dispatcher import commands
 from dispatcher.api import FilePath, Watcher, follow, freezing, names_a_file
+from dispatcher.registering.prepare import require_stages
 from dispatcher.rehearsal import scratch_ledger
 from dispatcher.rehearsal.opinions import Opinions
 from dispatcher.rehearsal.task import Faults, Judge
@@ -96,6 +97,7 @@ def open_rehearsal(
         else:
             in_force = Replay.of(log.chain(os.fspath(design_or_id)))  # type: ignore[union-attr]
             design = addressed(in_force.experiment)
+        require_stages(design)
         if unknown := set(judges or ()) - set(design.seats):
             raise Refused(f"{design.id} has no seat {min(unknown)!r} (it has: {', '.join(design.seats)})")
         path = scratch or scratch_ledger.scratch_path(real, design.id)
