@@ -9,13 +9,13 @@ import structlog
 
 from analysis.summary import Summary, read_summary
 from dispatcher import commands
+from dispatcher.books import Books
 from dispatcher.daemon.registered import registered_designs
 from dispatcher.providers.kinds import adapter_types
 from dispatcher.results import RunResult
 from dispatcher.service import Dispatcher
 from ledger.chain import timestamp
 from ledger.errors import EarmarkError
-from ledger.log import Log
 
 TIDY_SECONDS = 0.5
 LONGEST_BILL_WAIT_SECONDS = 6 * 3600.0
@@ -82,7 +82,7 @@ async def reconcile_late_bills(dispatcher: Dispatcher, first_wait: float) -> Non
             news = False
             try:
                 summary = read_summary(books.log, name)
-                if not _awaits_bills(books.log, summary, timestamp(books.clock.now() - BILLS_AWAITED)):
+                if not _awaits_bills(books, summary):
                     continue
                 result = await dispatcher.perform(commands.Reconcile(name, only_unbilled=True))
                 news, back_off.attempts = (
@@ -97,8 +97,11 @@ async def reconcile_late_bills(dispatcher: Dispatcher, first_wait: float) -> Non
             back_off.due = now + max(back_off.wait, _WAIT_PER_SECOND_OF_WORK * (now - began))
 
 
-def _awaits_bills(ledger: Log, summary: Summary, since: str) -> bool:
-    if summary.committed == summary.by_basis["billed"] or summary.simulated or summary.last_at < since:
+def _awaits_bills(books: Books, summary: Summary) -> bool:
+    """Calls in flight hold money too, but have no bill yet."""
+    flying = books.opened[summary.id].experiment.in_flight.values() if summary.id in books.opened else ()
+    unbilled = summary.committed - summary.by_basis["billed"] - sum(attempt.committed for attempt in flying)
+    if unbilled <= 0 or summary.simulated or summary.last_at < timestamp(books.clock.now() - BILLS_AWAITED):
         return False
-    designs = registered_designs(ledger, summary.id)
+    designs = registered_designs(books.log, summary.id)
     return any(adapter_types()[one.kind].has_bills for design in designs for one in design.providers.values())
