@@ -121,3 +121,34 @@ def passages(count: int, size: int) -> list[str]:
 
 def show(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print(f"\n{title}\n\n{table(header, rows, '<' + '>' * (len(header) - 1))}", flush=True)
+
+
+@dataclass(frozen=True)
+class Daemon:
+    url: str
+    token: str
+    process: subprocess.Popen[str]
+    ready_seconds: float
+
+    def request(self, path: str, body: object = None) -> bytes:
+        headers = {"authorization": f"Bearer {self.token}", "content-type": "application/json"}
+        data = None if body is None else json.dumps(body).encode()
+        with urllib.request.urlopen(urllib.request.Request(self.url + path, data, headers)) as reply:
+            return bytes(reply.read())
+
+    def resident_mb(self) -> float:
+        return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(self.process.pid)])) * 1024 / 1e6
+
+
+@contextmanager
+def daemon(ledger: Path) -> Iterator[Daemon]:
+    started = time.perf_counter()
+    command = [EARMARK, "serve", "--port", "0", "--ledger", ledger]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+        try:
+            url = process.stdout.readline().strip()
+            urllib.request.urlopen(f"{url}/healthz").close()
+            token = json.loads(Path(f"{ledger}.daemon").read_text())["token"]
+            yield Daemon(url, token, process, time.perf_counter() - started)
+        finally:
+            process.terminate()
