@@ -43,5 +43,8 @@ def report(source: str, out: Path, as_of: str | None, ledger: str | None, as_jso
     if written.simulated:
         say("These results are simulated.")
     if verdicts:
-        say(table(("Rule", "Verdict", ""), ((one.name, one.verdict, one.text) for one in verdicts)) + "\n")
+        rows = (
+            (one.name, one.verdict + f" ({one.missing:,} missing)" * bool(one.missing), one.text) for one in verdicts
+        )
+        say(table(("Rule", "Verdict", ""), rows) + "\n")
     return say(f"Wrote {files['report.html']}, with report.md and report.json beside it")

@@ -1,6 +1,7 @@
 """Running a registered query. It may come from a stranger's bundle, so it can only read, and only for so long."""
 
 import math
+import re
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
@@ -16,6 +17,7 @@ BASE_STEPS = 2_000_000
 STEPS_PER_ROW = 200
 MAX_ROWS = 100_000
 MAX_VALUE_BYTES = 4096
+MAX_HEAP_BYTES = 256 * 2**20
 
 _STEPS_PER_TICK = 1000
 _DECIMALS = 12
@@ -35,7 +37,8 @@ _LIMITS = {
     sqlite3.SQLITE_LIMIT_LIKE_PATTERN_LENGTH: 100,
     sqlite3.SQLITE_LIMIT_VDBE_OP: 25_000,
 }
-_MAX_SELECTS = 200  # nested WITH clauses can double at each level, before a single step is run
+_MAX_SELECTS = 200
+_HARMLESS_TERMS = 1_000_000
 
 
 class Unanswered(Exception):
@@ -63,6 +66,8 @@ class Database:
     def table(self, query: str, by: tuple[str, ...], exclusions: Exclusions) -> Table:
         try:
             read = _tables_read(query, len(by) + 1)
+            if self._scope.replay.answers_withheld and read & {"scores", "cells"}:
+                raise Unanswered("the answers that it reads are withheld")
             self._fill(read, exclusions)
             size = sum(self._connection.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in read)
             found = _execute(self._connection, query, len(by) + 1, BASE_STEPS + STEPS_PER_ROW * size)
@@ -111,6 +116,12 @@ def _tables_read(query: str, columns: int) -> set[str]:
     return read
 
 
+def _may_balloon(query: str) -> bool:
+    """SQLite pastes each SELECT into those that use it, so sizes can multiply before any step or check is run."""
+    terms = [1 + len(part) // 2 for part in re.split("select|values", query, flags=re.IGNORECASE)]
+    return math.prod(terms) * max(terms) > _HARMLESS_TERMS
+
+
 def _execute(
     connection: sqlite3.Connection, query: str, columns: int, steps: int, read: set[str] | None = None
 ) -> list[Any]:
@@ -142,6 +153,9 @@ def _execute(
             refusals.append(f"it takes more than {steps:,} steps")
         return bool(refusals)
 
+    if _may_balloon(query):
+        # This holds for the whole process and cannot be lifted, so plain queries leave it alone.
+        connection.execute(f"PRAGMA hard_heap_limit = {MAX_HEAP_BYTES}")
     usual = {category: connection.setlimit(category, limit) for category, limit in _LIMITS.items()}
     connection.set_authorizer(authorize)
     connection.set_progress_handler(out_of_steps, _STEPS_PER_TICK)
@@ -151,7 +165,9 @@ def _execute(
                 raise Unanswered(f"it must give {columns} column(s): one for each field in `by`, then the value")
             return _bounded(cursor)
     except (sqlite3.Error, sqlite3.Warning, ValueError, MemoryError) as error:
-        raise Unanswered(refusals[0] if refusals else str(error) or "it is too large") from None
+        raise Unanswered(
+            refusals[0] if refusals else str(error) or f"it needs more than {MAX_HEAP_BYTES // 2**20} MB"
+        ) from None
     finally:
         connection.set_authorizer(None)
         connection.set_progress_handler(None, 0)

@@ -17,7 +17,7 @@ class Heading(Struct, frozen=True):
 
 class Text(Struct, frozen=True):
     text: str
-    tone: str = ""  # "note" or "warning"
+    tone: str = ""  # "note", "remark" or "warning", from quiet to loud
 
 
 class Bullets(Struct, frozen=True):

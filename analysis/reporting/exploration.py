@@ -94,16 +94,21 @@ def _explore(scope: Scope, condition: str, name: str, rows: list[ScoreRow]) -> E
         if isinstance(instrument, Choice)
         else _item_means(scope, rows, list(ranges)),
         distribution={m: {str(value): counts[m][value] for value in sorted(counts[m])} for m in ranges if m in counts},
-        retest={
-            measure: estimate(scope, Figure(statistic="retest"), own)
-            for measure, own in by_measure.items()
-            if repeated and not is_choice
-        },
+        retest=_pooled_retest(seats),
         seats=Table("several", ("seat", "measure", "statistic"), seats, "scores"),
         flags=list(_flags(seats)),
         agreement=Table("several", ("measure", "statistic"), agreement, "things rated"),
         pairs=Table("several", ("measure", "seat", "other seat", "statistic"), pairs, "things rated"),
     )
+
+
+def _pooled_retest(seats: list[Row]) -> dict[str, Row]:
+    pooled = {}
+    for measure, rows in grouped((row for row in seats if row.key[2] == "retest"), lambda row: row.key[1]).items():
+        n, missing = sum(row.n for row in rows), sum(row.missing for row in rows)
+        whole = Fraction(sum(row.n * (row.number or 0) for row in rows))
+        pooled[measure] = Row.of(whole / n, n, missing) if n else rows[0]
+    return pooled
 
 
 def _keyed(row: Row, *key: str) -> Row:

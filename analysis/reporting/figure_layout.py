@@ -1,81 +1,20 @@
 """Laying out figures: the registered ones, and the exploratory tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from msgspec import structs
 
 from analysis.figures.exact import grouped
-from analysis.figures.table import Row, shown
+from analysis.figures.table import shown
 from analysis.reporting import plots
-from analysis.reporting.blocks import Block, Bullets, Cell, Folded, Grid, Heading, Plot, Plots, Text, grid
+from analysis.reporting.blocks import Block, Bullets, Folded, Grid, Heading, Plot, Plots, Text, grid
 from analysis.reporting.exploration import Exploration
+from analysis.reporting.row_layout import tabled, title_of
 from analysis.results import Result
 from ledger.design import Bar, Design, Figure, Where
 
-_MAX_COLUMNS = 12
 _MAX_DOTS = 40
 _MAX_PLOTS = 12
-_TITLES = {
-    "sd": "SD",
-    "sample_sd": "Sample SD",
-    "floor_share": "At floor",
-    "ceiling_share": "At ceiling",
-    "same_slot_share": "Same slot",
-    "same_slot_count": "Choices of the same slot",
-    "longer_share": "Chose longer",
-    "order_agreement": "Orders agree",
-    "fleiss_kappa": "Fleiss' kappa",
-    "cohen_kappa": "Cohen's kappa",
-    "gwet_ac1": "Gwet's AC1",
-    "binomial": "Exact binomial p-value",
-    "spearman": "Spearman's correlation",
-    "sql": "Query",
-}
-
-
-def title_of(statistic: str) -> str:
-    plain = statistic.replace("alpha_", "alpha, ") if statistic.startswith(("chose ", "alpha_")) else None
-    text = _TITLES.get(statistic) or plain or statistic.replace("_", " ")
-    return text[0].upper() + text[1:]
-
-
-def _value(row: Row, floored: bool) -> Cell:
-    notes = [f"n {row.n:,}" + f", {row.missing:,} missing" * bool(row.missing)]
-    if row.interval is not None:
-        notes.insert(0, f"{shown(row.interval[0])} to {shown(row.interval[1])}")
-    if floored and row.value is not None:
-        notes.insert(0, f"{'within the ' * (row.beyond_floor is False)}floor {shown(row.floor)}")
-    return Cell(shown(row.value), notes, faint=row.value is None or row.beyond_floor is False)
-
-
-def _tabled(by: Sequence[str], rows: list[Row], *, floored: bool = False) -> Iterator[Block]:
-    """The last field runs across the page, if it has few values."""
-    columns = list(dict.fromkeys(row.key[-1] for row in rows)) if by else []
-    across = len(by) > 1 and len(columns) <= _MAX_COLUMNS
-    down = by[:-1] if across else by
-    lines = grouped(rows, lambda row: row.key[: len(down)])
-    heads = [
-        title_of(one) if by[-1] == "statistic" else one if len(one) > 2 else f"{by[-1]} {one}"
-        for one in columns[:_MAX_COLUMNS]
-    ]
-
-    def cells(key: tuple[str, ...], own: list[Row]) -> list[Cell]:
-        names = [
-            Cell(title_of(part) if f == "statistic" else part, item=f == "item")
-            for f, part in zip(down, key, strict=True)
-        ]
-        if not across:
-            return [*names, _value(own[0], floored)]
-        found = {row.key[-1]: row for row in own}
-        return [*names, *(_value(found[one], floored) if one in found else Cell("") for one in columns)]
-
-    header = [*map(str.capitalize, down), *(heads if across else ["Value"])]
-    align = "<" * len(down) + ">" * (len(header) - len(down))
-    yield grid(header, (cells(*line) for line in lines.items()), align, len(lines))
-    notes = [f"Undefined: {reason}." for reason in dict.fromkeys(row.reason for row in rows) if reason]
-    notes += [f"Intervals: {note}." for note in dict.fromkeys(row.interval_note for row in rows) if note]
-    if notes:
-        yield Text(" ".join(notes[:6]), "note")
 
 
 def _where(where: Where) -> str:
@@ -114,18 +53,19 @@ def _definition(design: Design, figure: Figure, result: Result) -> str:
     return f"{', '.join(parts)}. n counts {result.counts}. {invalid * (not figure.sources)}".strip()
 
 
-def registered_figure(design: Design, name: str, result: Result) -> Iterator[Block]:
+def registered_figure(design: Design, name: str, result: Result, said: set[str]) -> Iterator[Block]:
+    """`said` are the notes that stand above all the figures."""
     figure = design.figures[name]
     tags = [name] * bool(figure.title) + ["descriptive only"] * result.descriptive + ["void"] * result.void
     yield Heading(figure.title or name, 3, tags, f"figure-{name}")
     yield Text(_definition(design, figure, result), "note")
-    yield from (Text(note, "warning") for note in result.notes)
+    yield from (Text(note, "warning" if result.void else "remark") for note in result.notes if note not in said)
     if figure.note:
         yield Text(figure.note)
     if not result.rows:
         yield Text(f"Undefined: {result.reason}." if result.reason else "The query gave no rows.")
         return
-    yield from _tabled(result.by, result.rows, floored=result.floor is not None)
+    yield from tabled(result.by, result.rows, floored=result.floor is not None)
     if result.floor is not None:
         panels = grouped(result.rows, lambda row: row.key[-1] if len(row.key) > 1 else "")
         if len(panels) <= _MAX_PLOTS and max(map(len, panels.values())) <= _MAX_DOTS:
@@ -157,7 +97,7 @@ def exploration(found: Exploration) -> Iterator[Block]:
     yield Heading("Choices of each arm" if is_choice else "Mean scores", 4)
     if not is_choice:
         yield from _score_plots(found)
-    table = list(_tabled(found.items.by, found.items.rows))
+    table = list(tabled(found.items.by, found.items.rows))
     if isinstance(first := table[0], Grid) and len(first.rows) > 12:
         yield Folded(f"Each item ({len(first.rows) + first.left_off:,})", table)
     else:
@@ -166,9 +106,9 @@ def exploration(found: Exploration) -> Iterator[Block]:
     yield Heading("Seats", 4)
     if len(found.ranges) == 1:
         rows = [structs.replace(row, key=row.key[::2]) for row in found.seats.rows]
-        yield from _tabled(("seat", "statistic"), rows)
+        yield from tabled(("seat", "statistic"), rows)
     else:
-        yield from _tabled(found.seats.by, found.seats.rows)
+        yield from tabled(found.seats.by, found.seats.rows)
 
     if found.agreement.rows:
         yield Heading("Agreement between seats, on the first pass", 4)
@@ -182,9 +122,9 @@ def exploration(found: Exploration) -> Iterator[Block]:
                 drawn, "Exact agreement of each pair of seats, in percent. Columns are numbered as the rows are."
             )
         turned = [structs.replace(row, key=row.key[::-1]) for row in found.agreement.rows]
-        tables: list[Block] = [*_tabled(("statistic", "measure"), turned)]
+        tables: list[Block] = [*tabled(("statistic", "measure"), turned)]
         if found.pairs.rows:
-            tables += _tabled(found.pairs.by, found.pairs.rows)
+            tables += tabled(found.pairs.by, found.pairs.rows)
         yield Folded("Kappas, alphas and intraclass correlations", tables)
 
 

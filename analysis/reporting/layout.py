@@ -73,8 +73,11 @@ def lay_out(report: Report, scope: Scope) -> Iterator[Block]:
                 f"({settings.resamples:,} resamples, seed {settings.seed}).",
                 "note",
             )
-        for name, result in report.registered.figures.items():
-            yield from registered_figure(design, name, result)
+        results = report.registered.figures
+        common = set.intersection(*(set(result.notes) for result in results.values()))
+        yield from (Text(note, "warning") for note in sorted(common))
+        for name, result in results.items():
+            yield from registered_figure(design, name, result, common)
     if scope.earlier and design.reuse is not None:
         yield Heading(f"Providers, against {design.reuse.experiment}", 3)
         if report.rerouted:
@@ -256,13 +259,16 @@ def _spend(report: Report) -> Iterator[Block]:
     )
     groups = {"Seat": spend.by_seat, "Stage": spend.by_stage, "Day": spend.by_day}
     amounts = {
-        f"{title} {name}": (one.attempts, (one.billed, one.estimated, one.held, one.committed))
+        f"{title} {name}": (one.attempts, (one.committed, one.billed, one.estimated, one.held))
         for title, totals in groups.items()
         for name, one in totals.items()
     }
     places = places_needed(amount for _, own in amounts.values() for amount in own)
-    rows = ((name, attempts, *(money(one, places) for one in own)) for name, (attempts, own) in amounts.items())
-    yield grid(("", "Attempts", "Billed", "Estimated", "Held", "Committed"), rows, "<>>>>>")
+    rows = (
+        (name, attempts, *(money(one, places if one != "0" else 2) for one in own))
+        for name, (attempts, own) in amounts.items()
+    )
+    yield grid(("", "Attempts", "Committed", "Billed", "Estimated", "Held"), rows, "<>>>>>")
     for title, lines in (("Billed above their worst case", spend.overruns), ("Held", spend.held)):
         if lines:
             yield Heading(title, 3)

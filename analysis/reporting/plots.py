@@ -10,7 +10,7 @@ from analysis.figures.table import Row, shown
 
 WIDTH = 340
 _LINE = 18
-_LETTER = 6.3
+_LETTER = 6.8
 _MAX_LABEL = 22
 
 

@@ -1,5 +1,6 @@
 """Holding the rows of a figure against a claim's bar."""
 
+from collections.abc import Iterable
 from fractions import Fraction
 
 from msgspec import Struct
@@ -10,9 +11,10 @@ from analysis.figures.scope import Exclusions, labels, narrowed
 from analysis.figures.summaries import COUNTS
 from analysis.figures.table import Row, Table, shown
 from analysis.rules.truth import Truth, every, how_many, meets
-from ledger.design import Bar, Claim
+from ledger.design import Bar, Claim, Where
 
 _ROWS_QUOTED = 12
+_FOUND = ". Found "
 
 
 class Finding(Struct, frozen=True):
@@ -22,9 +24,15 @@ class Finding(Struct, frozen=True):
     hangs_on_void: bool = False
 
 
-def shared_fields(by: tuple[str, ...], other_by: tuple[str, ...], fixed: object) -> list[str]:
+def merged(evidence: Iterable[str]) -> list[str]:
+    """One line for each test, however many seats or items it was tried on."""
+    by_test = grouped((line.partition(_FOUND) for line in dict.fromkeys(evidence)), lambda parts: parts[0] + parts[1])
+    return [test + "; ".join(found for _, _, found in own) for test, own in by_test.items()]
+
+
+def shared_fields(by: tuple[str, ...], other_by: tuple[str, ...], fixed: Where) -> list[str]:
     """Those on which a row is matched with the row that is taken from it."""
-    return [field for field in other_by if field in by and not (isinstance(fixed, dict) and field in fixed)]
+    return [field for field in other_by if field in by and field not in fixed]
 
 
 class Comparison:
@@ -66,17 +74,19 @@ class Comparison:
         judged = [self._judge(row) for row in rows]
         truths: list[Truth] = [truth for truth, _ in judged] + [None] * len(absent)
         quoted = [
-            f"{', '.join(row.key)}: {text}" if row.key else text
+            f"{', '.join(row.key)} = {text}" if row.key else text
             for row, (_, text) in zip(rows[:_ROWS_QUOTED], judged, strict=False)
         ]
-        quoted += [f"{value}: no scores" for _, value in absent]
+        quoted += [f"no scores for {value}" for _, value in absent]
         if len(rows) > _ROWS_QUOTED:
             quoted.append(f"and {len(rows) - _ROWS_QUOTED:,} more")
-        tally = ""
-        if len(truths) > 1 or isinstance(claim.rows, Bar):
-            needed = claim.rows.describe() if isinstance(claim.rows, Bar) else claim.rows
-            tally = f", met by {truths.count(True):,} of {len(truths):,} (rule: {needed})"
-        evidence = f"{self._subject(name)} {claim.describe()}{tally}. {'; '.join(quoted)}"
+        wanted = f"{self._subject(name)} is {claim.describe()}"
+        if isinstance(claim.rows, Bar):
+            wanted += f" in a number of rows that is {claim.rows.describe()}"
+        elif len(truths) > 1:
+            wanted += " in every row" if claim.rows == "all" else " in some row"
+        tally = f"{truths.count(True):,} of {len(truths):,} rows: " * (len(truths) > 1)
+        evidence = f"Test: {wanted}{_FOUND}{tally}{'; '.join(quoted)}"
         return Finding(how_many(truths, claim.rows), (evidence,), sum(row.missing for row in rows))
 
     def _subject(self, name: str) -> str:

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from analysis.figures.scope import Exclusions, natural
-from analysis.rules.comparison import Comparison, Finding
+from analysis.rules.comparison import Comparison, Finding, merged
 from analysis.rules.figure_set import FigureSet, figures_read, names, with_sources
 from analysis.rules.truth import Truth, every, negated, some
 from ledger.design import Claim, Criterion, Prediction
@@ -116,11 +116,14 @@ class Hearing:
             outcome = "void"
         elif prediction.fails_if is not None and not found.truth:
             against = self._find(prediction.fails_if, exclusions)
-            evidence += [f"Fails if {line}" for line in against.evidence]
+            evidence += [f"For failure: {line.removeprefix('Test: ')}" for line in against.evidence]
             outcome = "failed" if against.truth else "indeterminate"
         if prediction.given is not None:
             given = self._find(prediction.given, exclusions)
-            evidence += [f"Its condition{' is not met' * (given.truth is False)}: {line}" for line in given.evidence]
+            evidence += [
+                f"Its condition{' is not met' * (given.truth is False)}: {line.removeprefix('Test: ')}"
+                for line in given.evidence
+            ]
             if not given.truth:
                 outcome = "void" if given.truth is False or given.hangs_on_void else "indeterminate"
         return outcome, Finding(found.truth, tuple(evidence), found.missing)
@@ -179,7 +182,7 @@ class Hearing:
         evidence = [f"Tried on each {field}: {len(tripped):,} of {len(findings):,} tripped it"]
         if undecided:
             evidence[0] += f", and it is undecided for {listed(undecided)}"
-        evidence += dict.fromkeys(line for value in quoted for line in findings[value].evidence)
+        evidence += merged(line for value in quoted for line in findings[value].evidence)
         missing = sum(one.missing for one in findings.values())
         return Finding(some(one.truth for one in findings.values()), tuple(evidence), missing), tripped
 
