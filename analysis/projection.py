@@ -100,8 +100,10 @@ def _attempt(attempt: Attempt) -> Sequence[object]:
 
 
 def _storable(value: object) -> object:
+    if type(value) is int and value.bit_length() < 64:
+        return value
     if isinstance(value, list | dict):
         return encode_exactly(value).decode()
-    if isinstance(value, Decimal) or (isinstance(value, int) and value.bit_length() > 63):
+    if isinstance(value, Decimal) or type(value) is int:
         return float(Decimal(value))
     return value

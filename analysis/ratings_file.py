@@ -69,7 +69,7 @@ def refuse_two_spellings(table: Table, kind: str, names: list[str], partners: li
 
 
 def _look(name: str) -> str:
-    return _UNSEEN.sub("", name).casefold()
+    return _UNSEEN.sub("", unicodedata.normalize("NFKC", name)).casefold()
 
 
 def _scores(table: Table, column: str, nominal: bool) -> Sequence[Score]:

@@ -1,5 +1,6 @@
 """`earmark report`."""
 
+import gc
 from pathlib import Path
 
 import click
@@ -33,7 +34,11 @@ def report(source: str, out: Path, as_of: str | None, ledger: str | None, as_jso
 
     The page is one file that loads nothing. The same log gives the same bytes.
     """
-    files = api.report(source, out, ledger=ledger, as_of=as_of)
+    gc.disable()  # nearly all that a report allocates lives until it is written
+    try:
+        files = api.report(source, out, ledger=ledger, as_of=as_of)
+    finally:
+        gc.enable()
     written = msgspec.json.decode(files["report.json"].read_bytes(), type=_Written)
     verdicts = written.registered.verdicts
     if as_json:

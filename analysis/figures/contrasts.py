@@ -52,7 +52,10 @@ def between_passes(figure: Figure, rows: list[ScoreRow], inference: Analysis | N
     items, differences = [], []
     for key, group in groups.items():
         passes = {row.pass_: value_of(row) for row in group if row.value is not None}
-        if figure.statistic == "retest" and len(passes) > 1:
+        if figure.statistic == "retest" and len(passes) == 2:
+            one, other = passes.values()
+            differences.append(one - other if one > other else other - one)
+        elif figure.statistic == "retest" and len(passes) > 2:
             differences.append(mean([max(one - other, other - one) for one, other in combinations(passes.values(), 2)]))
         elif figure.statistic == "drift" and 1 in passes and 2 in passes:
             differences.append(passes[1] - passes[2])

@@ -25,6 +25,7 @@ Member = TypeVar("Member")
 Exclusions = frozenset[tuple[str, frozenset[str]]]
 """Fields, each with the values that are left out."""
 
+_ALWAYS_TEXT = ("stage", "condition", "instrument", "item", "seat", "measure")
 _DIGITS = re.compile(r"([0-9]{1,18})")
 
 
@@ -106,13 +107,20 @@ class Scope:
 
     def getter(self, field: str) -> Callable[[ScoreRow], str]:
         if field not in self._getters:
-            if field in SCORE_FIELDS:
+            if field in _ALWAYS_TEXT and self._are_labels(field):
+                self._getters[field] = attrgetter(field)  # the usual case, and much the quicker
+            elif field in SCORE_FIELDS:
                 own, to_label = attrgetter("pass_" if field == "pass" else field), cache(label)
                 self._getters[field] = lambda row: to_label(own(row))
             else:
                 values = {item: label(item_field(facts, field)) for item, facts in self.items.items()}
                 self._getters[field] = lambda row: values.get(row.item, "")
         return self._getters[field]
+
+    def _are_labels(self, field: str) -> bool:
+        return all(
+            label(name) == name for rows in (self.rows, self.earlier) for name in set(map(attrgetter(field), rows))
+        )
 
     def select(self, figure: Figure, exclusions: Exclusions) -> list[ScoreRow]:
         filters: list[Where] = [*wheres(self.design, figure), dict(figure.between)]

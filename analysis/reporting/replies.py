@@ -10,7 +10,10 @@ import msgspec
 from analysis.figures.exact import grouped
 from analysis.figures.scope import Scope
 from analysis.score_table import ScoreRow
+from ledger.chain import Chain, Entry
+from ledger.content import Content
 from ledger.design import Annotation
+from ledger.events import Ref
 
 ITEMS_PER_PACK = 250
 REPLY_CHARACTERS = 20_000_000
@@ -18,6 +21,26 @@ QUOTED_CHARACTERS = 10_000_000
 MIN_REPLY_CHARACTERS = 100
 
 _answer_of = attrgetter("stage", "condition", "seat", "pass_", "order", "cell")
+
+
+class RememberingChain:
+    """Keeps the replies that a replay reads, up to a limit, so that the report need not fetch each again."""
+
+    def __init__(self, chain: Chain) -> None:
+        self.id = chain.id
+        self._chain = chain
+        self._kept: dict[Ref, Content] = {}
+        self._room = REPLY_CHARACTERS
+
+    def entries(self) -> Iterator[Entry]:
+        return self._chain.entries()
+
+    def content(self, ref: Ref, seq: int | None = None) -> Content | None:
+        found = self._kept.get(ref)
+        if found is None and (found := self._chain.content(ref, seq)) and seq is not None and self._room > 0:
+            self._kept[ref] = found
+            self._room -= len(found.data)
+        return found
 
 
 def packed_replies(scope: Scope) -> Iterator[str]:

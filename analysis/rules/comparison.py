@@ -110,7 +110,8 @@ class Comparison:
             if len(matched) != 1 or (taken := _span(self._other, matched[0])) is None:
                 return None, f"{text}, with no one value to take from it"
             least, most = sorted(Fraction(minus.times) * end for end in taken)
-            text += f" \u2212 {shown(float(minus.times) * (matched[0].value or 0))}"
+            taken_off = Fraction(minus.times) * taken[0]
+            text = f"{shown(low - taken_off)} ({text} less {shown(taken_off)})"
         truth = meets(self._claim, low - most, high - least)
         if not self._has_floor or row.beyond_floor:
             return truth, text + (f" (floor {shown(row.floor)})" if self._has_floor else "")
