@@ -23,11 +23,17 @@ from ledger.templates import named_fields
 
 MAX_TEXT_BYTES = 4_000_000
 MAX_ID_LENGTH = 200
+MAX_KEY_PARTS = 64
 FILE_KEYS = ("protocol", "prompt", "system")  # each may be given as KEY_file
 
 Item = dict[str, Any]
 _Seen = dict[str, tuple[str, int]]  # where each id was first used
 
+# tomllib's time and memory grow with the square of a dotted key's parts.
+_DEEP_KEY = re.compile(
+    rf"""(?:^|[\[{{,])[ \t]*+(?:(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){{{MAX_KEY_PARTS}}}""",
+    re.MULTILINE,
+)
 _canonical = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
 
 
@@ -82,10 +88,7 @@ def addressed(experiment: Experiment, registration: Registration | None = None) 
 def read_design(path: str | os.PathLike[str]) -> Submission:
     path = Path(path)
     text = _read_text(path)
-    try:
-        table = tomllib.loads(text, parse_float=Decimal)
-    except (ValueError, RecursionError) as error:
-        raise Refused(f"{path}: not valid TOML: {error}") from None
+    table = _parse_toml(text, path)
 
     files: dict[str, Path] = {}
     for holder in (table, *_tables(table.get("stages"))):
@@ -111,6 +114,20 @@ def read_design(path: str | os.PathLike[str]) -> Submission:
     return Submission(design, items, str(path), text)
 
 
+def _parse_toml(text: str, path: Path) -> dict[str, Any]:
+    if deep := _DEEP_KEY.search(text):
+        line = text.count("\n", 0, deep.end()) + 1
+        raise Refused(f"{path}, line {line}: a dotted key passes the limit of {MAX_KEY_PARTS} parts")
+    try:
+        return tomllib.loads(text, parse_float=Decimal)
+    except tomllib.TOMLDecodeError as error:
+        raise Refused(f"{path}: not valid TOML: {error}") from None
+    except RecursionError:
+        raise Refused(f"{path}: its lists or tables are nested too deeply") from None
+    except (ValueError, ArithmeticError):
+        raise Refused(f"{path}: a number is too large to read") from None
+
+
 def _item_sources(design: Design) -> list[str]:
     return list(dict.fromkeys(stage.items or design.items or "" for stage in design.stages))
 
@@ -119,11 +136,15 @@ def _read_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise Refused(f"{path}: larger than the limit of {MAX_TEXT_BYTES:,} bytes")
+        if not path.is_file():  # a device or a pipe may never end
+            raise Refused(f"{path}: not a plain file")
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise Refused(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
         raise Refused(f"{path}: byte {error.start} is not UTF-8; save the file as UTF-8") from None
+    except ValueError:
+        raise Refused(f"{str(path)!r} is not a file name") from None
 
 
 def _tables(holder: object) -> list[dict[str, Any]]:

@@ -2,47 +2,49 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
+from itertools import islice
 
-from jinja2 import StrictUndefined, Template, TemplateError, TemplateSyntaxError, UndefinedError, meta
-from jinja2.runtime import Context
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2 import StrictUndefined, Template, TemplateError, TemplateSyntaxError, Undefined, UndefinedError, meta
 
 from ledger.design import Instrument
+from ledger.template_limits import MAX_PROMPT_CHARACTERS, MeteredEnvironment, charged, start_allowance
 
-MAX_PROMPT_CHARACTERS = 8_000_000
-
-
-class _Environment(ImmutableSandboxedEnvironment):
-    intercepted_binops = frozenset({"*", "**"})
-
-    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
-        """The sandbox stops a template from reaching out, but not from filling the memory."""
-        sizes = [len(side) if hasattr(side, "__len__") else abs(side) for side in (left, right)]
-        if sizes[0] * sizes[1] > MAX_PROMPT_CHARACTERS or (operator == "**" and sizes[1] > 64):
-            raise TemplateError(f"the result of `{operator}` is too large")
-        return super().call_binop(context, operator, left, right)
+MAX_TOKENS = 20_000
 
 
-def _not_null(value: object) -> object:
+def _shown(value: object) -> object:
+    if type(value) is str or isinstance(value, Undefined):
+        return value
     if value is None:
         raise TemplateError("the prompt would show a null value")
-    return value
+    if callable(value):
+        name = getattr(value, "__name__", "name")
+        raise TemplateError(f'the prompt would show a function; write .{name}() to call it, or ["{name}"] for a field')
+    return charged(value)
 
 
-_environment = _Environment(undefined=StrictUndefined, finalize=_not_null, keep_trailing_newline=True, autoescape=False)
+_environment = MeteredEnvironment(
+    undefined=StrictUndefined, finalize=_shown, keep_trailing_newline=True, autoescape=False, optimized=False
+)
 _environment.globals.clear()
 _environment.policies["json.dumps_kwargs"] = {"sort_keys": True, "default": str, "ensure_ascii": False}
-del _environment.filters["random"]
+for _name in ("random", "pprint", "urlize"):  # the first differs each time, and the others' cost has no simple bound
+    del _environment.filters[_name]
 
 
 @lru_cache(maxsize=256)
 def _compile(source: str) -> tuple[Template, frozenset[str]]:
     try:
-        return _environment.from_string(source), frozenset(meta.find_undeclared_variables(_environment.parse(source)))
+        if any(islice(_environment.lex(source), MAX_TOKENS, None)):
+            raise ValueError(f"the template's tags pass the limit of {MAX_TOKENS:,} words and signs")
+        start_allowance()  # Jinja2 works out constants as it compiles
+        tree = _environment.metered(_environment.parse(source))
+        return _environment.from_string(tree), frozenset(meta.find_undeclared_variables(tree))
     except TemplateSyntaxError as error:
         raise ValueError(f"line {error.lineno} of the template: {error.message}") from None
-    except RecursionError:
+    except SyntaxError as error:  # in the Python that Jinja2 writes
+        raise ValueError(f"the template cannot be compiled: {error.msg}") from None
+    except (RecursionError, MemoryError):
         raise ValueError("the template is nested too deeply") from None
 
 
@@ -63,6 +65,7 @@ def render(source: str, fields: Mapping[str, object]) -> str:
     """Raises ValueError with the cause. A null field counts as missing, so that no judge is ever shown "None"."""
     template, named = _compile(source)
     pieces, length = [], 0
+    start_allowance()
     try:
         for piece in template.generate({name: fields[name] for name in named if fields.get(name) is not None}):
             pieces.append(piece)

@@ -69,7 +69,7 @@ def _pattern_problems(instrument: Instrument) -> Iterator[str]:
 
     try:
         named = set(regex.compile(instrument.pattern).groupindex)
-    except (regex.error, RecursionError) as error:
+    except Exception as error:  # on odd flags and counts it raises more than its own error
         yield f"`pattern` is not a regular expression: {error}"
         return
     if isinstance(instrument, Rating) and named and named != set(instrument.scales):

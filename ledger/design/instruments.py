@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from ledger.design.base import Count, Label, Name, Part, Positive
+from ledger.design.patterns import check_pattern
 
 MAX_SPANS = 100_000
 
@@ -28,6 +29,7 @@ class Rating(_Prompted, frozen=True, kw_only=True, tag="rating"):
     structured: bool = False
 
     def __post_init__(self) -> None:
+        check_pattern(self.pattern)
         for name, bounds in self.scales.items():
             _check_range(f"`{name}`", bounds)
 
@@ -46,6 +48,7 @@ class Choice(_Prompted, frozen=True, kw_only=True, tag="choice"):
     structured: bool = False
 
     def __post_init__(self) -> None:
+        check_pattern(self.pattern)
         verdicts = [label.casefold() for label in self.verdicts]
         if len(set(verdicts)) < len(verdicts) or not all(verdicts):
             raise ValueError("`labels` and `tie` must differ from each other and not be empty")
@@ -87,6 +90,9 @@ class Annotation(_Prompted, frozen=True, kw_only=True, tag="annotation"):
     evidence: Evidence | None = None
     pattern: str | None = None
     structured: bool = False
+
+    def __post_init__(self) -> None:
+        check_pattern(self.pattern)
 
     @property
     def ranges(self) -> dict[str, Range]:

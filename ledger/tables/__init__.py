@@ -31,13 +31,19 @@ def read_table(path: Path, required: Sequence[Spellings], wanted: Iterable[Spell
     reader = _READERS.get(path.suffix.lower())
     if reader is None:
         raise Refused(f"{path.name}: not a kind of table that earmark reads. Save it as one of {', '.join(_READERS)}.")
-    return reader(path, _read_text(path), ColumnNames(required, wanted))
+    try:
+        return reader(path, _read_text(path), ColumnNames(required, wanted))
+    except MemoryError:
+        pass  # leaving the handler frees the rows read so far
+    raise Refused(f"{path.name}: there is not enough memory to read it whole. Split it.")
 
 
 def _read_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise Refused(f"{path.name}: larger than the limit of {MAX_FILE_BYTES:,} bytes. Split it.")
+        if not path.is_file():  # a device or a pipe may never end
+            raise Refused(f"{path.name}: not a plain file.")
         return path.read_bytes().decode("utf-8-sig")
     except OSError as error:
         raise Refused(f"Cannot read {path}: {error.strerror}.") from None
@@ -46,3 +52,5 @@ def _read_text(path: Path) -> str:
         raise Refused(
             f'{place(path, line)}: not UTF-8 text. Save the file as UTF-8 (in a spreadsheet, "CSV UTF-8").'
         ) from None
+    except ValueError:
+        raise Refused(f"{str(path)!r} is not a file name.") from None

@@ -27,6 +27,10 @@ class ColumnNames:
             if present.isdisjoint(map(_fold, spellings))
         ]
 
+    def count_in(self, header: Iterable[str]) -> int:
+        """How many different names in a header were asked for."""
+        return len({_fold(name) for spellings in self._asked for name in spellings}.intersection(map(_fold, header)))
+
     def keys_for(self, header: Sequence[str], where: str) -> list[str]:
         """The key of each column: the caller's spelling if it was asked for, else its own."""
         positions = defaultdict(list)

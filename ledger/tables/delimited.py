@@ -59,20 +59,40 @@ def read_delimited(path: Path, text: str, names: ColumnNames) -> Table:
 def _find_header(path: Path, text: str, names: ColumnNames) -> _Header:
     """The first line that has every required column, split by the separator that gives it the most cells."""
     nearest: tuple[tuple[int, int], _Header] | None = None
+    above: list[_Header] = []
     for readings in _header_readings(path, text):
         for header in sorted(readings, key=lambda reading: -len(reading.cells)):
             missing = names.missing_from(header.cells)
             if not missing:
+                _refuse_data_row(path, header, above, names)
                 return header
             distance = (len(missing), len(header.cells) == 1)
             if nearest is None or distance < nearest[0]:
                 nearest = (distance, header)
+        above += readings
     if nearest is None:
         raise Refused(f"{path.name}: no header row in the first {MAX_LINES_ABOVE_HEADER} lines. Is the file empty?")
-    header = nearest[1]
-    raise Refused(
+    raise _lacks_columns(path, nearest[1], names, "Name the columns in a header row, and save the file as UTF-8.")
+
+
+def _refuse_data_row(path: Path, header: _Header, above: list[_Header], names: ColumnNames) -> None:
+    """One name is weak evidence of a header: `id` is also the code of a language."""
+    if names.count_in(header.cells) > 1:
+        return
+    width = len(header.cells)
+    for earlier in above:
+        if earlier.separator == header.separator and len(earlier.cells) == width:
+            filled = sum(1 for cell in earlier.cells if cell.strip())
+            # A title fills one cell, so over a single column only an empty line sets it apart.
+            if filled > 1 or names.count_in(earlier.cells) or (width == 1 and above[-1].line == header.line - 1):
+                advice = f"Name the column there; or, if the header is line {header.line}, remove the lines above it."
+                raise _lacks_columns(path, earlier, names, advice)
+
+
+def _lacks_columns(path: Path, header: _Header, names: ColumnNames, advice: str) -> Refused:
+    return Refused(
         f"{place(path, header.line)}: no column {' and no column '.join(names.missing_from(header.cells))}. "
-        f"The row has {list_names(header.cells)}. Name the columns in a header row, and save the file as UTF-8."
+        f"The row has {list_names(header.cells)}. {advice}"
     )
 
 
