@@ -115,6 +115,8 @@ def _state(summary: Summary, cells: Cells, live: bool, paused: bool) -> str:
         return "closed"
     if paused:
         return "paused"
+    if summary.attempts and not cells.total:
+        return "gateway"
     if summary.running and live:
         return "running"
     if cells.total and cells.valid + cells.dropped == cells.total and not summary.halted:

@@ -5,13 +5,29 @@ from typing import TYPE_CHECKING
 from ledger.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from dispatcher.api import amend, freeze, perform, plan, reconcile, retry, run
+    from dispatcher.api import amend, detach, freeze, open_gateway, perform, plan, reconcile, retry, run
     from dispatcher.rehearsal import rehearse
     from dispatcher.results import RunResult
 else:
     __getattr__ = lazy_names(
         __name__,
-        {"api": "amend freeze perform plan reconcile retry run", "rehearsal": "rehearse", "results": "RunResult"},
+        {
+            "api": "amend detach freeze open_gateway perform plan reconcile retry run",
+            "rehearsal": "rehearse",
+            "results": "RunResult",
+        },
     )
 
-__all__ = ["RunResult", "amend", "freeze", "perform", "plan", "reconcile", "rehearse", "retry", "run"]
+__all__ = [
+    "RunResult",
+    "amend",
+    "detach",
+    "freeze",
+    "open_gateway",
+    "perform",
+    "plan",
+    "reconcile",
+    "rehearse",
+    "retry",
+    "run",
+]

@@ -9,11 +9,11 @@ from analysis.shared import SharedSpend
 from analysis.summary import Summary, cached_summary, read_budgets, summarise
 from dispatcher.clock import Clock
 from dispatcher.forgetting import lean_replay
+from dispatcher.recovery import recover
 from ledger import events
 from ledger.attempt import Attempt
 from ledger.chain import Entry, timestamp
 from ledger.content import Content
-from ledger.errors import BrokenLog
 from ledger.log import StoredChain
 from ledger.money import usd
 from ledger.spend import Limit
@@ -33,18 +33,17 @@ class Books:
         self.clock = clock
         self._open: dict[str, Replay] = {}
         self._changed: dict[str, Replay] = {}
-        summaries = [self._summary_at_start(name) for name in log.experiments()]
-        self.shared = SharedSpend(read_budgets(log), summaries)
-        for summary in summaries:
-            if summary.in_flight or summary.running:
-                self.abandon(self._open.get(summary.id) or lean_replay(log, summary.id), "died")
+        self._recovered: list[Summary] = []  # not yet stored
+        self.shared = SharedSpend(read_budgets(log), map(self._summary_at_start, log.experiments()))
         self.commit()
-        self._open.clear()
 
     def _summary_at_start(self, name: str) -> Summary:
-        if (summary := cached_summary(self.log, name)) is None:
-            self._changed[name] = self.replay(name)
-            summary = summarise(self._changed[name])
+        cached = cached_summary(self.log, name)
+        summary = cached or summarise(lean_replay(self.log, name))
+        if summary.in_flight or summary.running:
+            summary = recover(self.log, summary, self.now())
+        if summary is not cached:
+            self._recovered.append(summary)
         return summary
 
     def now(self) -> str:
@@ -101,10 +100,12 @@ class Books:
         entry = self.log.append(experiment.id, event, at, contents, experiment.length + 1)
         try:
             replay.apply(entry)
-        except BrokenLog:
-            self.log.retract(experiment.head)
-            raise
-        self._changed[experiment.id] = replay
+        finally:
+            # Reading a reply can fail after the rules have taken its event, which must then stay.
+            if experiment.head == entry.hash:
+                self._changed[experiment.id] = replay
+            else:
+                self.log.retract(experiment.head)
         return entry
 
     def _settle(self, replay: Replay, attempt: Attempt, at: str) -> None:
@@ -166,7 +167,8 @@ class Books:
                 return any(attempt.day == limit.name for one in others for attempt in one.in_flight.values())
 
     def commit(self) -> None:
-        if self._changed or self.log.has_staged:
-            changed = self._changed.items()
-            self.log.commit([(name, one.experiment.head, msgspec.json.encode(summarise(one))) for name, one in changed])
+        if self._changed or self._recovered or self.log.has_staged:
+            summaries = [*self._recovered, *map(summarise, self._changed.values())]
+            self.log.commit([(one.id, one.head, msgspec.json.encode(one)) for one in summaries])
+            self._recovered.clear()
             self._changed.clear()

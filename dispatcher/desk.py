@@ -4,8 +4,9 @@ Everything here is synchronous and takes its time from a clock, so the same code
 """
 
 from collections import ChainMap, defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,7 @@ from dispatcher.results import RunResult
 from dispatcher.runner import this_runner
 from dispatcher.running import Run
 from dispatcher.sending import Sender
+from dispatcher.wire import Response
 from ledger import events
 from ledger.errors import BrokenLog, Refused, StorageError
 from ledger.experiment import Experiment
@@ -33,8 +35,15 @@ STORAGE_RETRY_SECONDS = 2.0
 
 class Desk:
     def __init__(
-        self, books: Books, environ: Mapping[str, str], *, patient: bool = False, simulated: bool = False
+        self,
+        books: Books,
+        environ: Mapping[str, str],
+        *,
+        patient: bool = False,
+        simulated: bool = False,
+        report_fault: Callable[[str], None] | None = None,
     ) -> None:
+        """With `report_fault`, an unexpected exception stops only its own experiment. Without, it is raised."""
         self.books = books
         self.environ = dict(environ)
         self.patient = patient
@@ -44,9 +53,11 @@ class Desk:
         self.runs: dict[str, Run] = {}
         self.gateways: dict[str, Gateway] = {}
         self.results: dict[str, RunResult] = {}  # of each experiment's last run
+        self.unreadable: dict[str, str] = {}  # why a run that is over has no result
         self.fault: StorageError | None = None  # while set, nothing leaves
         self._paces: defaultdict[tuple[str, str | None], Pace] = defaultdict(Pace)
         self._jobs_taken = 0
+        self._report_fault = report_fault
 
     def environ_of(self, name: str) -> Mapping[str, str]:
         return ChainMap(self.lent[name], self.environ)
@@ -101,9 +112,12 @@ class Desk:
             # A run that is still landing its last calls carries on, since those calls belong to it.
             self.runs.setdefault(experiment.id, run).stop_cause = None
             self.results.pop(experiment.id, None)
+            self.unreadable.pop(experiment.id, None)
         self._declare_rates()
 
     def refresh(self, name: str) -> None:
+        if self.draining:  # a command that was under way at the signal must not set a gateway going again
+            return
         for sender in filter(None, (self.runs.get(name), self.gateways.get(name))):
             try:
                 sender.refresh()
@@ -155,10 +169,26 @@ class Desk:
 
     def _next_job(self, sender: Sender) -> Job | None:
         try:
-            return sender.next_job()
+            job = sender.next_job()
         except (BrokenLog, StorageError) as error:  # a damaged prompt stops its own experiment, not the others
             sender.stop("blocked", str(error))
             return None
+        except Exception as error:
+            sender.stop("blocked", self._contain(sender, error))
+            return None
+        return job and Job(job.request, partial(self._land, sender, job.land), job.on_chunk)
+
+    def _land(self, sender: Sender, land: Callable[[Response], None], response: Response) -> None:
+        try:
+            land(response)
+        except Exception as error:
+            sender.stop("blocked", self._contain(sender, error))
+
+    def _contain(self, sender: Sender, error: Exception) -> str:
+        if self._report_fault is None:
+            raise error
+        self._report_fault(sender.experiment.id)
+        return f"the daemon met a fault of its own ({error!r}); its log has the details"
 
     def _commit(self) -> bool:
         try:
@@ -169,8 +199,18 @@ class Desk:
         return self.fault is None
 
     def _finish(self, name: str, run: Run) -> None:
+        del self.runs[name]
+        self._declare_rates()
+        try:
+            self.results[name] = self._result_of(run)
+        except Exception as error:
+            why = self._contain(run, error)
+            self.unreadable[name] = f"the run of {name} has stopped: {run.note or why}"
+            self.books.put_away(name)
+
+    def _result_of(self, run: Run) -> RunResult:
         missing = missing_cells(run.replay)
-        self.results[name] = RunResult(
+        return RunResult(
             status=status_of(summarise(run.replay), live=True),
             stop=run.stop_cause or "finished",
             note=run.note,
@@ -179,8 +219,6 @@ class Desk:
             overruns=[number for number, attempt in run.experiment.attempts.items() if attempt.overran],
             next_steps=next_steps(run.replay, missing),
         )
-        del self.runs[name]
-        self._declare_rates()
 
     def seconds_to_wait(self) -> float | None:
         """Until the next turn is due, if nothing lands and nobody asks before then."""

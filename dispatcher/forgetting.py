@@ -29,9 +29,12 @@ def lean_replay(log: Log, name: str, keep: Keep | None = None) -> Replay:
     replay = Replay(log.chain(name))
     experiment, sweep_at = replay.experiment, _EVENTS_BETWEEN_SWEEPS
     last_bills = cache(partial(_last_bills, log, name))
+    repeated_ids = cache(partial(_repeated_request_ids, log, name))
 
     def wanted(attempt: Attempt) -> bool:
-        return last_bills().get(attempt.number, 0) > experiment.last_seq or bool(keep and keep(attempt))
+        if last_bills().get(attempt.number, 0) > experiment.last_seq:
+            return True
+        return keep is not None and (keep(attempt) or attempt.request_id in repeated_ids())
 
     try:
         for entry in experiment.chain.entries():
@@ -53,3 +56,13 @@ def _last_bills(log: Log, name: str) -> dict[int, int]:
             name,
         )
     )
+
+
+def _repeated_request_ids(log: Log, name: str) -> set[str]:
+    """A bill settles an attempt only if no other has its request id, so those others must be in sight too."""
+    rows = log.query(
+        "SELECT json_extract(body, '$.request_id') AS id FROM events "
+        "WHERE experiment = ? AND kind IN ('responded', 'failed') AND id IS NOT NULL GROUP BY id HAVING count(*) > 1",
+        name,
+    )
+    return {request_id for (request_id,) in rows}

@@ -123,9 +123,13 @@ class Sender(ABC):
 
     def _record_outcome(self, flight: Flight, response: Response) -> Outcome:
         attempt = flight.attempt
-        outcome = flight.adapter.outcome(attempt.number, response)
-        self.books.record(self.replay, outcome.event, outcome.contents)
-        flight.pace.land(flight.ticket, limited=flight.rate_limited)
+        try:
+            outcome = flight.adapter.outcome(attempt.number, response)
+            self.books.record(self.replay, outcome.event, outcome.contents)
+        finally:
+            flight.pace.land(flight.ticket, limited=flight.rate_limited)
+            if attempt.number in self.experiment.in_flight:  # by a fault of ours, and nothing else would end it
+                self.books.record(self.replay, events.Doubted(attempt.number))
         if attempt.failure is not None:
             said = [content.text for content in outcome.contents if content.ref == attempt.failure.detail]
             self.provider_messages[attempt.cell.seat] = "".join(said)

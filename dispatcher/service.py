@@ -3,6 +3,7 @@
 No `await` falls between a decision and its record, so nothing else can act on the state in between.
 """
 
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from functools import cached_property
@@ -26,7 +27,7 @@ from dispatcher.residence import Residence
 from dispatcher.results import Amendment, Done, Progress, Reconciliation
 from dispatcher.wire import Request, Reroute, Response
 from ledger.design import Design
-from ledger.errors import Refused
+from ledger.errors import BrokenLog, Refused, StorageError
 from ledger.events import PriceSnapshot, StopCause
 from ledger.log import LedgerPath
 from ledger.writer import LogWriter
@@ -56,7 +57,7 @@ class Dispatcher:
         self.residence = Residence(desk, lasting)
         self._reroute = reroute
         self.parting_cause: StopCause = "interrupted"
-        self._landed: list[tuple[Job, Response]] = []
+        self._landed: deque[tuple[Job, Response]] = deque()
         self._wake = anyio.Event()
         self._run_ended = anyio.Event()
         self._with_network: dict[type[Command[Any]], Callable[[Any], Awaitable[Any]]] = {
@@ -109,10 +110,21 @@ class Dispatcher:
                         answer = await self._with_network[type(command)](command)
                 if before_commit is not None:
                     before_commit(answer)
-                self.desk.books.commit()
+                self._commit_command()
             finally:
                 self.wake()
         return answer  # type: ignore[no-any-return]
+
+    def _commit_command(self) -> None:
+        try:
+            self.desk.books.commit()
+        except StorageError as error:
+            fate = (
+                "The daemon keeps the command, which takes effect once the ledger can be written, unless it stops first"
+                if self.desk.patient
+                else "The command may have been recorded at a last try"
+            )
+            raise type(error)(f"{error}. {fate}; `earmark status` shows where things stand") from error.__cause__
 
     @contextmanager
     def _lending(self, name: str | None, keys: Mapping[str, str] | None) -> Iterator[None]:
@@ -165,6 +177,8 @@ class Dispatcher:
                 await self._run_ended.wait()
         if (run := self.desk.runs.get(command.id)) is not None:
             return Progress(waiting=str(self.desk.fault or run.note))
+        if command.id in self.desk.unreadable:
+            raise BrokenLog(self.desk.unreadable[command.id])
         if command.id not in self.desk.results:
             raise Refused(f"{command.id} is not running")
         if self.desk.fault is not None:
@@ -190,8 +204,8 @@ class Dispatcher:
                     await self._wake.wait()
 
     def land_all(self) -> None:
-        landed, self._landed = self._landed, []
-        for job, response in landed:
+        while self._landed:  # one at a time, so that a fault in one loses none of the rest
+            job, response = self._landed.popleft()
             job.land(response)
 
     async def _work(self, job: Job) -> None:
@@ -213,6 +227,12 @@ def _attempts_needed(command: Command[Any]) -> Keep | None:
     return None
 
 
+def _log_fault(name: str) -> None:
+    import structlog  # slow to import, and only a daemon logs
+
+    structlog.get_logger().exception("experiment stopped by a fault", experiment=name)
+
+
 @asynccontextmanager
 async def open_dispatcher(
     ledger: LedgerPath,
@@ -224,7 +244,8 @@ async def open_dispatcher(
 ) -> AsyncIterator[Dispatcher]:
     """Takes the writer's lock. On leaving, calls still in flight are recorded as in doubt."""
     with LogWriter(ledger) as log:
-        desk = Desk(Books(log, clock or Clock()), environ, patient=patient, simulated=reroute is not None)
+        books, report_fault = Books(log, clock or Clock()), _log_fault if patient else None
+        desk = Desk(books, environ, patient=patient, simulated=reroute is not None, report_fault=report_fault)
         dispatcher = Dispatcher(desk, reroute, lasting=patient)
         try:
             async with anyio.create_task_group() as workers:

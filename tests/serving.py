@@ -8,24 +8,35 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import anyio
 import httpx
 
-from dispatcher.simulator import Marketplace, Model
-from tests.support import EARMARK, Study, rates_four, seat
+from dispatcher.gateway.chat import read_chat
+from dispatcher.gateway.queueing import Call, Gateway
+from tests.support import EARMARK, Study
 
-
-def per_call(dollars, **more):
-    """A seat whose worst case is exactly 1.25 times this."""
-    return seat(price={"input": "0", "output": "0", "request": dollars}, **more)
-
-
-def flat(dollars, judge=rates_four, **options):
-    return Marketplace(any_model=Model(flat=dollars), models={}, judge=judge, **options)
+HELLO = {"model": "acme/judge", "messages": [{"role": "user", "content": "Hello"}]}
 
 
 def gateway_study(folder, market, **changes):
     study = Study(folder, market, **changes)
     return study.edit(items=None, instruments=None, stages=None)
+
+
+def gateway_in(dispatcher, name="study"):
+    """For a dispatcher in this process, which has no HTTP side."""
+    desk = dispatcher.desk
+    desk.add_gateway(gateway := Gateway(desk.books, desk.books.replay(name), os.environ, desk.pace_of))
+    return gateway
+
+
+async def ask(dispatcher, gateway):
+    """The reply, or the denial."""
+    body, ended = json.dumps(HELLO).encode(), anyio.Event()
+    gateway.submit(call := Call(read_chat(body), len(body), ended.set))
+    dispatcher.wake()
+    await ended.wait()
+    return call.end
 
 
 def until(condition, seconds=30):

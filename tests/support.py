@@ -146,6 +146,6 @@ def per_call(dollars, **more):
     return seat(price={"input": "0", "output": "0", "request": dollars}, **more)
 
 
-def flat(dollars, **options):
+def flat(dollars, judge=rates_four, **options):
     """A marketplace that charges the same for every call."""
-    return Marketplace(any_model=Model(flat=dollars), models={}, judge=rates_four, **options)
+    return Marketplace(any_model=Model(flat=dollars), models={}, judge=judge, **options)

@@ -38,7 +38,7 @@ def _overview(every: list[Status]) -> str:
         (
             one.id,
             one.state,
-            f"{one.cells.valid:,}/{one.cells.total:,}",
+            _calls(one) or f"{one.cells.valid:,}/{one.cells.total:,}",
             money(one.spend.committed, places),
             money(one.spend.cap),
             one.last_at,
@@ -46,6 +46,11 @@ def _overview(every: list[Status]) -> str:
         for one in every
     ]
     return table(("Experiment", "State", "Valid", "Committed", "Cap", "Last event"), rows, "<<>>>")
+
+
+def _calls(found: Status) -> str:
+    """A gateway has these in place of cells."""
+    return counted(found.attempts, "call") if found.attempts and not found.cells.total else ""
 
 
 def heading(found: Status) -> str:
@@ -63,17 +68,20 @@ def spend_text(found: Status) -> str:
 
 def status_text(found: Status) -> str:
     states = [state for state in Cells.__struct_fields__ if state in ("total", "valid") or getattr(found.cells, state)]
+    if calls := _calls(found):
+        states = []
     seats = [(name, seat.cells, seat.committed) for name, seat in found.seats.items()]
     if len(seats) != 1:
         seats.append(("all", found.cells, found.spend.committed))
     places = places_needed(amount for _, _, amount in seats)
     rows = [(name, *(f"{getattr(cells, s):,}" for s in states), money(amount, places)) for name, cells, amount in seats]
-    header = ("Seat", "Cells", *(state.replace("_", " ").capitalize() for state in states[1:]), "Committed")
+    header = ("Seat", *("Cells" if s == "total" else s.replace("_", " ").capitalize() for s in states), "Committed")
     notes = [f"Seat {name} is paused: {seat.paused}" for name, seat in found.seats.items() if seat.paused]
     notes += [f"Seat {name} was halted by a gate" for name, seat in found.seats.items() if seat.halted]
     if found.open_findings:
         notes.append(f"Waiting for a disposition: {counted(found.open_findings, 'blocking finding')} of the critic")
     if found.amendments:
         notes.append(f"Amended: {counted(found.amendments, 'time')}")
-    parts = (heading(found), table(header, rows, "<" + ">" * (len(header) - 1)), spend_text(found), "\n".join(notes))
+    title = f"{heading(found)}, {calls}" if calls else heading(found)
+    parts = (title, table(header, rows, "<" + ">" * (len(header) - 1)), spend_text(found), "\n".join(notes))
     return "\n\n".join(filter(None, parts))

@@ -43,6 +43,8 @@ async def resume_runs(dispatcher: Dispatcher) -> None:
                         log.info("run resumed", experiment=name)
         except EarmarkError as error:
             log.warning("run not resumed", experiment=name, why=str(error), next=f"earmark run {name} --detach")
+        except Exception:
+            log.exception("run not resumed", experiment=name)
 
 
 async def tidy(dispatcher: Dispatcher) -> None:
@@ -92,6 +94,8 @@ async def reconcile_late_bills(dispatcher: Dispatcher, first_wait: float) -> Non
                 log.info("reconciled", experiment=name, recorded=result.recorded, unknown=len(result.unknown))
             except EarmarkError as error:
                 log.warning("not reconciled", experiment=name, why=str(error))
+            except Exception:
+                log.exception("not reconciled", experiment=name)
             now = books.clock.monotonic()
             back_off.wait = first_wait if news else min(2 * back_off.wait, LONGEST_BILL_WAIT_SECONDS)
             back_off.due = now + max(back_off.wait, _WAIT_PER_SECOND_OF_WORK * (now - began))

@@ -6,8 +6,10 @@ from typing import Any
 
 import anyio
 import msgspec
+from msgspec.structs import replace
 
 from dispatcher.commands import Command, Follow, Retry
+from dispatcher.results import Done
 from dispatcher.service import Dispatcher
 from ledger.content import Content
 from ledger.errors import Refused
@@ -15,6 +17,10 @@ from ledger.events import LEDGER_STREAM, RequestServed
 from ledger.log import StoredChain
 
 _canonical = msgspec.json.Encoder(order="deterministic").encode
+_SAME_RETRY = (
+    "an identical retry was carried out earlier, so nothing more is sent. "
+    "To retry again, send a new Idempotency-Key or a new `reason`"
+)
 
 
 class Receipts:
@@ -51,7 +57,10 @@ class Receipts:
         seq, served = self._served[key]
         if served.request != request:
             raise Refused("this Idempotency-Key was used for a different request; send a new one")
-        return StoredChain(self._books.log, LEDGER_STREAM).content(served.answer, seq).data, repeated
+        answer = StoredChain(self._books.log, LEDGER_STREAM).content(served.answer, seq).data
+        if repeated and not given:
+            answer = msgspec.json.encode(replace(msgspec.json.decode(answer, type=Done), message=_SAME_RETRY))
+        return answer, repeated
 
     def _keep(self, key: str, request: str, answer: object) -> None:
         content = Content.of(msgspec.json.encode(answer))

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Meta, Struct, structs
 
 from dispatcher.gateway.denial import Denial
+from dispatcher.gateway.schemas import referenced_bytes
 from dispatcher.providers import Adapter
 from dispatcher.providers.completions import ChatCompletions
 from dispatcher.providers.values import Json
@@ -35,9 +36,16 @@ class _TextPart(_Strict, frozen=True):
     text: str
 
 
+class _Function(_Strict, frozen=True):
+    name: str
+    description: str | None = None
+    parameters: Json | None = None
+    strict: bool | None = None
+
+
 class _Tool(_Strict, frozen=True):
     type: Literal["function"]  # the provider's own tools have fees
-    function: Json
+    function: _Function
 
 
 class Turn(_Strict, frozen=True):
@@ -111,7 +119,7 @@ def read_chat(body: bytes | bytearray) -> Chat:
         ) from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise Denial(400, "invalid_json", f"the request is not JSON: {error}") from None
-    return Chat(fields, passed_on | ({"tools": fields.tools} if fields.tools else {}))
+    return Chat(fields, passed_on | ({"tools": given["tools"]} if fields.tools else {}))
 
 
 def publishable(body: bytes) -> bytes:
@@ -146,9 +154,10 @@ def purchase(chat: Chat, name: str, seat: Seat, adapter: Adapter) -> Purchase:
             parameters = parameters if more == b"{}" else b"%b,%b" % (parameters[:-1], more[1:])
         else:
             messages, more = _plain_turns(chat, adapter), b""
+        prompt_bytes = len(messages) + len(more) + (referenced_bytes(chat.passed_on) if chat.passed_on else 0)
     except (Refused, msgspec.ValidationError, RecursionError) as error:
         raise Denial(400, "unsupported_parameter", str(error)) from None
-    return Purchase(name, adapter.chat(seat, parameters, messages), len(messages) + len(more), max_tokens)
+    return Purchase(name, adapter.chat(seat, parameters, messages), prompt_bytes, max_tokens)
 
 
 def _with_sampling(seat: Seat, fields: _Fields, max_tokens: int) -> Seat:

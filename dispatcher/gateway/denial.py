@@ -6,9 +6,13 @@ import msgspec
 
 from analysis.missing import describe_failure
 from ledger.events import Failed
+from ledger.money import usd
+from ledger.spend import Limit
 
 # Clients retry 408, 409, 429 and 5xx, and not all of them read `x-should-retry`.
 NOT_TO_BE_RETRIED = 424
+# A provider's other errors may name the account, its balance, or both ends of its key.
+_ABOUT_THE_REQUEST = (400, 413, 422)
 
 
 class Denial(Exception):
@@ -28,8 +32,17 @@ class Denial(Exception):
         return msgspec.json.encode({"error": error})
 
 
-def denial_of(failure: Failed, said: str, retry_after: float | None) -> Denial:
+def denial_at(limit: Limit, worst_case: int) -> Denial:
+    """A gateway key tells nothing of what other experiments have spent."""
+    if limit.kind in ("budget", "day_cap"):
+        return Denial(402, "insufficient_quota", f"the call needs {usd(worst_case)}, and {limit.title} has no room")
+    return Denial(402, "insufficient_quota", limit.explain(worst_case))
+
+
+def denial_of(name: str, failure: Failed, said: str, retry_after: float | None) -> Denial:
     """Only a failure that is shown to be free, and that may pass, is worth a retry."""
+    if failure.status not in _ABOUT_THE_REQUEST or failure.cause != "rejected":
+        said = f"`earmark log {name} --attempt {failure.attempt}` has the details"
     message = f"attempt {failure.attempt}: {describe_failure(failure)} ({said})"
     if failure.free and failure.cause == "rate_limited":
         return Denial(429, "rate_limit_exceeded", message, retry=True, retry_after=retry_after)

@@ -9,7 +9,7 @@ from analysis.replay import Replay
 from dispatcher.blinding import Message
 from dispatcher.books import Books
 from dispatcher.gateway.chat import Chat, Purchase, publishable, purchase, seat_for
-from dispatcher.gateway.denial import NOT_TO_BE_RETRIED, Denial, denial_of
+from dispatcher.gateway.denial import NOT_TO_BE_RETRIED, Denial, denial_at, denial_of
 from dispatcher.gateway.relay import StreamRelay, as_stream, completion_of
 from dispatcher.job import Job
 from dispatcher.pace import Pace
@@ -74,6 +74,7 @@ class Gateway(Sender):
 
     def stop(self, cause: events.StopCause, note: str = "") -> None:
         self._stopped = cause, note
+        self.next_job()  # which now denies every call that waits
 
     def submit(self, call: Call) -> None:
         """Raises Denial for what need not wait its turn to be refused."""
@@ -133,7 +134,7 @@ class Gateway(Sender):
         worst_case = experiment.tariffs[bought.seat].worst_case(bought.prompt_bytes, bought.max_tokens)
         clearance = self._clearance(bought.seat, worst_case, at)
         if isinstance(clearance, list):
-            raise Denial(402, "insufficient_quota", clearance[0].explain(worst_case))
+            raise denial_at(clearance[0], worst_case)
         if clearance is not True:
             return clearance
 
@@ -148,6 +149,14 @@ class Gateway(Sender):
         return Job(bought.request, partial(self._land, call, flight), call.relay_chunk if call.relay else None)
 
     def _land(self, call: Call, flight: Flight, response: Response) -> None:
+        try:
+            self._landed.append((call, self._conclude(call, flight, response)))
+        except Exception:
+            why = f"attempt {call.attempt} was sent and may have been billed, but the daemon met a fault of its own"
+            self._landed.append((call, Denial(NOT_TO_BE_RETRIED, "blocked", why)))
+            raise
+
+    def _conclude(self, call: Call, flight: Flight, response: Response) -> bytes | Denial:
         outcome, attempt = self._record_outcome(flight, response), flight.attempt
         failure = attempt.failure
         self._limited_in_a_row = self._limited_in_a_row + 1 if flight.rate_limited else 0
@@ -157,10 +166,8 @@ class Gateway(Sender):
         if failure is None or not failure.free or failure.cause in ("bad_key", "no_credit"):
             self._observe(attempt)
         if failure is None:
-            self._landed.append((call, _ending(call, flight, response, outcome)))
-        else:
-            said = self.provider_messages[attempt.cell.seat]
-            self._landed.append((call, denial_of(failure, said, outcome.retry_after)))
+            return _ending(call, flight, response, outcome)
+        return denial_of(self.experiment.id, failure, self.provider_messages[attempt.cell.seat], outcome.retry_after)
 
     def deliver(self, fault: StorageError | None) -> None:
         """After each commit, or with the reason why it failed."""

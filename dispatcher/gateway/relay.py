@@ -1,10 +1,9 @@
 """What the caller sees of a provider's reply: no key, and no end until the outcome is on disk."""
 
+import json
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
-
-import msgspec
 
 from dispatcher.providers.scrubber import Scrubber
 from dispatcher.providers.values import Json, as_object, as_objects, parse
@@ -13,9 +12,12 @@ from ledger.attempt import Attempt
 _DONE = b"[DONE]"
 _LABELS = ("role", "id", "type", "format")  # some servers repeat them in every chunk
 
-_encode = msgspec.json.Encoder(decimal_format="number").encode
-
 Place = tuple[object, ...]
+
+
+def _encode(event: Json) -> bytes:
+    """A reply may be cut inside a character, which msgspec refuses to write."""
+    return json.dumps(event, separators=(",", ":"), default=float).encode()
 
 
 def message(data: bytes) -> bytes:

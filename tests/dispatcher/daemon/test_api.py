@@ -115,6 +115,17 @@ def test_scores_of_an_unfinished_run_need_a_recorded_reveal(daemon, study_on):
     assert daemon.api.get(path).json() in daemon.api.get("/api/experiments").json()
 
 
+@pytest.mark.parametrize(("retries", "status"), [(1, 409), (0, 200)])
+def test_a_run_is_unfinished_while_a_failed_cell_may_be_retried(daemon, study_on, retries, status):
+    with Marketplace(judge=rates_four, faults=on_calls({2: Fault.BILLED_504})) as market:
+        study = study_on(market, items=2, failures={"retries": retries})
+        study.run()
+        assert daemon.api.get(f"/api/experiments/{study.id}/scores").status_code == status
+        if retries:
+            study.cli("retry", study.id)
+            assert daemon.api.get(f"/api/experiments/{study.id}/scores").status_code == 200
+
+
 @pytest.mark.parametrize("key", [{}, {"idempotency-key": "once"}], ids=["bare", "keyed"])
 def test_a_repeated_retry_buys_nothing_more(daemon, study_on, key):
     with Marketplace(judge=rates_four, faults=lambda question: Fault.BILLED_504) as market:
@@ -126,11 +137,15 @@ def test_a_repeated_retry_buys_nothing_more(daemon, study_on, key):
             answers = list(pool.map(retry, range(4)))
         finish(daemon, study)
         answers.append(retry(None))
-        assert {(answer.status_code, answer.text) for answer in answers} == {(200, answers[0].text)}
+        assert {(answer.status_code, answer.json()["digest"]) for answer in answers} == {
+            (200, answers[0].json()["digest"])
+        }
+        assert ("nothing more is sent" if not key else "1 cell will be sent") in answers[-1].json()["message"]
         assert sum("idempotent-replayed" not in answer.headers for answer in answers) == 1
         assert study.status().attempts == 2
-        study.cli("retry", study.id, exit_code=3)
-        assert market.arrived == 3
+        for _ in range(2):
+            study.cli("retry", study.id, exit_code=3)
+        assert market.arrived == 4
     if key:
         assert "different request" in daemon.api.post(f"/api/experiments/{study.id}/pause", headers=key).text
 

@@ -12,11 +12,15 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 import dispatcher
+from analysis.replay import Replay
+from analysis.summary import cached_summary, summarise
 from dispatcher import commands
+from dispatcher.books import Books
+from dispatcher.clock import Clock
 from dispatcher.simulator import Fault, Marketplace, at_random, on_calls
 from ledger.writer import LogWriter
-from tests.serving import Daemon, flat, gateway_study, per_call, serving, until
-from tests.support import KEY, Study, nanos, rates_four
+from tests.serving import Daemon, gateway_study, serving, until
+from tests.support import KEY, Study, flat, nanos, per_call, rates_four
 
 
 def test_twenty_experiments_share_a_day_cap_through_faults_and_kills(tmp_path):
@@ -81,6 +85,22 @@ def test_a_restart_carries_on_only_what_nobody_stopped(tmp_path):
             again = daemon.api.post("/api/experiments/going/retry", **retry)
     assert [study.audit().attempts for study in studies.values()] == [6, 1, 1, 0]
     assert (again.status_code, again.json(), again.headers["idempotent-replayed"]) == (200, first.json(), "true")
+
+
+def test_the_next_writer_marks_calls_in_doubt_without_a_replay(tmp_path, monkeypatch):
+    stalls = on_calls({2: Fault.STALL, 3: Fault.BILLED_504, 5: Fault.STALL, 8: Fault.STALL})
+    with Marketplace(judge=rates_four, faults=stalls) as market:
+        study = Study(tmp_path, market, items=12, concurrency=3)
+        with study.spawn("run", study.path) as run:
+            market.wait_for(8)
+            run.kill()
+    with LogWriter(study.ledger) as log:
+        with monkeypatch.context() as patched:
+            patched.delattr(Replay, "apply")
+            Books(log, Clock())
+        status = study.status()  # a reader, while the lock is held
+        assert cached_summary(log, "study") == summarise(Replay.of(log.chain("study")))
+    assert (status.state, status.cells.in_doubt, status.cells.in_flight) == ("crashed", 3, 0)
 
 
 def test_ctrl_c_stops_the_run_and_sigterm_lets_calls_land(tmp_path):

@@ -8,16 +8,13 @@ import pytest
 from analysis.replay import Replay
 from analysis.summary import summarise
 from dispatcher import commands, forgetting, residence
-from dispatcher.gateway.chat import read_chat
-from dispatcher.gateway.queueing import Call, Gateway
+from dispatcher.providers.kinds.openrouter import OpenRouter
 from dispatcher.service import open_dispatcher
 from dispatcher.simulator import Fault, Marketplace, every
 from ledger.log import Log
 from ledger.submission import read_design
-from tests.serving import gateway_study
+from tests.serving import ask, gateway_in, gateway_study
 from tests.support import Study, rates_four
-
-HELLO = b'{"model": "acme/judge", "messages": [{"role": "user", "content": "Hello"}]}'
 
 
 @pytest.mark.parametrize("headroom", ["0.25", "1"], ids=["a cap raised", "stricter accounting"])
@@ -26,9 +23,7 @@ def test_forgotten_attempts_are_recalled_for_bills_and_amendments(tmp_path, monk
 
     async def serve(study):
         async with open_dispatcher(study.ledger, os.environ, patient=True) as dispatcher:
-            desk = dispatcher.desk
-            gateway = Gateway(desk.books, desk.books.replay("study"), os.environ, desk.pace_of)
-            desk.add_gateway(gateway)
+            gateway = gateway_in(dispatcher)
             amended = read_design(study.edit(budget={"cap": "2", "headroom": headroom}).path)
             for command in (
                 commands.Resolve("study", 3, "0", "a guess"),
@@ -37,10 +32,7 @@ def test_forgotten_attempts_are_recalled_for_bills_and_amendments(tmp_path, monk
                 commands.Reconcile("study"),
             ):
                 for _ in range(6):
-                    ended = anyio.Event()
-                    gateway.submit(Call(read_chat(HELLO), len(HELLO), ended.set))
-                    dispatcher.wake()
-                    await ended.wait()
+                    await ask(dispatcher, gateway)
                 dispatcher.residence.tidy()
                 assert gateway.experiment.attempts == {}
                 answer = await dispatcher.perform(command)
@@ -55,6 +47,30 @@ def test_forgotten_attempts_are_recalled_for_bills_and_amendments(tmp_path, monk
         lean = forgetting.lean_replay(log, "study")
         assert summarise(lean) == summarise(Replay.of(log.chain("study")))
         assert len(lean.experiment.attempts) < 24 or headroom == "1"
+
+
+def test_the_bill_of_a_forgotten_attempt_settles_no_other_with_its_request_id(tmp_path, monkeypatch):
+    monkeypatch.setattr(forgetting, "_EVENTS_BETWEEN_SWEEPS", 1)
+    read_dialect, ids = OpenRouter._read_dialect, []
+
+    def repeat_the_first_id(adapter, response, body, reading):
+        read_dialect(adapter, response, body, reading)
+        ids.append(reading.request_id)
+        reading.request_id = ids[0]
+
+    async def serve(study):
+        async with open_dispatcher(study.ledger, os.environ, patient=True) as dispatcher:
+            gateway = gateway_in(dispatcher)
+            for _ in range(2):
+                await ask(dispatcher, gateway)
+            dispatcher.residence.tidy()
+            return await dispatcher.perform(commands.Reconcile("study", only_unbilled=True))
+
+    monkeypatch.setattr(OpenRouter, "_read_dialect", repeat_the_first_id)
+    with Marketplace(faults=every(2, Fault.BILLED_504)) as market:
+        study = gateway_study(tmp_path, market)
+        study.cli("gateway", study.path)
+        assert [one.reason for one in anyio.run(serve, study).unknown] == ["other attempts have the same request id"]
 
 
 def test_an_idle_experiment_is_put_away_and_comes_back(tmp_path, monkeypatch):

@@ -10,10 +10,9 @@ import openai
 import pytest
 
 from dispatcher.simulator import Fault, Marketplace, Model, Offer, every, on_calls
-from tests.serving import flat, gateway_study, per_call, serving, until
-from tests.support import KEY, nanos, seat
+from tests.serving import HELLO, gateway_study, serving, until
+from tests.support import KEY, flat, nanos, per_call, seat
 
-HELLO = {"model": "acme/judge", "messages": [{"role": "user", "content": "Hello"}]}
 CHAT = "/v1/chat/completions"
 
 
@@ -100,6 +99,7 @@ def test_what_cannot_be_bounded_is_refused_and_the_rest_is_reserved_for(opened):
             *({"messages": picture}, {"messages": cached}, {"messages": []}, {"modalities": ["audio"]}),
             *({"tools": [{"type": "web_search"}]}, {"web_search_options": {}}, {"plugins": [{"id": "web"}]}),
             *({"provider": {"max_price": {}}}, {"models": ["dear/model"]}, {"prediction": {"content": "x"}}),
+            {"tools": [{"type": "function", "function": {"name": "look", "cache_control": {"type": "ephemeral"}}}]},
             {"messages": [{"role": "user", "content": "Is it ORNATE?"}]},
         ]:
             refusal = study.http.post(CHAT, json=HELLO | change)
@@ -118,6 +118,49 @@ def test_what_cannot_be_bounded_is_refused_and_the_rest_is_reserved_for(opened):
     plain, longer, with_tool = (nanos(line.reserved) for line in study.audit().lines)
     assert longer - plain == 850 * 15_000 and with_tool - plain > 5000 * 2500
     assert '"Hello"' in study.cli("log", study.id, "--attempt", 1).output
+
+
+def test_a_schema_is_reserved_for_with_its_references_written_out(opened):
+    def twice(name):
+        return {"type": "object", "properties": {side: {"$ref": f"#/$defs/{name}"} for side in "ab"}}
+
+    def with_tool(depth):
+        definitions = {f"d{n + 1}": twice(f"d{n}") for n in range(depth)} | {"d0": {"description": "x" * 1000}}
+        function = {"name": "look", "parameters": twice(f"d{depth}") | {"$defs": definitions}}
+        return HELLO | {"tools": [{"type": "function", "function": function}]}
+
+    tree = {"type": "json_schema", "json_schema": {"name": "tree", "schema": {"items": {"$ref": "#"}}}}
+    with Marketplace() as market:
+        study = opened(market)
+        requests = with_tool(4), with_tool(100), HELLO | {"response_format": tree}
+        assert [study.http.post(CHAT, json=request).status_code for request in requests] == [200, 400, 200]
+    assert nanos(study.audit().lines[0].reserved) > 32 * 1000 * 2500
+
+
+def test_a_caller_is_told_nothing_of_the_account_or_of_other_work(opened):
+    with flat("0.4", key="another-key") as market:
+        study = opened(market, seats={"P1": per_call("0.4")})
+        told = study.http.post(CHAT, json=HELLO).json()["error"]["message"]
+        said = next(
+            one for one in study.cli("log", study.id, "--attempt", 1).output.splitlines() if "HTTP 401: " in one
+        )
+        assert said.partition("HTTP 401: ")[2] not in told and f"earmark log {study.id} --attempt 1" in told
+
+        study.cli("budget", "set", "thesis", "0.37")
+        study.amend(budget={"join": ["thesis"]})
+        study.cli("resume", study.id)
+        refusal = study.http.post(CHAT, json=HELLO)
+    assert (refusal.status_code, "thesis" in refusal.text, "0.37" in refusal.text) == (402, True, False)
+
+
+def test_status_counts_a_gateways_calls(opened):
+    with Marketplace() as market:
+        study = opened(market)
+        for _ in range(2):
+            study.http.post(CHAT, json=HELLO)
+    shown = study.cli("status", study.id).output
+    assert ": gateway" in shown and "2 calls" in shown and "Cells" not in shown
+    assert "2 calls" in next(line for line in study.cli("status").output.splitlines() if study.id in line)
 
 
 def test_a_hang_up_releases_nothing_and_a_call_still_waiting_is_not_sent(opened):

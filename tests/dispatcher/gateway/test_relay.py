@@ -4,7 +4,7 @@ import json
 import random
 from itertools import pairwise
 
-from dispatcher.gateway.relay import StreamRelay
+from dispatcher.gateway.relay import StreamRelay, as_stream
 from dispatcher.providers.scrubber import Scrubber
 from tests.support import KEY
 
@@ -46,3 +46,8 @@ def test_however_a_stream_is_cut_up_only_the_key_is_lost():
 def test_ordinary_text_is_passed_on_at_once():
     event = b'data: {"choices":[{"delta":{"content":"Hello"}}]}\n\n'
     assert StreamRelay(Scrubber(KEY), wants_usage=False).feed(event) == event
+
+
+def test_a_whole_reply_cut_inside_a_character_can_be_streamed():
+    whole = b'{"choices": [{"message": {"content": "cut \\ud83d"}, "finish_reason": "length"}]}'
+    assert joined(as_stream(whole, wants_usage=False)) == "cut \ud83d"
