@@ -24,8 +24,11 @@ def status(name: str, *, ledger: LedgerPath = None) -> Status:
         return read_status(log, name)
 
 
-def audit(source: Source, *, ledger: LedgerPath = None, as_of: AsOf = None) -> Statement:
-    """Replay from nothing, checking every hash and rule. Raises BrokenLog, naming the first bad event."""
+def audit(source: Source, *, ledger: LedgerPath = None, as_of: AsOf = None, lines: bool = True) -> Statement:
+    """Replay from nothing, checking every hash and rule. Raises BrokenLog, naming the first bad event.
+
+    `lines=False` leaves out the line for each attempt.
+    """
     with open_chain(source, ledger) as chain:
         replay = audited(chain, moment(as_of))
         live = as_of is not None
@@ -33,7 +36,7 @@ def audit(source: Source, *, ledger: LedgerPath = None, as_of: AsOf = None) -> S
             check_summary(replay, chain.log.summary(chain.id))
             read_budgets(chain.log)  # checks the ledger's own chain
             live = is_live(chain.log, summarise(replay))
-        return statement_of(replay, live=live)
+        return statement_of(replay, live=live, lines=lines)
 
 
 def scores(

@@ -63,13 +63,13 @@ def refuse_two_spellings(table: Table, kind: str, names: list[str], partners: li
         if other != name and met[name].isdisjoint(met[other]):
             raise Refused(
                 f"{table.place(row)}: {kind} {reprlib.repr(name)} differs from {reprlib.repr(other)} on line "
-                f"{first_row[other].line} only in letter case, spacing or unseen characters. "
+                f"{first_row[other].line} only in letter case, spacing, a last dot or unseen characters. "
                 "Spell them alike, or rename one."
             )
 
 
 def _look(name: str) -> str:
-    return _UNSEEN.sub("", unicodedata.normalize("NFKC", name)).casefold()
+    return _UNSEEN.sub("", unicodedata.normalize("NFKC", name)).casefold().rstrip(".,;")
 
 
 def _scores(table: Table, column: str, nominal: bool) -> Sequence[Score]:

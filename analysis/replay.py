@@ -15,12 +15,15 @@ from ledger.errors import Refused
 from ledger.experiment import Experiment
 from ledger.plan import Cell
 
+# Of an attempt with no reply. With one, it depends on the reading.
 _STATE_OF_PHASE: dict[Phase, CellState] = {
     Phase.RESERVED: "in_flight",
     Phase.IN_FLIGHT: "in_flight",
     Phase.FAILED: "failed",
     Phase.IN_DOUBT: "in_doubt",
 }
+_CHANGE_NO_CELL = {events.Dispatched, events.Released, events.Reconciled}
+_OUTCOMES = (events.Responded, events.Failed, events.Doubted)
 _UNANSWERED: tuple[CellState, ...] = ("pending", "in_flight", "failed", "in_doubt")
 
 
@@ -62,9 +65,7 @@ class Replay:
             return "dropped"
         if last is None or cell_id in experiment.retry_allowed:
             return "dropped" if cell.seat in experiment.halted else "pending"
-        if last.phase is Phase.RESPONDED:
-            return "valid" if self.readings[cell_id].reason is None else "invalid"
-        return _STATE_OF_PHASE[last.phase]
+        return _STATE_OF_PHASE.get(last.phase) or ("valid" if self.readings[cell_id].reason is None else "invalid")
 
     def open_findings(self) -> list[tuple[str, Finding]]:
         """Blocking findings with no disposition, each with the critic's cell."""
@@ -109,41 +110,40 @@ class Replay:
         return gates.judge(stage, seat, self.gate_answers(stage.name, seat))
 
     def apply(self, entry: Entry) -> None:
-        match event := entry.event:
-            case events.Released() | events.Dispatched():
-                self.experiment.apply(entry)
-            case events.Reserved(cell=str(cell_id)) if cell := self.experiment.cells.get(cell_id):
-                if reason := self.held_back(cell):
-                    raise self.experiment.broken_by(entry, reason)
+        event, experiment = entry.event, self.experiment
+        if type(event) in _CHANGE_NO_CELL:
+            experiment.apply(entry)
+        elif type(event) is events.Reserved and event.cell and (cell := experiment.cells.get(event.cell)):
+            if reason := self.held_back(cell):
+                raise experiment.broken_by(entry, reason)
+            self._apply_to_cell(entry, event.cell, cell)
+        elif isinstance(event, _OUTCOMES) and event.attempt in experiment.in_flight:
+            cell_id = experiment.in_flight[event.attempt].cell.id
+            if cell := experiment.cells.get(cell_id):
                 self._apply_to_cell(entry, cell_id, cell)
-            case events.Responded() | events.Failed() | events.Doubted() if event.attempt in self.experiment.in_flight:
-                cell = self.experiment.in_flight[event.attempt].cell
-                self._apply_to_cell(entry, cell.id, cell)
-            case _:
-                if isinstance(event, events.GateJudged) and not self._follows(event):
-                    raise self.experiment.broken_by(entry, "the verdict does not follow from the seat's answers")
-                self.experiment.apply(entry)
-                self._note(event)
+            else:  # a gateway call, or a cell superseded while in flight
+                experiment.apply(entry)
+        else:
+            if isinstance(event, events.GateJudged) and not self._follows(event):
+                raise experiment.broken_by(entry, "the verdict does not follow from the seat's answers")
+            experiment.apply(entry)
+            self._note(event)
 
     def _follows(self, judged: events.GateJudged) -> bool:
         stages = [stage for stage in self.experiment.design.stages if stage.name == judged.stage]
         return self.answers_withheld or any(self.verdict(stage, judged.seat) == judged for stage in stages)
 
     def _apply_to_cell(self, entry: Entry, cell_id: str, cell: Cell) -> None:
-        in_force = self.experiment.cells.get(cell_id)
-        if in_force is None:  # a gateway call, or a cell superseded while in flight
-            self.experiment.apply(entry)
-            return
-        before = self.state(cell_id, in_force)
+        before = self.state(cell_id, cell)
         self.experiment.apply(entry)
-        self._read(cell_id, in_force)
+        self._read(cell_id, cell)
         counts = self.counts[cell.stage, cell.seat]
         counts[before] -= 1
-        counts[self.state(cell_id, in_force)] += 1
+        counts[self.state(cell_id, cell)] += 1
 
     def _read(self, cell_id: str, cell: Cell) -> None:
         attempt = self.experiment.latest.get(cell_id)
-        if attempt is None or attempt.phase is not Phase.RESPONDED:
+        if attempt is None or attempt.phase in _STATE_OF_PHASE:
             self.readings.pop(cell_id, None)
             return
         self.readings[sys.intern(cell_id)] = reading = self.reader.read(cell, attempt)

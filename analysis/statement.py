@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 
 import msgspec
 from msgspec import Struct, structs
@@ -11,13 +12,16 @@ from analysis.replay import Replay
 from analysis.standing import Status, status_of
 from analysis.summary import summarise
 from ledger import events
-from ledger.attempt import Attempt
+from ledger.attempt import Attempt, Phase
 from ledger.chain import Chain, Entry
 from ledger.content import Content
 from ledger.errors import BrokenLog
 from ledger.log import StoredChain
 from ledger.money import to_dollars
 from ledger.references import named_contents
+
+_dollars = lru_cache(maxsize=4096)(to_dollars)
+_OUTCOMES = {phase: phase.value.replace("_", " ") for phase in Phase}
 
 
 class Line(Struct, frozen=True, gc=False):
@@ -98,11 +102,11 @@ def check_summary(replay: Replay, stored: tuple[bytes, bytes] | None) -> None:
         raise BrokenLog(f"the cached totals of {experiment.id} were edited; delete the rows of table `summaries`")
 
 
-def statement_of(replay: Replay, *, live: bool) -> Statement:
+def statement_of(replay: Replay, *, live: bool, lines: bool = True) -> Statement:
     attempts = replay.experiment.attempts.values()
     return Statement(
         **structs.asdict(status_of(summarise(replay), live=live)),
-        lines=list(map(line_of, attempts)),
+        lines=list(map(line_of, attempts)) if lines else [],
         by_seat=totals(attempts, lambda attempt: attempt.cell.seat),
         by_stage=totals(attempts, lambda attempt: attempt.cell.stage),
         by_day=totals(attempts, lambda attempt: attempt.day),
@@ -118,11 +122,11 @@ def line_of(attempt: Attempt) -> Line:
         cell.id if cell.item else cell.stage,
         cell.seat,
         cell.stage,
-        describe_failure(attempt.failure) if attempt.failure else attempt.phase.value.replace("_", " "),
-        to_dollars(attempt.worst_case),
-        to_dollars(attempt.added),
-        to_dollars(attempt.worst_case + attempt.added - attempt.committed),
-        to_dollars(attempt.committed),
+        describe_failure(attempt.failure) if attempt.failure else _OUTCOMES[attempt.phase],
+        _dollars(attempt.worst_case),
+        _dollars(attempt.added),
+        _dollars(attempt.worst_case + attempt.added - attempt.committed),
+        _dollars(attempt.committed),
         attempt.basis,
         _evidence(attempt),
         attempt.request_id,

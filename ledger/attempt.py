@@ -23,10 +23,10 @@ since the money is gone whatever the log says.
 
 import sys
 from enum import Enum
-from functools import lru_cache
-from typing import Literal, TypeVar, cast
+from typing import Literal
 
-from msgspec import Struct
+import msgspec
+from msgspec import Struct, structs
 
 from ledger.errors import BrokenLog
 from ledger.events import (
@@ -44,6 +44,7 @@ from ledger.events import (
     Usage,
 )
 from ledger.plan import Cell
+from ledger.sharing import shared
 from ledger.tariff import Tariff
 
 Step = Dispatched | Responded | Failed | Doubted | Reconciled | Resolved
@@ -69,20 +70,25 @@ LIFECYCLE: dict[tuple[Phase, type[Event]], Phase] = {
 }
 
 
-Shareable = TypeVar("Shareable", bound=int | Usage | None)
-_first_seen = lru_cache(maxsize=16_384, typed=True)(lambda value: value)
+class Receipt(Struct, frozen=True, array_like=True, gc=False):
+    """What no two outcomes have in common. An attempt keeps it packed, in half the memory."""
+
+    seq: int = 0
+    answer: bytes = b""  # its ref, at half the size of the hexadecimal
+    request_id: str | None = None
+
+    def packed(self) -> bytes:
+        return bytes(memoryview(_pack(self)))  # a copy, without the encoder's spare room
 
 
-def shared(value: Shareable) -> Shareable:
-    """An equal value seen lately, if there is one. Amounts and token counts repeat, and a replay keeps them all."""
-    return cast(Shareable, _first_seen(value))
+_pack, _unpack = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Receipt).decode
 
 
 class Attempt(Struct, gc=False):
     number: int
     cell: Cell
     at: str  # of its first reservation; every later movement counts on that day
-    reserved_seq: int
+    amendments: int  # how many came before it
     tariff: Tariff
     max_tokens: int
     worst_case: int
@@ -93,18 +99,28 @@ class Attempt(Struct, gc=False):
     basis: Basis = "held"
     added: int = 0  # by reservations after the first
 
-    outcome_seq: int = 0
-    answer: bytes = b""  # its ref, at half the size of the hexadecimal
+    packed_receipt: bytes = Receipt().packed()
     finish: str | None = None
     model: str | None = None
     provider: str | None = None
     usage: Usage | None = None
     failure: Failed | None = None
-    request_id: str | None = None
     reported_cost: int | None = None
     reconciled_cost: int | None = None
     confirmed_cost: int | None = None
     resolved: bool = False  # the confirmed cost is the user's decision, not a bill
+
+    @property
+    def receipt(self) -> Receipt:
+        return _unpack(self.packed_receipt)
+
+    @property
+    def answer(self) -> bytes:
+        return self.receipt.answer
+
+    @property
+    def request_id(self) -> str | None:
+        return self.receipt.request_id
 
     @property
     def day(self) -> str:
@@ -132,23 +148,22 @@ class Attempt(Struct, gc=False):
         if phase is None:
             raise BrokenLog(f"attempt {self.number} is {self.phase.value} and cannot be {KIND_NAMES[type(event)]}")
         self.phase = phase
-        match event:
-            case Responded():
-                self.outcome_seq, self.answer, self.usage = seq, bytes.fromhex(event.answer), shared(event.usage)
-                self.finish = event.finish and sys.intern(event.finish)
-                self.model = event.model and sys.intern(event.model)
-                self.provider = event.provider and sys.intern(event.provider)
-                self.request_id, self.reported_cost = event.request_id, shared(event.cost)
-            case Failed():
-                self.outcome_seq, self.failure = seq, event
-                self.request_id, self.reported_cost = event.request_id, event.cost
-            case Reconciled():
-                self.reconciled_cost, self.confirmed_cost, self.resolved = event.cost, event.cost, False
-            case Resolved():
-                self.confirmed_cost, self.resolved = event.cost, True
-                self.request_id = event.request_id or self.request_id
-            case Dispatched() | Doubted():
-                pass
+        if type(event) is Responded:
+            self.packed_receipt = Receipt(seq, bytes.fromhex(event.answer), event.request_id).packed()
+            self.finish = event.finish and sys.intern(event.finish)
+            self.model = event.model and sys.intern(event.model)
+            self.provider = event.provider and sys.intern(event.provider)
+            self.usage, self.reported_cost = shared(event.usage), shared(event.cost)
+        elif type(event) is Failed:
+            self.packed_receipt = Receipt(seq, request_id=event.request_id).packed()
+            self.failure, self.reported_cost = event, event.cost
+        elif type(event) is Reconciled:
+            self.reconciled_cost = self.confirmed_cost = shared(event.cost)
+            self.resolved = False
+        elif type(event) is Resolved:
+            self.confirmed_cost, self.resolved = event.cost, True
+            if event.request_id:
+                self.packed_receipt = structs.replace(self.receipt, request_id=event.request_id).packed()
 
     def due(self) -> tuple[int, Basis]:
         if self.confirmed_cost is not None:

@@ -1,16 +1,18 @@
 """An experiment's state, and the rules for what may happen next. The writer and every replay share them."""
 
 import sys
-from bisect import bisect
 from collections import Counter
+from collections.abc import Callable
 from functools import cache
+from typing import Any, get_args
 
 from ledger import events
-from ledger.attempt import Attempt, Phase, shared
+from ledger.attempt import Attempt, Phase, Step
 from ledger.chain import GENESIS, Chain, Entry
 from ledger.design import Design
 from ledger.errors import BrokenLog
 from ledger.plan import Cell, read_cells
+from ledger.sharing import shared
 from ledger.spend import OwnLimits, Spend
 from ledger.tariff import Tariff
 
@@ -46,7 +48,6 @@ class Experiment:
         self.history: list[Entry] = []  # every event that is not about one call
 
         self.registrations: list[events.Registration] = []
-        self._registered_seqs: list[int] = []
         self.simulated = False
         self.cells: dict[str, Cell] = {}  # in force, in dispatch order
         self.superseded: dict[str, Cell] = {}
@@ -70,7 +71,7 @@ class Experiment:
 
     def registration_of(self, attempt: Attempt) -> events.Registration:
         """The one in force when it was sent."""
-        return self.registrations[bisect(self._registered_seqs, attempt.reserved_seq) - 1]
+        return self.registrations[attempt.amendments]
 
     def pass_dropped(self, cell: Cell) -> bool:
         return cell.stage in self.dropped_passes and cell.pass_ >= self.dropped_passes[cell.stage]
@@ -103,48 +104,23 @@ class Experiment:
 
     def apply(self, entry: Entry) -> None:
         """Raises BrokenLog, having changed nothing, if the event is not allowed here."""
+        event = entry.event
         try:
-            self._apply(entry)
+            if (type(event) is events.Frozen) == bool(self.registrations):
+                raise BrokenLog("an experiment is frozen once, before anything else")
+            if self.closed and not isinstance(event, _ALLOWED_AFTER_CLOSE):
+                raise BrokenLog("the experiment is closed")
+            if (rule := _RULES_OF_CALLS.get(type(event))) is not None:
+                rule(self, event, entry)
+            else:
+                self._decide(event)
+                self.history.append(entry)
         except (BrokenLog, ValueError) as error:
             raise self.broken_by(entry, error) from None
         self.head, self.length, self.last_seq, self.last_at = entry.hash, entry.number, entry.seq, entry.at
 
     def broken_by(self, entry: Entry, rule: object) -> BrokenLog:
         return BrokenLog(f"event {entry.seq} ({entry.kind}) of {self.id} breaks a rule: {rule}")
-
-    def _apply(self, entry: Entry) -> None:
-        event = entry.event
-        if isinstance(event, events.Frozen) == bool(self.registrations):
-            raise BrokenLog("an experiment is frozen once, before anything else")
-        if self.closed and not isinstance(event, _ALLOWED_AFTER_CLOSE):
-            raise BrokenLog("the experiment is closed")
-        match event:
-            case events.Reserved(reason="call"):
-                self._open_attempt(event, entry)
-            case events.Released() | events.Reserved():
-                self._settle(event)
-            case (
-                events.Dispatched()
-                | events.Responded()
-                | events.Failed()
-                | events.Doubted()
-                | events.Reconciled()
-                | events.Resolved()
-            ):
-                attempt = self._attempt(event.attempt)
-                attempt.advance(event, entry.seq)
-                if attempt.phase is not Phase.IN_FLIGHT:
-                    self.in_flight.pop(attempt.number, None)
-                    self._note_if_unsettled(attempt)
-                if isinstance(event, events.Resolved):
-                    self.history.append(entry)
-            case events.OfferChecked():
-                self._require_seat(event.seat)
-            case _:
-                self._decide(event)
-                if isinstance(event, events.Frozen | events.Amended):
-                    self._registered_seqs.append(entry.seq)
-                self.history.append(entry)
 
     def _decide(self, event: events.Event) -> None:
         match event:
@@ -208,6 +184,12 @@ class Experiment:
             attempt.tariff = tighten(attempt.tariff, tariffs[attempt.cell.seat])
             self._note_if_unsettled(attempt)
 
+    def _reserve(self, event: events.Reserved, entry: Entry) -> None:
+        if event.reason == "call":
+            self._open_attempt(event, entry)
+        else:
+            self._settle(event, entry)
+
     def _open_attempt(self, event: events.Reserved, entry: Entry) -> None:
         cell, max_tokens = self._wanted(event)
         seat = cell.seat
@@ -224,7 +206,8 @@ class Experiment:
             if not limit.admits(event.amount):
                 raise BrokenLog(limit.explain(event.amount))
 
-        attempt = Attempt(event.attempt, cell, entry.at, entry.seq, tariff, max_tokens, shared(event.amount))
+        amendments = len(self.registrations) - 1
+        attempt = Attempt(event.attempt, cell, shared(entry.at), amendments, tariff, max_tokens, shared(event.amount))
         if event.cell is not None:
             attempt.previous = self.latest.get(event.cell)
             self.latest[sys.intern(event.cell)] = attempt
@@ -248,7 +231,19 @@ class Experiment:
             raise BrokenLog(f"cell {event.cell} was sent before, and nobody asked for it again")
         return cell, self.max_tokens(event.cell, cell.seat)
 
-    def _settle(self, movement: events.Reserved | events.Released) -> None:
+    def _advance(self, event: Step, entry: Entry) -> None:
+        attempt = self._attempt(event.attempt)
+        attempt.advance(event, entry.seq)
+        if type(event) is not events.Dispatched:
+            self.in_flight.pop(attempt.number, None)
+            self._note_if_unsettled(attempt)
+        if type(event) is events.Resolved:
+            self.history.append(entry)
+
+    def _check_offer(self, event: events.OfferChecked, _: Entry) -> None:
+        self._require_seat(event.seat)
+
+    def _settle(self, movement: events.Reserved | events.Released, _: Entry) -> None:
         attempt = self._attempt(movement.attempt)
         if movement != attempt.settlement():
             raise BrokenLog(f"the amount does not follow from what is known of attempt {attempt.number}")
@@ -269,3 +264,12 @@ class Experiment:
     def _require_seat(self, seat: str | None) -> None:
         if seat is not None and seat not in self.design.seats:
             raise BrokenLog(f"there is no seat {seat}")
+
+
+# Nearly every event is one of these, and a `match` on classes would cost more than most of the rules do.
+_RULES_OF_CALLS: dict[type[events.Event], Callable[[Experiment, Any, Entry], None]] = {
+    events.Reserved: Experiment._reserve,
+    events.Released: Experiment._settle,
+    events.OfferChecked: Experiment._check_offer,
+    **dict.fromkeys(get_args(Step), Experiment._advance),
+}

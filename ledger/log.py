@@ -22,7 +22,10 @@ LedgerPath = str | os.PathLike[str] | None
 def ledger_path(path: LedgerPath = None) -> Path:
     """By default one file for all of a user's work, so that a day cap spans it."""
     if chosen := path or os.environ.get("EARMARK_LEDGER"):
-        return Path(chosen).expanduser().resolve()
+        resolved = Path(os.path.realpath(Path(chosen).expanduser()))  # `resolve` raises on a loop before Python 3.13
+        if os.path.isdir(resolved):  # noqa: PTH112 - `is_dir` raises where a parent cannot be entered
+            raise Refused(f"{resolved} is a folder, and a ledger is a file; name one, like {resolved}/ledger.sqlite")
+        return resolved
     from platformdirs import user_data_path
 
     return user_data_path("earmark").resolve() / "ledger.sqlite"
@@ -30,6 +33,11 @@ def ledger_path(path: LedgerPath = None) -> Path:
 
 def beside(path: Path, suffix: str) -> Path:
     return path.with_name(f"{path.name}.{suffix}")
+
+
+def read_only_part(path: Path) -> Path | None:
+    """The ledger's folder or file, if this user cannot write to it."""
+    return next((part for part in (path.parent, path) if part.exists() and not os.access(part, os.W_OK)), None)
 
 
 @contextmanager
@@ -57,8 +65,9 @@ class Log:
             raise Refused(
                 f"there is no ledger at {self.path}; `earmark run DESIGN` makes one, or name it with --ledger"
             )
-        # SQLite cannot make its shared-memory file in a read-only folder. With no WAL there, none is needed.
-        archived = not os.access(self.path.parent, os.W_OK) and not Path(f"{self.path}-wal").exists()
+        # SQLite cannot make its shared-memory file in a read-only folder, and beside a read-only ledger it leaves a
+        # read-only one that stops the next writer. With no WAL there, none is needed.
+        archived = read_only_part(self.path) is not None and not Path(f"{self.path}-wal").exists()
         mode = "immutable=1" if archived else "mode=rw"
         connection = sqlite3.connect(f"{self.path.as_uri()}?{mode}", uri=True, isolation_level=None)
         connection.execute("PRAGMA query_only = ON")

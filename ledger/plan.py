@@ -13,6 +13,7 @@ from ledger.content import Content
 from ledger.design import Stage
 from ledger.errors import BrokenLog
 from ledger.events import Ref, Registration
+from ledger.sharing import shared
 
 
 class Cell(Struct, frozen=True, array_like=True, gc=False):
@@ -74,23 +75,40 @@ def required(chain: Chain, ref: Ref, seq: int | None = None) -> Content:
     return content
 
 
+def stored_cells(chain: Chain, registration: Registration) -> Iterator[Cell]:
+    """For a single pass. Cells that are kept come from `read_cells`."""
+    for ref in registration.cells:
+        yield from _decode_cells(required(chain, ref).data)
+
+
 def read_cells(chain: Chain, registration: Registration) -> Iterator[Cell]:
     share = sys.intern  # most of a large plan's memory would be copies of these few strings
-    for ref in registration.cells:
-        for cell in _decode_cells(required(chain, ref).data):
-            yield Cell(
-                share(cell.stage),
-                share(cell.condition),
-                share(cell.item),
-                share(cell.seat),
-                cell.pass_,
-                cell.order,
-                cell.revision,
-                share(cell.instrument),
-                share(cell.prompt),
-                cell.prompt_bytes,
-            )
+    for cell in stored_cells(chain, registration):
+        yield Cell(
+            share(cell.stage),
+            share(cell.condition),
+            share(cell.item),
+            share(cell.seat),
+            cell.pass_,
+            cell.order,
+            cell.revision,
+            share(cell.instrument),
+            share(cell.prompt),
+            shared(cell.prompt_bytes),
+        )
+
+
+def stored_items(chain: Chain, registration: Registration) -> Iterator[ItemFacts]:
+    for ref in registration.items:
+        yield from _decode_items(required(chain, ref).data)
 
 
 def read_items(chain: Chain, registration: Registration) -> dict[str, ItemFacts]:
-    return {facts.id: facts for ref in registration.items for facts in _decode_items(required(chain, ref).data)}
+    """Items share their equal and empty tables, which would otherwise be most of their memory."""
+    items: dict[str, ItemFacts] = {}
+    nothing: dict[str, Any] = {}
+    sizes: dict[object, dict[str, tuple[int, int]]] = {}
+    for facts in stored_items(chain, registration):
+        name, lengths = sys.intern(facts.id), sizes.setdefault(tuple(facts.lengths.items()), facts.lengths)
+        items[name] = ItemFacts(name, facts.texts, facts.covariates or nothing, lengths, facts.units or nothing)
+    return items

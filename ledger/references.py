@@ -2,13 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from msgspec import structs
-
 from ledger import events
 from ledger.chain import Chain, Entry
 from ledger.content import Role
 from ledger.design import CRITIC_STAGE
-from ledger.plan import read_cells, read_items
+from ledger.plan import stored_cells, stored_items
 
 _ROLES: dict[type[events.Event], dict[str, Role]] = {
     events.Responded: {"answer": "answers", "reasoning": "reasoning", "envelope": "private"},
@@ -40,8 +38,7 @@ def registration_contents(chain: Chain, registration: events.Registration) -> It
     yield registration.protocol, "protocol", None
     for ref in filter(None, (*registration.items, *registration.cells, registration.earlier_scores)):
         yield ref, "facts", None
-    for part in registration.items:  # one at a time, so that a large study is never in memory whole
-        for facts in read_items(chain, structs.replace(registration, items=(part,))).values():
-            yield facts.texts, "materials", None
-    for ref, stage in {cell.prompt: cell.stage for cell in read_cells(chain, registration)}.items():
+    for facts in stored_items(chain, registration):
+        yield facts.texts, "materials", None
+    for ref, stage in {cell.prompt: cell.stage for cell in stored_cells(chain, registration)}.items():
         yield ref, "briefs" if stage == CRITIC_STAGE else "prompts", None

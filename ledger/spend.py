@@ -6,10 +6,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ledger.attempt import Attempt, shared
+from ledger.attempt import Attempt
 from ledger.design import Design
 from ledger.events import Basis, Released, Reserved
 from ledger.money import to_nanos, usd
+from ledger.sharing import shared
 
 
 class Spend:
@@ -22,13 +23,14 @@ class Spend:
         self.priced_worst_case = 0  # of the attempts that are billed or estimated above nothing
 
     def fold(self, attempt: Attempt, movement: Reserved | Released) -> None:
-        change = movement.amount if isinstance(movement, Reserved) else -movement.amount
-        if isinstance(movement, Reserved) and movement.reason != "call":
+        change = -movement.amount if type(movement) is Released else movement.amount
+        if type(movement) is Reserved and movement.reason != "call":
             attempt.added += change
-        self._count(attempt, -1)
-        attempt.committed = shared(attempt.committed + change)
-        attempt.basis = movement.basis
-        self._count(attempt, 1)
+        if attempt.committed:
+            self._count(attempt, -1)
+        attempt.committed, attempt.basis = shared(attempt.committed + change), movement.basis
+        if attempt.committed:
+            self._count(attempt, 1)
         self.by_seat[attempt.cell.seat] += change
         self.by_day[attempt.day] += change
         self.committed += change
@@ -37,7 +39,7 @@ class Spend:
 
     def _count(self, attempt: Attempt, sign: int) -> None:
         self.by_basis[attempt.basis] += sign * attempt.committed
-        if attempt.basis != "held" and attempt.committed:
+        if attempt.basis != "held":
             self.priced_worst_case += sign * attempt.worst_case
 
 

@@ -1,38 +1,63 @@
 """The one step of an export that reads the ledger. It copies by allow-list: the events, and contents by their role."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
 
-from analysis.bundle.layout import CONTENT_FILES, EVENTS, content_line, event_line
+from analysis.bundle.contents import Contents
+from analysis.bundle.layout import CONTENT_FILES, EVENTS, MAX_LINE_BYTES, content_line, event_line, too_long
 from ledger.chain import Chain, Entry
-from ledger.errors import BrokenLog
-from ledger.events import Closed, Ref
+from ledger.content import Content
+from ledger.events import Ref
 from ledger.plan import required
-from ledger.references import named_contents
+from ledger.references import Named, named_contents
 
 
-def copy_log(chain: Chain, folder: Path, withheld: Collection[str]) -> tuple[Entry, bool]:
-    """The last event, and whether the experiment was closed."""
-    published = set(CONTENT_FILES).difference(withheld)
-    files: dict[str, BinaryIO] = {}
-    materials: set[Ref] = set()  # each amendment names them again
-    last, closed = None, False
-    with ExitStack() as stack:
-        write_event = stack.enter_context((folder / EVENTS).open("wb")).write
-        for last in chain.entries():
-            write_event(event_line(last))
-            closed = closed or type(last.event) is Closed
-            for ref, role, seq in named_contents(chain, last):
-                if role not in published or (seq is None and ref in materials):
-                    continue
-                if seq is None:
-                    materials.add(ref)
-                if role not in files:
-                    (path := folder / CONTENT_FILES[role]).parent.mkdir(exist_ok=True)
-                    files[role] = stack.enter_context(path.open("wb"))
-                files[role].write(content_line(last.number, ref, required(chain, ref, seq)))
-    if last is None:
-        raise BrokenLog(f"{chain.id} has no events")
-    return last, closed
+class Copy:
+    """A chain that writes itself into a folder as it is read, once, and then has only what that folder has."""
+
+    def __init__(self, source: Chain, folder: Path, withheld: Collection[str], shown: Path, stack: ExitStack) -> None:
+        self.id = source.id
+        self._source = source
+        self._folder = folder
+        self._contents = _CopiedContents(source, folder, withheld, shown, stack)
+
+    def entries(self) -> Iterator[Entry]:
+        with (self._folder / EVENTS).open("xb") as file:
+            for entry in self._source.entries():
+                if file.write(event_line(entry)) >= MAX_LINE_BYTES:
+                    raise too_long(self._contents.shown, EVENTS)
+                if named := named_contents(self._source, entry):
+                    self._contents.walk(entry, named)
+                number = entry.number  # the ledger's own numbering is not published
+                yield Entry(number, number, entry.kind, entry.at, entry.body, entry.hash, None, entry.event)
+        for writer in self._contents.writers.values():
+            writer.flush()
+
+    def content(self, ref: Ref, seq: int | None = None) -> Content | None:
+        return self._contents.get(ref, seq)
+
+
+class _CopiedContents(Contents):
+    def __init__(self, source: Chain, folder: Path, withheld: Collection[str], shown: Path, stack: ExitStack) -> None:
+        super().__init__({}, withheld, shown)
+        self.writers: dict[str, BinaryIO] = {}
+        self._source = source
+        self._folder = folder
+        self._stack = stack
+
+    def _next(self, entry: Entry, named: Named, offset: int) -> tuple[bytes, Content]:
+        ref, role, seq = named
+        if role not in self.writers:
+            (path := self._folder / CONTENT_FILES[role]).parent.mkdir(exist_ok=True)
+            self.writers[role] = self._stack.enter_context(path.open("wb"))
+            self.files[role] = self._stack.enter_context(path.open("rb"))
+        content = required(self._source, ref, seq)
+        if self.writers[role].write(line := content_line(entry.number, ref, content)) >= MAX_LINE_BYTES:
+            raise too_long(self.shown, CONTENT_FILES[role])
+        return line, content
+
+    def _line_at(self, role: str, offset: int) -> bytes:
+        self.writers[role].flush()
+        return super()._line_at(role, offset)

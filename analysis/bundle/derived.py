@@ -12,11 +12,12 @@ import msgspec
 from msgspec import structs
 
 from analysis.bundle.layout import pretty
+from analysis.figures.scope import Scope
 from analysis.projection import write_projections
 from analysis.replay import Replay
-from analysis.reporting import render_report
-from analysis.results import analyse
-from analysis.score_table import SCORE_COLUMNS, flat, score_rows
+from analysis.reporting import report_files
+from analysis.reporting.findings import Report, gather
+from analysis.score_table import SCORE_COLUMNS, flat
 from analysis.spreadsheet import write_csv
 from analysis.statement import Line, line_of
 from ledger.events import Amended, Frozen
@@ -41,24 +42,30 @@ FIGURES: dict[str, Sequence[str]] = {
 
 def write_derived(replay: Replay, folder: Path, *, database: bool) -> list[str]:
     """The names of the files written."""
+    names = _write_tables_and_pages(replay, folder)
+    if not database:
+        return names
+    with closing(sqlite3.connect(folder / DATABASE)) as connection:
+        write_projections(replay, connection)
+    return [*names, DATABASE]
+
+
+def _write_tables_and_pages(replay: Replay, folder: Path) -> list[str]:
+    scope = Scope(replay)
+    report = gather(scope)
     tables: dict[str, Iterable[Sequence[object]]] = {
-        SCORES: map(flat, score_rows(replay)),
+        SCORES: map(flat, scope.rows),
         SPEND: map(structs.astuple, map(line_of, replay.experiment.attempts.values())),
-        VERDICTS: _verdict_rows(replay),
+        VERDICTS: _verdict_rows(report),
     }
     for name, rows in tables.items():
         with (folder / name).open("w", encoding="utf-8", newline="") as file:
             write_csv(COLUMNS[name], rows, file)
-    pages = dict(_designs(replay)) | {f"report/{name}": data for name, data in render_report(replay).items()}
+    pages = dict(_designs(replay)) | {f"report/{name}": data for name, data in report_files(report, scope).items()}
     for name, data in pages.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(data)
-    if not database:
-        return [*tables, *pages]
-
-    with closing(sqlite3.connect(folder / DATABASE)) as connection:
-        write_projections(replay, connection)
-    return [*tables, *pages, DATABASE]
+    return [*tables, *pages]
 
 
 def first_wrong_row(name: str, published: Path, fresh: Path) -> int | None:
@@ -84,12 +91,13 @@ def _figures(name: str, path: Path) -> Iterator[object]:
         yield from map(pick, rows)
 
 
-def _verdict_rows(replay: Replay) -> Iterator[Sequence[object]]:
-    if replay.answers_withheld:  # a rule would judge the gaps, and not the experiment
+def _verdict_rows(report: Report) -> Iterator[Sequence[object]]:
+    if report.answers_withheld:  # a rule would judge the gaps, and not the experiment
         return
-    in_force = {verdict.name: verdict for verdict in analyse(replay).verdicts}
-    amended = len(replay.experiment.registrations) > 1
-    frozen = {verdict.name: verdict for verdict in analyse(replay, as_frozen=True).verdicts} if amended else in_force
+    in_force, frozen = (
+        {verdict.name: verdict for verdict in results.verdicts}
+        for results in (report.registered, report.as_frozen or report.registered)
+    )
     for name, verdict in (frozen | in_force).items():
         yield name, verdict.kind, *(side[name].verdict if name in side else None for side in (in_force, frozen))
 

@@ -2,20 +2,20 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from msgspec import Struct
 
 from analysis.bundle.container import list_files, write_zip
-from analysis.bundle.copying import copy_log
+from analysis.bundle.copying import Copy
 from analysis.bundle.derived import write_derived
 from analysis.bundle.description import DESCRIPTIONS, Checksum, cautions, checksum_list, write_descriptions
 from analysis.bundle.layout import MANIFEST, SIGNATURE, SUMS, Manifest, Withholdable, pretty, withheld_roles
 from analysis.bundle.quoting import QUOTED_WORDS, attempts_that_quote
-from analysis.bundle.reading import Bundle, open_bundle
-from analysis.bundle.signature import read_private_key
+from analysis.bundle.reading import Bundle, replaying
 from analysis.bundle.software import this_software
 from analysis.sources import Source, open_chain
 from analysis.statement import audited, check_summary
@@ -23,6 +23,9 @@ from ledger.chain import Chain
 from ledger.errors import Refused
 from ledger.events import FORMAT
 from ledger.log import LedgerPath, StoredChain
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 _ATTEMPTS_SHOWN = 5
 
@@ -52,7 +55,11 @@ def export(
 ) -> Export:
     """Write the bundle to a new folder or `.zip`. `sign` is the path of an Ed25519 private key in PEM."""
     target, withheld = Path(out), withheld_roles([withhold] if isinstance(withhold, str) else withhold)
-    key = None if sign is None else read_private_key(sign)
+    key = None
+    if sign is not None:
+        from analysis.bundle.signature import read_private_key
+
+        key = read_private_key(sign)
     zipped = target.suffix.lower() == ".zip"
     try:
         if os.path.lexists(target) and (zipped or not target.is_dir() or any(target.iterdir())):
@@ -85,20 +92,20 @@ def _write(
     target: Path,
     withheld: tuple[Withholdable, ...],
     database: bool,
-    key: Ed25519PrivateKey | None,
+    key: "Ed25519PrivateKey | None",
 ) -> Export:
-    last, closed = copy_log(chain, folder, withheld)
     signer = None if key is None else key.public_key().public_bytes_raw().hex()
-    manifest = Manifest(
-        FORMAT, chain.id, last.number, last.hash.hex(), closed, withheld, database, signer, this_software()
-    )
-    (folder / MANIFEST).write_bytes(pretty(manifest))
-    with open_bundle(folder) as bundle:
-        replay = audited(bundle)
+    with replaying(chain.id), ExitStack() as stack:
+        replay = audited(Copy(chain, folder, withheld, target, stack))
         if isinstance(chain, StoredChain):
             check_summary(replay, chain.log.summary(chain.id))
+        experiment = replay.experiment
+        length, head, closed = experiment.length, experiment.head.hex(), experiment.closed
+        manifest = Manifest(FORMAT, chain.id, length, head, closed, withheld, database, signer, this_software())
+        (folder / MANIFEST).write_bytes(pretty(manifest))
+        copied = list_files(folder, target)
         derived = write_derived(replay, folder, database=database)
-        files = {name: Checksum.of(folder / name) for name in (*bundle.files, *derived)}
+        files = {name: Checksum.of(folder / name) for name in (*copied, *derived)}
         write_descriptions(replay, manifest, files, folder)
         may_quote = "briefs" in withheld and "answers" not in withheld
         quoting = attempts_that_quote(replay, chain) if may_quote else []
@@ -107,7 +114,7 @@ def _write(
     if key is not None:
         (folder / SIGNATURE).write_bytes(key.sign(sums))
 
-    notes = cautions(manifest, simulated=replay.experiment.simulated)
+    notes = cautions(manifest, simulated=experiment.simulated)
     if quoting:
         notes.append(
             f"Answers that repeat {QUOTED_WORDS} or more words of a withheld prompt: {len(quoting):,}, such as "
@@ -115,5 +122,5 @@ def _write(
         )
     names = list_files(folder, target)
     return Export(
-        chain.id, str(target), last.number, manifest.head, last.at, closed, withheld, signer, names, quoting, notes
+        chain.id, str(target), length, head, experiment.last_at, closed, withheld, signer, names, quoting, notes
     )

@@ -3,6 +3,7 @@
 import re
 from binascii import unhexlify
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Annotated, Literal, get_args
 
 import msgspec
@@ -18,6 +19,8 @@ MANIFEST = "bundle.json"
 EVENTS = "events.jsonl"
 SUMS = "SHA256SUMS"
 SIGNATURE = "SHA256SUMS.sig"
+
+MAX_LINE_BYTES = 128 * 10**6
 
 Withholdable = Literal["protocol", "wording", "materials", "prompts", "briefs", "answers", "reasoning"]
 CONTENT_FILES: dict[str, str] = {role: f"contents/{role}.jsonl" for role in ("facts", *get_args(Withholdable))}
@@ -73,6 +76,10 @@ def withheld_roles(choices: Iterable[str]) -> set[Withholdable]:
     if unknown := names - set(WITHHOLDS):
         raise Refused(f"{min(unknown)!r} cannot be withheld; choose from {', '.join(WITHHOLDS)}")
     return {role for name in names for role in WITHHOLDS[name]}
+
+
+def too_long(bundle: Path, name: str) -> Refused:
+    return Refused(f"{bundle}: a line of {name} passes the limit of {MAX_LINE_BYTES:,} bytes")
 
 
 def pretty(value: object) -> bytes:

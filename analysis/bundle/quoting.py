@@ -4,6 +4,7 @@ import re
 
 import msgspec
 
+from analysis.reading import answer_of
 from analysis.replay import Replay
 from ledger.chain import Chain
 
@@ -23,7 +24,7 @@ def attempts_that_quote(replay: Replay, whole: Chain) -> list[int]:
     for attempt in experiment.attempts.values():
         if not attempt.answer or not attempt.cell.item:
             continue
-        answer = bundle.content(attempt.answer.hex(), attempt.outcome_seq)
+        answer = answer_of(bundle, attempt)
         if answer is None or not (said := _runs(answer.text) - public) or bundle.content(attempt.cell.prompt):
             continue
         sent = whole.content(attempt.cell.prompt)

@@ -15,17 +15,15 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
-from cryptography import x509
 from msgspec import Struct
 
 from analysis.bundle.derived import FIGURES, first_wrong_row, write_derived
 from analysis.bundle.description import DESCRIPTIONS, NOT_PROVED, Checksum, cautions, checksum_list, write_descriptions
 from analysis.bundle.layout import CONTENT_FILES, EVENTS, MANIFEST, SIGNATURE, SUMS, Withholdable, pretty
 from analysis.bundle.reading import Bundle, open_bundle
-from analysis.bundle.signature import is_signed_by, read_public_key
 from analysis.bundle.software import differences
-from analysis.bundle.timestamps import read_authority, read_stamp
 from analysis.replay import Replay
 from analysis.standing import Cells, Spent, status_of
 from analysis.statement import audited
@@ -34,6 +32,9 @@ from ledger.chain import CLOCK_CORRECTION, timestamp
 from ledger.errors import BrokenLog, Refused
 from ledger.events import Timestamped
 from ledger.experiment import Experiment
+
+if TYPE_CHECKING:  # cryptography is loaded only for a bundle that needs it
+    from cryptography import x509
 
 
 class Anchor(Struct, frozen=True):
@@ -81,8 +82,15 @@ def verify(
 ) -> Verification:
     """Raises BrokenLog, naming the first fault. `key` and `authority` are the paths of PEM files."""
     digests = [_digest(text) for text in ([expect] if isinstance(expect, str) else expect)]
-    signer = None if key is None else read_public_key(key)
-    roots = [] if authority is None else read_authority(authority)
+    signer, roots = None, []
+    if key is not None:
+        from analysis.bundle.signature import read_public_key
+
+        signer = read_public_key(key)
+    if authority is not None:
+        from analysis.bundle.timestamps import read_authority
+
+        roots = read_authority(authority)
     with open_bundle(path) as bundle:
         replay, manifest = audited(bundle), bundle.manifest
         experiment = replay.experiment
@@ -186,8 +194,11 @@ def _check_signature(bundle: Bundle, expected: str | None) -> None:
     signer = bundle.manifest.signer
     if signer is None and SIGNATURE in bundle.files:
         raise BrokenLog(f"{SIGNATURE} is no part of the bundle: {MANIFEST} names no signer")
-    if signer is not None and not is_signed_by(signer, bundle.listing(SIGNATURE), bundle.listing(SUMS)):
-        raise BrokenLog(f"{SIGNATURE} is not a signature of these files")
+    if signer is not None:
+        from analysis.bundle.signature import is_signed_by
+
+        if not is_signed_by(signer, bundle.listing(SIGNATURE), bundle.listing(SUMS)):
+            raise BrokenLog(f"{SIGNATURE} is not a signature of these files")
     if expected not in (None, signer):
         raise BrokenLog(f"the bundle is {f'signed by {signer}, not by the given key' if signer else 'not signed'}")
 
@@ -203,10 +214,12 @@ def _anchor(bundle: Bundle, experiment: Experiment, digest: str) -> Anchor:
     )
 
 
-def _stamps(experiment: Experiment, roots: list[x509.Certificate]) -> list[Stamp]:
+def _stamps(experiment: Experiment, roots: "list[x509.Certificate]") -> list[Stamp]:
     stamps, digests = [], {entry.hash.hex() for entry in experiment.history}
     for entry in experiment.history:
         if isinstance(event := entry.event, Timestamped):
+            from analysis.bundle.timestamps import read_stamp
+
             try:
                 if event.digest not in digests:
                     raise ValueError("its digest is not in this chain")

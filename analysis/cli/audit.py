@@ -21,16 +21,19 @@ def audit(source: str, as_of: str | None, totals: bool, ledger: str | None, as_j
     Exits 1, naming the first bad event, if anything was altered.
     """
     try:
-        statement = api.audit(source, ledger=ledger, as_of=as_of)
+        statement = api.audit(source, ledger=ledger, as_of=as_of, lines=not totals)
     except DamagedFile as error:  # to an audit, that is a finding
         raise BrokenLog(str(error)) from None
     if as_json:
         return print_json(statement)
-    places = places_needed(amount for line in statement.lines for amount in (line.reserved, line.committed))
+    groupings = {"Seat": statement.by_seat, "Stage": statement.by_stage, "UTC day": statement.by_day}
+    amounts = {amount for line in statement.lines for amount in (line.reserved, line.committed)}
+    amounts.update(amount for groups in groupings.values() for one in groups.values() for amount in _amounts(one))
+    places = places_needed(amounts)
     say(f"Spend statement of {heading(statement)}\nAs of {statement.last_at}, in US dollars\n")
-    if statement.lines and not totals:
+    if statement.lines:
         say(_lines(statement, places) + "\n")
-    for title, groups in (("Seat", statement.by_seat), ("Stage", statement.by_stage), ("UTC day", statement.by_day)):
+    for title, groups in groupings.items():
         if groups:
             say(_totals(title, groups, places) + "\n")
     say(f"{spend_text(statement)}\nPeak committed: {money(statement.spend.peak)}")
@@ -58,9 +61,10 @@ def _lines(statement: Statement, places: int) -> str:
     return table(header, rows, "><<" + ">" * len(amounts))
 
 
+def _amounts(total: Total) -> tuple[str, ...]:
+    return total.billed, total.estimated, total.held, total.committed
+
+
 def _totals(title: str, groups: dict[str, Total], places: int) -> str:
-    rows = [
-        (name, f"{one.attempts:,}", *(money(x, places) for x in (one.billed, one.estimated, one.held, one.committed)))
-        for name, one in groups.items()
-    ]
+    rows = [(name, f"{one.attempts:,}", *(money(x, places) for x in _amounts(one))) for name, one in groups.items()]
     return table((title, "Attempts", "Billed", "Estimated", "Held", "Committed"), rows, "<>>>>>")

@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from analysis.figures.exact import grouped, mean, means_by
 from analysis.figures.scope import SCORE_FIELDS, Scope, label
-from analysis.figures.summaries import Rated, panel_means, valid, value_of, with_interval
+from analysis.figures.summaries import Rated, panel_means, rated_in, valid, value_of, with_interval
 from analysis.figures.table import Number, Pair, Row
 from analysis.score_table import ScoreRow
 from ledger.design import Analysis, Figure
@@ -16,7 +16,6 @@ _ALWAYS_MATCHED = ("seat", "measure", "unit", "condition")
 # Sides that differ in one of these fields cannot also share what follows from it.
 _DEPENDENT = {"model": ("seat",), "provider": ("seat",), "instrument": ("measure", "condition")}
 _across_passes = attrgetter("item", "unit", "measure", "condition", "seat", "stage", "order")
-_rated = attrgetter("item", "unit", "measure", "condition")
 
 
 def contrast(scope: Scope, figure: Figure, rows: list[ScoreRow], inference: Analysis | None) -> Row:
@@ -71,7 +70,7 @@ def change(figure: Figure, rows: list[ScoreRow], earlier: list[ScoreRow], infere
     before: Mapping[Rated, Number] = panel_means(valid(earlier))
     shared = [key for key in now if key in before]
     differences = [now[key] - before[key] for key in shared]
-    return _mean_difference(figure, [key[0] for key in shared], differences, len(set(map(_rated, rows))), inference)
+    return _mean_difference(figure, [key[0] for key in shared], differences, len(set(map(rated_in, rows))), inference)
 
 
 def _mean_difference(

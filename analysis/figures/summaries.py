@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from fractions import Fraction
+from functools import lru_cache
 from operator import attrgetter, itemgetter
 from typing import Any
 
-from analysis.figures.exact import deviation, mean, means_by, total
+from analysis.figures.exact import deviation, grouped, mean, means_by, total
 from analysis.figures.table import Number, Row
 from analysis.score_table import ScoreRow
 from ledger.design import Analysis, Figure
@@ -30,7 +31,8 @@ Rated = tuple[Any, ...]
 """What was rated: item, unit, measure and condition."""
 
 value_of: Callable[[ScoreRow], Number] = attrgetter("value")
-_rated_by = attrgetter("item", "unit", "measure", "condition", "seat")
+rated_in = attrgetter("item", "unit", "measure", "condition")
+_vote_of = attrgetter("seat", "value")
 
 
 def valid(rows: list[ScoreRow]) -> list[ScoreRow]:
@@ -39,8 +41,13 @@ def valid(rows: list[ScoreRow]) -> list[ScoreRow]:
 
 def panel_means(rows: list[ScoreRow]) -> dict[Rated, Number]:
     """Over passes and orders, and then over seats."""
-    by_seat = means_by(map(_rated_by, rows), map(value_of, rows))
-    return means_by(map(itemgetter(0, 1, 2, 3), by_seat), by_seat.values())
+    return {rated: _panel_mean(tuple(map(_vote_of, own))) for rated, own in grouped(rows, rated_in).items()}
+
+
+@lru_cache(maxsize=4096)
+def _panel_mean(votes: tuple[tuple[str, Number], ...]) -> Number:
+    """Few seats on a short scale vote in few ways."""
+    return mean(list(means_by(map(itemgetter(0), votes), map(itemgetter(1), votes)).values()))
 
 
 def aggregate(statistic: str, values: Sequence[Number], missing: int) -> Row:

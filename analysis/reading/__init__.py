@@ -30,6 +30,12 @@ class Reading(Struct, frozen=True, gc=False):
     critique: Critique | None = None
 
 
+def answer_of(chain: Chain, attempt: Attempt) -> Content | None:
+    """Of an attempt that has a reply. None if it is withheld."""
+    receipt = attempt.receipt
+    return chain.content(receipt.answer.hex(), receipt.seq)
+
+
 def identity_problem(seat: Seat, attempt: Attempt) -> str | None:
     if attempt.model is not None and attempt.model != seat.model and attempt.model not in seat.aliases:
         return f"wrong model: answered by {attempt.model}, not {seat.model} or one of its aliases"
@@ -61,11 +67,9 @@ class Reader:
         problem = identity_problem(self.design.seats[cell.seat], attempt) or _FINISH_PROBLEMS.get(attempt.finish or "")
         if problem is not None:
             return Reading(reason=problem)
-        if (answer := self.chain.content(attempt.answer.hex(), attempt.outcome_seq)) is None:
+        if (answer := answer_of(self.chain, attempt)) is None:
             return Reading(reason=WITHHELD)
-        if len(answer.data) > _SHORT_ANSWER_BYTES or isinstance(
-            self.design.instruments.get(cell.instrument), Annotation
-        ):
+        if len(answer.data) > _SHORT_ANSWER_BYTES or type(self.design.instruments.get(cell.instrument)) is Annotation:
             return self._parse(cell, answer)
         key = (cell.instrument, cell.condition, cell.order, answer.data)
         if (reading := self._short.get(key)) is None:

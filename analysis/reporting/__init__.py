@@ -8,22 +8,25 @@ import msgspec
 
 from analysis.figures.scope import Scope
 from analysis.replay import Replay
-from analysis.reporting.findings import gather
+from analysis.reporting.findings import Report, gather
 from analysis.reporting.layout import lay_out
 from analysis.reporting.markdown import as_markdown
 from analysis.reporting.page import as_page
 from analysis.reporting.replies import packed_replies
 
-__all__ = ["render_report"]
+__all__ = ["render_report", "report_files"]
 
 
 def render_report(replay: Replay) -> dict[str, bytes]:
     """The contents of each file, by its name."""
     scope = Scope(replay)
-    report = gather(scope)
+    return report_files(gather(scope), scope)
+
+
+def report_files(report: Report, scope: Scope) -> dict[str, bytes]:
     laid_out = list(lay_out(report, scope))
     return {
-        "report.html": as_page(report, laid_out, packed_replies(scope)).encode(),
+        "report.html": as_page(report, laid_out, packed_replies(scope)),
         "report.md": as_markdown(report, laid_out).encode(),
         "report.json": msgspec.json.encode(report) + b"\n",
     }

@@ -13,7 +13,7 @@ from analysis.figures.association import CLUSTERED, bootstrap_of, is_clustered, 
 from analysis.figures.exact import grouped, means_by
 from analysis.figures.scope import Scope, measures_of
 from analysis.figures.summaries import NO_SCORES, aggregate, panel_means, valid, value_of
-from analysis.figures.table import Key, Row, Table
+from analysis.figures.table import Row, Table
 from analysis.reading.choice import TIE
 from analysis.score_table import ScoreRow
 from ledger.design import Annotation, Choice, Figure
@@ -203,12 +203,10 @@ def _flags(seats: list[Row]) -> Iterator[Flag]:
 def _add_agreement(scope: Scope, measure: str, rows: list[ScoreRow], overall: list[Row], pairs: list[Row]) -> None:
     instrument = scope.design.instruments[rows[0].instrument]
     both_orders = isinstance(instrument, Choice) and instrument.order == "both"
-    place = attrgetter("item", "unit", "seat", *["order"] * both_orders)
-    first: dict[Key, ScoreRow] = {}  # a later stage may ask the same again
-    for score in rows:
-        if score.pass_ == 1:
-            first.setdefault(place(score), score)
-    rows = list(first.values())
+    place = attrgetter("item", "unit", *["order"] * both_orders)
+    by_seat = grouped((score for score in rows if score.pass_ == 1), attrgetter("seat"))
+    # Backwards, so that the first stays where a later stage asks the same again.
+    rows = [first for own in by_seat.values() for first in {place(score): score for score in reversed(own)}.values()]
     ratings = ratings_of(scope, rows, "seat")
     if len(ratings.judges) < 2:
         return

@@ -1,7 +1,7 @@
 """Every number of a report, as one value. This is `report.json`, and the two pages are laid out from it."""
 
 from collections import Counter
-from itertools import accumulate
+from itertools import accumulate, islice
 from operator import attrgetter
 
 from msgspec import Struct
@@ -172,8 +172,9 @@ def _coverage(scope: Scope) -> list[Coverage]:
 def _spending(replay: Replay) -> Spending:
     experiment = replay.experiment
     attempts = list(experiment.attempts.values())
-    running = list(accumulate(attempt.committed for attempt in attempts))
+    running = zip(attempts, accumulate(attempt.committed for attempt in attempts), strict=True)
     step = 1 + len(attempts) // SPEND_POINTS
+    points = islice(running, (len(attempts) - 1) % step, None, step)  # the last attempt is always one
     registered = (entry for entry in experiment.history if isinstance(entry.event, events.Frozen | events.Amended))
     return Spending(
         by_seat=totals(attempts, attrgetter("cell.seat")),
@@ -181,9 +182,7 @@ def _spending(replay: Replay) -> Spending:
         by_day=totals(attempts, attrgetter("day")),
         overruns=[line_of(attempt) for attempt in attempts if attempt.overran],
         held=[line_of(attempt) for attempt in attempts if attempt.basis == "held"],
-        committed_over_time=[
-            (attempts[index].at, to_dollars(running[index])) for index in reversed(range(len(attempts) - 1, -1, -step))
-        ],
+        committed_over_time=[(attempt.at, to_dollars(committed)) for attempt, committed in points],
         cap_over_time=[
             (entry.at, to_dollars(to_nanos(registration.design.budget.cap)))
             for entry, registration in zip(registered, experiment.registrations, strict=True)

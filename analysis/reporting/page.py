@@ -5,6 +5,7 @@ from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
 from importlib.resources import files
+from io import BytesIO
 from urllib.parse import quote
 
 from jinja2 import Environment, StrictUndefined
@@ -16,7 +17,7 @@ from analysis.reporting.findings import Report
 from analysis.reporting.layout import summary, warnings
 
 
-def as_page(report: Report, blocks: Sequence[Block], replies: Iterable[str]) -> str:
+def as_page(report: Report, blocks: Sequence[Block], replies: Iterable[str]) -> bytes:
     folder = files("analysis.reporting")
     template, style, script = (
         (folder / name).read_text(encoding="utf-8") for name in ("page.html", "page.css", "page.js")
@@ -35,7 +36,7 @@ def as_page(report: Report, blocks: Sequence[Block], replies: Iterable[str]) -> 
         "in_url": lambda text: quote(text, safe=""),
     }
     style_hash, script_hash = (b64encode(sha256(text.encode()).digest()).decode() for text in (style, script))
-    return environment.from_string(template).render(
+    parts = environment.from_string(template).generate(
         report=report,
         warnings=warnings(report),
         summary=summary(report),
@@ -46,3 +47,6 @@ def as_page(report: Report, blocks: Sequence[Block], replies: Iterable[str]) -> 
         script=Markup(script),
         policy=f"default-src 'none'; style-src 'sha256-{style_hash}'; script-src 'sha256-{script_hash}'",
     )
+    page = BytesIO()
+    page.writelines(part.encode() for part in parts)
+    return page.getvalue()

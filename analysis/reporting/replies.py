@@ -9,18 +9,22 @@ import msgspec
 
 from analysis.figures.exact import grouped
 from analysis.figures.scope import Scope
+from analysis.reading import answer_of
 from analysis.score_table import ScoreRow
+from ledger.attempt import Phase
 from ledger.chain import Chain, Entry
 from ledger.content import Content
 from ledger.design import Annotation
 from ledger.events import Ref
+from ledger.sharing import shared
 
 ITEMS_PER_PACK = 250
 REPLY_CHARACTERS = 20_000_000
 QUOTED_CHARACTERS = 10_000_000
 MIN_REPLY_CHARACTERS = 100
 
-_answer_of = attrgetter("stage", "condition", "seat", "pass_", "order", "cell")
+_asked_in = attrgetter("stage", "condition", "seat", "pass_", "order")
+_answer_in = attrgetter("stage", "condition", "seat", "pass_", "order", "cell")
 
 
 class RememberingChain:
@@ -58,7 +62,7 @@ def packed_replies(scope: Scope) -> Iterator[str]:
         pack = [
             [
                 [strings.setdefault(text, len(strings)) for text in _answer(rows, replies, quoter)]
-                for rows in sorted(grouped(by_item[item], _answer_of).values(), key=lambda own: _answer_of(own[0])[:5])
+                for rows in grouped(sorted(by_item[item], key=_asked_in), _answer_in).values()
             ]
             for item in items[start : start + ITEMS_PER_PACK]
         ]
@@ -69,29 +73,29 @@ def _script_safe(value: object) -> str:
     return msgspec.json.encode(value).decode().replace("<", "\\u003c")
 
 
-def _replies(scope: Scope) -> dict[int | None, str]:
-    """By attempt, read in the order of the log."""
+def _replies(scope: Scope) -> list[str]:
+    """By attempt number, read in the order of the calls."""
     experiment = scope.replay.experiment
-    attempts = sorted((one for one in experiment.latest.values() if one.answer), key=attrgetter("outcome_seq"))
+    attempts = [one for one in experiment.latest.values() if one.phase is Phase.RESPONDED]
     limit = max(MIN_REPLY_CHARACTERS, REPLY_CHARACTERS // max(1, len(attempts)))
-    replies: dict[int | None, str] = {}
+    replies = [""] * (experiment.attempt_count + 1)
     for attempt in attempts:
-        content = experiment.chain.content(attempt.answer.hex(), attempt.outcome_seq)
+        content = answer_of(experiment.chain, attempt)
         text = "[withheld]" if content is None else content.text
-        replies[attempt.number] = (
-            text if len(text) <= limit else f"{text[:limit]}\n[cut here, of {len(text):,} characters]"
-        )
+        if len(text) > limit:
+            text = f"{text[:limit]}\n[cut here, of {len(text):,} characters]"
+        replies[attempt.number] = shared(text) if len(text) <= MIN_REPLY_CHARACTERS else text
     return replies
 
 
-def _answer(rows: list[ScoreRow], replies: dict[int | None, str], quoter: "_Quoter") -> list[str]:
+def _answer(rows: list[ScoreRow], replies: list[str], quoter: "_Quoter") -> list[str]:
     first = rows[0]
     asked = f"{first.seat} \u00b7 {first.stage} {first.condition} \u00b7 pass {first.pass_} {first.order}"
     if first.imported is not None:
-        served = f"Imported: {first.imported}"
+        texts = [asked, f"Imported: {first.imported}", "", ""]
     else:
         served = " via ".join(filter(None, (first.model, first.provider)))
-    texts = [asked, served, first.reason or "" if first.imported is None else "", replies.get(first.attempt, "")]
+        texts = [asked, served, first.reason or "", replies[first.attempt or 0]]
     for row in rows:
         if row.value is not None or row.imported is not None:
             unit = "" if row.unit is None else f"unit {row.unit}, "

@@ -4,6 +4,7 @@ A pattern is who gave what on one item. Every statistic here depends only on how
 a bootstrap resample is a column of weights, and 30,000 items on a short scale cost no more than a few hundred.
 """
 
+from array import array
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from fractions import Fraction
@@ -53,14 +54,18 @@ class Ratings:
     @classmethod
     def from_rows(cls, rows: Iterable[tuple[str, str, Score]]) -> Self:
         """None or NaN is a gap. If any score is text, all are categories with no order."""
-        table = list(rows)
-        items = {item: index for index, item in enumerate(dict.fromkeys(item for item, _, _ in table))}
-        scored = [(item, judge, score) for item, judge, score in table if score is not None and score == score]
-        judges = {judge: index for index, judge in enumerate(sorted({judge for _, judge, _ in scored}))}
-        numbers, values, codes = _encode([score for _, _, score in scored])
-        votes = np.array(
-            [[items[item] for item, _, _ in scored], [judges[judge] for _, judge, _ in scored], codes], dtype=np.int64
-        ).T
+        items: dict[str, int] = {}
+        named: dict[str, int] = {}  # judges, as they turn up
+        places, scores = array("q"), []
+        for item, judge, score in rows:
+            place = items.setdefault(item, len(items))
+            if score is not None and score == score:
+                places.extend((place, named.setdefault(judge, len(named))))
+                scores.append(score)
+        judges = {judge: index for index, judge in enumerate(sorted(named))}
+        numbers, values, codes = _encode(scores)
+        votes = np.column_stack([np.array(places, dtype=np.int64).reshape(-1, 2), np.array(codes, dtype=np.int64)])
+        votes[:, 1] = np.array([judges[judge] for judge in named], dtype=np.int64)[votes[:, 1]]
         votes = votes[np.lexsort((votes[:, 1], votes[:, 0]))]
         repeated = votes[1:][(votes[1:, :2] == votes[:-1, :2]).all(axis=1)]
         if len(repeated):

@@ -1,0 +1,84 @@
+"""The texts of a bundle, found by their places in its files, so that none is held in memory.
+
+Each contents file lists its texts in the order in which events first name them. Going through the events therefore
+walks those files too, and finds a text that is missing, added or altered.
+"""
+
+from array import array
+from bisect import bisect_left
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import BinaryIO
+
+from analysis.bundle.layout import CONTENT_FILES, MAX_LINE_BYTES, read_content_line, too_long
+from ledger.chain import Entry
+from ledger.content import Content
+from ledger.errors import BrokenLog
+from ledger.events import Ref
+from ledger.references import Named
+
+_ROLES = list(CONTENT_FILES)
+
+
+class Contents:
+    def __init__(self, files: dict[str, BinaryIO], withheld: Collection[str], shown: Path) -> None:
+        self.files = files  # by role
+        self.shown = shown
+        self.walked_bytes = {role: 0 for role in _ROLES if role not in withheld}
+        # A place is an offset and a role in one number. Arrays, since there is one for every reply.
+        self._material_places: dict[Ref, int] = {}
+        self._reply_events, self._reply_places = array("Q"), array("Q")
+        self._just_named: dict[Ref, Content] = {}  # a replay asks for the reply of the event that it has just read
+
+    def walk(self, entry: Entry, named: Iterable[Named]) -> None:
+        """Step over the texts that the next event names."""
+        self._just_named = {}
+        for ref, role, seq in named:
+            if (offset := self.walked_bytes.get(role)) is None or (seq is None and ref in self._material_places):
+                continue
+            line, content = self._next(entry, (ref, role, seq), offset)
+            self.walked_bytes[role] = offset + len(line)
+            place = offset * len(_ROLES) + _ROLES.index(role)
+            if seq is None:
+                self._material_places[ref] = place
+            else:
+                self._reply_events.append(entry.number)
+                self._reply_places.append(place)
+                self._just_named[ref] = content
+
+    def _next(self, entry: Entry, named: Named, offset: int) -> tuple[bytes, Content]:
+        ref, role, _ = named
+        line = self._line_at(role, offset)
+        if (found := read_content_line(line)) is None or found[0] != entry.number or found[1] != ref:
+            raise BrokenLog(
+                f"{CONTENT_FILES[role]}: content {ref}, named by event {entry.number} ({entry.kind}), "
+                "is missing or altered"
+            )
+        return line, found[2]
+
+    def get(self, ref: Ref, number: int | None) -> Content | None:
+        """`number` is that of the event that names it. Materials need none."""
+        if number is None:
+            return self._read(self._material_places[ref], ref) if ref in self._material_places else None
+        if ref in self._just_named:
+            return self._just_named[ref]
+        index = bisect_left(self._reply_events, number)
+        while index < len(self._reply_events) and self._reply_events[index] == number:
+            if (content := self._read(self._reply_places[index], ref)) is not None:
+                return content
+            index += 1
+        return None
+
+    def _read(self, place: int, ref: Ref) -> Content | None:
+        offset, index = divmod(place, len(_ROLES))
+        if (found := read_content_line(self._line_at(_ROLES[index], offset))) is None:
+            raise BrokenLog(f"{CONTENT_FILES[_ROLES[index]]} changed while it was being read")
+        return found[2] if found[1] == ref else None
+
+    def _line_at(self, role: str, offset: int) -> bytes:
+        if (file := self.files.get(role)) is None:
+            return b""
+        file.seek(offset)
+        if len(line := file.readline(MAX_LINE_BYTES)) >= MAX_LINE_BYTES:
+            raise too_long(self.shown, CONTENT_FILES[role])
+        return line
