@@ -77,9 +77,10 @@ class Log:
         return connection
 
     def _is_new(self, connection: sqlite3.Connection) -> bool:
-        if connection.execute("SELECT count(*) FROM sqlite_master").fetchone() == (0,):
+        (application,) = connection.execute("PRAGMA application_id").fetchone()
+        if not application and connection.execute("SELECT count(*) FROM sqlite_master").fetchone() == (0,):
             return True
-        if connection.execute("PRAGMA application_id").fetchone() != (APPLICATION_ID,):
+        if application != APPLICATION_ID:
             raise Refused(f"{self.path} is a database, but not an earmark ledger")
         (version,) = connection.execute("PRAGMA user_version").fetchone()
         if version > FORMAT:

@@ -7,9 +7,10 @@ import msgspec
 
 from ledger.chain import Entry, link
 from ledger.content import Content, Pack, pack, unpack
+from ledger.errors import Refused
 from ledger.events import FORMAT, KIND_NAMES, Event, Ref
 from ledger.lock import take_writer_lock
-from ledger.log import APPLICATION_ID, Log, storage
+from ledger.log import APPLICATION_ID, Log, read_only_part, storage
 
 _encode = msgspec.json.Encoder().encode
 
@@ -19,6 +20,10 @@ class LogWriter(Log):
 
     def _connect(self) -> sqlite3.Connection:
         self.path.parent.mkdir(parents=True, exist_ok=True)
+        if part := read_only_part(self.path):
+            raise Refused(
+                f"{self.path} cannot be written: {part} is read-only. Allow writing, or name another --ledger"
+            )
         self._lock = take_writer_lock(self.path)
         try:
             self._created = not self.path.exists()

@@ -1,6 +1,7 @@
 """The `earmark` command. A subcommand's module is imported only when that subcommand is used."""
 
 import gc
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -53,6 +54,12 @@ COMMANDS = {
     ],
 }
 _LISTED = {name: (module, line) for section in COMMANDS.values() for name, module, line in section}
+_CLOSED_PIPE = 141  # as a shell reports SIGPIPE; click would exit 1, which says that a check failed
+
+
+def _discard_output() -> None:
+    """What could not be written is still buffered, and Python would try it again on exit."""
+    sys.stdout = None
 
 
 class _Root(click.Group):
@@ -75,7 +82,19 @@ class _Root(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            try:
+                return super().invoke(ctx)
+            finally:
+                if sys.stdout is not None:
+                    sys.stdout.flush()  # or a failure would come as Python exits, too late to explain
+        except BrokenPipeError:
+            _discard_output()
+            ctx.exit(_CLOSED_PIPE)
+        except OSError as error:
+            _discard_output()
+            place = f"{error.filename!r}: " if error.filename else ""
+            click.echo(f"earmark: {place}{error.strerror or error}", err=True)
+            ctx.exit(EarmarkError.exit_code)
         except EarmarkError as error:
             from analysis.cli.common import say
 
