@@ -70,12 +70,15 @@ def test_the_dependencies_are_the_libraries_that_are_imported():
     assert {re.match(r"[\w-]+", line)[0] for line in listed} == used | NAMED_IN_OPTIONS
 
 
-@pytest.mark.parametrize(("typed", "offered"), [("earmark rec", "reconcile"), ("earmark retry --in", "--in-doubt")])
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("earmark rec", "plain,reconcile"), ("earmark retry --in", "plain,--in-doubt"), ("earmark run de", "file,de")],
+)
 def test_the_shell_is_offered_commands_and_their_options(monkeypatch, typed, offered):
     monkeypatch.setenv("_EARMARK_COMPLETE", "bash_complete")
     monkeypatch.setenv("COMP_WORDS", typed)
     monkeypatch.setenv("COMP_CWORD", str(typed.count(" ")))
-    assert subprocess.check_output([EARMARK], text=True).split() == [f"plain,{offered}"]
+    assert subprocess.check_output([EARMARK], text=True).split() == [offered]
 
 
 def test_setting_up_with_too_old_a_python_says_so(tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ from ledger.errors import BrokenLog, DamagedFile
 
 
 @click.command("audit")
-@click.argument("source", metavar="ID|BUNDLE")
+@click.argument("source", metavar="ID|BUNDLE", type=click.Path(readable=False))
 @as_of_option
 @click.option("--totals", is_flag=True, help="Leave out the line for each attempt.")
 @ledger_option

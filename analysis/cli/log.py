@@ -20,7 +20,7 @@ _UNSHOWN_FIELDS = (*_CONTENT_FIELDS, "envelope", "registration", "token", "score
 
 
 @click.command("log")
-@click.argument("source", metavar="ID|BUNDLE")
+@click.argument("source", metavar="ID|BUNDLE", type=click.Path(readable=False))
 @click.option("--kind", multiple=True, type=click.Choice(list(events.KINDS)), metavar="KIND", help="Only this kind.")
 @click.option("--cell", metavar="CELL", help="Only this cell's events, with its prompt and replies.")
 @click.option("--attempt", type=int, metavar="N", help="Only this attempt's events, with its prompt and reply.")

@@ -22,7 +22,7 @@ class _Written(Struct):
 
 
 @click.command("report")
-@click.argument("source", metavar="ID|BUNDLE")
+@click.argument("source", metavar="ID|BUNDLE", type=click.Path(readable=False))
 @click.option(
     "--out", required=True, metavar="DIR", type=click.Path(file_okay=False, path_type=Path), help="Where to write."
 )

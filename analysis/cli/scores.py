@@ -15,7 +15,7 @@ _COLUMNS = ("stage", "condition", "item", "unit", "seat", "pass_", "order", "mea
 
 
 @click.command("scores")
-@click.argument("source", metavar="ID|BUNDLE")
+@click.argument("source", metavar="ID|BUNDLE", type=click.Path(readable=False))
 @click.option("--as-frozen", is_flag=True, help="The cells and parser rules of the freeze, before any amendment.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, with every column.")
 @as_of_option

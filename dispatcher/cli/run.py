@@ -10,7 +10,7 @@ from dispatcher.cli.following import finish, watch
 
 
 @click.command("run")
-@click.argument("target", metavar="DESIGN|ID")
+@click.argument("target", metavar="DESIGN|ID", type=click.Path(readable=False))
 @click.option("--simulate", is_flag=True, help="Rehearse for free on the simulated marketplace, in a separate ledger.")
 @click.option("--detach", is_flag=True, help="Leave the run to `earmark serve`, and return at once.")
 @ledger_option

@@ -18,7 +18,7 @@ from tests.support import ROOT
 FIELDS = {"text": "One two\nthree", "n": 3, "tags": ["b", "a"], "turns": [{"id": 1, "say": "x"}, {"id": 2, "say": "y"}]}
 TEMPLATES = [
     "{% for t in turns if t.id %}{{ loop.index }}/{{ loop.length }} {{ t.say | upper }}{% else %}-{% endfor %}",
-    "{{ turns | map(attribute='say') | join(', ') }} {{ '-'.join(tags) }} {{ tags | sort | first }} {{ tags | tojson }}",
+    "{{ turns | map(attribute='say') | join(',') }} {{ '-'.join(tags) }} {{ tags | sort | first }} {{ tags | tojson }}",
     "{% set a = text ~ n %}{{ a | replace('o', '00') | indent(2) | center(30) }} {{ n * 1000 + 2 ** n % 5 }}",
     "{% macro m(x) %}<{{ x }}>{% endmacro %}{% set b %}{{ m(text[:3]) }}{% endset %}{{ b * 2 }} {{ text.split() }}",
     "{{ '%5s %d' % (text, n) }} {{ '{:>9}'.format(n) }} {{ text | wordwrap(5) | truncate(9) }} {{ n | round(1) }}",

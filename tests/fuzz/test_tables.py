@@ -13,8 +13,8 @@ from analysis.replay import Replay
 from dispatcher.import_table import Layout, read_import
 from dispatcher.importing import Fitting
 from dispatcher.providers.bills import read_bill
-from ledger.log import Log
 from ledger.errors import Refused
+from ledger.log import Log
 from ledger.tables import read_table
 from tests.analysis.imported import Imported
 from tests.fuzz.mutation import ODD_TEXTS, damaged_text, rounds
