@@ -154,13 +154,13 @@ class MeteredEnvironment(ImmutableSandboxedEnvironment):
         return tree
 
     @staticmethod
-    def concat(pieces: Iterable[str]) -> str:  # type: ignore[override]
+    def concat(pieces: Iterable[str]) -> str:
         """Ends a macro or a block that is kept in a variable."""
         pieces = list(pieces)
         _current.get().charge(sum(map(len, pieces)))
         return "".join(pieces)
 
-    def call(self, context: Context, function: Any, /, *given: Any, **named: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *given: Any, **named: Any) -> Any:
         method = getattr(function, "__wrapped__", function)  # the sandbox wraps str.format
         arguments = [*given, *(value for key, value in named.items() if key not in ("_loop_vars", "_block_vars"))]
         if not isinstance(function, Undefined):

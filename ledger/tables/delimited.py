@@ -32,6 +32,10 @@ def read_delimited(path: Path, text: str, names: ColumnNames) -> Table:
         # Whatever changed the file's line endings changed those inside its cells too.
         text = text.replace(ending[0], "\n")
     header = _find_header(path, text, names)
+    if len(next(_lines(text, header.offset))) > MAX_HEADER_CHARACTERS:  # only so much of it was looked at
+        raise Refused(
+            f"{place(path, header.line)}: the header passes the limit of {MAX_HEADER_CHARACTERS:,} characters."
+        )
     named = [position for position, cell in enumerate(header.cells) if cell.strip()]
     keys = names.keys_for([header.cells[position].strip() for position in named], place(path, header.line))
     width = named[-1] + 1
@@ -72,7 +76,8 @@ def _find_header(path: Path, text: str, names: ColumnNames) -> _Header:
         above += readings
     if nearest is None:
         raise Refused(f"{path.name}: no header row in the first {MAX_LINES_ABOVE_HEADER} lines. Is the file empty?")
-    raise _lacks_columns(path, nearest[1], names, "Name the columns in a header row, and save the file as UTF-8.")
+    advice = f"Name the columns in a header row within the first {MAX_LINES_ABOVE_HEADER} lines, and save it as UTF-8."
+    raise _lacks_columns(path, nearest[1], names, advice)
 
 
 def _refuse_data_row(path: Path, header: _Header, above: list[_Header], names: ColumnNames) -> None:

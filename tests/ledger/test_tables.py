@@ -101,6 +101,8 @@ def test_json_fractions_are_exact(read):
         ("a.csv", "key,lang\n1,en\n2,id\n3,fr\n", "line 1: no column 'id'.* if the header is line 3"),
         ("a.csv", "Title;\n\nkey;lang\n2;ID\n3;fr\n", "line 3: no column 'id'"),
         ("a.csv", "lang\nen\nid\nfr\n", "line 1: no column 'id'"),
+        pytest.param("a.csv", f"id,{'x' * 100_000}\n1,a\n", "limit of 100,000 characters", id="long header"),
+        pytest.param("a.csv", "title\n" * 100 + "id,x\n", "within the first 100 lines", id="late header"),
         ("a.csv", "\n\n", "no header row"),
         ("a.xlsx", "", "Save it as"),
         ("a.jsonl", '{"id": 1}\n{"id": 1, "id": 2}', "line 2: the key 'id' appears twice"),
