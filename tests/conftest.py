@@ -1,6 +1,10 @@
 import pytest
+import structlog
 
 from tests.support import KEY
+
+# Left to itself it draws each traceback with its locals, which takes seconds and shows the environment's keys.
+structlog.configure(processors=[structlog.processors.format_exc_info, structlog.processors.JSONRenderer()])
 
 
 @pytest.fixture(autouse=True)

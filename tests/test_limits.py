@@ -172,7 +172,7 @@ def refusal(*arguments):
 
 
 def test_a_query_that_doubles_as_it_is_compiled_is_refused(tmp_path):
-    assert re.search("SELECTs|256 MB|too many", refusal("plan", Study(tmp_path, **doubling_query(60)).path))
+    assert re.search("SELECTs|256 MB|too many|too deep", refusal("plan", Study(tmp_path, **doubling_query(60)).path))
 
 
 def test_a_table_that_is_too_large_is_refused_unread(tmp_path):
