@@ -61,7 +61,7 @@ class Replay:
         """Only an attempt that failed or was cut off is followed by another, so the latest one decides."""
         experiment = self.experiment
         last = experiment.latest.get(cell_id)
-        if cell_id not in experiment.cells or experiment.pass_dropped(cell):
+        if cell_id in experiment.superseded or (experiment.dropped_passes and experiment.pass_dropped(cell)):
             return "dropped"
         if last is None or cell_id in experiment.retry_allowed:
             return "dropped" if cell.seat in experiment.halted else "pending"
@@ -118,7 +118,7 @@ class Replay:
                 raise experiment.broken_by(entry, reason)
             self._apply_to_cell(entry, event.cell, cell)
         elif isinstance(event, _OUTCOMES) and event.attempt in experiment.in_flight:
-            cell_id = experiment.in_flight[event.attempt].cell.id
+            cell_id = sys.intern(experiment.in_flight[event.attempt].cell.id)
             if cell := experiment.cells.get(cell_id):
                 self._apply_to_cell(entry, cell_id, cell)
             else:  # a gateway call, or a cell superseded while in flight
@@ -146,7 +146,7 @@ class Replay:
         if attempt is None or attempt.phase in _STATE_OF_PHASE:
             self.readings.pop(cell_id, None)
             return
-        self.readings[sys.intern(cell_id)] = reading = self.reader.read(cell, attempt)
+        self.readings[cell_id] = reading = self.reader.read(cell, attempt)
         if reading.reason == WITHHELD:
             self.answers_withheld = True
         elif cell.stage == CRITIC_STAGE and not self.experiment.wants_attempt(cell_id):
@@ -172,11 +172,16 @@ class Replay:
 
     def _register(self, registration: events.Registration) -> None:
         experiment, stages = self.experiment, registration.design.stages
-        self.reader = Reader(experiment.chain, registration)
-        self.readings = {}
+        reader = Reader(experiment.chain, registration)
+        still_right = self.readings if self.readings and reader.rules == self.reader.rules else {}
+        self.reader, self.readings = reader, {}
         for cell_id in experiment.latest:
-            if cell_id in experiment.cells:
-                self._read(cell_id, experiment.cells[cell_id])
+            if (cell := experiment.cells.get(cell_id)) is None:
+                continue
+            if cell_id in still_right and cell.stage != CRITIC_STAGE:
+                self.readings[cell_id] = still_right[cell_id]
+            else:
+                self._read(cell_id, cell)
         self._prerequisites = {
             stage.name: [earlier for earlier in stages[:position] if earlier.kind == "gate" or earlier.barrier]
             for position, stage in enumerate(stages)

@@ -167,11 +167,13 @@ class Experiment:
         if design.id != self.id:
             raise BrokenLog(f"it registers a design called {design.id}")
         tariffs = {name: Tariff.of(design, name) for name in design.seats}
-        cells = {sys.intern(cell.id): cell for cell in read_cells(self.chain, registration)}
+        earlier, cells = self.superseded | self.cells, {}
+        for cell in read_cells(self.chain, registration):
+            known = earlier.get(cell_id := sys.intern(cell.id))
+            cells[cell_id] = known if known is not None and known == cell else cell  # its attempts hold that one
         if unknown := ({cell.seat for cell in cells.values()} | set(self.spend.by_seat)) - set(tariffs):
             raise BrokenLog(f"it has cells or calls for seat {min(unknown)}, which is not in the design")
 
-        earlier = self.superseded | self.cells
         self.superseded = {cell_id: cell for cell_id, cell in earlier.items() if cell_id not in cells}
         self.design, self.registration, self.cells, self.tariffs = design, registration, cells, tariffs
         self.registrations.append(registration)

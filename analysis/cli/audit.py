@@ -1,5 +1,8 @@
 """`earmark audit`."""
 
+from functools import cache, partial
+from operator import attrgetter
+
 import click
 
 from analysis import api
@@ -46,12 +49,13 @@ def _lines(statement: Statement, places: int) -> str:
     amounts = ["reserved", "added", "released", "committed"]
     if all(line.added == "0" for line in statement.lines):
         amounts.remove("added")
+    amounts_of, padded = attrgetter(*amounts), cache(partial(money, places=places))
     rows = (
         (
             line.attempt,
             line.at[:19],
             line.cell,
-            *(money(getattr(line, amount), places) for amount in amounts),
+            *map(padded, amounts_of(line)),
             line.basis,
             f"{line.outcome}; {line.evidence}",
         )

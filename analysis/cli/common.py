@@ -20,7 +20,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 
 def inert(text: str) -> str:
     """Escapes whatever could steer a terminal."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+    return text if text.isprintable() else _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def say(text: str = "", *, err: bool = False) -> None:
@@ -28,7 +28,7 @@ def say(text: str = "", *, err: bool = False) -> None:
 
 
 def print_json(value: object) -> None:
-    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+    sys.stdout.buffer.writelines((msgspec.json.format(msgspec.json.encode(value)), b"\n"))
 
 
 def money(amount: str, places: int = 2) -> str:
@@ -45,9 +45,14 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def _on_one_line(cell: object) -> str:
+    text = "" if cell is None else str(cell)
+    return text if text.isprintable() else inert(text).replace("\n", "\\n")
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], align: str = "") -> str:
     """`align` has a < or > for each column; those it leaves out go left. Plain text, so that any size prints fast."""
-    lines = [header, *(["" if cell is None else inert(str(cell)).replace("\n", "\\n") for cell in row] for row in rows)]
+    lines = [header, *(tuple(map(_on_one_line, row)) for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     layout = "  ".join(f"{{:{side}{width}}}" for side, width in zip(align.ljust(len(header), "<"), widths, strict=True))
     return "\n".join(layout.format(*line).rstrip() for line in lines)

@@ -7,7 +7,7 @@ import click
 import msgspec
 from msgspec import structs
 
-from analysis.cli.common import json_option, ledger_option, say
+from analysis.cli.common import inert, json_option, ledger_option, say
 from analysis.sources import open_chain
 from ledger import events
 from ledger.chain import Chain, Entry
@@ -16,7 +16,7 @@ from ledger.money import usd
 from ledger.plan import read_cells
 
 _CONTENT_FIELDS = ("answer", "reasoning", "detail", "output", "evidence")
-_UNSHOWN_FIELDS = (*_CONTENT_FIELDS, "envelope", "registration", "token", "scores")
+_UNSHOWN_FIELDS = {*_CONTENT_FIELDS, "envelope", "registration", "token", "scores"}
 
 
 @click.command("log")
@@ -44,7 +44,8 @@ def log(
                 )
                 separator = b",\n"
                 continue
-            say(f"{entry.seq:>6}  {entry.at}  {entry.kind:<13} {_describe(entry)}")
+            # `say` would flush at every line.
+            print(inert(f"{entry.seq:>6}  {entry.at}  {entry.kind:<13} {_describe(entry)}"))
             for name, text in texts.items():
                 say("\n".join(f"{'':8}{line}" for line in [f"{name}:", *(f"| {one}" for one in text.split("\n"))]))
         if as_json:

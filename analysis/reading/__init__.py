@@ -15,7 +15,7 @@ from ledger.chain import Chain
 from ledger.content import Content
 from ledger.design import CRITIC_STAGE, Annotation, Choice, Rating, Seat
 from ledger.events import Registration
-from ledger.plan import Cell, ItemFacts, UnitFacts, read_items, shown_units
+from ledger.plan import Cell, ItemFacts, UnitFacts, encode_exactly, read_items, shown_units
 
 WITHHELD = "the answer is withheld"
 
@@ -62,6 +62,12 @@ class Reader:
     @cached_property
     def items(self) -> dict[str, ItemFacts]:
         return read_items(self.chain, self.registration)
+
+    @property
+    def rules(self) -> bytes:
+        """All that a reading depends on, besides its cell and attempt."""
+        design, items = self.design, self.registration.items
+        return encode_exactly([design.seats, design.instruments, design.conditions, design.stages, items])
 
     def read(self, cell: Cell, attempt: Attempt) -> Reading:
         problem = identity_problem(self.design.seats[cell.seat], attempt) or _FINISH_PROBLEMS.get(attempt.finish or "")

@@ -160,3 +160,12 @@ def test_formulas_are_inert_in_csv_and_numbers_stay_numbers(text):
     stream.seek(0)
 
     assert list(csv.reader(stream)) == [[f"'{text}"], [f"'{text}"], ["-3"], ["-0.25"]]
+
+
+def test_a_formula_far_down_a_long_csv_is_inert_and_the_other_rows_are_untouched():
+    rows = [[f"item {number}", number, None] for number in range(2500)]
+    stream = io.StringIO(newline="")
+    write_csv(["item", "n", "note"], [*rows, ["=1", 1, "a"]], stream)
+    stream.seek(0)
+
+    assert list(csv.reader(stream))[1:] == [*([item, str(n), ""] for item, n, _ in rows), ["'=1", "1", "a"]]
