@@ -15,6 +15,7 @@ from ledger.events import KINDS, Event, Ref
 GENESIS = bytes(32)
 CLOCK_CORRECTION = timedelta(minutes=1)  # an honest clock can be set back by a little
 
+_READ_AHEAD_BYTES = 16_384
 _DECODERS = {kind: msgspec.json.Decoder(event_type).decode for kind, event_type in KINDS.items()}
 
 Row = tuple[int, str, str, bytes, bytes, bytes | None]
@@ -55,6 +56,22 @@ def link(previous: bytes, experiment: str, kind: str, at: str, body: bytes) -> b
 
 
 def check_chain(experiment: str, rows: Iterable[Row], previous: bytes = GENESIS, after: int = 0) -> Iterator[Entry]:
+    """Reads a little ahead, since checking and applying each run faster in stretches. A fault waits for its turn."""
+    ahead: list[Entry] = []
+    size = 0
+    try:
+        for entry in _checked(experiment, rows, previous, after):
+            ahead.append(entry)
+            if (size := size + len(entry.body) + len(entry.attached or b"")) > _READ_AHEAD_BYTES:
+                yield from ahead
+                ahead, size = [], 0
+    except Exception:
+        yield from ahead
+        raise
+    yield from ahead
+
+
+def _checked(experiment: str, rows: Iterable[Row], previous: bytes, after: int) -> Iterator[Entry]:
     for number, (seq, kind, at, body, stored_hash, attached) in enumerate(rows, after + 1):
         previous = link(previous, experiment, kind, at, body)
         if previous != stored_hash:
