@@ -13,6 +13,8 @@ from ledger.events import Ref
 from ledger.plan import required
 from ledger.references import Named, named_contents
 
+_BUFFER_BYTES = 256 * 1024
+
 
 class Copy:
     """A chain that writes itself into a folder as it is read, once, and then has only what that folder has."""
@@ -24,7 +26,7 @@ class Copy:
         self._contents = _CopiedContents(source, folder, withheld, shown, stack)
 
     def entries(self) -> Iterator[Entry]:
-        with (self._folder / EVENTS).open("xb") as file:
+        with (self._folder / EVENTS).open("xb", _BUFFER_BYTES) as file:
             for entry in self._source.entries():
                 if file.write(event_line(entry)) >= MAX_LINE_BYTES:
                     raise too_long(self._contents.shown, EVENTS)
@@ -51,7 +53,7 @@ class _CopiedContents(Contents):
         ref, role, seq = named
         if role not in self.writers:
             (path := self._folder / CONTENT_FILES[role]).parent.mkdir(exist_ok=True)
-            self.writers[role] = self._stack.enter_context(path.open("wb"))
+            self.writers[role] = self._stack.enter_context(path.open("wb", _BUFFER_BYTES))
             self.files[role] = self._stack.enter_context(path.open("rb"))
         content = required(self._source, ref, seq)
         if self.writers[role].write(line := content_line(entry.number, ref, content)) >= MAX_LINE_BYTES:
