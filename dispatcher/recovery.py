@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from analysis.summary import Summary
 from ledger.events import Doubted, Event, RunStopped
-from ledger.log import Log, storage
+from ledger.log import Log
 from ledger.writer import LogWriter
 
 
@@ -37,7 +37,7 @@ def _without_outcome(log: Log, summary: Summary) -> list[int]:
         "SELECT kind, json_extract(body, '$.attempt') FROM events "
         "WHERE experiment = ? AND kind IN ('dispatched', 'responded', 'failed', 'doubted') ORDER BY seq DESC"
     )
-    with storage(log.path), closing(log.connection.execute(newest_first, (summary.id,))) as rows:
+    with log.storage, closing(log.connection.execute(newest_first, (summary.id,))) as rows:
         for kind, number in rows:
             if len(found) == summary.in_flight:
                 break

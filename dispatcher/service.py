@@ -58,6 +58,8 @@ class Dispatcher:
         self._reroute = reroute
         self.parting_cause: StopCause = "interrupted"
         self._landed: deque[tuple[Job, Response]] = deque()
+        self._outbox: deque[Job] = deque()
+        self._idle: list[anyio.Event] = []
         self._wake = anyio.Event()
         self._run_ended = anyio.Event()
         self._with_network: dict[type[Command[Any]], Callable[[Any], Awaitable[Any]]] = {
@@ -193,7 +195,11 @@ class Dispatcher:
             self.land_all()
             running = len(desk.runs)
             for job in desk.turn():
-                workers.start_soon(self._work, job)
+                self._outbox.append(job)
+                if self._idle:
+                    self._idle.pop().set()
+                else:
+                    workers.start_soon(self._work)
             if len(desk.runs) < running:
                 self._run_ended.set()
                 self._run_ended = anyio.Event()
@@ -208,7 +214,14 @@ class Dispatcher:
             job, response = self._landed.popleft()
             job.land(response)
 
-    async def _work(self, job: Job) -> None:
+    async def _work(self) -> None:
+        """Woken once for each job in the outbox. A worker is kept, since waking one is cheaper than starting one."""
+        while True:
+            await self._exchange(self._outbox.popleft())
+            self._idle.append(woken := anyio.Event())
+            await woken.wait()
+
+    async def _exchange(self, job: Job) -> None:
         if job.on_chunk is None:
             response = await self.send(job.request)
         else:

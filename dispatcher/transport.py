@@ -53,13 +53,14 @@ class Transport:
                 request.method,
                 url,
                 headers=_FIXED_HEADERS | request.headers,
-                content=request.body,
+                stream=httpx.ByteStream(request.body),  # aiohttp adds Host and Content-Length, and faster
                 extensions={"timeout": {"connect": min(CONNECT_SECONDS, request.timeout / 2)}},
             )
+            outgoing.read()
         except (httpx.InvalidURL, ValueError, OSError) as error:
             return Response(broke="unsent", detail=f"the request could not be made: {error}")
         try:
-            with anyio.fail_after(request.timeout):
+            with anyio.move_on_after(request.timeout) as deadline:
                 reply = await route.handle_async_request(outgoing)
                 status, headers = reply.status_code, dict(reply.headers.items())
                 try:
@@ -72,8 +73,8 @@ class Transport:
                             on_chunk(status, chunk)
                 finally:
                     await reply.aclose()
-        except TimeoutError:
-            broke, detail = "timeout", f"no whole reply within {request.timeout:g} seconds"
+            if deadline.cancelled_caught:
+                broke, detail = "timeout", f"no whole reply within {request.timeout:g} seconds"
         except Exception as error:  # whatever it was, the request may have been billed and must be recorded
             never_opened = status is None and isinstance(error.__cause__, _NEVER_OPENED)
             broke, detail = "unsent" if never_opened else "cut", str(error) or type(error).__name__

@@ -76,7 +76,7 @@ class _Codec(threading.local):
     """zstandard's contexts are costly to make and not safe to share between threads."""
 
     def __init__(self) -> None:
-        self.compress = zstandard.ZstdCompressor(level=3, dict_data=_DICTIONARY).compress
+        self.compress = zstandard.ZstdCompressor(level=1, dict_data=_DICTIONARY).compress
         self.decompress = zstandard.ZstdDecompressor(dict_data=_DICTIONARY).decompress
 
 

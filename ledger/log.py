@@ -3,7 +3,6 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -40,15 +39,23 @@ def read_only_part(path: Path) -> Path | None:
     return next((part for part in (path.parent, path) if part.exists() and not os.access(part, os.W_OK)), None)
 
 
-@contextmanager
-def storage(path: Path) -> Iterator[None]:
-    """The one place where the driver's errors become ours."""
-    try:
-        yield
-    except (sqlite3.Error, OSError) as error:
+class StorageBoundary:
+    """The one place where the driver's errors become ours. SQLite reports a heap at its limit as a MemoryError."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None or not isinstance(error, sqlite3.Error | OSError | MemoryError):
+            return
         if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            raise DamagedFile(f"{path} is damaged or is not a ledger ({error}); restore it from a backup") from error
-        raise StorageError(f"{path}: the ledger cannot be used: {error}") from error
+            raise DamagedFile(
+                f"{self._path} is damaged or is not a ledger ({error}); restore it from a backup"
+            ) from error
+        raise StorageError(f"{self._path}: the ledger cannot be used: {str(error) or 'out of memory'}") from error
 
 
 class Log:
@@ -56,8 +63,9 @@ class Log:
 
     def __init__(self, path: LedgerPath = None) -> None:
         self.path = ledger_path(path)
+        self.storage = StorageBoundary(self.path)
         self._pack = lru_cache(maxsize=8)(self._read_pack)
-        with storage(self.path):
+        with self.storage:
             self.connection = self._connect()
 
     def _connect(self) -> sqlite3.Connection:
@@ -97,7 +105,7 @@ class Log:
         self.close()
 
     def query(self, sql: str, *parameters: object) -> list[Any]:
-        with storage(self.path):
+        with self.storage:
             return self.connection.execute(sql, parameters).fetchall()
 
     def experiments(self) -> list[str]:
@@ -129,7 +137,7 @@ class Log:
     def entries(self, experiment: str, after: Entry | None = None) -> Iterator[Entry]:
         """From the first event, or from the one that follows `after`."""
         seq, previous, number = (0, GENESIS, 0) if after is None else (after.seq, after.hash, after.number)
-        with storage(self.path):
+        with self.storage:
             rows = self.connection.execute(
                 f"SELECT {_ROW} FROM events WHERE experiment = ? AND seq > ? ORDER BY seq", (experiment, seq)
             )

@@ -10,7 +10,7 @@ from ledger.content import Content, Pack, pack, unpack
 from ledger.errors import Refused
 from ledger.events import FORMAT, KIND_NAMES, Event, Ref
 from ledger.lock import take_writer_lock
-from ledger.log import APPLICATION_ID, Log, read_only_part, storage
+from ledger.log import APPLICATION_ID, Log, read_only_part
 
 _encode = msgspec.json.Encoder().encode
 
@@ -93,7 +93,7 @@ class LogWriter(Log):
     def commit(self, summaries: Sequence[tuple[str, bytes, bytes]] = ()) -> None:
         """If this fails, nothing is on disk and everything stays staged, so it can be tried again."""
         connection = self.connection
-        with storage(self.path):
+        with self.storage:
             connection.execute("BEGIN IMMEDIATE")
             try:
                 if self._packs:

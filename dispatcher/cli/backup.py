@@ -10,7 +10,7 @@ import click
 
 from analysis.cli.common import counted, json_option, ledger_option, print_json, say
 from ledger.errors import Refused
-from ledger.log import Log, storage
+from ledger.log import Log, StorageBoundary
 
 
 @click.command("backup")
@@ -24,7 +24,7 @@ def backup(path: Path, ledger: str | None, as_json: bool) -> None:
     """
     if path.exists():
         raise Refused(f"{path} already exists, and a backup overwrites nothing; choose another name")
-    with Log(ledger) as log, storage(path):
+    with Log(ledger) as log, StorageBoundary(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         # Under another name until it is whole, so that a full disk leaves nothing that looks like a backup.
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:

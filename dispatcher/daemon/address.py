@@ -10,7 +10,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from ledger.log import beside, storage
+from ledger.log import StorageBoundary, beside
 
 HOST = "127.0.0.1"
 DEFAULT_PORT = 8642
@@ -40,7 +40,7 @@ def published(ledger: Path, address: Address) -> Iterator[None]:
     """The caller holds the writer's lock, so any file already there was left by a daemon that died."""
     path = beside(ledger, "daemon")
     draft = beside(path, "new")
-    with storage(path):
+    with StorageBoundary(path):
         draft.unlink(missing_ok=True)
         with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             file.write(msgspec.json.encode(address))

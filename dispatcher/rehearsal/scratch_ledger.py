@@ -17,7 +17,7 @@ from ledger.content import Pack
 from ledger.design import Design
 from ledger.errors import EarmarkError, Refused
 from ledger.lock import take_writer_lock
-from ledger.log import Log, storage
+from ledger.log import Log, StorageBoundary
 from ledger.money import to_nanos
 from ledger.plan import required
 from ledger.references import named_contents, registration_contents
@@ -35,7 +35,7 @@ def clear(path: Path) -> None:
     """Remove an earlier rehearsal's ledger, and refuse to remove anything else."""
     if not path.exists():
         return
-    with storage(path):
+    with StorageBoundary(path):
         lock = take_writer_lock(path)
         try:
             if not _is_rehearsal(path):
