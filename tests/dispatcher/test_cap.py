@@ -15,7 +15,12 @@ from tests.support import SetClock, Study, flat, nanos, per_call, rates_four
 
 @pytest.mark.parametrize("kind", ["openrouter", "openai"])
 def test_billed_504s_at_high_concurrency_stay_under_the_cap(tmp_path, kind):
-    with flat("0.02", faults=every(10, Fault.BILLED_504), latency=0.02) as market:
+    def faults(question):
+        if market.in_flight == 31:  # calls are stalled until this one, so that all 32 are surely out at once
+            market.release()
+        return every(10, Fault.BILLED_504)(question) or (Fault.STALL if question.number > 1 else None)
+
+    with flat("0.02", faults=faults) as market:
         study = Study(tmp_path, market, kind=kind, items=200, concurrency=32, seats={"P1": per_call("0.02")})
         result = study.run()
 

@@ -43,7 +43,9 @@ def view_experiment(followed: Followed, name: str, before: int | None) -> Experi
     journal = followed.journal(name)
     design, count = journal.design, journal.attempt_count
     newest = count if before is None else min(before - 1, count)
-    shared = _shared_charts(followed, max(journal.by_day, default=None), design.budget.join)
+    # A day's chart reads every experiment of that day, so it is drawn here only where a day cap makes it matter.
+    day = max(journal.by_day, default=None) if DAY in _caps(followed) else None
+    shared = _shared_charts(followed, day, design.budget.join)
     return ExperimentView(
         status=status_of(read_summary(followed.log, name), live=True),
         gateway=not design.stages,
