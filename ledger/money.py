@@ -1,5 +1,6 @@
 """Money is a whole number of nano-dollars. Decimals appear only where people read or write an amount."""
 
+from collections.abc import Iterable
 from decimal import ROUND_CEILING, Context, Decimal, InvalidOperation
 
 from ledger.errors import Refused
@@ -26,10 +27,19 @@ def to_dollars(nanos: int) -> str:
     return f"{'-' if nanos < 0 else ''}{whole}.{fraction:09d}".rstrip("0").rstrip(".")
 
 
+def money(amount: str, places: int = 2) -> str:
+    """An amount from `to_dollars` with its dollar sign, padded with zeros so that a column of them lines up."""
+    whole, _, fraction = amount.removeprefix("-").partition(".")
+    return f"{'-' * amount.startswith('-')}${whole}.{fraction:0<{places}}"
+
+
+def places_needed(amounts: Iterable[str]) -> int:
+    return max([2, *(len(amount.partition(".")[2]) for amount in amounts)])
+
+
 def usd(nanos: int) -> str:
     """The exact amount as it stands in a sentence: "$0.50"."""
-    whole, _, fraction = to_dollars(abs(nanos)).partition(".")
-    return f"{'-' if nanos < 0 else ''}${whole}.{fraction:0<2}"
+    return money(to_dollars(nanos))
 
 
 def parse_dollars(text: str) -> int:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from analysis.cli.common import counted, money, places_needed
 from analysis.figures.scope import Scope
 from analysis.figures.table import shown
 from analysis.reporting import plots
@@ -25,7 +24,9 @@ from analysis.reporting.findings import Amendment, Report
 from analysis.results import Results
 from analysis.rules.figure_set import figures_read
 from analysis.rules.hearing import Verdict, listed
+from analysis.text import counted
 from ledger.design import Design
+from ledger.money import money, places_needed
 
 SIMULATED = "Simulated. The replies are from a simulated marketplace: no model judged anything, and no money was spent."
 

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from analysis.cli.common import inert
 from analysis.reporting.blocks import Block, Bullets, Cell, Folded, Grid, Heading, Ruling, Text, Verbatim
 from analysis.reporting.findings import Report
 from analysis.reporting.layout import summary, warnings
+from analysis.text import inert
 
 _ACTIVE = re.compile(r"[\\`*\[\]<>|&#~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", re.IGNORECASE)
 _OPENS_A_BLOCK = re.compile(r"^(\d*)([-+=.)])(?=\s|$|[-=])")

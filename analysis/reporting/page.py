@@ -11,10 +11,10 @@ from urllib.parse import quote
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from analysis.cli.common import inert
 from analysis.reporting.blocks import Block, Heading
 from analysis.reporting.findings import Report
 from analysis.reporting.layout import summary, warnings
+from analysis.text import inert
 
 
 def as_page(report: Report, blocks: Sequence[Block], replies: Iterable[str]) -> bytes:
