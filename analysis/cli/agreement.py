@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import click
-import msgspec
 
 from analysis import statistics
+from analysis.cli.common import json_option, print_json, say, table
 from analysis.ratings_file import read_ratings
 from analysis.statistics import Agreement, Bootstrap, Figure, Ratings
 from analysis.statistics.judges import MAX_JUDGES_FOR_PAIRS
+from analysis.text import on_one_line
 
 _NAMES_SHOWN = 8
 _TOO_MANY_PAIRS = f"Cohen's kappa is given for each pair only up to {MAX_JUDGES_FOR_PAIRS} judges."
@@ -25,7 +26,7 @@ _TOO_MANY_PAIRS = f"Cohen's kappa is given for each pair only up to {MAX_JUDGES_
 @click.option("--resamples", default=1000, show_default=True, help="Bootstrap resamples; 0 for no intervals.")
 @click.option("--confidence", default=0.95, show_default=True, help="Level of the intervals.")
 @click.option("--seed", default=0, show_default=True, help="Seed of the bootstrap.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 @click.option("--ledger", metavar="PATH", expose_value=False, help="Ignored: this command reads no ledger.")
 def agreement(
     file: Path,
@@ -56,10 +57,9 @@ def agreement(
         "missing_scores": missing,
     }
     if as_json:
-        document = {**_plain_values(result), **counts, "bootstrap": bootstrap, "details": result}
-        click.echo(msgspec.json.format(msgspec.json.encode(document)))
+        print_json({**_plain_values(result), **counts, "bootstrap": bootstrap, "details": result})
     else:
-        click.echo("\n".join(_text(result, counts, bootstrap)))
+        say("\n".join(_text(result, counts, bootstrap)))
 
 
 def _plain_values(result: Agreement) -> dict[str, object]:
@@ -83,23 +83,21 @@ def _labelled(result: Agreement) -> Iterator[tuple[str, Figure]]:
         yield f"Krippendorff's alpha, {level}", figure
     yield from result.icc.items()
     for pair in result.pairs or ():
-        yield f"Cohen's kappa, {' and '.join(map(_printable, pair.judges))}", pair.cohen_kappa
+        yield f"Cohen's kappa, {' and '.join(pair.judges)}", pair.cohen_kappa
 
 
 def _text(result: Agreement, counts: dict[str, int], bootstrap: Bootstrap | None) -> Iterator[str]:
     yield "   ".join(f"{name.replace('_', ' ').capitalize()}: {count:,}" for name, count in counts.items())
     yield ""
     notes: dict[str, int] = {}
-    table = [("Statistic", "Value", f"{bootstrap.confidence * 100:g}% interval" if bootstrap else "", "Items", "Notes")]
+    intervals = [f"{bootstrap.confidence * 100:g}% interval"] if bootstrap else []
+    rows = []
     for label, figure in _labelled(result):
         value = "undefined" if figure.value is None else f"{figure.value:.3f}"
         interval = "{:6.3f} to {:6.3f}".format(*figure.interval) if figure.interval else ""
         marks = " ".join(f"[{notes.setdefault(note, len(notes) + 1)}]" for note in _notes(figure))
-        table.append((label, value, interval, f"{figure.n:,}", marks))
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for label, *numbers, marks in table:
-        cells = [cell.rjust(width) for cell, width in zip(numbers, widths[1:], strict=False) if width]
-        yield "  ".join([label.ljust(widths[0]), *cells, marks]).rstrip()
+        rows.append((label, value, *[interval] * len(intervals), f"{figure.n:,}", marks))
+    yield table(("Statistic", "Value", *intervals, "Items", "Notes"), rows, "<>>" + ">" * len(intervals))
     yield ""
     for note, number in notes.items():
         yield f"[{number}] {note}"
@@ -119,9 +117,5 @@ def _notes(figure: Figure) -> Iterator[str]:
 
 
 def _some(names: Sequence[str]) -> str:
-    shown = ", ".join(map(_printable, names[:_NAMES_SHOWN]))
+    shown = ", ".join(map(on_one_line, names[:_NAMES_SHOWN]))
     return shown if len(names) <= _NAMES_SHOWN else f"{shown} and {len(names) - _NAMES_SHOWN:,} more (see --json)"
-
-
-def _printable(name: str) -> str:
-    return name if name.isprintable() else repr(name)
