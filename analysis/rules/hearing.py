@@ -190,7 +190,7 @@ class Hearing:
         if claim.figure is not None or claim.sql is not None:
             return self._comparison(claim, exclusions).finding(only)
         if claim.rule is not None:
-            return self._find_rule(claim.rule, claim.verdict, exclusions is not None, only)
+            return self._find_rule(claim.rule, claim.verdict, exclusions is not None)
         if claim.failed_gate is not None:
             return self._find_gate(claim.failed_gate, only)
         if claim.failed_check is not None:
@@ -209,7 +209,7 @@ class Hearing:
             any(part.hangs_on_void for part in parts),
         )
 
-    def _find_rule(self, name: str, wanted: Outcome | None, excluding: bool, only: Only) -> Finding:
+    def _find_rule(self, name: str, wanted: Outcome | None, excluding: bool) -> Finding:
         found = self._criterion(name) if name in self.design.criteria else self._prediction(name, excluding)
         truth = _TRUTH.get(found.verdict)
         if wanted is not None and (truth is not None or wanted not in _TRUTH):

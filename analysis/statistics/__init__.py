@@ -1,6 +1,6 @@
 """Pure statistics. Each result is a `Figure`: a value or the reason there is none, and the items behind it."""
 
-from analysis.statistics.binomial import binomial_test, proportion
+from analysis.statistics.binomial import binomial_test
 from analysis.statistics.figure import Bootstrap, Figure
 from analysis.statistics.judges import (
     Agreement,
@@ -31,6 +31,5 @@ __all__ = [
     "icc",
     "krippendorff_alpha",
     "pairwise_agreement",
-    "proportion",
     "spearman",
 ]

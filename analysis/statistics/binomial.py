@@ -1,4 +1,4 @@
-"""The exact binomial test, and the exact interval of a proportion."""
+"""The exact binomial test."""
 
 import math
 from bisect import bisect_left
@@ -6,12 +6,11 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Literal, get_args
 
-from analysis.statistics.figure import Figure, check_confidence
+from analysis.statistics.figure import Figure
 from ledger.errors import Refused
 
 Alternative = Literal["two-sided", "greater", "less"]
 
-_NO_TRIALS = "there are no trials"
 # Up to here tails are summed in integers: a p of 1/32 is then exactly 0.03125, and scipy is not imported.
 _MAX_INTEGER_TRIALS = 500
 # Outcomes this close in log-probability count as equally likely.
@@ -22,13 +21,14 @@ def binomial_test(
     successes: int, trials: int, chance: Fraction | Decimal = Fraction(1, 2), alternative: Alternative = "two-sided"
 ) -> Figure:
     """The p-value. Two-sided, it sums every outcome that is no more likely than the one seen."""
-    _check_counts(successes, trials)
+    if not 0 <= successes <= trials:
+        raise Refused(f"There cannot be {successes} successes in {trials} trials.")
     if not 0 < chance < 1:
         raise Refused(f"The chance of a success must lie between 0 and 1, not {chance}.")
     if alternative not in get_args(Alternative):
         raise Refused(f"No alternative {alternative!r}. Choose from {', '.join(get_args(Alternative))}.")
     if trials == 0:
-        return Figure(None, 0, _NO_TRIALS)
+        return Figure(None, 0, "there are no trials")
     chance = Fraction(chance)
     # An upper tail of successes is a lower tail of failures.
     if alternative == "greater" or (alternative == "two-sided" and successes > trials * chance):
@@ -37,25 +37,6 @@ def binomial_test(
     if alternative == "two-sided":
         p_value += _at_most(trials - _start_of_upper_tail(successes, trials, chance), trials, 1 - chance)
     return Figure(min(float(p_value), 1.0), trials)
-
-
-def proportion(successes: int, trials: int, confidence: float = 0.95) -> Figure:
-    """The share of successes, with its Clopper-Pearson interval."""
-    from scipy.special import betaincinv
-
-    _check_counts(successes, trials)
-    check_confidence(confidence)
-    if trials == 0:
-        return Figure(None, 0, _NO_TRIALS)
-    failures, tail = trials - successes, (1 - confidence) / 2
-    low = float(betaincinv(successes, failures + 1, tail)) if successes else 0.0
-    high = float(betaincinv(successes + 1, failures, 1 - tail)) if failures else 1.0
-    return Figure(successes / trials, trials, interval=(low, high))
-
-
-def _check_counts(successes: int, trials: int) -> None:
-    if not 0 <= successes <= trials:
-        raise Refused(f"There cannot be {successes} successes in {trials} trials.")
 
 
 def _start_of_upper_tail(successes: int, trials: int, chance: Fraction) -> int:

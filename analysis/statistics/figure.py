@@ -32,9 +32,5 @@ class Bootstrap(msgspec.Struct, frozen=True):
             raise Refused(f"The bootstrap seed must be 0 or more, not {self.seed}.")
         if not MIN_RESAMPLES <= self.resamples <= MAX_RESAMPLES:
             raise Refused(f"A bootstrap takes {MIN_RESAMPLES} to {MAX_RESAMPLES:,} resamples, not {self.resamples}.")
-        check_confidence(self.confidence)
-
-
-def check_confidence(confidence: float) -> None:
-    if not 0 < confidence < 1:
-        raise Refused(f"Confidence must lie between 0 and 1, like 0.95, not {confidence}.")
+        if not 0 < self.confidence < 1:
+            raise Refused(f"Confidence must lie between 0 and 1, like 0.95, not {self.confidence}.")

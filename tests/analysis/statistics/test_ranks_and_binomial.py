@@ -4,7 +4,7 @@ from fractions import Fraction
 import pytest
 from scipy import stats
 
-from analysis.statistics import Bootstrap, binomial_test, proportion, spearman
+from analysis.statistics import Bootstrap, binomial_test, spearman
 from ledger.errors import Refused
 
 
@@ -26,7 +26,7 @@ def test_spearman_says_why_it_is_undefined():
 
 
 @pytest.mark.parametrize("trials", [1, 2, 9, 10, 57, 501, 100_000])
-def test_the_binomial_test_and_interval_match_scipy(trials):
+def test_the_binomial_test_matches_scipy(trials):
     draw = random.Random(trials)
     for chance in [Fraction(1, 2), Fraction(1, 3), Fraction(9, 10)]:
         near = min(trials, max(0, round(trials * chance + draw.gauss(0, trials**0.5))))
@@ -35,7 +35,6 @@ def test_the_binomial_test_and_interval_match_scipy(trials):
                 expected = stats.binomtest(successes, trials, float(chance), alternative)
                 found = binomial_test(successes, trials, chance, alternative)
                 assert found.value == pytest.approx(expected.pvalue, rel=1e-8, abs=1e-250)
-            assert proportion(successes, trials).interval == pytest.approx(expected.proportion_ci(), abs=1e-9)
 
 
 def test_small_p_values_are_exact():
@@ -44,6 +43,6 @@ def test_small_p_values_are_exact():
 
 
 def test_no_trials_is_undefined_and_impossible_counts_are_refused():
-    assert binomial_test(0, 0).value is proportion(0, 0).value is None
+    assert binomial_test(0, 0).value is None
     with pytest.raises(Refused, match="3 successes in 2"):
         binomial_test(3, 2)
