@@ -3,16 +3,15 @@
 from collections.abc import Collection, Iterator
 from functools import cache
 
-from analysis.figures import needs_numbers
+from analysis.figures import ABOUT_CHOICES, needs_numbers
 from analysis.figures.scope import SCORE_FIELDS, item_field, label, labels, matcher, measures_of, number, wheres
 from analysis.figures.sql import Unanswered, try_query
-from analysis.reading.choice import TIE
-from analysis.rules.soundness import Problems, problems, unknown
+from analysis.reading.choice import TIE, choosable
+from analysis.rules.soundness import problems, unknown
 from ledger.design import Bar, Choice, Design, Figure, Stage, Where
+from ledger.design.consistency import Problems
 from ledger.errors import Refused
 from ledger.plan import ItemFacts
-
-_ABOUT_CHOICES = ("accuracy", "longer_share", "same_slot_share", "same_slot_count")
 
 Use = tuple[Stage, str, str, str]
 """A stage, condition, instrument and measure that give scores."""
@@ -147,9 +146,9 @@ class _Vocabulary:
         ]
         if choices and needs_numbers(figure):
             yield 'it reads choices, which are not numbers; give `chooses = "ARM"`, or narrow it with `where`'
-        if len(choices) < len(uses) and (figure.chooses is not None or statistic in _ABOUT_CHOICES):
+        if len(choices) < len(uses) and (figure.chooses is not None or statistic in ABOUT_CHOICES):
             yield "it is about choices, and reads other scores too; narrow it with `where`"
-        arms = {arm for one, condition in choices for arm in (*design.arms_of(one, condition), *[TIE] * bool(one.tie))}
+        arms = {arm for one, condition in choices for arm in choosable(design, one, condition)}
         if figure.chooses is not None and figure.chooses not in arms:
             yield unknown("arm", figure.chooses, arms)
         if statistic == "accuracy":

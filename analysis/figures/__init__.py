@@ -16,6 +16,7 @@ from ledger.design import Analysis, Figure
 
 MAX_ROWS_WITH_INTERVALS = 300
 PAIRED = ("contrast", "drift", "retest", "change")
+ABOUT_CHOICES = ("accuracy", "longer_share", "same_slot_share", "same_slot_count")
 
 
 def is_agreement(statistic: str) -> bool:
@@ -24,7 +25,7 @@ def is_agreement(statistic: str) -> bool:
 
 def needs_numbers(figure: Figure) -> bool:
     """Whether it makes no sense of an arm's name."""
-    if figure.chooses is not None or figure.statistic.startswith(("accuracy", "longer", "same_slot")):
+    if figure.chooses is not None or figure.statistic in ABOUT_CHOICES:
         return False
     counts_categories = is_agreement(figure.statistic) and not figure.statistic.startswith(("alpha_", "ICC"))
     return bool(figure.bounds()) or not (counts_categories or figure.statistic in ("count", "alpha_nominal"))

@@ -163,10 +163,8 @@ class Scope:
 def measures_of(design: Design, name: str) -> dict[str, tuple[int, int] | None]:
     """An instrument's measures, each with its range. A choice has one, with none."""
     match instrument := design.instruments.get(name):
-        case Rating():
-            return dict(instrument.scales)
-        case Annotation():
-            return {measure: one.range for measure, one in instrument.measures.items()}
+        case Rating() | Annotation():
+            return dict(instrument.ranges)
         case Choice():
             return {name: None}
     return {}

@@ -14,7 +14,7 @@ from analysis.figures.exact import grouped, means_by
 from analysis.figures.scope import Scope, measures_of
 from analysis.figures.summaries import NO_SCORES, aggregate, panel_means, valid, value_of
 from analysis.figures.table import Row, Table
-from analysis.reading.choice import TIE
+from analysis.reading.choice import choosable
 from analysis.score_table import ScoreRow
 from ledger.design import Annotation, Choice, Figure
 from ledger.design.registered import Statistic
@@ -62,6 +62,7 @@ def explore(scope: Scope) -> list[Exploration]:
 def _explore(scope: Scope, condition: str, name: str, rows: list[ScoreRow]) -> Exploration:
     instrument, ranges = scope.design.instruments[name], measures_of(scope.design, name)
     is_choice = isinstance(instrument, Choice)
+    arms = choosable(scope.design, instrument, condition) if isinstance(instrument, Choice) else []
     # An amendment can change an instrument under scores that were imported for the old one.
     rows = [
         row for row in rows if row.measure in ranges and (row.value is None or (type(row.value) is str) == is_choice)
@@ -71,7 +72,7 @@ def _explore(scope: Scope, condition: str, name: str, rows: list[ScoreRow]) -> E
     seats: list[Row] = []
     for seat, measure in scope.in_order(by_seat, ("seat", "measure")):
         if isinstance(instrument, Choice):
-            found = _of_chooser(scope, instrument, _arms(scope, instrument, condition), by_seat[seat, measure])
+            found = _of_chooser(scope, instrument, arms, by_seat[seat, measure])
         else:
             found = _of_rater(
                 scope, by_seat[seat, measure], ranges[measure] or (0, 1), isinstance(instrument, Annotation), repeated
@@ -90,9 +91,7 @@ def _explore(scope: Scope, condition: str, name: str, rows: list[ScoreRow]) -> E
         kind=type(instrument).__name__.lower(),
         stages=sorted({row.stage for row in rows}),
         ranges=ranges,
-        items=_item_counts(scope, rows, _arms(scope, instrument, condition))
-        if isinstance(instrument, Choice)
-        else _item_means(scope, rows, list(ranges)),
+        items=_item_counts(scope, rows, arms) if is_choice else _item_means(scope, rows, list(ranges)),
         distribution={m: {str(value): counts[m][value] for value in sorted(counts[m])} for m in ranges if m in counts},
         retest=_pooled_retest(seats),
         seats=Table("several", ("seat", "measure", "statistic"), seats, "scores"),
@@ -114,10 +113,6 @@ def _pooled_retest(seats: list[Row]) -> dict[str, Row]:
 def _keyed(row: Row, *key: str) -> Row:
     row.key = key
     return row
-
-
-def _arms(scope: Scope, instrument: Choice, condition: str) -> list[str]:
-    return [*scope.design.arms_of(instrument, condition), *[TIE] * bool(instrument.tie)]
 
 
 def _item_means(scope: Scope, rows: list[ScoreRow], measures: list[str]) -> Table:

@@ -4,16 +4,15 @@ from collections.abc import Collection, Iterator, Mapping
 from fractions import Fraction
 from graphlib import CycleError, TopologicalSorter
 
-from analysis.figures import is_agreement
+from analysis.figures import ABOUT_CHOICES, is_agreement
 from analysis.figures.summaries import AGGREGATES
 from analysis.rules.comparison import shared_fields
 from analysis.rules.truth import meets
 from ledger.design import Bar, Claim, Criterion, Design, Figure, Prediction
+from ledger.design.consistency import Problems
 
 MAX_DEPTH = 12
 MAX_PARTS = 100
-
-Problems = Iterator[tuple[str, str]]
 
 _DEFAULT = Figure()
 # A key that a statistic would ignore is a mistake, not a no-op.
@@ -26,7 +25,7 @@ _ONLY_FOR = {
     "query": ("sql",),
 }
 _REQUIRED = {"contrast": "between", "spearman": "against", "sql": "query"}
-_CODES_ITSELF = ("ceiling_share", "floor_share", "accuracy", "longer_share", "same_slot_share", "same_slot_count")
+_CODES_ITSELF = ("ceiling_share", "floor_share", *ABOUT_CHOICES)
 
 
 def unknown(what: str, name: str, known: Collection[str]) -> str:
