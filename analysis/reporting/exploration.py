@@ -52,11 +52,12 @@ class Exploration(Struct, frozen=True):
 
 def explore(scope: Scope) -> list[Exploration]:
     questions = grouped(scope.judging, attrgetter("condition", "instrument"))
-    return [
+    found = (
         _explore(scope, condition, name, questions[condition, name])
         for condition, name in scope.in_order(questions, ("condition", "instrument"))
         if name in scope.design.instruments and (not condition or condition in scope.design.conditions)
-    ]
+    )
+    return [one for one in found if one.items.rows]  # after an amendment, none of its imported scores may fit
 
 
 def _explore(scope: Scope, condition: str, name: str, rows: list[ScoreRow]) -> Exploration:

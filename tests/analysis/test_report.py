@@ -17,6 +17,7 @@ from analysis.replay import Replay
 from analysis.spreadsheet import write_csv
 from dispatcher.simulator import Fault, Marketplace, on_calls
 from ledger.log import Log
+from tests.analysis.imported import Imported
 from tests.support import ROOT, Study, rates_four, seat
 
 HOSTILE = '</script><img src=x onerror="alert(1)"> | [a](http://example.com) `b` *c* www.example.com \x1b[31m'
@@ -110,6 +111,13 @@ def test_an_amendment_shows_the_result_as_frozen_and_as_of_shows_the_past(tmp_pa
     assert "| P | indeterminate | held |" in after["md"] and "Seen by then: 6 scored replies" in after["md"]
     assert report(study, "--as-of", last) == before
     assert "not sent" in report(study, "--as-of", 1)["md"]
+
+
+def test_an_amendment_that_renames_the_scale_of_imported_scores_still_gives_a_report(tmp_path):
+    study = Imported(tmp_path).rate(a=[4, 5])
+    study.amend(instruments={"quality": {"scales": {"clarity": None, "fluency": [1, 7]}}})
+
+    assert "Imported ratings" in report(study)["md"]
 
 
 def test_a_score_leads_to_the_text_that_it_cites(tmp_path):
