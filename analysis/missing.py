@@ -67,7 +67,8 @@ def why_missing(replay: Replay, cell_id: str, cell: Cell, state: CellState) -> s
         case "dropped" if experiment.pass_dropped(cell):
             return f"pass {cell.pass_} was unfinished at the cap, and is dropped for every item as registered"
         case "dropped":
-            gate = next(g for (_, seat), g in experiment.gates.items() if seat == cell.seat and not g.passed)
+            failed = (one for one in experiment.gates.values() if one.seat == cell.seat and not one.passed)
+            gate = next(one for one in failed if experiment.design.stage(one.stage).kind == "gate")
             return f"halted by gate {gate.stage}, which it missed on {'; '.join(gate.missed)}"
         case "pending":
             return f"not sent: {_why_unsent(replay, cell)}"

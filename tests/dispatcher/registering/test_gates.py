@@ -67,6 +67,15 @@ def test_a_failed_control_is_recorded_and_halts_nobody(tmp_path):
     assert judged["P1"]["passed"] and len(judged["P2"]["missed"]) == 3
 
 
+def test_a_halt_is_put_down_to_the_gate_and_not_to_a_control_that_failed_before_it(tmp_path):
+    with market_of(other_gives(4, 4)) as market:
+        study = gated(tmp_path, market)
+        gate = study.design["stages"][0]
+        result = study.edit(stages=[gate | {"name": "planted", "kind": "control"}, gate, RATE]).run()
+    (dropped,) = result.missing
+    assert dropped.reason.startswith("halted by gate fixtures,")
+
+
 def test_a_gate_waits_for_a_failed_call_to_be_retried(tmp_path):
     with market_of(other_gives(7, 1), on_calls({1: Fault.BILLED_504})) as market:
         study = gated(tmp_path, market)
