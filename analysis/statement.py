@@ -97,7 +97,11 @@ def check_summary(replay: Replay, stored: tuple[bytes, bytes] | None) -> None:
             f"{experiment.id} ends at event {experiment.last_seq}, which is not where its writer left it: "
             "its last events were removed or replaced"
         )
-    cached, fresh = msgspec.json.decode(body), msgspec.to_builtins(summarise(replay))
+    try:
+        cached = msgspec.json.decode(body, type=dict[str, object])
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        cached = {}
+    fresh = msgspec.to_builtins(summarise(replay))
     if any(cached.get(figure) != fresh[figure] for figure in ("by_basis", "by_day", "cap")):
         raise BrokenLog(f"the cached totals of {experiment.id} were edited; delete the rows of table `summaries`")
 

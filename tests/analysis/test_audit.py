@@ -59,6 +59,12 @@ def test_the_cache_can_be_deleted(study):
     assert study.status() == before
 
 
+@pytest.mark.parametrize("body", [b"scribbled", b"[]", b"{}"])
+def test_an_edited_cache_is_a_finding_that_says_what_to_do(study, body):
+    edit(study, "UPDATE summaries SET body = ?", body)
+    assert "delete the rows of table `summaries`" in study.cli("audit", "study", exit_code=1).stderr
+
+
 def test_audit_as_of_an_event_or_a_time(study):
     reserved = study.events("reserved")[0]
     early = study.json("audit", "study", "--as-of", reserved["seq"])
