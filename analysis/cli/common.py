@@ -36,7 +36,8 @@ def say(text: str = "", *, err: bool = False) -> None:
 
 
 def print_json(value: object) -> None:
-    sys.stdout.buffer.writelines((msgspec.json.format(msgspec.json.encode(value)), b"\n"))
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)))
+    sys.stdout.buffer.write(b"\n")
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], align: str = "") -> str:
