@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 from dispatcher import commands
@@ -52,7 +51,11 @@ def run(design_or_id: FilePath, *, ledger: LedgerPath = None, watcher: Watcher |
 
     KeyboardInterrupt stops new calls and waits for those in flight. A second one leaves them in doubt, and is raised.
     """
-    return run_to_end(lambda: starting(design_or_id), ledger, watcher)
+    command = starting(design_or_id)
+    with connect(ledger) as session:
+        name = session.perform(command).id
+        del command  # it holds every item, and a run may last for days
+        return follow(session, name, watcher)
 
 
 def detach(design_or_id: FilePath, *, ledger: LedgerPath = None) -> Done:
@@ -84,7 +87,9 @@ def retry(
     watcher: Watcher | None = None,
 ) -> RunResult:
     """Send failed cells again, each under a new reservation, and carry on the run."""
-    return run_to_end(lambda: commands.Retry(name, reason, in_doubt, seat, cells), ledger, watcher)
+    with connect(ledger) as session:
+        session.perform(commands.Retry(name, reason, in_doubt, seat, cells))
+        return follow(session, name, watcher)
 
 
 def amend(
@@ -115,17 +120,8 @@ def starting(design_or_id: FilePath) -> commands.Command[Done]:
     return freezing(design_or_id, start=True) if names_a_file(design_or_id) else commands.Start(os.fspath(design_or_id))
 
 
-def run_to_end(
-    make_command: Callable[[], commands.Command[Done]], ledger: LedgerPath, watcher: Watcher | None
-) -> RunResult:
-    command = make_command()
-    with connect(ledger) as session:
-        name = session.perform(command).id
-        del command  # it holds every item, and a run may last for days
-        return follow(session, name, watcher or Watcher())
-
-
-def follow(session: Session, name: str, watcher: Watcher) -> RunResult:
+def follow(session: Session, name: str, watcher: Watcher | None) -> RunResult:
+    watcher = watcher or Watcher()
     try:
         return _until_over(session, name, watcher)
     except KeyboardInterrupt:

@@ -1,5 +1,7 @@
 """`earmark run` and `retry`."""
 
+from functools import partial
+
 import click
 from msgspec import structs
 
@@ -56,7 +58,8 @@ def retry(
 
     A reply is never bought again, valid or not.
     """
-    command = commands.Retry(name, reason, in_doubt, seat, cells, start=not no_run)
     if no_run:
+        command = commands.Retry(name, reason, in_doubt, seat, cells, start=False)
         return show(api.perform(command, ledger=ledger), as_json)
-    return finish(watch(lambda watcher: api.run_to_end(lambda: command, ledger, watcher), ledger), as_json)
+    retrying = partial(api.retry, name, reason=reason, in_doubt=in_doubt, seat=seat, cells=cells, ledger=ledger)
+    return finish(watch(lambda watcher: retrying(watcher=watcher), ledger), as_json)

@@ -54,7 +54,7 @@ class Rehearsal:
     def run(self, watcher: Watcher | None = None, command: commands.Command[Done] | None = None) -> RunResult:
         """`command` is another way to start, such as a `Retry`."""
         self.perform(command or commands.Start(self.id))
-        return follow(self.session, self.id, watcher or Watcher())
+        return follow(self.session, self.id, watcher)
 
     def rehearsed(self, result: RunResult) -> Rehearsed:
         return Rehearsed(result, self.ledger, to_dollars(self.market.bill), self.notes)
