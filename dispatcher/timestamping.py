@@ -1,6 +1,7 @@
 """Asking an RFC 3161 authority to vouch for when a digest existed. It is sent only a hash of the digest."""
 
 from base64 import b64encode
+from contextlib import aclosing
 
 from anyio.from_thread import start_blocking_portal
 from rfc3161_client import HashAlgorithm, TimestampRequestBuilder
@@ -57,8 +58,5 @@ def add_timestamp(frozen: Done, url: str, *, ledger: LedgerPath = None) -> Done:
 
 
 async def _ask(request: Request) -> Response:
-    transport = Transport()
-    try:
+    async with aclosing(Transport()) as transport:
         return await transport.send(request)
-    finally:
-        await transport.aclose()

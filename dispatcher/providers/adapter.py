@@ -34,13 +34,9 @@ class Adapter(ABC):
     def __init__(self, name: str, provider: Provider, address: Address) -> None:
         self.name, self.provider = name, provider
         self.base_url, self.host, self.key_variable = address
-        self._scrubber = Scrubber()
+        self.scrubber = Scrubber()
         self._credentials: dict[str, str] = {}
         self._declared_models: set[str] = set()
-
-    @property
-    def scrubber(self) -> Scrubber:
-        return self._scrubber
 
     def unlock(self, environ: Mapping[str, str]) -> None:
         """Read the key, if this provider has one."""
@@ -57,7 +53,7 @@ class Adapter(ABC):
                 f"providers.{self.name}: {self.key_variable} holds a space, a line break or another character that "
                 "no API key has. Set it to the key alone."
             )
-        self._scrubber, self._credentials = Scrubber(key), self._authorise(key)
+        self.scrubber, self._credentials = Scrubber(key), self._authorise(key)
 
     def check_seat(self, name: str, seat: Seat) -> None:
         """Refuse a seat that this provider would not run as written, or whose cost it would not bound."""
@@ -93,7 +89,7 @@ class Adapter(ABC):
 
     def outcome(self, attempt: int, response: Response) -> Outcome:
         """What the log should record of this response. It does not raise, whatever arrived."""
-        return make_outcome(attempt, response, self._read(response), self._scrubber, self._declared_models)
+        return make_outcome(attempt, response, self._read(response), self.scrubber, self._declared_models)
 
     def offer_request(self, seat: Seat) -> Request | None:
         """The request to make before a call, if this kind has offers to check."""
@@ -129,7 +125,7 @@ class Adapter(ABC):
     async def _fetch_catalogue(self, url: str, send: Send) -> Json:
         response = await look_up(Request("GET", url, {}), send)
         if response.broke:
-            raise NoPrice(f"{self.host} could not be reached ({one_line(response.detail, self._scrubber)})")
+            raise NoPrice(f"{self.host} could not be reached ({one_line(response.detail, self.scrubber)})")
         if response.status == 404:
             raise NoPrice(f"{self.host} lists no such model")
         if response.status != 200:
@@ -142,7 +138,7 @@ class Adapter(ABC):
         if response.broke:
             raise Refused(
                 f"providers.{self.name}: {self.host} could not be reached for the bill "
-                f"({one_line(response.detail, self._scrubber)}). Try again later, or reconcile from a saved export."
+                f"({one_line(response.detail, self.scrubber)}). Try again later, or reconcile from a saved export."
             )
         if response.status in (401, 402, 403) and not key_is_good:
             raise Refused(

@@ -77,7 +77,7 @@ class Surplus(ChatCompletions):
                 for_input, for_output = listing.prices
                 if for_input > seat.price.input or for_output > seat.price.output:
                     return None
-                name = admit(listing.provider, PROVIDER, self._scrubber) or INADMISSIBLE
+                name = admit(listing.provider, PROVIDER, self.scrubber) or INADMISSIBLE
                 return Offer(name, Price(input=for_input, output=for_output))
         return None
 
@@ -112,7 +112,7 @@ class Surplus(ChatCompletions):
             response = await look_up(Request("GET", signed, {}), send)
         if response.broke or response.status != 200:
             return None
-        text = self._scrubber.scrub(response.body).decode("utf-8-sig", errors="replace")
+        text = self.scrubber.scrub(response.body).decode("utf-8-sig", errors="replace")
         return read_export("Surplus's export", text) if text.strip() else []
 
     def _download_url(self, location: str) -> str:
