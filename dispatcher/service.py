@@ -79,8 +79,8 @@ class Dispatcher:
     def gateway_keys(self) -> Keys:
         return Keys(self.desk.books.log)
 
-    async def send(self, request: Request) -> Response:
-        return await self.transport.send(self._reroute(request) if self._reroute else request)
+    async def send(self, request: Request, on_chunk: Callable[[int, bytes], None] | None = None) -> Response:
+        return await self.transport.send(self._reroute(request) if self._reroute else request, on_chunk)
 
     def wake(self) -> None:
         self._wake.set()
@@ -222,10 +222,8 @@ class Dispatcher:
             await woken.wait()
 
     async def _exchange(self, job: Job) -> None:
-        if job.on_chunk is None:
-            response = await self.send(job.request)
-        else:
-            response = await self.transport.send(job.request, job.on_chunk)
+        """Apart from the loop, so that an idle worker holds no request or reply."""
+        response = await self.send(job.request, job.on_chunk)
         self._landed.append((job, response))
         self.wake()
 

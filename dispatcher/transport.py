@@ -1,4 +1,4 @@
-"""The only code that sends anything."""
+"""The only code that sends anything to a provider or a timestamp authority."""
 
 import ssl
 import urllib.request
@@ -56,7 +56,7 @@ class Transport:
                 stream=httpx.ByteStream(request.body),  # aiohttp adds Host and Content-Length, and faster
                 extensions={"timeout": {"connect": min(CONNECT_SECONDS, request.timeout / 2)}},
             )
-            outgoing.read()
+            outgoing.read()  # or the body would be sent in chunks, with no length
         except (httpx.InvalidURL, ValueError, OSError) as error:
             return Response(broke="unsent", detail=f"the request could not be made: {error}")
         try:

@@ -78,6 +78,15 @@ def test_a_stream_gives_the_same_outcome_as_a_whole_reply(make_adapter, call, ki
     assert stream == whole
 
 
+def test_a_request_states_its_host_and_its_length(make_adapter, call):
+    with Marketplace() as market:
+        call(make_adapter("openai", market.url()))
+    (arrival,) = market.requests
+    assert arrival.headers["host"] == f"127.0.0.1:{market.port}"
+    assert int(arrival.headers["content-length"]) > 0
+    assert "transfer-encoding" not in arrival.headers
+
+
 def test_a_connection_that_never_opened_is_free(make_adapter, call):
     with socket.socket() as bound_but_not_listening:
         bound_but_not_listening.bind(("127.0.0.1", 0))
