@@ -35,3 +35,8 @@ class SharedSpend:
         if DAY in self.budgets:
             limits.append(Limit("day_cap", day, self.budgets[DAY], self.by_day[day]))
         return limits
+
+    def every_limit(self, day: str) -> dict[str, Limit]:
+        """By the name that `earmark budget set` takes."""
+        limits = self.limits([name for name in self.budgets if name != DAY], day)
+        return {DAY if limit.kind == "day_cap" else limit.name: limit for limit in limits}

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import click
 
 from analysis.cli.common import json_option, ledger_option, money, print_json, say, table
-from analysis.shared import DAY, SharedSpend
+from analysis.shared import SharedSpend
 from analysis.summary import read_budgets, read_summary
 from ledger.log import Log
 from ledger.money import to_dollars
@@ -40,14 +40,14 @@ def budget(action: str, name: str | None, amount: str | None, reason: str, ledge
 def _show(ledger: str | None, as_json: bool) -> None:
     with Log(ledger) as log:
         shared = SharedSpend(read_budgets(log), [read_summary(log, name) for name in log.experiments()])
-    limits = shared.limits([name for name in shared.budgets if name != DAY], datetime.now(UTC).date().isoformat())
+    limits = shared.every_limit(datetime.now(UTC).date().isoformat())
     rows = {
-        DAY if limit.kind == "day_cap" else limit.name: {
+        name: {
             "amount": to_dollars(limit.amount),
             "committed": to_dollars(limit.committed),
             "remaining": to_dollars(limit.amount - limit.committed),
         }
-        for limit in limits
+        for name, limit in limits.items()
     }
     if as_json:
         return print_json(rows)

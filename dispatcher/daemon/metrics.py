@@ -7,7 +7,7 @@ from msgspec import structs
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from analysis.shared import DAY, SharedSpend
+from analysis.shared import SharedSpend
 from analysis.standing import status_of
 from analysis.summary import read_budgets, read_summary
 from ledger.log import Log
@@ -56,8 +56,7 @@ class _Ledger:
         amounts = gauge("budget_dollars", "The day cap and named budgets.", "budget")
         drawn = gauge("budget_committed_dollars", "Committed under each; under the day cap, today.", "budget")
         shared = SharedSpend(read_budgets(self.log), summaries)
-        for limit in shared.limits([name for name in shared.budgets if name != DAY], self.today):
-            name = DAY if limit.kind == "day_cap" else limit.name
+        for name, limit in shared.every_limit(self.today).items():
             amounts.add_metric([name], limit.amount / NANOS_PER_DOLLAR)
             drawn.add_metric([name], limit.committed / NANOS_PER_DOLLAR)
         writable = gauge("ledger_writable", "0 while the ledger cannot be written, and so nothing is sent.")

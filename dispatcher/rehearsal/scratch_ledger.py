@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from analysis.replay import Replay
-from analysis.shared import DAY, SharedSpend
+from analysis.shared import SharedSpend
 from analysis.summary import read_budgets, read_summary
 from dispatcher.clock import Clock
 from ledger import events
@@ -67,8 +67,8 @@ def copy_budgets(real: Log | None, scratch: LogWriter, designs: list[Design], ap
     """
     now, others = timestamp(Clock().now()), set(real.experiments() if real else ()) - set(apart)
     shared = SharedSpend(read_budgets(real) if real else {}, [read_summary(real, name) for name in others if real])
-    limits = shared.limits([name for name in shared.budgets if name != DAY], now[:10])
-    amounts = {DAY if one.kind == "day_cap" else one.name: max(0, one.amount - one.committed) for one in limits}
+    limits = shared.every_limit(now[:10])
+    amounts = {name: max(0, one.amount - one.committed) for name, one in limits.items()}
     lacking = sorted({name for design in designs for name in design.budget.join} - set(amounts))
     enough = sum(to_nanos(design.budget.cap) for design in designs)
     for name, amount in (amounts | dict.fromkeys(lacking, enough)).items():
