@@ -121,6 +121,10 @@ class Log:
         )
         return [name for (name,) in rows]
 
+    def last_seq(self) -> int:
+        """Of the whole ledger, and 0 while it is empty."""
+        return int(self.query("SELECT coalesce(max(seq), 0) FROM events")[0][0])
+
     def head(self, experiment: str) -> bytes:
         rows = self.query("SELECT hash FROM events WHERE experiment = ? ORDER BY seq DESC LIMIT 1", experiment)
         return bytes(rows[0][0]) if rows else GENESIS

@@ -35,7 +35,7 @@ def backup(path: Path, ledger: str | None, as_json: bool) -> None:
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
             draft.rename(path)
-        ((events,),) = log.query("SELECT coalesce(max(seq), 0) FROM events")
+        events = log.last_seq()
     if as_json:
         return print_json({"path": str(path), "events": events})
     return say(f"{counted(events, 'event')} copied to {path}")

@@ -21,7 +21,7 @@ async def event_stream(
     yield b": earmark\n\n"
     spoke_at = anyio.current_time()
     while not closing.is_set():
-        ((last,),) = writer.query("SELECT coalesce(max(seq), 0) FROM events")
+        last = writer.last_seq()
         text = b""
         if last > after:
             after, text = await anyio.to_thread.run_sync(_read_batch, writer.path, after, last, experiment)

@@ -22,7 +22,7 @@ def routes(dispatcher: Dispatcher) -> list[Route]:
 
     async def pulse(request: Request) -> Response:
         """Cheap enough to ask for every second. The page reads more only when this changes."""
-        ((seq,),) = log.query("SELECT coalesce(max(seq), 0) FROM events")
+        seq = log.last_seq()
         waiting = {name: run.note for name, run in desk.runs.items() if run.note}
         fault = desk.fault and str(desk.fault)
         return _json({"seq": seq, "today": desk.books.now()[:10], "waiting": waiting, "fault": fault})
