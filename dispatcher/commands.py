@@ -116,7 +116,7 @@ class Pause(Command[results.Done], frozen=True):
 
 
 class Resume(Command[results.Done], frozen=True):
-    """Lift the pause of one seat, or every pause."""
+    """Lift the pause of one seat. With none named, that of the experiment if it has one, or else of every seat."""
 
     id: str
     reason: Reason = ""
