@@ -1,20 +1,16 @@
 """Published agreement figures, from the `agreement` command."""
 
 import json
-from pathlib import Path
 
-import pytest
 from click.testing import CliRunner
 
 from analysis.cli.agreement import agreement
+from tests.support import shared_data
 
-DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 
 
 def agreement_of(source):
-    path = DATA / source / "ratings.csv"
-    if not path.exists():
-        pytest.skip(f"the published ratings are not at {path}")
+    path = shared_data(source) / "ratings.csv"
     return json.loads(CliRunner().invoke(agreement, [str(path), "--json"], catch_exceptions=False).output)
 
 

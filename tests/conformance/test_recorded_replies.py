@@ -7,7 +7,6 @@ with 25% headroom, so an estimate is 2,500 a prompt token and 12,500 an output t
 import json
 from decimal import Decimal
 from fractions import Fraction
-from pathlib import Path
 
 import pytest
 
@@ -18,9 +17,7 @@ from ledger.design import Price, Provider
 from ledger.events import Failed
 from ledger.plan import Cell
 from ledger.tariff import Tariff
-
-DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
-pytestmark = pytest.mark.skipif(not (DATA / "recorded").is_dir(), reason="the recordings in ../shared/data are absent")
+from tests.support import shared_data
 
 HOLD = 27_560_000  # 5,000 prompt bytes, 1,024 of framing and the whole limit
 HOSTS = {
@@ -81,7 +78,7 @@ def settle(event, prices=("2", "10"), allowance="0", max_tokens=1000):
 
 @pytest.mark.parametrize("number", RECORDED)
 def test_a_recorded_reply_has_the_right_outcome_cost_and_basis(number):
-    (path,) = (DATA / "recorded").glob(f"{number:02}-*.json")
+    (path,) = shared_data("recorded").glob(f"{number:02}-*.json")
     record = json.loads(path.read_bytes())
     service, body = record["service"], record["body"]
     provider = Provider(kind="openai", base_url=HOSTS[service]) if service in HOSTS else Provider(kind=service)
@@ -102,7 +99,7 @@ def test_a_recorded_reply_has_the_right_outcome_cost_and_basis(number):
 
 @pytest.mark.parametrize("line", range(len(FOLK02)))
 def test_a_surplus_reply_from_folk02_has_the_right_outcome_cost_and_basis(line):
-    body = json.loads((DATA / "folk02" / "response_samples.jsonl").read_bytes().splitlines()[line])["body"]
+    body = json.loads((shared_data("folk02") / "response_samples.jsonl").read_bytes().splitlines()[line])["body"]
     *prices, status, expected = FOLK02[line]
     event = adapter_for("p", Provider(kind="surplus")).outcome(1, Response(status, {}, json.dumps(body).encode())).event
     assert settle(event, prices, "0.001", 1800) == expected
