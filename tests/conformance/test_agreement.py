@@ -8,7 +8,6 @@ from analysis.cli.agreement import agreement
 from tests.support import shared_data
 
 
-
 def agreement_of(source):
     path = shared_data(source) / "ratings.csv"
     return json.loads(CliRunner().invoke(agreement, [str(path), "--json"], catch_exceptions=False).output)
