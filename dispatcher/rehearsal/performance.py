@@ -4,7 +4,7 @@ import os
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from analysis.replay import Replay
@@ -105,24 +105,28 @@ def open_rehearsal(
         freezes = [*before, freeze] if freeze else []
         notes = _furnish(path, log, [one.submission.design for one in freezes] or [design], in_force)
 
-    keys = placeholder_keys(design)
-    for one in before:
-        keys |= placeholder_keys(one.submission.design)
+    keys = placeholder_keys(design, *(one.submission.design for one in before))
     # Only a fault can leave a call to be looked up, and an itemised bill keeps every prompt in memory.
     market = Venue(seed, itemised=bool(faults or judges))
     with market, connect(path, keys, market.reroute) as session:
-        for one in freezes:
-            name = one.submission.design.id
-            market.stand_in_for(one.submission.design)
-            session.perform(one)
-            if name != design.id:
-                _brief_judges(market, path, name)
-                Rehearsal(name, path, market, session, notes).run()
+        rehearsal = Rehearsal(design.id, path, market, session, notes)
+        _freeze_in_turn(freezes, rehearsal)
         del freeze, freezes, before, in_force  # they hold every item
         _brief_judges(market, path, design.id)
         market.reset()
         market.cast(judges or {}, faults)
-        yield Rehearsal(design.id, path, market, session, notes)
+        yield rehearsal
+
+
+def _freeze_in_turn(freezes: list[commands.Freeze], rehearsal: Rehearsal) -> None:
+    """Those that the rehearsed design reuses are run as well."""
+    for freeze in freezes:
+        design = freeze.submission.design
+        rehearsal.market.stand_in_for(design)
+        rehearsal.session.perform(freeze)
+        if design.id != rehearsal.id:
+            _brief_judges(rehearsal.market, rehearsal.ledger, design.id)
+            replace(rehearsal, id=design.id).run()
 
 
 def _designs_to_reuse(file: Path, design: Design, real: Log | None) -> list[commands.Freeze]:

@@ -80,8 +80,8 @@ class Venue(Marketplace):
         return self._judges.get(self._task.cell.seat, Task.reply)(self._task) if self._task else ""
 
 
-def placeholder_keys(design: Design) -> dict[str, str]:
-    variables = (adapter_for(name, provider).key_variable for name, provider in design.providers.items())
+def placeholder_keys(*designs: Design) -> dict[str, str]:
+    variables = (adapter_for(*named).key_variable for design in designs for named in design.providers.items())
     return dict.fromkeys(filter(None, variables), PLACEHOLDER_KEY)
 
 

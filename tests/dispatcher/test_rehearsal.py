@@ -1,3 +1,4 @@
+import gc
 import random
 import tomllib
 from decimal import Decimal
@@ -19,6 +20,7 @@ from dispatcher.wire import Request
 from ledger.design import Choice, FixtureCheck, Rating, Stage
 from ledger.design.stages import Reference
 from ledger.errors import Refused
+from ledger.submission import Submission
 from tests.support import KEY, Study, rates_four, seat
 
 
@@ -193,3 +195,11 @@ def test_the_starter_rehearses_as_it_is_and_is_never_overwritten(tmp_path):
     assert "--ledger" in study.cli("run", design, "--simulate").stdout
     assert "already there" in study.cli("init", tmp_path, exit_code=2).stderr
     assert not (tmp_path / "items.csv").exists() and tomllib.loads(study.path.read_text()) == study.design
+
+
+def test_an_open_rehearsal_does_not_keep_the_items_in_memory(tmp_path):
+    study = Study(tmp_path, id="forgetful")
+    with open_rehearsal(study.path, ledger=study.ledger) as rehearsal:
+        rehearsal.run()
+        gc.collect()
+        assert not any(type(one) is Submission and one.design.id == study.id for one in gc.get_objects())
