@@ -155,7 +155,7 @@ class Network:
         self.counts[f"faults.{fault}"] += 1
         return fault
 
-    async def send(self, request: Request) -> Response:
+    async def send(self, request: Request, on_chunk: None = None) -> Response:
         """For prices and bills, which take no virtual time."""
         return self.exchange(request).response
 
