@@ -6,10 +6,11 @@ from operator import attrgetter
 import click
 
 from analysis import api
-from analysis.cli.common import as_of_option, json_option, ledger_option, money, places_needed, print_json, say, table
+from analysis.cli.common import as_of_option, json_option, ledger_option, print_json, say, table
 from analysis.cli.status import heading, spend_text
 from analysis.statement import Statement, Total
 from ledger.errors import BrokenLog, DamagedFile
+from ledger.money import money, places_needed
 
 
 @click.command("audit")

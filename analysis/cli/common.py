@@ -6,21 +6,7 @@ from collections.abc import Iterable, Sequence
 import click
 import msgspec
 
-from analysis.text import counted, inert, on_one_line
-from ledger.money import money, places_needed
-
-__all__ = [
-    "as_of_option",
-    "counted",
-    "inert",
-    "json_option",
-    "ledger_option",
-    "money",
-    "places_needed",
-    "print_json",
-    "say",
-    "table",
-]
+from analysis.text import inert, on_one_line
 
 ledger_option = click.option(
     "--ledger",

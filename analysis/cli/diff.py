@@ -7,8 +7,9 @@ import click
 import msgspec
 
 from analysis import comparison
-from analysis.cli.common import json_option, ledger_option, money, print_json, say, table
+from analysis.cli.common import json_option, ledger_option, print_json, say, table
 from analysis.comparison import Comparison, Overlap, Pair
+from ledger.money import money
 
 _ROWS_SHOWN = 10
 _VALUE_WIDTH = 60

@@ -6,7 +6,8 @@ import click
 
 from analysis.bundle import exporting
 from analysis.bundle.layout import WITHHOLDS
-from analysis.cli.common import counted, json_option, ledger_option, print_json, say
+from analysis.cli.common import json_option, ledger_option, print_json, say
+from analysis.text import counted
 
 
 @click.command("export")

@@ -7,8 +7,9 @@ import click
 import msgspec
 from msgspec import structs
 
-from analysis.cli.common import inert, json_option, ledger_option, say
+from analysis.cli.common import json_option, ledger_option, say
 from analysis.sources import open_chain
+from analysis.text import inert
 from ledger import events
 from ledger.chain import Chain, Entry
 from ledger.errors import Refused

@@ -3,9 +3,11 @@
 import click
 from msgspec import structs
 
-from analysis.cli.common import counted, json_option, ledger_option, money, places_needed, print_json, say, table
+from analysis.cli.common import json_option, ledger_option, print_json, say, table
 from analysis.standing import Cells, Status, read_status
+from analysis.text import counted
 from ledger.log import Log
+from ledger.money import money, places_needed
 
 
 @click.command("status")

@@ -5,7 +5,9 @@ import textwrap
 import click
 
 from analysis.bundle import verifying
-from analysis.cli.common import counted, json_option, money, print_json, say
+from analysis.cli.common import json_option, print_json, say
+from analysis.text import counted
+from ledger.money import money
 
 _WIDTH = 110
 

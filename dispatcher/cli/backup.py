@@ -8,7 +8,8 @@ from pathlib import Path
 
 import click
 
-from analysis.cli.common import counted, json_option, ledger_option, print_json, say
+from analysis.cli.common import json_option, ledger_option, print_json, say
+from analysis.text import counted
 from ledger.errors import Refused
 from ledger.log import Log, StorageBoundary
 

@@ -4,11 +4,11 @@ from datetime import UTC, datetime
 
 import click
 
-from analysis.cli.common import json_option, ledger_option, money, print_json, say, table
+from analysis.cli.common import json_option, ledger_option, print_json, say, table
 from analysis.shared import SharedSpend
 from analysis.summary import read_budgets, read_summary
 from ledger.log import Log
-from ledger.money import to_dollars
+from ledger.money import money, to_dollars
 
 
 @click.command("budget")

@@ -9,13 +9,14 @@ import click
 from msgspec import structs
 
 import analysis
-from analysis.cli.common import counted, json_option, money, print_json, say
+from analysis.cli.common import json_option, print_json, say
 from analysis.cli.status import spend_text
+from analysis.text import counted
 from dispatcher import commands
 from dispatcher.demo import cast
 from dispatcher.rehearsal import Rehearsal, open_rehearsal
 from ledger.errors import BrokenLog
-from ledger.money import to_dollars
+from ledger.money import money, to_dollars
 
 _DESIGN = Path(cast.__file__).with_name("design.toml")
 

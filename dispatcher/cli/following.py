@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
-from analysis.cli.common import counted, print_json, say
+from analysis.cli.common import print_json, say
 from analysis.cli.status import status_text
 from analysis.standing import status_of
 from analysis.summary import read_summary
+from analysis.text import counted
 from dispatcher.api import Watcher
 from dispatcher.results import RunResult
 from dispatcher.session import find_daemon

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 import click
 
-from analysis.cli.common import counted, json_option, ledger_option, money, places_needed, print_json, say, table
+from analysis.cli.common import json_option, ledger_option, print_json, say, table
+from analysis.text import counted
 from dispatcher.forecast import Plan, forecast
 from ledger.design import Price
+from ledger.money import money, places_needed
 from ledger.submission import read_design
 
 _PROMPT_CHARACTERS = 900

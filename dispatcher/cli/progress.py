@@ -8,8 +8,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from analysis.cli.common import inert, money
 from analysis.standing import SeatStatus, Status
+from analysis.text import inert
+from ledger.money import money
 
 _BAR_WIDTH = 28
 

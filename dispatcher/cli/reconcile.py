@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 import click
 
-from analysis.cli.common import counted, json_option, ledger_option, money, print_json, say, table
+from analysis.cli.common import json_option, ledger_option, print_json, say, table
+from analysis.text import counted
 from dispatcher import api, commands
 from dispatcher.cli.decide import required_reason_option, show
 from dispatcher.results import Reconciliation
+from ledger.money import money
 
 _ROWS_SHOWN = 20
 

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 import click
 
-from analysis.cli.common import counted, json_option, ledger_option, money, print_json, say, table
+from analysis.cli.common import json_option, ledger_option, print_json, say, table
+from analysis.text import counted
 from dispatcher import api
 from dispatcher.cli.decide import required_reason_option, show
 from dispatcher.results import Amendment
+from ledger.money import money
 
 _VALUE_WIDTH = 50
 
