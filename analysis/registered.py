@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterator
 from functools import cache
 
 from analysis.figures import ABOUT_CHOICES, needs_numbers
-from analysis.figures.scope import SCORE_FIELDS, item_field, label, labels, matcher, measures_of, number, wheres
+from analysis.figures.scope import SCORE_FIELDS, item_field, labels, matcher, measures_of, number, wheres
 from analysis.figures.sql import Unanswered, try_query
 from analysis.reading.choice import TIE, choosable
 from analysis.rules.soundness import problems, unknown
-from ledger.design import Bar, Choice, Design, Figure, Stage, Where
+from ledger.design import Bar, Choice, Design, Figure, Stage, Where, as_label
 from ledger.design.consistency import Problems
 from ledger.errors import Refused
 from ledger.plan import ItemFacts
@@ -62,7 +62,7 @@ class _Vocabulary:
         """Those that a field can take. None if any may turn up."""
         design, imports = self.design, any(stage.imported for stage in self.design.stages)
         if field not in SCORE_FIELDS:
-            return {label(item_field(facts, field)) for facts in self.items.values()}
+            return {as_label(item_field(facts, field)) for facts in self.items.values()}
         units = {unit.id for facts in self.items.values() for own in facts.units.values() for unit in own}
         known: dict[str, Collection[str] | None] = {
             "stage": {stage.name for stage, *_ in self.uses},
@@ -77,7 +77,7 @@ class _Vocabulary:
             "slot": ("A", "B"),
         }
         values = known.get(field)
-        return None if values is None else set(map(label, values))
+        return None if values is None else set(map(as_label, values))
 
     def _field(self, field: str) -> Iterator[str]:
         if field not in SCORE_FIELDS and not set(self.values(field) or ()) - {""}:
@@ -155,8 +155,8 @@ class _Vocabulary:
             for instrument, _ in choices:
                 if instrument.gold is None:
                     yield "accuracy needs the instrument's `gold`: the item field that names the right arm"
-                every_arm = {label(arm) for one in design.conditions.values() for arm in one.arms or ()}
-                allowed = {*map(label, arms), *every_arm, TIE, ""}
+                every_arm = {as_label(arm) for one in design.conditions.values() for arm in one.arms or ()}
+                allowed = {*map(as_label, arms), *every_arm, TIE, ""}
                 if wrong := set(self.values(f"item.{instrument.gold}") or ()) - allowed:
                     yield f"an item's {instrument.gold} is {min(wrong)!r}, which is none of {', '.join(sorted(arms))}"
         compares_passes = statistic in ("retest", "drift") or figure.raters == "pass"

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 import msgspec
 
-from analysis.figures.scope import label, labels, measures_of
+from analysis.figures.scope import labels, measures_of
 from analysis.reading.choice import TIE
 from analysis.replay import Replay
 from analysis.score_table import ScoreRow, imported_rows
@@ -15,7 +15,7 @@ from dispatcher.decisions import done, unclosed
 from dispatcher.desk import Desk
 from dispatcher.results import Done
 from ledger.content import Content
-from ledger.design import Annotation, Choice, Stage
+from ledger.design import Annotation, Choice, Stage, as_label
 from ledger.errors import Refused
 from ledger.events import Imported
 from ledger.plan import shown_units
@@ -123,7 +123,7 @@ class Fitting:
         if type(row.pass_) is not int or not 1 <= row.pass_ <= stage.passes:
             raise ValueError(f"there is no pass {row.pass_}: stage {stage.name} has `passes = {stage.passes}`")
         for field, wanted in stage.where.items():
-            if label(self._items[item].covariates.get(field)) not in labels(wanted):
+            if as_label(self._items[item].covariates.get(field)) not in labels(wanted):
                 raise ValueError(f"item {item} is not in stage {stage.name}, because of its {field}")
 
     def _unit(self, stage: Stage, instrument: Annotation, item: str, given: str) -> str:

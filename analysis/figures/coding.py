@@ -6,11 +6,11 @@ from functools import cache
 
 from msgspec import structs
 
-from analysis.figures.scope import Scope, label, measures_of
+from analysis.figures.scope import Scope, measures_of
 from analysis.reading import WITHHELD
 from analysis.reading.choice import TIE
 from analysis.score_table import ScoreRow
-from ledger.design import Choice, Figure
+from ledger.design import Choice, Figure, as_label
 
 COUNTED_INVALID = "(invalid)"
 
@@ -41,7 +41,7 @@ def gold(scope: Scope, row: ScoreRow) -> str | None:
     instrument, facts = scope.design.instruments.get(row.instrument), scope.items.get(row.item)
     if not isinstance(instrument, Choice) or instrument.gold is None or facts is None:
         return None
-    return label(facts.covariates.get(instrument.gold)) or None
+    return as_label(facts.covariates.get(instrument.gold)) or None
 
 
 def _code(scope: Scope, figure: Figure, rows: list[ScoreRow]) -> Code | None:
@@ -51,7 +51,7 @@ def _code(scope: Scope, figure: Figure, rows: list[ScoreRow]) -> Code | None:
             end = figure.statistic == "ceiling_share"
             return lambda row: row.value == ends[end] if (ends := ranges(row.instrument).get(row.measure)) else None
         case "accuracy":
-            return lambda row: label(row.value) == gold(scope, row)
+            return lambda row: as_label(row.value) == gold(scope, row)
         case "longer_share":
             return lambda row: _chose_longer(scope, row)
         case "same_slot_share" | "same_slot_count":

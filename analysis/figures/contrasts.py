@@ -5,11 +5,11 @@ from itertools import combinations
 from operator import attrgetter
 
 from analysis.figures.exact import grouped, mean, means_by
-from analysis.figures.scope import SCORE_FIELDS, Scope, label
+from analysis.figures.scope import SCORE_FIELDS, Scope
 from analysis.figures.summaries import Rated, panel_means, rated_in, valid, value_of, with_interval
 from analysis.figures.table import Number, Pair, Row
 from analysis.score_table import ScoreRow
-from ledger.design import Analysis, Figure
+from ledger.design import Analysis, Figure, as_label
 
 _NO_PAIRS = "no pair has both sides"
 _ALWAYS_MATCHED = ("seat", "measure", "unit", "condition")
@@ -26,7 +26,7 @@ def contrast(scope: Scope, figure: Figure, rows: list[ScoreRow], inference: Anal
         one for one in (*identity, *figure.match, *_ALWAYS_MATCHED) if one not in (field, *_DEPENDENT.get(field, ()))
     ]
     fields = list(dict.fromkeys(fields))
-    side_of, sides = scope.getter(field), list(map(label, values))
+    side_of, sides = scope.getter(field), list(map(as_label, values))
     groups = scope.groups(rows, fields)
     varying = [position for position in range(len(fields)) if len({key[position] for key in groups}) > 1]
 

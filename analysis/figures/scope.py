@@ -29,10 +29,6 @@ _ALWAYS_TEXT = ("stage", "condition", "instrument", "item", "seat", "measure")
 _DIGITS = re.compile(r"([0-9]{1,18})")
 
 
-def label(value: object) -> str:
-    return "" if value is None else as_label(value)
-
-
 def number(text: str) -> Fraction | None:
     try:
         value = Decimal(text)
@@ -43,7 +39,7 @@ def number(text: str) -> Fraction | None:
 
 def labels(wanted: object) -> list[str]:
     """The values that a `where` lists for one field. A bar lists none."""
-    return [] if isinstance(wanted, Bar) else list(map(label, wanted if isinstance(wanted, tuple) else (wanted,)))
+    return [] if isinstance(wanted, Bar) else list(map(as_label, wanted if isinstance(wanted, tuple) else (wanted,)))
 
 
 def matcher(wanted: object) -> Callable[[str], bool]:
@@ -110,16 +106,16 @@ class Scope:
             if field in _ALWAYS_TEXT and self._are_labels(field):
                 self._getters[field] = attrgetter(field)  # the usual case, and much the quicker
             elif field in SCORE_FIELDS:
-                own, to_label = attrgetter("pass_" if field == "pass" else field), cache(label)
+                own, to_label = attrgetter("pass_" if field == "pass" else field), cache(as_label)
                 self._getters[field] = lambda row: to_label(own(row))
             else:
-                values = {item: label(item_field(facts, field)) for item, facts in self.items.items()}
+                values = {item: as_label(item_field(facts, field)) for item, facts in self.items.items()}
                 self._getters[field] = lambda row: values.get(row.item, "")
         return self._getters[field]
 
     def _are_labels(self, field: str) -> bool:
         return all(
-            label(name) == name for rows in (self.rows, self.earlier) for name in set(map(attrgetter(field), rows))
+            as_label(name) == name for rows in (self.rows, self.earlier) for name in set(map(attrgetter(field), rows))
         )
 
     def select(self, figure: Figure, exclusions: Exclusions) -> list[ScoreRow]:

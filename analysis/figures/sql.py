@@ -8,10 +8,11 @@ from contextlib import closing
 from itertools import islice
 from typing import Any
 
-from analysis.figures.scope import Exclusions, Scope, label
+from analysis.figures.scope import Exclusions, Scope
 from analysis.figures.table import Row, Table
 from analysis.projection import TABLES, create_tables, fill_tables, insert
 from analysis.score_table import flat
+from ledger.design import as_label
 
 BASE_STEPS = 2_000_000
 STEPS_PER_ROW = 200
@@ -71,7 +72,7 @@ class Database:
             self._fill(read, exclusions)
             size = sum(self._connection.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in read)
             found = _execute(self._connection, query, len(by) + 1, BASE_STEPS + STEPS_PER_ROW * size)
-            rows = {tuple(map(label, key)): _row(value) for *key, value in found}
+            rows = {tuple(map(as_label, key)): _row(value) for *key, value in found}
             if len(rows) < len(found):
                 raise Unanswered("it gives two rows for one group")
         except Unanswered as error:

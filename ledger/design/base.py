@@ -23,8 +23,8 @@ class Part(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 def as_label(value: object) -> str:
-    """Spreadsheets save booleans in capitals, and Python prints them its own way."""
-    text = str(value)
+    """Spreadsheets save booleans in capitals, and Python prints them its own way. A missing value is a blank cell."""
+    text = "" if value is None else str(value)
     return text.lower() if text.lower() in ("true", "false") else text
 
 

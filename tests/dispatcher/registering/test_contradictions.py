@@ -97,6 +97,12 @@ def test_a_slip_in_the_items_is_not_passed_over(tmp_path, second, cause):
     assert cause in study.cli("plan", study.path, exit_code=2).stderr
 
 
+def test_an_item_that_lacks_a_field_is_not_taken_for_one_that_says_none(tmp_path):
+    items = [{"id": "p", "text": "Words.", "damage": "None"}, {"id": "q", "text": "More words."}]
+    study = Study(tmp_path, items=items, **stage(where={"damage": "None"}))
+    assert study.json("plan", study.path)["cells"] == 1
+
+
 @pytest.mark.parametrize("options", [(), ("--simulate",)])
 def test_a_design_without_stages_is_not_run(tmp_path, options):
     study = Study(tmp_path, stages=None)
