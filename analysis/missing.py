@@ -25,7 +25,7 @@ _FAILURES = {
     "unreadable": "an unreadable reply",
     "too_large": "the reply was too large",
 }
-_STOPS = {
+CUT_SHORT = {
     "cap": "the next call did not fit the cap",
     "stop_line": "the stop line was reached",
     "day_cap": "the next call did not fit the day cap",
@@ -82,11 +82,11 @@ def _why_unsent(replay: Replay, cell: Cell) -> str:
         return f"the {'seat' if pause.seat else 'experiment'} is paused" + (
             f" ({pause.reason})" if pause.reason else ""
         )
-    if replay.stop not in _STOPS and (reason := replay.held_back(cell)):
+    if replay.stop not in CUT_SHORT and (reason := replay.held_back(cell)):
         return reason
     if replay.stop == "finished":
         return replay.set_aside.get(cell.seat, "the run has not reached it")
-    return _STOPS.get(replay.stop or "", "the run has not reached it")
+    return CUT_SHORT.get(replay.stop or "", "the run has not reached it")
 
 
 def missing_cells(replay: Replay) -> list[Missing]:

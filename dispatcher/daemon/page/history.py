@@ -2,20 +2,15 @@
 
 from msgspec import Struct
 
+from analysis.missing import CUT_SHORT
 from ledger import events
 from ledger.chain import Entry
 from ledger.money import usd
 
-_STOPS: dict[events.StopCause, str] = {
+_STOPS = CUT_SHORT | {
     "finished": "nothing more could be sent",
     "interrupted": "it was interrupted",
-    "shutdown": "the daemon was stopped",
-    "died": "the process died",
     "paused": "it was paused",
-    "cap": "the next call did not fit the cap",
-    "stop_line": "the stop line was reached",
-    "day_cap": "the next call did not fit the day cap",
-    "budget": "the next call did not fit a shared budget",
     "blocked": "it was blocked",
 }
 
