@@ -6,9 +6,8 @@ from functools import cache
 from analysis.figures import ABOUT_CHOICES, needs_numbers
 from analysis.figures.scope import SCORE_FIELDS, item_field, labels, matcher, measures_of, number, wheres
 from analysis.figures.sql import Unanswered, try_query
-from analysis.reading.choice import TIE, choosable
 from analysis.rules.soundness import problems, unknown
-from ledger.design import Bar, Choice, Design, Figure, Stage, Where, as_label
+from ledger.design import TIE, Bar, Choice, Design, Figure, Stage, Where, as_label
 from ledger.design.consistency import Problems
 from ledger.errors import Refused
 from ledger.plan import ItemFacts
@@ -148,7 +147,7 @@ class _Vocabulary:
             yield 'it reads choices, which are not numbers; give `chooses = "ARM"`, or narrow it with `where`'
         if len(choices) < len(uses) and (figure.chooses is not None or statistic in ABOUT_CHOICES):
             yield "it is about choices, and reads other scores too; narrow it with `where`"
-        arms = {arm for one, condition in choices for arm in choosable(design, one, condition)}
+        arms = {arm for one, condition in choices for arm in design.choosable(one, condition)}
         if figure.chooses is not None and figure.chooses not in arms:
             yield unknown("arm", figure.chooses, arms)
         if statistic == "accuracy":

@@ -7,7 +7,6 @@ from collections.abc import Collection
 import msgspec
 
 from analysis.figures.scope import labels, measures_of
-from analysis.reading.choice import TIE
 from analysis.replay import Replay
 from analysis.score_table import ScoreRow, imported_rows
 from dispatcher import commands
@@ -92,7 +91,7 @@ class Fitting:
             order = row.order and self._find("order", ("AB", "BA"), row.order)
             arms = self.design.arms_of(instrument, condition)
             if value is not None:
-                value = self._find("arm", (*arms, *[TIE] * bool(instrument.tie)), str(value), name, condition)
+                value = self._find("arm", self.design.choosable(instrument, condition), str(value), name, condition)
                 slot = ("A" if (value == arms[0]) == (order == "AB") else "B") if order and value in arms else None
         elif (
             value is not None and (ends := ranges[measure]) and not (type(value) is int and ends[0] <= value <= ends[1])

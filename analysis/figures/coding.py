@@ -8,9 +8,8 @@ from msgspec import structs
 
 from analysis.figures.scope import Scope, measures_of
 from analysis.reading import WITHHELD
-from analysis.reading.choice import TIE
 from analysis.score_table import ScoreRow
-from ledger.design import Choice, Figure, as_label
+from ledger.design import TIE, Choice, Figure, as_label
 
 COUNTED_INVALID = "(invalid)"
 

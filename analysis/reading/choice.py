@@ -4,18 +4,11 @@ import re
 from functools import lru_cache
 
 from analysis.reading.grammar import Invalid, Score, captured, json_object
-from ledger.design import Choice, Design
-
-TIE = "tie"
+from ledger.design import TIE, Choice
 
 # A line end, or punctuation that does not run on into a word as in "A's", "A-list" or "A.I.".
 _VERDICT_ENDS = r"(?=[ \t]*(?:$|[\r\n;:,]|[^\w\s](?!\w))|[ \t]+[^\w\s])"
 _CLAUSE_BREAK = re.compile(r"[\r\n.,;:!?/|&]+(?:[ \t]*(?:or|and)\b)?|[(-][ \t]*(?:or|and)\b")
-
-
-def choosable(design: Design, instrument: Choice, condition: str) -> list[str]:
-    """The values that its score can take."""
-    return [*design.arms_of(instrument, condition), *[TIE] * bool(instrument.tie)]
 
 
 def read_choice(instrument: Choice, name: str, shown: tuple[str, ...], answer: str) -> tuple[Score, ...]:

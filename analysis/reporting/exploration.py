@@ -14,7 +14,6 @@ from analysis.figures.exact import grouped, means_by
 from analysis.figures.scope import Scope, measures_of
 from analysis.figures.summaries import NO_SCORES, aggregate, panel_means, valid, value_of
 from analysis.figures.table import Row, Table
-from analysis.reading.choice import choosable
 from analysis.score_table import ScoreRow
 from ledger.design import Annotation, Choice, Figure
 from ledger.design.registered import Statistic
@@ -63,7 +62,7 @@ def explore(scope: Scope) -> list[Exploration]:
 def _explore(scope: Scope, condition: str, name: str, rows: list[ScoreRow]) -> Exploration:
     instrument, ranges = scope.design.instruments[name], measures_of(scope.design, name)
     is_choice = isinstance(instrument, Choice)
-    arms = choosable(scope.design, instrument, condition) if isinstance(instrument, Choice) else []
+    arms = scope.design.choosable(instrument, condition) if isinstance(instrument, Choice) else []
     # An amendment can change an instrument under scores that were imported for the old one.
     rows = [
         row for row in rows if row.measure in ranges and (row.value is None or (type(row.value) is str) == is_choice)

@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 
 from analysis.gates import sides
-from analysis.reading.choice import TIE
 from dispatcher.blinding import fold
-from ledger.design import Annotation, Choice, Design, Stage, as_label
+from ledger.design import TIE, Annotation, Choice, Design, Stage, as_label
 from ledger.errors import Refused
 from ledger.plan import Cell, ItemFacts, shown_units
 from ledger.submission import Submission

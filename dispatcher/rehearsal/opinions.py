@@ -10,13 +10,12 @@ from math import sqrt
 from statistics import NormalDist
 
 from analysis.reading import Reader
-from analysis.reading.choice import TIE
 from analysis.reading.grammar import Score
 from dispatcher.rehearsal.fixtures import passing_answers
 from dispatcher.rehearsal.replies import citable_spans
 from dispatcher.rehearsal.task import Task
 from dispatcher.simulator import Question
-from ledger.design import CRITIC_STAGE, Annotation, Choice, Design, Rating, as_label
+from ledger.design import CRITIC_STAGE, TIE, Annotation, Choice, Design, Rating, as_label
 from ledger.plan import Cell, UnitFacts
 
 # In standard deviations of the items' quality.

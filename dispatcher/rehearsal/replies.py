@@ -7,11 +7,11 @@ from itertools import chain
 from typing import Any
 
 from analysis.reading.annotation import read_annotation
-from analysis.reading.choice import TIE, read_choice
+from analysis.reading.choice import read_choice
 from analysis.reading.grammar import Invalid, Score, compiled
 from analysis.reading.rating import read_rating
 from dispatcher.rehearsal.patterns import spellings
-from ledger.design import Annotation, Choice, Rating
+from ledger.design import TIE, Annotation, Choice, Rating
 from ledger.plan import UnitFacts
 
 CRITIQUE = json.dumps(

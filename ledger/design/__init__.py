@@ -1,7 +1,7 @@
 """The design: what a user writes in TOML, as immutable typed values."""
 
 from ledger.design.base import Bar, Part, as_label
-from ledger.design.instruments import Annotation, Choice, Condition, Evidence, Instrument, Measure, Rating
+from ledger.design.instruments import TIE, Annotation, Choice, Condition, Evidence, Instrument, Measure, Rating
 from ledger.design.registered import Analysis, Claim, Criterion, Figure, Minus, Prediction, Where
 from ledger.design.seats import Accounting, Budget, Failures, Price, Provider, Reasoning, Seat
 from ledger.design.stages import CRITIC_STAGE, Blinding, Critic, FixtureCheck, MaterialCheck, Reuse, Stage
@@ -9,6 +9,7 @@ from ledger.design.whole import Design
 
 __all__ = [
     "CRITIC_STAGE",
+    "TIE",
     "Accounting",
     "Analysis",
     "Annotation",

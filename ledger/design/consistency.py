@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 from itertools import pairwise
 
-from ledger.design.instruments import Annotation, Choice, Instrument, Rating
+from ledger.design.instruments import TIE, Annotation, Choice, Instrument, Rating
 from ledger.design.stages import CRITIC_STAGE, FixtureCheck, Reference, Stage
 from ledger.design.whole import Design
 from ledger.errors import Refused
@@ -115,7 +115,7 @@ def _use_problems(design: Design, stage: Stage, condition: str, name: str) -> It
     if isinstance(instrument, Choice):
         if len(set(design.arms_of(instrument, condition))) != 2:
             yield f"instrument {name} needs `arms`: two different item fields"
-        if instrument.tie is not None and "tie" in design.arms_of(instrument, condition):
+        if instrument.tie is not None and TIE in design.arms_of(instrument, condition):
             yield f"instrument {name} scores a tie as `tie`, so no arm can have that name"
     elif condition and design.conditions[condition].arms:
         yield f"condition {condition} gives `arms`, but instrument {name} is not a choice"
@@ -127,7 +127,7 @@ def _use_problems(design: Design, stage: Stage, condition: str, name: str) -> It
 
 def _check_problems(design: Design, check: FixtureCheck, instrument: Instrument, condition: str) -> Iterator[str]:
     if isinstance(instrument, Choice):
-        options = (*design.arms_of(instrument, condition), *(("tie",) if instrument.tie else ()))
+        options = design.choosable(instrument, condition)
         if check.minus is not None or check.unit is not None:
             yield "a check on a choice takes no `minus` or `unit`"
         if check.chooses not in options:

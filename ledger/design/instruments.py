@@ -9,6 +9,9 @@ from ledger.design.patterns import check_pattern
 
 MAX_SPANS = 100_000
 
+TIE = "tie"
+"""The score of a choice that names neither arm."""
+
 Measured = Annotated[str, Meta(min_length=1, max_length=100)]
 Range = tuple[Annotated[int, Meta(ge=-(10**9), le=10**9)], Annotated[int, Meta(ge=-(10**9), le=10**9)]]
 

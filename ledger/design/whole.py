@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta, structs
 
 from ledger.design.base import Name, Part
-from ledger.design.instruments import Choice, Condition, Instrument
+from ledger.design.instruments import TIE, Choice, Condition, Instrument
 from ledger.design.registered import Analysis, Criterion, Figure, Prediction, Where
 from ledger.design.seats import Budget, Failures, OnFailure, Provider, Seat
 from ledger.design.stages import Blinding, Critic, MaterialCheck, Reuse, Stage
@@ -64,6 +64,10 @@ class Design(Part, frozen=True, kw_only=True):
 
     def arms_of(self, instrument: Choice, condition: str) -> tuple[str, ...]:
         return (condition and self.conditions[condition].arms) or instrument.arms or ()
+
+    def choosable(self, instrument: Choice, condition: str) -> list[str]:
+        """The values that its score can take."""
+        return [*self.arms_of(instrument, condition), *[TIE] * bool(instrument.tie)]
 
     def on_failure(self, seat: str) -> OnFailure:
         return self.seats[seat].on_failure or self.failures.on_failure
