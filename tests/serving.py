@@ -33,7 +33,7 @@ def gateway_in(dispatcher, name="study"):
 async def ask(dispatcher, gateway):
     """The reply, or the denial."""
     body, ended = json.dumps(HELLO).encode(), anyio.Event()
-    gateway.submit(call := Call(read_chat(body), len(body), ended.set))
+    gateway.submit(call := Call(read_chat(body), len(body), ended.set, revoked=lambda: False))
     dispatcher.wake()
     await ended.wait()
     return call.end

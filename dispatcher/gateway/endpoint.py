@@ -1,5 +1,7 @@
 """The gateway's HTTP side, at /v1."""
 
+from collections.abc import Callable
+
 import anyio
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -33,8 +35,9 @@ class Endpoint:
             pass
 
     async def _answer(self, request: Request, send: Send) -> None:
-        key = bearer(request.headers.get("authorization", "").encode("latin-1"))
-        if (name := self._dispatcher.gateway_keys.experiments.get(key_hash(key))) is None:
+        keys = self._dispatcher.gateway_keys
+        hashed = key_hash(bearer(request.headers.get("authorization", "").encode("latin-1")))
+        if (name := keys.experiments.get(hashed)) is None:
             raise Denial(401, "invalid_api_key", "this is not a gateway key; `earmark gateway DESIGN` issues one")
         gateway = self._desk.gateways.get(name) or await self._open(name)
         match request.method, request.scope["path"]:
@@ -43,7 +46,7 @@ class Endpoint:
                     body = await read_body(request, MAX_REQUEST_BYTES)
                 except HTTPException as error:
                     raise Denial(error.status_code, "request_too_large", error.detail) from None
-                await self._chat(gateway, body, request.receive, send)
+                await self._chat(gateway, body, lambda: keys.experiments.get(hashed) != name, request.receive, send)
             case "GET", "/v1/models":
                 names = dict.fromkeys(seat.model for seat in gateway.experiment.design.seats.values())
                 models = [{"id": model, "object": "model", "created": 0, "owned_by": name} for model in names]
@@ -62,9 +65,11 @@ class Endpoint:
             raise Denial(NOT_TO_BE_RETRIED, "blocked", f"the daemon cannot serve {name}: {error}") from None
         return desk.gateways[name]
 
-    async def _chat(self, gateway: Gateway, body: bytearray, receive: Receive, send: Send) -> None:
+    async def _chat(
+        self, gateway: Gateway, body: bytearray, revoked: Callable[[], bool], receive: Receive, send: Send
+    ) -> None:
         news = _News()
-        call = Call(read_chat(body), len(body), news.tell)
+        call = Call(read_chat(body), len(body), news.tell, revoked)
         gateway.submit(call)
         self._dispatcher.wake()
         await anyio.lowlevel.checkpoint()  # most calls leave at the next turn

@@ -30,8 +30,8 @@ MAX_WAITING_BYTES = 64_000_000
 class Call:
     """The caller's side of one request. `notify` is called whenever there are new pieces or an end."""
 
-    def __init__(self, chat: Chat, size: int, notify: Callable[[], None]) -> None:
-        self.chat, self.size, self.notify = chat, size, notify
+    def __init__(self, chat: Chat, size: int, notify: Callable[[], None], revoked: Callable[[], bool]) -> None:
+        self.chat, self.size, self.notify, self.revoked = chat, size, notify, revoked
         self.purchase: Purchase | None = None
         self.relay: StreamRelay | None = None
         self.attempt: int | None = None
@@ -102,6 +102,8 @@ class Gateway(Sender):
 
     def _prepare(self, call: Call) -> Purchase:
         experiment = self.experiment
+        if call.revoked():
+            raise Denial(401, "invalid_api_key", "the key was revoked, and this call was not sent")
         if self._stopped is not None:
             cause, note = self._stopped
             if cause == "shutdown":
