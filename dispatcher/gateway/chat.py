@@ -16,13 +16,13 @@ from ledger.errors import Refused
 
 TokenLimit = Annotated[int, Meta(ge=1, le=10_000_000)]
 
-_IDENTIFYING = ("user", "safety_identifier", "prompt_cache_key", "metadata")
+IDENTIFYING = ("user", "safety_identifier", "prompt_cache_key", "metadata")
 # Passed on as they are. Whatever of them the model is shown is counted with the prompt's bytes.
 _PASSED_ON = frozenset(
     (
         *("tool_choice", "parallel_tool_calls", "functions", "function_call", "response_format", "verbosity"),
         *("frequency_penalty", "presence_penalty", "repetition_penalty", "top_k", "min_p", "logit_bias"),
-        *("logprobs", "top_logprobs", "store", *_IDENTIFYING),
+        *("logprobs", "top_logprobs", "store", *IDENTIFYING),
     )
 )
 
@@ -125,7 +125,7 @@ def read_chat(body: bytes | bytearray) -> Chat:
 def publishable(body: bytes) -> bytes:
     """A request as the log keeps it. Exports hold it, so it lacks the fields that name a user or an account."""
     fields = msgspec.json.decode(body, type=dict[str, msgspec.Raw])
-    kept = {name: value for name, value in fields.items() if name not in _IDENTIFYING}
+    kept = {name: value for name, value in fields.items() if name not in IDENTIFYING}
     return body if len(kept) == len(fields) else msgspec.json.encode(kept)
 
 

@@ -11,6 +11,7 @@ from dispatcher.books import Books
 from dispatcher.gateway.chat import Chat, Purchase, publishable, purchase, seat_for
 from dispatcher.gateway.denial import NOT_TO_BE_RETRIED, Denial, denial_at, denial_of
 from dispatcher.gateway.relay import StreamRelay, as_stream, completion_of
+from dispatcher.gateway.shown import shown_text
 from dispatcher.job import Job
 from dispatcher.pace import Pace
 from dispatcher.providers import Adapter, Outcome
@@ -113,9 +114,8 @@ class Gateway(Sender):
             raise Denial(403, "closed", f"{experiment.id} is closed")
         if call.purchase is None:
             seat = seat_for(experiment.design, call.chat.fields.model)
-            turns = call.chat.fields.messages
-            if self._banned and (hit := self._banned.found_in([Message("user", turn.text) for turn in turns])):
-                raise Denial(400, "banned_string", f"the prompt holds the banned string {hit!r}")
+            if self._banned and (hit := self._banned.found_in([Message("user", shown_text(call.chat))])):
+                raise Denial(400, "banned_string", f"the request holds the banned string {hit!r}")
             call.purchase = purchase(call.chat, seat, experiment.design.seats[seat], self._panel.adapters[seat])
         if (pause := experiment.paused.get(None) or experiment.paused.get(call.purchase.seat)) is not None:
             what = f"seat {pause.seat}" if pause.seat else experiment.id

@@ -44,3 +44,55 @@ def test_a_revoked_key_buys_nothing_with_a_call_that_was_waiting_or_still_arrivi
         market.release()
         assert sent.result().status_code == fresh[0].post(CHAT, json=HELLO).status_code == 200
     assert market.arrived == study.audit().attempts == 2
+
+
+def turn(**fields):
+    return {"messages": [*HELLO["messages"], {"role": "assistant"} | fields]}
+
+
+def tool(**function):
+    return {"tools": [{"type": "function", "function": {"name": "look"} | function}]}
+
+
+def tool_call(name="look", arguments="{}", **more):
+    return turn(tool_calls=[{"id": "1", "type": "function", "function": {"name": name, "arguments": arguments}} | more])
+
+
+def reply_format(**schema):
+    return {"response_format": {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}}
+
+
+def test_a_banned_string_is_found_in_all_that_the_model_is_shown(daemon, study_on):
+    with Marketplace() as market:
+        http = caller(daemon, study_on(market, blinding={"banned": ["ornate", "café noir", "4711"]}))
+        for change in [
+            turn(content=[{"type": "text", "text": "orn"}, {"type": "text", "text": "ate"}]),
+            turn(role="tool", tool_call_id="1", content="ornate"),
+            turn(role="tool", tool_call_id="ornate_1", content="x"),
+            *(turn(**{field: "Ornate"}) for field in ("name", "refusal", "reasoning", "reasoning_content")),
+            turn(reasoning_details=[{"type": "reasoning.text", "text": "ornate"}]),
+            turn(function_call={"name": "look", "arguments": '{"arm": "ornate"}'}),
+            tool_call(name="ornate"),
+            tool_call(arguments="ornate, and no JSON"),
+            tool_call(arguments=json.dumps({"data": "Café\nnoir"})),  # which hides it behind escapes
+            tool(name="rate_ornate"),
+            tool(description="CAFÉ\nNOIR"),
+            tool(parameters={"properties": {"ornate": {}}}),
+            tool(parameters={"properties": {"data": {"enum": [4711]}}}),
+            {"functions": [{"name": "ornate"}]},
+            reply_format(properties={"role": {"enum": ["plain", "ornate"]}}),
+        ]:
+            assert http.post(CHAT, json=HELLO | change).json().get("error", {}).get("code") == "banned_string", change
+    assert market.arrived == 0
+
+
+def test_what_the_model_is_not_shown_may_hold_a_banned_string(daemon, study_on):
+    thought = {"type": "reasoning.encrypted", "format": "anthropic-claude-v1", "data": "xGpT", "signature": "gPt="}
+    with Marketplace() as market:
+        http = caller(daemon, study_on(market, blinding={"banned": ["gpt", "claude", "assistant", "name", "judge"]}))
+        for change in [
+            {"user": "claude", "metadata": {"arm": "gpt"}, "stop": "gpt"},
+            turn(content="g", name="pt", reasoning_details=[thought]),
+            tool_call(extra_content={"google": {"thought_signature": "xGpT"}}) | tool(),
+        ]:
+            assert http.post(CHAT, json=HELLO | change).status_code == 200, change
