@@ -1,6 +1,5 @@
 """One gateway's calls, at the desk: they leave in order of arrival, and end only once their outcome is on disk."""
 
-import re
 from collections import deque
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -20,9 +19,7 @@ from dispatcher.sending import Flight, Sender
 from dispatcher.wire import Response
 from ledger import events
 from ledger.content import Content
-from ledger.design.whole import MAX_CONCURRENCY
 from ledger.errors import StorageError
-from ledger.submission import read_source
 
 MAX_WAITING_CALLS = 4096
 MAX_WAITING_BYTES = 64_000_000
@@ -62,10 +59,6 @@ class Gateway(Sender):
     def refresh(self) -> None:
         super().refresh()
         self._stopped: tuple[events.StopCause, str] | None = None
-        # A design's default of one call at a time is for runs. A script sets its own pace unless the design says.
-        concurrency = self.experiment.design.concurrency
-        stated = concurrency > 1 or re.search(r"^\s*concurrency\s*=", read_source(self.experiment).text, re.MULTILINE)
-        self._concurrency = concurrency if stated else MAX_CONCURRENCY
         for call in self._waiting:
             call.purchase = None
 
@@ -128,7 +121,7 @@ class Gateway(Sender):
         if lacking := self._offers.lacking.get(bought.seat):
             self._offers.forget()
             raise Denial(503, "no_offer", f"seat {bought.seat}: {lacking}", retry=True)
-        if len(experiment.in_flight) >= self._concurrency:
+        if len(experiment.in_flight) >= experiment.design.concurrency:
             return None
         at = self.books.now()
         if problem := self._wrong_clock(at):

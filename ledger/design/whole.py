@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+import msgspec
 from msgspec import Meta, structs
 
 from ledger.design.base import Name, Part
@@ -27,7 +28,7 @@ class Design(Part, frozen=True, kw_only=True):
 
     items: str | None = None
     covariates: tuple[str, ...] = ()
-    concurrency: Annotated[int, Meta(ge=1, le=MAX_CONCURRENCY)] = 1
+    concurrency: Annotated[int, Meta(ge=1, le=MAX_CONCURRENCY)] = msgspec.field(default_factory=int)  # 0: not given
 
     providers: dict[Name, Provider] = {}
     seats: dict[Name, Seat] = {}
@@ -46,6 +47,10 @@ class Design(Part, frozen=True, kw_only=True):
     figures: Annotated[dict[Name, Figure], _REGISTERED] = {}
     predictions: Annotated[dict[Name, Prediction], _REGISTERED] = {}
     criteria: Annotated[dict[Name, Criterion], _REGISTERED] = {}
+
+    def __post_init__(self) -> None:
+        if not self.concurrency:  # a run is sequential unless it says, while a gateway's script sets its own pace
+            structs.force_setattr(self, "concurrency", 1 if self.stages else MAX_CONCURRENCY)
 
     def stage(self, name: str) -> Stage:
         return {stage.name: stage for stage in self.stages}[name]

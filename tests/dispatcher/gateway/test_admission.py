@@ -2,11 +2,13 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from hashlib import sha256
 
 import pytest
 
 from dispatcher.simulator import Fault, Marketplace, on_calls
 from tests.serving import HELLO, gateway_study, serving
+from tests.support import KEY
 
 CHAT = "/v1/chat/completions"
 
@@ -96,3 +98,21 @@ def test_what_the_model_is_not_shown_may_hold_a_banned_string(daemon, study_on):
             tool_call(extra_content={"google": {"thought_signature": "xGpT"}}) | tool(),
         ]:
             assert http.post(CHAT, json=HELLO | change).status_code == 200, change
+
+
+@pytest.mark.parametrize("stated", [{"concurrency": 1}, {}])
+def test_a_design_posted_as_json_sets_the_concurrency_or_leaves_it_to_the_script(daemon, study_on, stated):
+    with ThreadPoolExecutor(3) as pool, Marketplace(latency=0.2) as market:
+        study = study_on(market, **stated)
+        opening = {"submission": {"design": study.design}, "key_hash": sha256(study.id.encode()).hexdigest()}
+        daemon.api.post("/api/gateways", json=opening, headers={"earmark-keys": json.dumps({"MARKET_KEY": KEY})})
+        http = daemon.client(study.id)
+        http.post(CHAT, json=HELLO)  # a seat's first call goes alone
+        assert list(pool.map(lambda _: http.post(CHAT, json=HELLO).status_code, range(3))) == [200] * 3
+    assert (market.peak_concurrency == 1) == bool(stated)
+
+
+def test_holding_a_gateway_to_one_call_at_a_time_is_an_amendment(daemon, study_on):
+    caller(daemon, study := study_on(None))
+    assert "in concurrency" in study.cli("gateway", study.edit(concurrency=1).path, exit_code=2).output
+    assert [(one.place, one.before, one.after) for one in study.amend().changes] == [("concurrency", "1024", "1")]
