@@ -1,6 +1,7 @@
 """On a marketplace of sellers, each call follows its own recorded check for a trusted offer within the bounds."""
 
 from functools import partial
+from math import inf
 
 from analysis.replay import Replay
 from dispatcher.books import Books
@@ -25,7 +26,7 @@ class OfferChecks:
         self._books = books
         self._replay = replay
         self._patient = patient
-        self._wait = FIRST_WAIT_SECONDS
+        self._waits: dict[str, float] = {}  # the next of each seat that has found no offer
         self._found: tuple[str, Adapter, float] | None = None
 
     def clears(self, name: str, adapter: Adapter) -> bool:
@@ -52,10 +53,13 @@ class OfferChecks:
         self._books.record(self._replay, OfferChecked(name, offer))
         if offer is not None:
             self._found = (name, adapter, now)
+            self._waits.pop(name, None)
             return
         self.lacking[name] = NO_OFFER if response.status == 200 else "the marketplace's offers could not be read"
-        if self._patient and self.retry_at is None:
-            self.retry_at, self._wait = now + self._wait, min(2 * self._wait, LONGEST_WAIT_SECONDS)
+        if self._patient:
+            wait = self._waits.get(name, FIRST_WAIT_SECONDS)
+            self._waits[name] = min(2 * wait, LONGEST_WAIT_SECONDS)
+            self.retry_at = min(now + wait, self.retry_at or inf)
 
     def worth_asking_again(self) -> bool:
         if self.retry_at is None or self._books.clock.monotonic() < self.retry_at:

@@ -172,3 +172,25 @@ def test_no_call_is_dated_before_the_freeze(start):
     assert run.desk.seconds_to_wait() is not None
     run.clock.offset += DAY
     assert run.finish().desk.results["study"].complete
+
+
+def waits_for_an_offer(run):
+    """Carries on until nothing can leave, and then lets the wait pass."""
+    while jobs := run.desk.turn():
+        run.land(jobs)
+    run.clock.elapsed += (seconds := run.desk.seconds_to_wait())
+    return seconds
+
+
+def test_the_wait_for_an_offer_starts_afresh_once_that_seat_has_found_one(start):
+    run = start(kind="surplus", concurrency=1, seats={"P2": seat(pin="Absent")})
+    offers = run.market.any_model.offers
+    run.market.any_model.offers = []
+    assert [waits_for_an_offer(run) for _ in range(4)] == [1, 2, 4, 8]
+    run.market.any_model.offers = offers
+    while not run.market.arrived:
+        run.land(run.desk.turn())
+    run.market.any_model.offers = []
+    assert waits_for_an_offer(run) == 1
+    run.market.any_model.offers = offers
+    assert (waits_for_an_offer(run), run.market.arrived) == (32, 12)  # P2 has never had one
