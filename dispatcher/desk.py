@@ -84,9 +84,6 @@ class Desk:
         if experiment.closed:
             raise Refused(f"{experiment.id} is closed")
         self.require_same_world(experiment)
-        for check in experiment.design.checks:
-            if replay.material_checks.get(check.name) != 0:
-                raise Refused(f"the material check {check.name} has not passed; run it again with `earmark run DESIGN`")
         self.books.shared.require(experiment.design.budget.join)
 
     def new_run(self, replay: Replay) -> Run:

@@ -21,6 +21,7 @@ from ledger import events
 from ledger.attempt import Attempt
 from ledger.chain import CLOCK_CORRECTION, timestamp
 from ledger.content import Content
+from ledger.errors import Refused
 from ledger.spend import Limit
 from ledger.submission import read_source
 
@@ -75,8 +76,12 @@ class Sender(ABC):
     def stop(self, cause: events.StopCause, note: str = "") -> None: ...
 
     def refresh(self) -> None:
-        """Take up the design and the keys now in force."""
+        """Take up the design and the keys now in force, or refuse if nothing may be sent under them."""
         experiment = self.experiment
+        for check in experiment.design.checks:
+            if self.replay.material_checks.get(check.name) != 0:
+                command = f"earmark {'run' if experiment.design.stages else 'gateway'} DESIGN"
+                raise Refused(f"the material check {check.name} has not passed; run it again with `{command}`")
         self._panel = Panel(experiment, self._environ)
         self._banned = BannedStrings(read_source(experiment).design.blinding.banned)
         self._health = SeatHealth(experiment)

@@ -30,9 +30,10 @@ def freeze(desk: Desk, command: commands.Freeze, snapshots: Mapping[str, events.
     if books.has(design.id):
         replay = books.replay(design.id)
         require_unchanged(submission, replay.experiment)
-        if command.start and not replay.experiment.closed:
+        if command.checks and not replay.experiment.closed:
             _record_checks(desk, replay, command.checks)
-            books.commit()  # a check that fails before a run is itself on the record
+            desk.refresh(design.id)
+            books.commit()  # a check that fails is itself on the record, and stops whatever is sending
         _require_passed(submission, command.checks)
         message = f"{design.id} is already frozen, and this is the design in force"
     else:

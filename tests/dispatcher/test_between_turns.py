@@ -194,3 +194,14 @@ def test_the_wait_for_an_offer_starts_afresh_once_that_seat_has_found_one(start)
     assert waits_for_an_offer(run) == 1
     run.market.any_model.offers = offers
     assert (waits_for_an_offer(run), run.market.arrived) == (32, 12)  # P2 has never had one
+
+
+def test_a_run_under_way_stops_when_a_material_check_fails(start):
+    run = start()
+    checked = read_design(run.study.edit(checks=[{"name": "ready", "command": "true"}]).path)
+    run.perform(commands.Amend(checked, "a test", (commands.CheckResult("ready", 0, ""),)))
+    first = run.desk.turn()
+    with pytest.raises(Refused, match="ready failed"):
+        run.perform(commands.Freeze(checked, (commands.CheckResult("ready", 1, ""),), start=True))
+    run.land(first)
+    assert (run.finish().desk.results["study"].stop, run.market.arrived) == ("blocked", 1)

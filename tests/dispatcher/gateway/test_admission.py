@@ -116,3 +116,18 @@ def test_holding_a_gateway_to_one_call_at_a_time_is_an_amendment(daemon, study_o
     caller(daemon, study := study_on(None))
     assert "in concurrency" in study.cli("gateway", study.edit(concurrency=1).path, exit_code=2).output
     assert [(one.place, one.before, one.after) for one in study.amend().changes] == [("concurrency", "1024", "1")]
+
+
+def test_a_gateway_sends_nothing_from_a_failed_material_check_until_it_passes(daemon, study_on, tmp_path):
+    (ready := tmp_path / "ready").touch()
+    with Marketplace() as market:
+        study = study_on(market, checks=[{"name": "ready", "command": "test -e ready"}])
+        http = caller(daemon, study)
+        assert http.post(CHAT, json=HELLO).status_code == 200
+        ready.unlink()
+        study.cli("gateway", study.path, exit_code=2)
+        refusal = http.post(CHAT, json=HELLO)
+        assert (refusal.status_code, market.arrived) == (424, 1) and "earmark gateway DESIGN" in refusal.text
+        ready.touch()
+        study.cli("gateway", study.path)
+        assert http.post(CHAT, json=HELLO).status_code == 200

@@ -172,6 +172,20 @@ def test_material_checks_run_at_the_freeze_and_before_a_run_without_the_key(tmp_
     assert [event["body"]["exit_code"] for event in study.events("materials_checked")] == [0, 1, 0]
 
 
+def test_a_run_by_id_is_refused_after_a_check_has_failed_at_a_second_freeze(tmp_path):
+    (ready := tmp_path / "ready").touch()
+    with market_of() as market:
+        study = Study(tmp_path, market, checks=[{"name": "ready", "command": "test -e ready"}])
+        study.cli("freeze", study.path)
+        ready.unlink()
+        study.cli("freeze", study.path, exit_code=2)
+        assert "ready has not passed" in study.cli("run", study.id, exit_code=2).stderr
+        assert market.arrived == 0
+        ready.touch()
+        study.cli("freeze", study.path)
+        study.cli("run", study.id)
+
+
 @pytest.mark.parametrize(
     ("check", "cause"),
     [
