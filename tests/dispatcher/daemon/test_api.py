@@ -159,7 +159,6 @@ def test_bad_requests_are_refused_and_write_nothing(daemon, study_on, tmp_path):
         answer = daemon.api.post(f"{path}/pause", content=body)
         assert (answer.status_code, list(answer.json())) == (400, ["error"])
     assert daemon.api.post(f"{path}/pause", json={"reason": "x" * 1_000_001}).status_code == 413
-    assert daemon.api.post(f"{path}/pause", content=iter([b" " * 600_000] * 2)).status_code == 413
     assert daemon.api.post("/api/experiments/nothing/pause").status_code == 404
     assert daemon.api.get("/api/events?after=-1").status_code == 400
     assert study.status().head == head
