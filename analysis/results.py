@@ -45,7 +45,7 @@ def results_of(scope: Scope) -> Results:
         verdicts, results = hearing.verdicts(), {}
         for name, figure in design.figures.items():
             table = figures.table(name, frozenset())
-            imposed, notes = hearing.consequences(name, {name})
+            consequences = hearing.consequences(name, {name})
             results[name] = Result(
                 statistic=table.statistic,
                 by=table.by,
@@ -55,7 +55,7 @@ def results_of(scope: Scope) -> Results:
                 reason=table.reason,
                 floor=figures.floor_of(name),
                 descriptive=figure.is_descriptive,
-                void=imposed == "void",
-                notes=tuple(notes),
+                void=consequences.imposed == "void",
+                notes=consequences.notes,
             )
     return Results(verdicts, results)

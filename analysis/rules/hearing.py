@@ -31,6 +31,12 @@ class Verdict(Struct, frozen=True):
     before_exclusions: Outcome | None = None
 
 
+class Consequences(Struct, frozen=True):
+    imposed: Outcome | None
+    notes: tuple[str, ...]  # one for each effect
+    recomputed: bool
+
+
 def listed(values: tuple[str, ...] | list[str]) -> str:
     return ", ".join(values[:_NAMED]) + (f" and {len(values) - _NAMED:,} more" if len(values) > _NAMED else "")
 
@@ -52,11 +58,11 @@ class Hearing:
             self._criterion(name)
         return [*map(self._prediction, self.design.predictions), *map(self._criterion, criteria)]
 
-    def consequences(self, result: str, figures: set[str]) -> tuple[Outcome | None, list[str]]:
-        """Any verdict that criteria impose on a result which reads these figures, and a note for each effect."""
+    def consequences(self, result: str, figures: set[str]) -> Consequences:
+        """What criteria do to a result which reads these figures."""
         reached = {result} | with_sources(self.design, figures)
         imposed: set[Outcome] = set()
-        notes = []
+        notes, recomputed = [], False
         for name, criterion in self.design.criteria.items():
             if (found := self._criteria.get(name)) is None or found.verdict == "clear":
                 continue
@@ -83,27 +89,27 @@ class Hearing:
             if effects["qualified"]:
                 notes.append(f"Qualified by {name}{who}{': ' + criterion.text if criterion.text else '.'}")
             if any(excluded in self.figures.exclusions(one) for one in reached) and effects["excluded"]:
+                recomputed = True
                 notes.append(f"Recomputed without {criterion.each} {listed(found.tripped_by)}, under {name}.")
             if effects["floor"]:
                 notes.append(f"{name} made {', '.join(criterion.replaces.values())} the floor.")
-        return "void" if "void" in imposed else "failed" if imposed else None, notes
+        return Consequences("void" if "void" in imposed else "failed" if imposed else None, tuple(notes), recomputed)
 
     def _prediction(self, name: str, excluding: bool = True) -> Verdict:
         if (name, excluding) not in self._predictions:
             prediction = self.design.predictions[name]
             exclusions = self.figures.exclusions(name) if excluding else None
             outcome, finding = self._predicted(prediction, exclusions)
-            imposed, notes = self.consequences(name, figures_read(prediction))
-            recomputed = excluding and any(note.startswith("Recomputed") for note in notes)
-            before = self._prediction(name, False).verdict if recomputed else None
+            consequences = self.consequences(name, figures_read(prediction))
+            before = self._prediction(name, False).verdict if excluding and consequences.recomputed else None
             self._predictions[name, excluding] = Verdict(
                 name,
                 "prediction",
-                "void" if outcome == "void" else imposed or outcome,
+                "void" if outcome == "void" else consequences.imposed or outcome,
                 prediction.text,
                 finding.evidence,
                 finding.missing,
-                tuple(notes),
+                consequences.notes,
                 before_exclusions=before,
             )
         return self._predictions[name, excluding]

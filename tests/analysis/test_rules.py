@@ -104,6 +104,14 @@ def test_an_exclusion_recomputes_only_what_it_names_before_other_criteria_are_tr
     assert len(figure(study, "mean")) == 3
 
 
+def test_a_criterions_name_does_not_make_a_prediction_look_recomputed(tmp_path):
+    undecided = {"sql": "SELECT NULL", "at_least": 1, "qualifies": "all"}
+    predictions = {"high": {"figure": "mean", "at_least": 5}}
+    study = Imported(tmp_path, figures=BY_SEAT, predictions=predictions, criteria={"Recomputed": undecided})
+    found = verdicts(study.rate(a=[5, 7]))["high"]
+    assert (len(found.notes), found.before_exclusions) == (1, None)
+
+
 def test_an_item_excluded_from_all_leaves_every_figure_but_its_evidence(tmp_path):
     figures = {"items": {"by": ["item"]}, "overall": {}, "derived": {"statistic": "max", "of": "overall"}}
     criteria = {"odd": {"each": "item", "figure": "items", "above": 6, "excludes_from": "all"}}
