@@ -1,6 +1,5 @@
 """Calls a second, memory, start-up and log size, beside the peers."""
 
-import json
 import sys
 from statistics import median
 
@@ -17,9 +16,8 @@ def race(name: str, concurrency: int, seats: int = 1, passes: int = 1) -> tuple[
     prompts = passages(CALLS // (seats * passes), PROMPT_BYTES)
     calls = len(prompts) * seats * passes
     with marketplace("--input", 0) as market, scratch() as folder:
-        (folder / "prompts.json").write_text(json.dumps(prompts))
-        job = {"url": market.url, "prompts": folder / "prompts.json", "folder": folder, "warm_up": True}
-        finished = measure(*contestant(name, concurrency=concurrency, seats=seats, passes=passes, **job))
+        settings = {"concurrency": concurrency, "seats": seats, "passes": passes, "warm_up": True}
+        finished = measure(*contestant(name, market, folder, prompts, **settings))
         if market.bill()["calls"] < calls + WARM_UP_CALLS:
             raise RuntimeError(f"{name} made only {market.bill()['calls']} calls")
         kept = [file for file in (folder / "timed").rglob("*") if file.is_file() and file.stem != "bench"]

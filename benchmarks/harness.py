@@ -83,7 +83,10 @@ def measure(*command: object, exit_codes: Sequence[int] = (0,)) -> Finished:
             return Finished(seconds, peak_mb, file.read().decode(errors="replace"))
 
 
-def contestant(name: str, **settings: object) -> list[str]:
+def contestant(name: str, market: "Market", folder: Path, prompts: list[str], **settings: object) -> list[str]:
+    """Leaves the prompts in `folder`, and gives the command that sends them."""
+    (folder / "prompts.json").write_text(json.dumps(prompts))
+    settings |= {"url": market.url, "prompts": folder / "prompts.json", "folder": folder}
     return [python_for(name), "-m", f"benchmarks.contestants.with_{name}", json.dumps(settings, default=str)]
 
 

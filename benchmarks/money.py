@@ -1,10 +1,10 @@
 """Overspend and paying twice, by the simulated marketplace's own bill."""
 
-import json
 import subprocess
 import time
+from pathlib import Path
 
-from benchmarks.harness import contestant, environment, marketplace, measure, passages, scratch, show
+from benchmarks.harness import Market, contestant, environment, marketplace, measure, passages, scratch, show
 
 CALLS = 200
 AT_ONCE = 32
@@ -13,20 +13,21 @@ _MARKET = ("--input", 0, "--output", OUTPUT_PRICE, "--latency", 0.2)
 _CAN_RESUME = ("earmark", "inspect", "curator")
 
 
+def _command(name: str, market: Market, folder: Path, cap: float | None = None) -> list[str]:
+    prompts = passages(CALLS, 200)
+    return contestant(name, market, folder, prompts, concurrency=AT_ONCE, output_price=OUTPUT_PRICE, cap=cap)
+
+
 def under_a_cap(name: str) -> tuple[str, float | None]:
     """The true bill, and what the contestant believes that it spent."""
     with marketplace(*_MARKET, "--fault-every", 10, "billed_504") as market, scratch() as folder:
-        (folder / "prompts.json").write_text(json.dumps(passages(CALLS, 200)))
-        job = {"url": market.url, "prompts": folder / "prompts.json", "folder": folder, "concurrency": AT_ONCE}
-        spent = measure(*contestant(name, cap=1.0, output_price=OUTPUT_PRICE, **job)).reported["spent"]
+        spent = measure(*_command(name, market, folder, cap=1.0)).reported["spent"]
         return market.bill()["total"], spent
 
 
 def paid_twice(name: str) -> int:
     with marketplace(*_MARKET) as market, scratch() as folder:
-        (folder / "prompts.json").write_text(json.dumps(passages(CALLS, 200)))
-        job = {"url": market.url, "prompts": folder / "prompts.json", "folder": folder, "concurrency": AT_ONCE}
-        command = contestant(name, output_price=OUTPUT_PRICE, **job)
+        command = _command(name, market, folder)
         with subprocess.Popen(
             command, env=environment(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
         ) as first:
