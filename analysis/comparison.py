@@ -100,12 +100,13 @@ class _Side:
 
         self.items = {name: _item_print(chain, facts.texts) for name, facts in replay.reader.items.items()}
         prompts = {
-            _place(cell.stage, cell.condition, cell.item, cell.order): cell.prompt for cell in experiment.cells.values()
+            _place(cell.stage, cell.condition, cell.item, cell.order): cell.prompt
+            for cell in experiment.cells.records()
         }
         self.prompts = {place: _print(chain, ref) for place, ref in prompts.items()}
 
         served: defaultdict[str, set[str]] = defaultdict(set)
-        for attempt in experiment.attempts.values():
+        for attempt in experiment.attempts.records():
             if attempt.answer:
                 via = f" via {attempt.provider}" if attempt.provider else ""
                 served[attempt.cell.seat].add(f"{attempt.model or 'an unnamed model'}{via}")

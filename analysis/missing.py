@@ -54,7 +54,7 @@ def why_missing(replay: Replay, cell_id: str, cell: Cell, state: CellState) -> s
         case "valid":
             return None
         case "invalid":
-            return replay.readings[cell_id].reason
+            return reading.reason if (reading := replay.reading(cell_id)) else None
         case "failed":
             failure = experiment.latest[cell_id].failure
             return describe_failure(failure) if failure else None
@@ -92,9 +92,10 @@ def _why_unsent(replay: Replay, cell: Cell) -> str:
 def missing_cells(replay: Replay) -> list[Missing]:
     """Of the design in force, grouped by cause."""
     groups: defaultdict[tuple[CellState, str, str], list[str]] = defaultdict(list)
-    for cell_id, cell in replay.experiment.cells.items():
-        state = replay.state(cell_id, cell)
-        if (reason := why_missing(replay, cell_id, cell, state)) is not None:
+    lacking = any(n for counts in replay.counts.values() for state, n in counts.items() if state != "valid")
+    for number, cell in replay.experiment.cells.numbered() if lacking else ():
+        state = replay.state_at(number, cell)
+        if state != "valid" and (reason := why_missing(replay, cell_id := cell.id, cell, state)) is not None:
             groups[state, cell.seat, reason].append(cell_id)
     return [Missing(state, seat, reason, cells) for (state, seat, reason), cells in sorted(groups.items())]
 

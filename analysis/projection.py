@@ -8,7 +8,7 @@ from operator import attrgetter
 from analysis.figures.scope import Scope
 from analysis.missing import why_missing
 from analysis.replay import Replay
-from analysis.score_table import SCORE_COLUMNS, flat
+from analysis.score_table import SCORE_COLUMNS, flat, flat_row
 from ledger.attempt import Attempt
 from ledger.events import MaterialsChecked
 from ledger.plan import encode_exactly
@@ -64,11 +64,11 @@ def _rows(scope: Scope, table: str) -> Iterable[Sequence[object]]:
         case "scores":
             return map(flat, scope.rows)
         case "earlier_scores":
-            return map(flat, scope.earlier)
+            return map(flat_row, scope.earlier_rows())
         case "cells":
             return _cells(scope.replay)
         case "attempts":
-            return map(_attempt, experiment.attempts.values())
+            return map(_attempt, experiment.attempts.records())
         case "covariates":
             return ((one.id, field, _storable(value)) for one in items for field, value in one.covariates.items())
         case "lengths":
@@ -82,8 +82,8 @@ def _rows(scope: Scope, table: str) -> Iterable[Sequence[object]]:
 
 def _cells(replay: Replay) -> Iterator[Sequence[object]]:
     for cells in (replay.experiment.cells, replay.experiment.superseded):
-        for cell_id, cell in cells.items():
-            state = replay.state(cell_id, cell)
+        for number, cell in cells.numbered():
+            cell_id, state = cell.id, replay.state_at(number, cell)
             yield cell_id, *_cell_place(cell), state, why_missing(replay, cell_id, cell, state)
 
 

@@ -1,14 +1,15 @@
 """An experiment with its replies read: the state of every cell, and the rules that depend on what was answered."""
 
-import sys
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import chain as chained
 
 from analysis import gates
 from analysis.reading import WITHHELD, Reader, Reading
 from analysis.reading.critique import Critique, Finding
 from analysis.summary import CellState
 from ledger import events
-from ledger.attempt import Phase
+from ledger.attempt import Attempt, Phase
 from ledger.chain import Chain, Entry
 from ledger.design import CRITIC_STAGE, Stage
 from ledger.errors import Refused
@@ -32,8 +33,9 @@ class Replay:
 
     def __init__(self, chain: Chain) -> None:
         self.experiment = Experiment(chain)
-        self.readings: dict[str, Reading] = {}  # of each cell in force whose latest attempt has a reply
-        self.counts: dict[tuple[str, str], Counter[CellState]] = {}  # by stage and seat
+        # By cell number, what its latest attempt has come to: a reading, or else a state. A superseded cell is dropped.
+        self._outcomes: list[Reading | CellState | None] = []
+        self.counts: dict[tuple[str, str], defaultdict[CellState, int]] = {}  # by stage and seat
         self.critiques: dict[str, Critique] = {}  # by cell; an amendment does not make a finding go away
         self.dispositions: dict[tuple[str, str], events.Disposed] = {}
         self.snapshots: dict[str, events.PriceSnapshot] = {}
@@ -42,6 +44,7 @@ class Replay:
         self.stop: events.StopCause | None = None
         self.set_aside: dict[str, str] = {}
         self.answers_withheld = False
+        self.reading_fault: Exception | None = None  # once set, the money is right but a cell's state is not
         self._fixtures: dict[tuple[str, str, str], list[str]] = {}  # cells by stage, seat and item
         self._prerequisites: dict[str, list[Stage]] = {}
 
@@ -58,14 +61,32 @@ class Replay:
         return replay
 
     def state(self, cell_id: str, cell: Cell) -> CellState:
+        return self.state_at(self.experiment.cell_ids.number(cell_id), cell)
+
+    def state_at(self, number: int, cell: Cell) -> CellState:
         """Only an attempt that failed or was cut off is followed by another, so the latest one decides."""
-        experiment = self.experiment
-        last = experiment.latest.get(cell_id)
-        if cell_id in experiment.superseded or (experiment.dropped_passes and experiment.pass_dropped(cell)):
+        experiment, outcome = self.experiment, self._outcomes[number]
+        if experiment.dropped_passes and experiment.pass_dropped(cell):
             return "dropped"
-        if last is None or cell_id in experiment.retry_allowed:
+        if outcome is None or (
+            experiment.retry_allowed and outcome != "dropped" and cell.id in experiment.retry_allowed
+        ):
             return "dropped" if cell.seat in experiment.halted else "pending"
-        return _STATE_OF_PHASE.get(last.phase) or ("valid" if self.readings[cell_id].reason is None else "invalid")
+        if isinstance(outcome, str):
+            return outcome
+        return "valid" if outcome.reason is None else "invalid"
+
+    def reading(self, cell_id: str) -> Reading | None:
+        """Of a cell in force whose latest attempt has a reply."""
+        return self.reading_at(self.experiment.cell_ids.number(cell_id))
+
+    def reading_at(self, number: int) -> Reading | None:
+        return outcome if isinstance(outcome := self._outcomes[number], Reading) else None
+
+    def readings(self) -> Iterator[tuple[str, Reading]]:
+        """By cell."""
+        name = self.experiment.cell_ids.name
+        return ((name(number), one) for number, one in enumerate(self._outcomes) if isinstance(one, Reading))
 
     def open_findings(self) -> list[tuple[str, Finding]]:
         """Blocking findings with no disposition, each with the critic's cell."""
@@ -95,14 +116,15 @@ class Replay:
         return None
 
     def _unanswered(self, stage: str, seat: str) -> bool:
-        return (stage, seat) in self.counts and any(self.counts[stage, seat][state] for state in _UNANSWERED)
+        return (stage, seat) in self.counts and any(self.counts[stage, seat].get(state) for state in _UNANSWERED)
 
     def gate_answers(self, stage: str, seat: str) -> gates.Answers:
         def answers(item: str) -> list[Reading] | None:
             cells = self._fixtures.get((stage, seat, item), [])
-            if any(cell not in self.readings or self.experiment.wants_attempt(cell) for cell in cells):
-                return None
-            return [self.readings[cell] for cell in cells]
+            readings = [
+                one for cell in cells if not self.experiment.wants_attempt(cell) and (one := self.reading(cell))
+            ]
+            return readings if len(readings) == len(cells) else None
 
         return answers
 
@@ -113,14 +135,14 @@ class Replay:
         event, experiment = entry.event, self.experiment
         if type(event) in _CHANGE_NO_CELL:
             experiment.apply(entry)
-        elif type(event) is events.Reserved and event.cell and (cell := experiment.cells.get(event.cell)):
+        elif type(event) is events.Reserved and event.cell and (cell := experiment.cells.find(event.cell)):
             if reason := self.held_back(cell):
                 raise experiment.broken_by(entry, reason)
-            self._apply_to_cell(entry, event.cell, cell)
-        elif isinstance(event, _OUTCOMES) and event.attempt in experiment.in_flight:
-            cell_id = sys.intern(experiment.in_flight[event.attempt].cell.id)
-            if cell := experiment.cells.get(cell_id):
-                self._apply_to_cell(entry, cell_id, cell)
+            self._apply_to_cell(entry, experiment.cell_ids.number(event.cell), cell, None)
+        elif isinstance(event, _OUTCOMES) and (attempt := experiment.in_flight.get(event.attempt)):
+            amended = experiment.registration_of(attempt) is not experiment.registration
+            if attempt.cell_number and (cell := experiment.cells.find(attempt.cell.id) if amended else attempt.cell):
+                self._apply_to_cell(entry, attempt.cell_number, cell, attempt)
             else:  # a gateway call, or a cell superseded while in flight
                 experiment.apply(entry)
         else:
@@ -133,24 +155,28 @@ class Replay:
         stages = [stage for stage in self.experiment.design.stages if stage.name == judged.stage]
         return self.answers_withheld or any(self.verdict(stage, judged.seat) == judged for stage in stages)
 
-    def _apply_to_cell(self, entry: Entry, cell_id: str, cell: Cell) -> None:
-        before = self.state(cell_id, cell)
+    def _apply_to_cell(self, entry: Entry, number: int, cell: Cell, landing: Attempt | None) -> None:
+        """`landing` is the attempt that the event ends, or None if it begins one."""
+        before = self.state_at(number, cell)
         self.experiment.apply(entry)
-        self._read(cell_id, cell)
+        try:
+            self._outcomes[number] = self._read(cell, landing) if landing else "in_flight"
+        except Exception as error:
+            self.reading_fault = error
+            raise
         counts = self.counts[cell.stage, cell.seat]
         counts[before] -= 1
-        counts[self.state(cell_id, cell)] += 1
+        counts[self.state_at(number, cell)] += 1
 
-    def _read(self, cell_id: str, cell: Cell) -> None:
-        attempt = self.experiment.latest.get(cell_id)
-        if attempt is None or attempt.phase in _STATE_OF_PHASE:
-            self.readings.pop(cell_id, None)
-            return
-        self.readings[cell_id] = reading = self.reader.read(cell, attempt)
+    def _read(self, cell: Cell, attempt: Attempt) -> Reading | CellState:
+        if attempt.phase is not Phase.RESPONDED:
+            return _STATE_OF_PHASE[attempt.phase]
+        reading = self.reader.read(cell, attempt)
         if reading.reason == WITHHELD:
             self.answers_withheld = True
-        elif cell.stage == CRITIC_STAGE and not self.experiment.wants_attempt(cell_id):
-            self.critiques[cell_id] = reading.critique or Critique.unread(reading.reason or "")
+        elif cell.stage == CRITIC_STAGE and not self.experiment.wants_attempt(cell.id):
+            self.critiques[cell.id] = reading.critique or Critique.unread(reading.reason or "")
+        return reading
 
     def _note(self, event: events.Event) -> None:
         match event:
@@ -172,30 +198,29 @@ class Replay:
 
     def _register(self, registration: events.Registration) -> None:
         experiment, stages = self.experiment, registration.design.stages
-        reader = Reader(experiment.chain, registration)
-        still_right = self.readings if self.readings and reader.rules == self.reader.rules else {}
-        self.reader, self.readings = reader, {}
-        for cell_id in experiment.latest:
-            if (cell := experiment.cells.get(cell_id)) is None:
-                continue
-            if cell_id in still_right and cell.stage != CRITIC_STAGE:
-                self.readings[cell_id] = still_right[cell_id]
+        reader, before = Reader(experiment.chain, registration), self._outcomes
+        reads_alike = bool(before) and reader.rules == self.reader.rules
+        outcomes: list[Reading | CellState | None] = ["dropped"] * (len(experiment.cell_ids) + 1)
+        self.reader, self._outcomes = reader, outcomes
+        checked = {stage.name for stage in stages if stage.checks}
+        self._fixtures = defaultdict(list)
+        for number, cell in experiment.cells.numbered():
+            if not (latest := experiment.latest.place(number)):
+                outcomes[number] = None
+            elif reads_alike and before[number] != "dropped" and cell.stage != CRITIC_STAGE:
+                outcomes[number] = before[number]
             else:
-                self._read(cell_id, cell)
+                outcomes[number] = self._read(cell, experiment.attempts[latest])
+            if cell.stage in checked:
+                self._fixtures[cell.stage, cell.seat, cell.item].append(cell.id)
         self._prerequisites = {
             stage.name: [earlier for earlier in stages[:position] if earlier.kind == "gate" or earlier.barrier]
             for position, stage in enumerate(stages)
         }
-        checked = {stage.name for stage in stages if stage.checks}
-        self._fixtures = defaultdict(list)
-        for cell_id, cell in experiment.cells.items() if checked else ():
-            if cell.stage in checked:
-                self._fixtures[cell.stage, cell.seat, cell.item].append(cell_id)
         self._recount()
 
     def _recount(self) -> None:
-        self.counts = defaultdict(Counter)
-        for cells in (self.experiment.cells, self.experiment.superseded):
-            for cell_id, cell in cells.items():
-                self.counts[cell.stage, cell.seat][self.state(cell_id, cell)] += 1
-        self.counts = dict(self.counts)
+        counts: defaultdict[tuple[str, str], defaultdict[CellState, int]] = defaultdict(lambda: defaultdict(int))
+        for number, cell in chained(self.experiment.cells.numbered(), self.experiment.superseded.numbered()):
+            counts[cell.stage, cell.seat][self.state_at(number, cell)] += 1
+        self.counts = dict(counts)

@@ -1,17 +1,25 @@
 """The tidy table: one row for each score that the design asks for, given or missing."""
 
+import sys
 from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
+from analysis.marks import Mark, Setting
 from analysis.missing import why_missing
 from analysis.reading import Reader, Reading
 from analysis.replay import Replay
-from ledger.attempt import Phase
+from ledger.attempt import Attempt, Phase
 from ledger.design import CRITIC_STAGE
 from ledger.events import Imported
 from ledger.plan import Cell, read_cells, required
+from ledger.sharing import shared
+
+_Answer = tuple[Cell, Attempt | None, str, Reading]
+"""A cell, its latest attempt, its state, and its scores or why it has none."""
 
 
 class ScoreRow(Struct, frozen=True, gc=False):
@@ -39,32 +47,58 @@ class ScoreRow(Struct, frozen=True, gc=False):
 decode_rows = msgspec.json.Decoder(list[ScoreRow]).decode
 
 SCORE_COLUMNS = ScoreRow.__struct_encode_fields__
-_EVIDENCE = SCORE_COLUMNS.index("evidence")
-
-
-def flat(row: ScoreRow) -> tuple[object, ...]:
-    """Under SCORE_COLUMNS, for a table that has no lists: span ids are separated by spaces."""
-    values = msgspec.structs.astuple(row)
-    return *values[:_EVIDENCE], " ".join(row.evidence), *values[_EVIDENCE + 1 :]
 
 
 def score_rows(replay: Replay, *, as_frozen: bool = False) -> Iterator[ScoreRow]:
+    return (ScoreRow(*_columns(mark, mark.setting.evidence)) for mark in score_marks(replay, as_frozen=as_frozen))
+
+
+def flat(mark: Mark) -> tuple[object, ...]:
+    """Under SCORE_COLUMNS, for a table that has no lists: span ids are separated by spaces."""
+    return _columns(mark, " ".join(mark.setting.evidence))
+
+
+def flat_row(row: ScoreRow) -> tuple[object, ...]:
+    return tuple(" ".join(value) if type(value) is tuple else value for value in structs.astuple(row))
+
+
+def _columns(mark: Mark, evidence: object) -> tuple[Any, ...]:
+    of = mark.setting
+    return (
+        *(mark.item, of.seat, of.pass_, of.measure, mark.value, of.reason, of.state, of.stage, of.condition),
+        *(of.instrument, of.unit, of.order, of.slot, evidence, mark.cell, mark.attempt, of.model, of.provider),
+        of.imported,
+    )
+
+
+def mark_of(row: ScoreRow) -> Mark:
+    """Of a score that was imported, or copied from an earlier experiment."""
+    setting = Setting(
+        *(row.stage, row.condition, row.seat, row.pass_, row.order, None, row.instrument, row.state, row.reason),
+        *(row.model, row.provider, row.unit, row.measure, row.slot, row.evidence, row.imported),
+    )
+    return Mark(sys.intern(row.item), row.value, None, shared(setting))
+
+
+def score_marks(replay: Replay, *, as_frozen: bool = False) -> Iterator[Mark]:
     """By default, the cells and parser rules in force. Superseded cells are never among them."""
-    experiment = replay.experiment
+    experiment, reader = replay.experiment, replay.reader
     if as_frozen and len(experiment.registrations) > 1:
         reader = Reader(experiment.chain, experiment.registrations[0])
-        for cell in read_cells(experiment.chain, reader.registration):
-            yield from _rows_as_frozen(replay, reader, cell.id, cell)
+        cells = read_cells(experiment.chain, reader.registration)
+        answers = (_answer_as_frozen(replay, reader, cell) for cell in cells)
     else:
-        for cell_id, cell in experiment.cells.items():
-            state = replay.state(cell_id, cell)
-            reading = (
-                replay.readings[cell_id]
-                if state == "valid"
-                else Reading(reason=why_missing(replay, cell_id, cell, state))
-            )
-            yield from _rows(replay, replay.reader, cell_id, cell, state, reading)
-    yield from imported_rows(replay)
+        answers = (_answer(replay, number, cell) for number, cell in experiment.cells.numbered())
+    for cell, attempt, state, reading in answers:
+        if cell.stage == CRITIC_STAGE:
+            continue
+        item, number = sys.intern(cell.item), None if attempt is None else attempt.number
+        asked = cell.stage, cell.condition, cell.seat, cell.pass_, cell.order, cell.revision, cell.instrument
+        served = (None, None) if attempt is None else (attempt.model, attempt.provider)
+        blanks = () if reading.reason is None else tuple(reader.expected(cell))
+        for value, setting in _settings((*asked, state, reading.reason, *served), reading, blanks):
+            yield Mark(item, value, number, setting)
+    yield from map(mark_of, imported_rows(replay))
 
 
 def imported_rows(replay: Replay) -> Iterator[ScoreRow]:
@@ -74,43 +108,27 @@ def imported_rows(replay: Replay) -> Iterator[ScoreRow]:
             yield from decode_rows(required(experiment.chain, entry.event.scores, entry.seq).data)
 
 
-def _rows_as_frozen(replay: Replay, reader: Reader, cell_id: str, cell: Cell) -> Iterator[ScoreRow]:
-    attempt, state = replay.experiment.latest.get(cell_id), replay.state(cell_id, cell)
+def _answer(replay: Replay, number: int, cell: Cell) -> _Answer:
+    experiment, state = replay.experiment, replay.state_at(number, cell)
+    attempt = experiment.attempts[latest] if (latest := experiment.latest.place(number)) else None
+    reading = replay.reading_at(number) if state == "valid" else None
+    return cell, attempt, state, reading or Reading(reason=why_missing(replay, cell.id, cell, state))
+
+
+def _answer_as_frozen(replay: Replay, reader: Reader, cell: Cell) -> _Answer:
+    attempt, state = replay.experiment.latest.find(cell_id := cell.id), replay.state(cell_id, cell)
     if attempt is not None and attempt.phase is Phase.RESPONDED and not replay.experiment.pass_dropped(cell):
         reading = reader.read(cell, attempt)
-        state = "valid" if reading.reason is None else "invalid"
-    else:
-        reading = Reading(reason=why_missing(replay, cell_id, cell, state))
-    return _rows(replay, reader, cell_id, cell, state, reading)
+        return cell, attempt, "valid" if reading.reason is None else "invalid", reading
+    return cell, attempt, state, Reading(reason=why_missing(replay, cell_id, cell, state))
 
 
-def _rows(replay: Replay, reader: Reader, cell_id: str, cell: Cell, state: str, reading: Reading) -> Iterator[ScoreRow]:
-    if cell.stage == CRITIC_STAGE:
-        return
-    attempt = replay.experiment.latest.get(cell_id)
-    given: list[tuple[str | None, str, int | str | None, str | None, tuple[str, ...]]]
-    if reading.reason is None:
-        given = [(score.unit, score.measure, score.value, score.slot, score.evidence) for score in reading.scores]
-    else:
-        given = [(unit, measure, None, None, ()) for unit, measure in reader.expected(cell)]
-    for unit, measure, value, slot, evidence in given:
-        yield ScoreRow(
-            item=cell.item,
-            seat=cell.seat,
-            pass_=cell.pass_,
-            measure=measure,
-            value=value,
-            reason=reading.reason,
-            state=state,
-            stage=cell.stage,
-            condition=cell.condition,
-            instrument=cell.instrument,
-            unit=unit,
-            order=cell.order,
-            slot=slot,
-            evidence=evidence,
-            cell=cell_id,
-            attempt=attempt.number if attempt else None,
-            model=attempt.model if attempt else None,
-            provider=attempt.provider if attempt else None,
-        )
+@lru_cache(maxsize=4096)
+def _settings(
+    of_cell: tuple[Any, ...], reading: Reading, blanks: tuple[tuple[str | None, str], ...]
+) -> list[tuple[int | str | None, Setting]]:
+    """Each score's value and setting. `of_cell` is the fields of a setting up to its unit."""
+    given = [(one.value, (*of_cell, one.unit, one.measure, one.slot, one.evidence)) for one in reading.scores]
+    missing = [(None, (*of_cell, *blank)) for blank in blanks]
+    scores: list[tuple[int | str | None, tuple[Any, ...]]] = [*given, *missing]
+    return [(value, shared(Setting(*setting))) for value, setting in scores]

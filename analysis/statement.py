@@ -1,8 +1,9 @@
 """The audit: a replay from nothing that checks every rule, and the spend statement that results."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from functools import lru_cache
+from typing import Literal
 
 import msgspec
 from msgspec import Struct, structs
@@ -107,14 +108,20 @@ def check_summary(replay: Replay, stored: tuple[bytes, bytes] | None) -> None:
 
 
 def statement_of(replay: Replay, *, live: bool, lines: bool = True) -> Statement:
-    attempts = replay.experiment.attempts.values()
+    sums, listed, overruns = Sums(), [], []
+    for attempt in replay.experiment.attempts.records():
+        sums.add(attempt)
+        if lines:
+            listed.append(line_of(attempt))
+        if attempt.overran:
+            overruns.append(attempt.number)
     return Statement(
         **structs.asdict(status_of(summarise(replay), live=live)),
-        lines=list(map(line_of, attempts)) if lines else [],
-        by_seat=totals(attempts, lambda attempt: attempt.cell.seat),
-        by_stage=totals(attempts, lambda attempt: attempt.cell.stage),
-        by_day=totals(attempts, lambda attempt: attempt.day),
-        overruns=[attempt.number for attempt in attempts if attempt.overran],
+        lines=listed,
+        by_seat=sums.by("seat"),
+        by_stage=sums.by("stage"),
+        by_day=sums.by("day"),
+        overruns=overruns,
     )
 
 
@@ -143,16 +150,31 @@ def _evidence(attempt: Attempt) -> str:
     if attempt.basis == "billed":
         return "refused before any inference" if attempt.reported_cost is None else "the cost in the reply"
     if attempt.basis == "estimated" and (usage := attempt.usage) is not None:
-        output = attempt.tariff.output_tokens(usage, attempt.finish, attempt.max_tokens)
+        output = attempt.terms.tariff.output_tokens(usage, attempt.finish, attempt.max_tokens)
         return f"{usage.prompt:,} tokens in and {output:,} out, at the price bounds"
     return "nothing is known"
 
 
-def totals(attempts: Iterable[Attempt], key: Callable[[Attempt], str]) -> dict[str, Total]:
-    groups: defaultdict[str, dict[str, int]] = defaultdict(lambda: dict.fromkeys(Total.__struct_fields__, 0))
-    for attempt in attempts:
-        sums = groups[key(attempt)]
+class Sums:
+    """Totals by seat, stage and day, from one pass over the attempts."""
+
+    def __init__(self) -> None:
+        self._groups: defaultdict[tuple[str, str, str], dict[str, int]] = defaultdict(_zeros)
+
+    def add(self, attempt: Attempt) -> None:
+        sums = self._groups[attempt.cell.seat, attempt.cell.stage, attempt.day]
         sums["attempts"] += 1
         sums[attempt.basis] += attempt.committed
         sums["committed"] += attempt.committed
-    return {name: Total(sums.pop("attempts"), *map(to_dollars, sums.values())) for name, sums in sorted(groups.items())}
+
+    def by(self, field: Literal["seat", "stage", "day"]) -> dict[str, Total]:
+        position, merged = ("seat", "stage", "day").index(field), defaultdict[str, Counter[str]](Counter)
+        for key, sums in self._groups.items():
+            merged[key[position]].update(sums)
+        return {
+            name: Total(sums.pop("attempts"), *map(to_dollars, sums.values())) for name, sums in sorted(merged.items())
+        }
+
+
+def _zeros() -> dict[str, int]:
+    return dict.fromkeys(Total.__struct_fields__, 0)

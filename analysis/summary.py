@@ -69,7 +69,7 @@ def summarise(replay: "Replay") -> Summary:
         cap=experiment.limits.cap,
         peak=spend.peak,
         by_basis=dict(spend.by_basis),
-        by_seat={seat: spend.by_seat[seat] for seat in design.seats},
+        by_seat={seat: spend.by_seat.get(seat, 0) for seat in design.seats},
         by_day=dict(spend.by_day),
         priced_worst_case=spend.priced_worst_case,
         joins=design.budget.join,

@@ -91,8 +91,8 @@ class Books:
         if isinstance(event, events.Amended):
             self.shared.count(joins, -committed)
             self.shared.count(experiment.design.budget.join, committed)
-        for number in sorted(experiment.unsettled):
-            self._settle(replay, experiment.attempts[number], at)
+        for _, attempt in sorted(experiment.unsettled.items()):
+            self._settle(replay, attempt, at)
         return entry
 
     def _append(self, replay: Replay, event: events.Event, contents: Sequence[Content], at: str) -> Entry:

@@ -175,7 +175,7 @@ def resolve(desk: Desk, command: commands.Resolve) -> Done:
 def _require_unclaimed(replay: Replay, attempt: Attempt, request_id: str | None) -> None:
     """Bills are matched by request id, so a wrong one would keep a true cost out of the log."""
     experiment = replay.experiment
-    if owner := next((other for other in experiment.attempts.values() if other.request_id == request_id), None):
+    if owner := next((other for other in experiment.attempts.records() if other.request_id == request_id), None):
         raise Refused(f"the request id {request_id} belongs to attempt {owner.number}")
     typed = {entry.event.request_id for entry in experiment.history if isinstance(entry.event, events.Resolved)}
     if attempt.request_id is not None and attempt.request_id not in typed:

@@ -206,6 +206,8 @@ class Desk:
             self.books.put_away(name)
 
     def _result_of(self, run: Run) -> RunResult:
+        if run.replay.reading_fault is not None:
+            raise run.replay.reading_fault
         missing = missing_cells(run.replay)
         return RunResult(
             status=status_of(summarise(run.replay), live=True),
@@ -213,7 +215,7 @@ class Desk:
             note=run.note,
             missing=missing,
             provider_messages={seat: said for seat, said in run.provider_messages.items() if said},
-            overruns=[number for number, attempt in run.experiment.attempts.items() if attempt.overran],
+            overruns=[attempt.number for attempt in run.experiment.attempts.records() if attempt.overran],
             next_steps=next_steps(run.replay, missing),
         )
 

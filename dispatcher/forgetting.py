@@ -17,11 +17,11 @@ _EVENTS_BETWEEN_SWEEPS = 4096
 def forget_settled(experiment: Experiment, keep: Keep | None = None) -> None:
     """Totals are untouched. An experiment with stages forgets nothing, since its cells depend on their attempts."""
     if not experiment.design.stages:
-        experiment.attempts = {
-            number: attempt
-            for number, attempt in experiment.attempts.items()
-            if number in experiment.in_flight or number in experiment.unsettled or (keep and keep(attempt))
-        }
+        live = experiment.in_flight | experiment.unsettled
+        kept = {attempt.number: attempt for attempt in experiment.attempts.records() if keep(attempt)} if keep else {}
+        experiment.attempts.clear()
+        for number, attempt in (kept | live).items():
+            experiment.attempts[number] = attempt
 
 
 def lean_replay(log: Log, name: str, keep: Keep | None = None) -> Replay:

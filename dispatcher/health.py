@@ -23,7 +23,7 @@ class SeatHealth:
         self._strangers: dict[str, int] = {}
         self._recognised = {
             attempt.cell.seat
-            for attempt in experiment.attempts.values()
+            for attempt in experiment.attempts.records()
             if attempt.answer and identity_problem(experiment.design.seats[attempt.cell.seat], attempt) is None
         }
         self._outdated = {

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Literal
 
@@ -32,7 +32,7 @@ async def fetch_bills(
     """Each attempt is asked about at the provider that it went to, which an amendment may since have replaced."""
     designs = {registration.source: addressed(experiment, registration) for registration in experiment.registrations}
     wanted: dict[tuple[str, Provider], list[Attempt]] = {}
-    for attempt in experiment.attempts.values():
+    for attempt in experiment.attempts.records():
         settled = attempt.confirmed_cost is not None and not attempt.resolved
         if (
             attempt.phase is Phase.IN_FLIGHT
@@ -67,13 +67,12 @@ def reconcile(books: Books, replay: Replay, rows: Sequence[BillRow], source: Lit
     experiment = replay.experiment
     before = experiment.spend.committed
     bills = _by_request(rows)
-    ended = [attempt for attempt in experiment.attempts.values() if attempt.phase is not Phase.IN_FLIGHT]
-    uses = Counter(attempt.request_id for attempt in ended)
+    uses = Counter(attempt.request_id for attempt in _ended(experiment))
     others = _Others([row for row in bills.values() if row.request_id not in uses])
 
     at, matched, recorded = books.now(), 0, 0
     differing, conflicts, unknown = [], [], []
-    for attempt in ended:
+    for attempt in _ended(experiment):
         row = bills.get(attempt.request_id) if attempt.request_id and uses[attempt.request_id] == 1 else None
         if row is None or row.cost is None:
             if attempt.basis != "billed":
@@ -100,10 +99,14 @@ def reconcile(books: Books, replay: Replay, rows: Sequence[BillRow], source: Lit
         conflicts=conflicts,
         unknown=unknown,
         unmatched=others.count,
-        overruns=[attempt.number for attempt in ended if attempt.overran],
+        overruns=[attempt.number for attempt in _ended(experiment) if attempt.overran],
         committed_before=to_dollars(before),
         committed=to_dollars(experiment.spend.committed),
     )
+
+
+def _ended(experiment: Experiment) -> Iterator[Attempt]:
+    return (attempt for attempt in experiment.attempts.records() if attempt.phase is not Phase.IN_FLIGHT)
 
 
 def _by_request(rows: Sequence[BillRow]) -> dict[str, BillRow]:

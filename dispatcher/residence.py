@@ -51,7 +51,7 @@ class Residence:
         books.commit()
         fresh = await anyio.to_thread.run_sync(replay, abandon_on_cancel=True)
         if (live := books.opened.get(name)) is not None:
-            live.experiment.attempts = dict(sorted((fresh.experiment.attempts | live.experiment.attempts).items()))
+            live.experiment.attempts.fill_from(fresh.experiment.attempts)
         elif isinstance(chain := fresh.experiment.chain, StoredChain):
             chain.log = books.log
             books.adopt(fresh)

@@ -41,11 +41,12 @@ class Run(Sender):
     def refresh(self) -> None:
         """Start again from the first cell, after a decision that may have changed what is wanted."""
         super().refresh()
-        experiment, design = self.experiment, self.experiment.design
-        self._checked_stages = {stage.name for stage in design.stages if stage.checks}
-        self._order = list(experiment.cells)
-        self._queue = list(range(len(self._order)))  # a heap, so that a cell tried again takes its old place
+        self._checked_stages = {stage.name for stage in self.experiment.design.stages if stage.checks}
+        self._queue = self._every_place()  # a heap, so that a cell tried again takes its old place
         self._capped: dict[str, str] = {}
+
+    def _every_place(self) -> list[int]:
+        return list(range(1, len(self.experiment.cells) + 1))
 
     @property
     def over(self) -> bool:
@@ -67,9 +68,9 @@ class Run(Sender):
         if len(experiment.in_flight) >= experiment.design.concurrency:
             return None
         if self._offers.worth_asking_again():
-            self._queue = list(range(len(self._order)))
+            self._queue = self._every_place()
         while self._queue:
-            cell_id = self._order[self._queue[0]]
+            cell_id = experiment.cells.id_at(self._queue[0])
             cell = experiment.cells[cell_id]
             if self._is_wanted(cell_id, cell):
                 if cell.stage != self._stage and experiment.in_flight:
@@ -120,7 +121,8 @@ class Run(Sender):
             return None
         request = self._panel.request(cell, messages, max_tokens)
         flight = self._depart(events.Reserved(experiment.attempt_count + 1, worst_case, cell_id), at)
-        return Job(request, partial(self._land, flight, (self._order, heapq.heappop(self._queue))))
+        heapq.heappop(self._queue)
+        return Job(request, partial(self._land, flight, cell_id))
 
     def _meet(self, final: list[Limit], cell: Cell, worst_case: int) -> None:
         """A cheaper cell is never sent instead: that would bias the sample."""
@@ -140,18 +142,15 @@ class Run(Sender):
     def _drop_unfinished_pass(self, cell: Cell) -> None:
         if cell.stage == CRITIC_STAGE or self.experiment.design.stage(cell.stage).at_cap == "keep":
             return
-        cells = self.experiment.cells.items()
-        unsent = [
-            one.pass_ for cell_id, one in cells if one.stage == cell.stage and cell_id not in self.experiment.latest
-        ]
+        cells, latest = self.experiment.cells.numbered(), self.experiment.latest
+        unsent = [one.pass_ for number, one in cells if one.stage == cell.stage and not latest.place(number)]
         if unsent:
             self.books.record(self.replay, events.PassDropped(cell.stage, max(2, min(unsent))))
 
-    def _land(self, flight: Flight, place: tuple[list[str], int], response: Response) -> None:
+    def _land(self, flight: Flight, cell_id: str, response: Response) -> None:
         outcome = self._record_outcome(flight, response)
         experiment, attempt, limited = self.experiment, flight.attempt, flight.rate_limited
-        order, position = place
-        cell_id, seat = order[position], attempt.cell.seat
+        seat = attempt.cell.seat
         kept_back = response is NEVER_SENT
         passing = limited or kept_back or attempt.failure is None
         again = passing and cell_id in experiment.cells and experiment.wants_attempt(cell_id)
@@ -163,6 +162,6 @@ class Run(Sender):
         if not (kept_back or (limited and again)):
             self._observe(attempt)
         if again:
-            heapq.heappush(self._queue, position if order is self._order else self._order.index(cell_id))
+            heapq.heappush(self._queue, experiment.cells.place_of(cell_id))
         if attempt.cell.stage in self._checked_stages:
             self.books.judge_gates(self.replay, [seat])

@@ -121,7 +121,7 @@ class Sender(ABC):
     def _depart(self, reserved: events.Reserved, at: str, contents: Sequence[Content] = ()) -> Flight:
         self.books.record(self.replay, reserved, contents, at)
         self.books.record(self.replay, events.Dispatched(reserved.attempt), at=at)
-        attempt = self.experiment.attempts[reserved.attempt]
+        attempt = self.experiment.in_flight[reserved.attempt]
         cell, pace = attempt.cell, self._paces[attempt.cell.seat]
         ticket = pace.depart(self.books.clock.monotonic(), cell.prompt_bytes, attempt.max_tokens)
         return Flight(attempt, self._panel.adapters[cell.seat], pace, ticket)

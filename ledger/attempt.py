@@ -21,12 +21,10 @@ The awkward part is that a bill may exceed the reservation. It is recorded all t
 since the money is gone whatever the log says.
 """
 
-import sys
 from enum import Enum
 from typing import Literal
 
-import msgspec
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from ledger.errors import BrokenLog
 from ledger.events import (
@@ -37,6 +35,7 @@ from ledger.events import (
     Event,
     Failed,
     Reconciled,
+    Ref,
     Released,
     Reserved,
     Resolved,
@@ -44,7 +43,6 @@ from ledger.events import (
     Usage,
 )
 from ledger.plan import Cell
-from ledger.sharing import shared
 from ledger.tariff import Tariff
 
 Step = Dispatched | Responded | Failed | Doubted | Reconciled | Resolved
@@ -70,57 +68,45 @@ LIFECYCLE: dict[tuple[Phase, type[Event]], Phase] = {
 }
 
 
-class Receipt(Struct, frozen=True, array_like=True, gc=False):
-    """What no two outcomes have in common. An attempt keeps it packed, in half the memory."""
+class Terms:
+    """What one seat's calls under one registration are accounted by. They share it, and an amendment tightens it."""
 
-    seq: int = 0
-    answer: bytes = b""  # its ref, at half the size of the hexadecimal
-    request_id: str | None = None
+    __slots__ = ("amendments", "seat", "tariff")
 
-    def packed(self) -> bytes:
-        return bytes(memoryview(_pack(self)))  # a copy, without the encoder's spare room
-
-
-_pack, _unpack = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Receipt).decode
+    def __init__(self, amendments: int, seat: str, tariff: Tariff) -> None:
+        self.amendments = amendments  # how many came before those calls
+        self.seat = seat
+        self.tariff = tariff
 
 
-class Attempt(Struct, gc=False):
+class Attempt(Struct, array_like=True, omit_defaults=True, gc=False):
     number: int
     cell: Cell
     at: str  # of its first reservation; every later movement counts on that day
-    amendments: int  # how many came before it
-    tariff: Tariff
+    terms: Terms
     max_tokens: int
     worst_case: int
-    previous: "Attempt | None" = None  # for the same cell
+    cell_number: int = 0  # 0 for a call from outside
+    previous: int = 0  # the number of the one before it for the same cell, or 0
+    escalated: bool = False  # it was sent at the larger allowance that follows a length finish
     phase: Phase = Phase.RESERVED
 
     committed: int = 0
     basis: Basis = "held"
     added: int = 0  # by reservations after the first
 
-    packed_receipt: bytes = Receipt().packed()
+    outcome_seq: int = 0  # of its reply
+    answer: Ref = ""
+    request_id: str | None = None
     finish: str | None = None
     model: str | None = None
     provider: str | None = None
     usage: Usage | None = None
-    failure: Failed | None = None
     reported_cost: int | None = None
+    failure: Failed | None = None
     reconciled_cost: int | None = None
     confirmed_cost: int | None = None
     resolved: bool = False  # the confirmed cost is the user's decision, not a bill
-
-    @property
-    def receipt(self) -> Receipt:
-        return _unpack(self.packed_receipt)
-
-    @property
-    def answer(self) -> bytes:
-        return self.receipt.answer
-
-    @property
-    def request_id(self) -> str | None:
-        return self.receipt.request_id
 
     @property
     def day(self) -> str:
@@ -129,19 +115,16 @@ class Attempt(Struct, gc=False):
     @property
     def ceiling(self) -> int:
         """The worst case under the rules now in force. Stricter accounting lifts it above what was reserved."""
-        return self.tariff.worst_case(self.cell.prompt_bytes, self.max_tokens)
+        return self.terms.tariff.worst_case(self.cell.prompt_bytes, self.max_tokens)
 
     @property
     def overran(self) -> bool:
         return self.committed > self.worst_case and (self.basis == "billed" or self.committed > self.ceiling)
 
     @property
-    def escalated(self) -> bool:
-        """Whether it was sent at the larger allowance that follows a length finish."""
-        earlier = self.previous
-        while earlier is not None and earlier.finish != "length":
-            earlier = earlier.previous
-        return earlier is not None
+    def escalates(self) -> bool:
+        """Whether the cell's next attempt has the larger allowance."""
+        return self.escalated or self.finish == "length"
 
     def advance(self, event: Step, seq: int) -> None:
         phase = LIFECYCLE.get((self.phase, type(event)))
@@ -149,21 +132,17 @@ class Attempt(Struct, gc=False):
             raise BrokenLog(f"attempt {self.number} is {self.phase.value} and cannot be {KIND_NAMES[type(event)]}")
         self.phase = phase
         if type(event) is Responded:
-            self.packed_receipt = Receipt(seq, bytes.fromhex(event.answer), event.request_id).packed()
-            self.finish = event.finish and sys.intern(event.finish)
-            self.model = event.model and sys.intern(event.model)
-            self.provider = event.provider and sys.intern(event.provider)
-            self.usage, self.reported_cost = shared(event.usage), shared(event.cost)
+            self.outcome_seq, self.answer, self.request_id = seq, event.answer, event.request_id
+            self.finish, self.model, self.provider = event.finish, event.model, event.provider
+            self.usage, self.reported_cost = event.usage, event.cost
         elif type(event) is Failed:
-            self.packed_receipt = Receipt(seq, request_id=event.request_id).packed()
-            self.failure, self.reported_cost = event, event.cost
+            self.failure, self.request_id, self.reported_cost = event, event.request_id, event.cost
         elif type(event) is Reconciled:
-            self.reconciled_cost = self.confirmed_cost = shared(event.cost)
+            self.reconciled_cost = self.confirmed_cost = event.cost
             self.resolved = False
         elif type(event) is Resolved:
             self.confirmed_cost, self.resolved = event.cost, True
-            if event.request_id:
-                self.packed_receipt = structs.replace(self.receipt, request_id=event.request_id).packed()
+            self.request_id = event.request_id or self.request_id
 
     def due(self) -> tuple[int, Basis]:
         if self.confirmed_cost is not None:
@@ -171,9 +150,9 @@ class Attempt(Struct, gc=False):
         reported = self.reported_cost
         if self.failure is not None and self.failure.free and not reported:
             return 0, "billed"
-        if reported is not None and self.tariff.accounting == "bill":
+        if reported is not None and self.terms.tariff.accounting == "bill":
             return reported, "billed"
-        estimate = self.tariff.estimate(self.usage, self.finish, self.max_tokens)
+        estimate = self.terms.tariff.estimate(self.usage, self.finish, self.max_tokens)
         bound = self.ceiling if estimate is None else estimate
         if reported is not None and reported >= bound:
             return reported, "billed"

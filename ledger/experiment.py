@@ -1,18 +1,20 @@
 """An experiment's state, and the rules for what may happen next. The writer and every replay share them."""
 
-import sys
 from collections import Counter
 from collections.abc import Callable
-from functools import cache
+from itertools import chain
+from operator import attrgetter
 from typing import Any, get_args
 
 from ledger import events
-from ledger.attempt import Attempt, Phase, Step
+from ledger.attempt import Attempt, Phase, Step, Terms
+from ledger.cells import Cells
 from ledger.chain import GENESIS, Chain, Entry
 from ledger.design import Design
 from ledger.errors import BrokenLog
+from ledger.numbering import ByName, Numbering
+from ledger.packed import Packed
 from ledger.plan import Cell, read_cells
-from ledger.sharing import shared
 from ledger.spend import OwnLimits, Spend
 from ledger.tariff import Tariff
 
@@ -49,16 +51,20 @@ class Experiment:
 
         self.registrations: list[events.Registration] = []
         self.simulated = False
-        self.cells: dict[str, Cell] = {}  # in force, in dispatch order
-        self.superseded: dict[str, Cell] = {}
+        self.cell_ids = Numbering()  # of every cell that was ever registered
+        self.cells = Cells(self.cell_ids)  # in force, in dispatch order
+        self.superseded = Cells(self.cell_ids)
+        self._seats_with_cells: set[str] = set()
         self.tariffs: dict[str, Tariff] = {}
 
         self.spend = Spend()
-        self.attempts: dict[int, Attempt] = {}
+        self._terms: list[dict[str, Terms]] = []  # by registration and seat
+        self.attempts = _packed_attempts(self._terms)
         self.attempt_count = 0
-        self.latest: dict[str, Attempt] = {}  # by cell
+        self.latest = ByName(self.cell_ids, self.attempts)  # by cell
+        # These two hold the very objects that the next events change. Any other attempt is a copy.
         self.in_flight: dict[int, Attempt] = {}
-        self.unsettled: set[int] = set()
+        self.unsettled: dict[int, Attempt] = {}
 
         self.retry_allowed: set[str] = set()
         self.retries_used: Counter[str] = Counter()
@@ -71,14 +77,14 @@ class Experiment:
 
     def registration_of(self, attempt: Attempt) -> events.Registration:
         """The one in force when it was sent."""
-        return self.registrations[attempt.amendments]
+        return self.registrations[attempt.terms.amendments]
 
     def pass_dropped(self, cell: Cell) -> bool:
         return cell.stage in self.dropped_passes and cell.pass_ >= self.dropped_passes[cell.stage]
 
     def wants_attempt(self, cell_id: str) -> bool:
         """Whether sending this cell buys nothing twice, or does so because the design or the user asked."""
-        last = self.latest.get(cell_id)
+        last = self.latest.find(cell_id)
         if last is None or cell_id in self.retry_allowed:
             return True
         if last.failure is not None:
@@ -88,12 +94,12 @@ class Experiment:
 
     def max_tokens(self, cell_id: str, seat: str) -> int:
         """The output limit of this cell's next attempt."""
-        last = self.latest.get(cell_id)
-        escalate = last is not None and (last.finish == "length" or last.escalated)
+        last = self.latest.find(cell_id)
+        escalate = last is not None and last.escalates
         return (escalate and self.design.length_retry_tokens(seat)) or self.design.seats[seat].max_tokens
 
     def may_retry(self, cell_id: str, *, in_doubt: bool) -> bool:
-        last, allowed = self.latest.get(cell_id), self.design.failures.retries
+        last, allowed = self.latest.find(cell_id), self.design.failures.retries
         return (
             last is not None
             and (last.phase is Phase.FAILED or (in_doubt and last.phase is Phase.IN_DOUBT))
@@ -167,24 +173,41 @@ class Experiment:
         if design.id != self.id:
             raise BrokenLog(f"it registers a design called {design.id}")
         tariffs = {name: Tariff.of(design, name) for name in design.seats}
-        earlier, cells = self.superseded | self.cells, {}
-        for cell in read_cells(self.chain, registration):
-            known = earlier.get(cell_id := sys.intern(cell.id))
-            cells[cell_id] = known if known is not None and known == cell else cell  # its attempts hold that one
-        if unknown := ({cell.seat for cell in cells.values()} | set(self.spend.by_seat)) - set(tariffs):
+        cells, superseded, seats = self._plan(registration)
+        if unknown := (seats | set(self.spend.by_seat)) - set(tariffs):
             raise BrokenLog(f"it has cells or calls for seat {min(unknown)}, which is not in the design")
 
-        self.superseded = {cell_id: cell for cell_id, cell in earlier.items() if cell_id not in cells}
-        self.design, self.registration, self.cells, self.tariffs = design, registration, cells, tariffs
+        self.cells, self.superseded, self._seats_with_cells = cells, superseded, seats
+        self.design, self.registration, self.tariffs = design, registration, tariffs
         self.registrations.append(registration)
         self.limits = OwnLimits(design)
 
         # Gates and drops follow from the design in force, so they are decided again under the new one.
         self.gates, self.halted, self.dropped_passes = {}, set(), {}
-        tighten = cache(Tariff.tightened)
-        for attempt in self.attempts.values():
-            attempt.tariff = tighten(attempt.tariff, tariffs[attempt.cell.seat])
-            self._note_if_unsettled(attempt)
+        self._tighten()
+        self._terms.append({seat: Terms(len(self._terms), seat, tariff) for seat, tariff in tariffs.items()})
+
+    def _plan(self, registration: events.Registration) -> tuple[Cells, Cells, set[str]]:
+        """Its cells, those that it supersedes, and the seats of the former."""
+        if self.registrations and registration.cells == self.registration.cells:
+            return self.cells, self.superseded, self._seats_with_cells
+        cells, superseded, seats = Cells(self.cell_ids), Cells(self.cell_ids), set()
+        for cell in read_cells(self.chain, registration):
+            cells.add(cell)
+            seats.add(cell.seat)
+        for number, cell in chain(self.superseded.numbered(), self.cells.numbered()):
+            if not cells.place(number):
+                superseded.add(cell)
+        return cells, superseded, seats
+
+    def _tighten(self) -> None:
+        """Past calls take up whatever is stricter in the tariffs now in force."""
+        tightened = False
+        for terms in (terms for by_seat in self._terms for terms in by_seat.values() if terms.seat in self.tariffs):
+            before, terms.tariff = terms.tariff, terms.tariff.tightened(self.tariffs[terms.seat])
+            tightened |= terms.tariff != before
+        for number in self.attempts if tightened else ():
+            self._note_if_unsettled(self._attempt(number))
 
     def _reserve(self, event: events.Reserved, entry: Entry) -> None:
         if event.reason == "call":
@@ -208,15 +231,16 @@ class Experiment:
             if not limit.admits(event.amount):
                 raise BrokenLog(limit.explain(event.amount))
 
-        amendments = len(self.registrations) - 1
-        attempt = Attempt(event.attempt, cell, shared(entry.at), amendments, tariff, max_tokens, shared(event.amount))
+        attempt = Attempt(event.attempt, cell, entry.at, self._terms[-1][seat], max_tokens, event.amount)
         if event.cell is not None:
-            attempt.previous = self.latest.get(event.cell)
-            self.latest[sys.intern(event.cell)] = attempt
+            attempt.cell_number = self.cell_ids.number(event.cell)
+            if previous := self.latest.place(attempt.cell_number):
+                attempt.previous, attempt.escalated = previous, self.attempts[previous].escalates
+            self.latest.point(attempt.cell_number, attempt.number)
             self.retry_allowed.discard(event.cell)
         self.attempt_count = attempt.number
-        self.attempts[attempt.number] = self.in_flight[attempt.number] = attempt
         self.spend.fold(attempt, event)
+        self.attempts[attempt.number] = self.in_flight[attempt.number] = attempt
 
     def _wanted(self, event: events.Reserved) -> tuple[Cell, int]:
         """The cell that a new attempt is for, and its output limit."""
@@ -227,7 +251,7 @@ class Experiment:
             return Cell(
                 GATEWAY_STAGE, "", "", call.seat, 1, "", 1, "", call.request, call.prompt_bytes
             ), call.max_tokens
-        if event.cell is None or (cell := self.cells.get(event.cell)) is None or self.pass_dropped(cell):
+        if event.cell is None or (cell := self.cells.find(event.cell)) is None or self.pass_dropped(cell):
             raise BrokenLog(f"cell {event.cell} is not in the design in force")
         if not self.wants_attempt(event.cell):
             raise BrokenLog(f"cell {event.cell} was sent before, and nobody asked for it again")
@@ -236,6 +260,7 @@ class Experiment:
     def _advance(self, event: Step, entry: Entry) -> None:
         attempt = self._attempt(event.attempt)
         attempt.advance(event, entry.seq)
+        self.attempts[attempt.number] = attempt
         if type(event) is not events.Dispatched:
             self.in_flight.pop(attempt.number, None)
             self._note_if_unsettled(attempt)
@@ -250,22 +275,27 @@ class Experiment:
         if movement != attempt.settlement():
             raise BrokenLog(f"the amount does not follow from what is known of attempt {attempt.number}")
         self.spend.fold(attempt, movement)
-        self.unsettled.discard(attempt.number)
+        self.attempts[attempt.number] = attempt
+        self.unsettled.pop(attempt.number, None)
 
     def _note_if_unsettled(self, attempt: Attempt) -> None:
         if attempt.due() == (attempt.committed, attempt.basis):
-            self.unsettled.discard(attempt.number)
+            self.unsettled.pop(attempt.number, None)
         else:
-            self.unsettled.add(attempt.number)
+            self.unsettled[attempt.number] = attempt
 
     def _attempt(self, number: int) -> Attempt:
-        if number not in self.attempts:
+        if (attempt := self.in_flight.get(number) or self.unsettled.get(number) or self.attempts.get(number)) is None:
             raise BrokenLog(f"there is no attempt {number}")
-        return self.attempts[number]
+        return attempt
 
     def _require_seat(self, seat: str | None) -> None:
         if seat is not None and seat not in self.design.seats:
             raise BrokenLog(f"there is no seat {seat}")
+
+
+def _packed_attempts(terms: list[dict[str, Terms]]) -> Packed[Attempt]:
+    return Packed(Attempt, attrgetter("amendments", "seat"), lambda _, key: terms[key[0]][key[1]])
 
 
 # Nearly every event is one of these, and a `match` on classes would cost more than most of the rules do.

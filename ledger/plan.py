@@ -13,7 +13,6 @@ from ledger.content import Content
 from ledger.design import Stage
 from ledger.errors import BrokenLog
 from ledger.events import Ref, Registration
-from ledger.sharing import shared
 
 
 class Cell(Struct, frozen=True, array_like=True, gc=False):
@@ -30,8 +29,11 @@ class Cell(Struct, frozen=True, array_like=True, gc=False):
 
     @property
     def id(self) -> str:
-        stage = f"{self.stage}:{self.condition}" if self.condition else self.stage
-        return f"{stage}/{self.item}/{self.seat}/p{self.pass_}{self.order}/r{self.revision}"
+        return id_of_cell(self.stage, self.condition, self.item, self.seat, self.pass_, self.order, self.revision)
+
+
+def id_of_cell(stage: str, condition: str, item: str, seat: str, pass_: int, order: str, revision: int) -> str:
+    return f"{stage}{':' if condition else ''}{condition}/{item}/{seat}/p{pass_}{order}/r{revision}"
 
 
 def seat_of(cell_id: str) -> str:
@@ -75,27 +77,9 @@ def required(chain: Chain, ref: Ref, seq: int | None = None) -> Content:
     return content
 
 
-def stored_cells(chain: Chain, registration: Registration) -> Iterator[Cell]:
-    """For a single pass. Cells that are kept come from `read_cells`."""
+def read_cells(chain: Chain, registration: Registration) -> Iterator[Cell]:
     for ref in registration.cells:
         yield from _decode_cells(required(chain, ref).data)
-
-
-def read_cells(chain: Chain, registration: Registration) -> Iterator[Cell]:
-    share = sys.intern  # most of a large plan's memory would be copies of these few strings
-    for cell in stored_cells(chain, registration):
-        yield Cell(
-            share(cell.stage),
-            share(cell.condition),
-            share(cell.item),
-            share(cell.seat),
-            cell.pass_,
-            cell.order,
-            cell.revision,
-            share(cell.instrument),
-            share(cell.prompt),
-            shared(cell.prompt_bytes),
-        )
 
 
 def stored_items(chain: Chain, registration: Registration) -> Iterator[ItemFacts]:

@@ -6,7 +6,7 @@ from ledger import events
 from ledger.chain import Chain, Entry
 from ledger.content import Role
 from ledger.design import CRITIC_STAGE
-from ledger.plan import stored_cells, stored_items
+from ledger.plan import read_cells, stored_items
 
 _ROLES: dict[type[events.Event], dict[str, Role]] = {
     events.Responded: {"answer": "answers", "reasoning": "reasoning", "envelope": "private"},
@@ -40,5 +40,5 @@ def registration_contents(chain: Chain, registration: events.Registration) -> It
         yield ref, "facts", None
     for facts in stored_items(chain, registration):
         yield facts.texts, "materials", None
-    for ref, stage in {cell.prompt: cell.stage for cell in stored_cells(chain, registration)}.items():
+    for ref, stage in {cell.prompt: cell.stage for cell in read_cells(chain, registration)}.items():
         yield ref, "briefs" if stage == CRITIC_STAGE else "prompts", None

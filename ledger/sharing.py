@@ -1,4 +1,4 @@
-"""One object for equal values. Amounts, times and token counts repeat, and a replay keeps them all."""
+"""One object for equal values. A replay keeps something for every cell, and most of it repeats."""
 
 from collections.abc import Hashable
 from functools import lru_cache

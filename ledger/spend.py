@@ -1,6 +1,5 @@
 """The one fold from reservations and releases to what is committed, and the limits that it must stay within."""
 
-from collections import Counter
 from collections.abc import Iterable
 from typing import Literal
 
@@ -10,7 +9,6 @@ from ledger.attempt import Attempt
 from ledger.design import Design
 from ledger.events import Basis, Released, Reserved
 from ledger.money import to_nanos, usd
-from ledger.sharing import shared
 
 
 class Spend:
@@ -18,8 +16,8 @@ class Spend:
         self.committed = 0
         self.peak = 0
         self.by_basis: dict[Basis, int] = {"billed": 0, "estimated": 0, "held": 0}
-        self.by_seat: Counter[str] = Counter()
-        self.by_day: Counter[str] = Counter()
+        self.by_seat: dict[str, int] = {}  # of the seats that were called
+        self.by_day: dict[str, int] = {}
         self.priced_worst_case = 0  # of the attempts that are billed or estimated above nothing
 
     def fold(self, attempt: Attempt, movement: Reserved | Released) -> None:
@@ -28,11 +26,12 @@ class Spend:
             attempt.added += change
         if attempt.committed:
             self._count(attempt, -1)
-        attempt.committed, attempt.basis = shared(attempt.committed + change), movement.basis
+        attempt.committed, attempt.basis = attempt.committed + change, movement.basis
         if attempt.committed:
             self._count(attempt, 1)
-        self.by_seat[attempt.cell.seat] += change
-        self.by_day[attempt.day] += change
+        seat, day = attempt.cell.seat, attempt.day
+        self.by_seat[seat] = self.by_seat.get(seat, 0) + change
+        self.by_day[day] = self.by_day.get(day, 0) + change
         self.committed += change
         if self.committed > self.peak:
             self.peak = self.committed
@@ -88,5 +87,5 @@ class OwnLimits:
             limits.append(Limit("stop_line", self._id, self.stop_at, spend.committed))
         for seat in seats:
             if seat in self.seat_caps:
-                limits.append(Limit("seat_cap", seat, self.seat_caps[seat], spend.by_seat[seat]))
+                limits.append(Limit("seat_cap", seat, self.seat_caps[seat], spend.by_seat.get(seat, 0)))
         return limits

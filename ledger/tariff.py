@@ -23,9 +23,6 @@ class Tariff:
     reasoning_allowance: int
     accounting: Accounting
 
-    def __hash__(self) -> int:
-        return hash(self._rates)  # fractions are slow to hash, and an amendment looks up every attempt's tariff
-
     @classmethod
     def of(cls, design: Design, seat_name: str) -> "Tariff":
         seat, budget = design.seats[seat_name], design.budget

@@ -15,6 +15,7 @@ from ledger.chain import Entry
 from ledger.content import Content
 from ledger.errors import BrokenLog
 from ledger.events import Ref
+from ledger.numbering import Numbering
 from ledger.references import Named
 
 _ROLES = list(CONTENT_FILES)
@@ -26,7 +27,7 @@ class Contents:
         self.shown = shown
         self.walked_bytes = {role: 0 for role in _ROLES if role not in withheld}
         # A place is an offset and a role in one number. Arrays, since there is one for every reply.
-        self._material_places: dict[Ref, int] = {}
+        self._materials, self._material_places = Numbering(), array("Q", [0])
         self._reply_events, self._reply_places = array("Q"), array("Q")
         self._just_named: dict[Ref, Content] = {}  # a replay asks for the reply of the event that it has just read
 
@@ -34,13 +35,14 @@ class Contents:
         """Step over the texts that the next event names."""
         self._just_named = {}
         for ref, role, seq in named:
-            if (offset := self.walked_bytes.get(role)) is None or (seq is None and ref in self._material_places):
+            if (offset := self.walked_bytes.get(role)) is None or (seq is None and self._materials.number(ref)):
                 continue
             line, content = self._next(entry, (ref, role, seq), offset)
             self.walked_bytes[role] = offset + len(line)
             place = offset * len(_ROLES) + _ROLES.index(role)
             if seq is None:
-                self._material_places[ref] = place
+                self._materials.add(ref)
+                self._material_places.append(place)
             else:
                 self._reply_events.append(entry.number)
                 self._reply_places.append(place)
@@ -59,7 +61,7 @@ class Contents:
     def get(self, ref: Ref, number: int | None) -> Content | None:
         """`number` is that of the event that names it. Materials need none."""
         if number is None:
-            return self._read(self._material_places[ref], ref) if ref in self._material_places else None
+            return self._read(self._material_places[found], ref) if (found := self._materials.number(ref)) else None
         if ref in self._just_named:
             return self._just_named[ref]
         index = bisect_left(self._reply_events, number)

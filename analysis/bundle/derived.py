@@ -55,16 +55,18 @@ def _write_tables_and_pages(replay: Replay, folder: Path) -> list[str]:
     report = gather(scope)
     tables: dict[str, Iterable[Sequence[object]]] = {
         SCORES: map(flat, scope.rows),
-        SPEND: map(structs.astuple, map(line_of, replay.experiment.attempts.values())),
+        SPEND: map(structs.astuple, map(line_of, replay.experiment.attempts.records())),
         VERDICTS: _verdict_rows(report),
     }
     for name, rows in tables.items():
         with (folder / name).open("w", encoding="utf-8", newline="") as file:
             write_csv(COLUMNS[name], rows, file)
-    pages = dict(_designs(replay)) | {f"report/{name}": data for name, data in report_files(report, scope).items()}
-    for name, data in pages.items():
+    pages: dict[str, Iterable[bytes]] = {name: [data] for name, data in _designs(replay)}
+    pages |= {f"report/{name}": parts for name, parts in report_files(report, scope).items()}
+    for name, parts in pages.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(data)
+        with (folder / name).open("wb") as page:
+            page.writelines(parts)
     return [*tables, *pages]
 
 

@@ -21,7 +21,7 @@ def attempts_that_quote(replay: Replay, whole: Chain) -> list[int]:
     public = {
         run for content in templates for text in msgspec.json.decode(content.data).values() for run in _runs(text)
     }
-    for attempt in experiment.attempts.values():
+    for attempt in experiment.attempts.records():
         if not attempt.answer or not attempt.cell.item:
             continue
         answer = answer_of(bundle, attempt)

@@ -7,7 +7,7 @@ import click
 
 from analysis.cli.common import as_of_option, json_option, ledger_option, print_json, say, table
 from analysis.replay import Replay
-from analysis.score_table import SCORE_COLUMNS, flat, score_rows
+from analysis.score_table import SCORE_COLUMNS, flat_row, score_rows
 from analysis.sources import moment, open_chain
 from analysis.spreadsheet import write_csv
 
@@ -31,7 +31,7 @@ def scores(source: str, as_frozen: bool, as_csv: bool, as_of: str | None, ledger
         return print_json(rows)
     if as_csv:
         text = io.StringIO(newline="")
-        write_csv(SCORE_COLUMNS, map(flat, rows), text)
+        write_csv(SCORE_COLUMNS, map(flat_row, rows), text)
         if sys.stdout.isatty():
             return say(text.getvalue().replace("\r\n", "\n").rstrip("\n"))
         return click.echo(text.getvalue().encode(), nl=False)

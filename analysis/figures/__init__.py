@@ -11,7 +11,7 @@ from analysis.figures.exact import grouped
 from analysis.figures.scope import Exclusions, Scope, narrowed
 from analysis.figures.summaries import aggregate, summarise
 from analysis.figures.table import Key, Number, Row, Table
-from analysis.score_table import ScoreRow
+from analysis.marks import Mark
 from ledger.design import Analysis, Figure
 
 MAX_ROWS_WITH_INTERVALS = 300
@@ -33,7 +33,7 @@ def needs_numbers(figure: Figure) -> bool:
 
 def from_scores(scope: Scope, figure: Figure, exclusions: Exclusions) -> Table:
     rows = scope.select(figure, exclusions)
-    earlier: dict[Key, list[ScoreRow]] = {}
+    earlier: dict[Key, list[Mark]] = {}
     if figure.statistic == "change":
         shared = {row.item for row in scope.earlier}
         rows = [row for row in rows if row.item in shared]
@@ -59,9 +59,9 @@ def from_scores(scope: Scope, figure: Figure, exclusions: Exclusions) -> Table:
 def estimate(
     scope: Scope,
     figure: Figure,
-    rows: list[ScoreRow],
+    rows: list[Mark],
     inference: Analysis | None = None,
-    earlier: Sequence[ScoreRow] = (),
+    earlier: Sequence[Mark] = (),
 ) -> Row:
     """The statistic of one group."""
     statistic = figure.statistic

@@ -8,7 +8,7 @@ from analysis.figures.exact import means_by
 from analysis.figures.scope import Scope, measures_of, number
 from analysis.figures.summaries import panel_means, valid
 from analysis.figures.table import Row
-from analysis.score_table import ScoreRow
+from analysis.marks import Mark
 from analysis.statistics import Bootstrap, Ratings
 from analysis.statistics.alpha import LEVELS
 from ledger.design import Analysis, Choice, Figure
@@ -23,29 +23,30 @@ def bootstrap_of(settings: Analysis | None) -> Bootstrap | None:
     return Bootstrap(settings.seed, settings.resamples, settings.confidence)
 
 
-def ratings_of(scope: Scope, rows: list[ScoreRow], raters: str) -> Ratings:
+def ratings_of(scope: Scope, rows: list[Mark], raters: str) -> Ratings:
     """Raises Refused if one rater scored the same thing twice."""
     design = scope.design
     # Under a hashed order, seats answer the same question in different orders.
     ordered = {name for name, one in design.instruments.items() if isinstance(one, Choice) and one.order == "both"}
     rater = scope.getter(raters)
 
-    def rated(row: ScoreRow) -> str:
-        seat, pass_ = row.seat if raters != "seat" else "", row.pass_ if raters != "pass" else ""
-        order = row.order if raters != "order" and row.instrument in ordered else ""
-        return f"{row.item}\0{row.unit}\0{row.measure}\0{row.condition}\0{seat}\0{pass_}\0{order}"
+    def rated(row: Mark) -> str:
+        of = row.setting
+        seat, pass_ = of.seat if raters != "seat" else "", of.pass_ if raters != "pass" else ""
+        order = of.order if raters != "order" and of.instrument in ordered else ""
+        return f"{row.item}\0{of.unit}\0{of.measure}\0{of.condition}\0{seat}\0{pass_}\0{order}"
 
     return Ratings.from_rows((rated(row), rater(row), row.value) for row in rows)
 
 
-def is_clustered(ratings: Ratings, rows: list[ScoreRow]) -> bool:
+def is_clustered(ratings: Ratings, rows: list[Mark]) -> bool:
     return len(ratings.items) > len({row.item for row in rows})
 
 
-def scale_size(scope: Scope, rows: list[ScoreRow], ratings: Ratings) -> int | None:
+def scale_size(scope: Scope, rows: list[Mark], ratings: Ratings) -> int | None:
     sizes = {
         ends[1] - ends[0] + 1 if (ends := measures_of(scope.design, instrument).get(measure)) else None
-        for instrument, measure in {(row.instrument, row.measure) for row in rows}
+        for instrument, measure in {(row.setting.instrument, row.setting.measure) for row in rows}
     }
     size = sizes.pop() if len(sizes) == 1 else None
     return max(size or 2, ratings.values)
@@ -63,7 +64,7 @@ def row_of(found: statistics.Figure) -> Row:
     )
 
 
-def agreement(scope: Scope, figure: Figure, rows: list[ScoreRow], bootstrap: Bootstrap | None) -> Row:
+def agreement(scope: Scope, figure: Figure, rows: list[Mark], bootstrap: Bootstrap | None) -> Row:
     try:
         ratings = ratings_of(scope, rows, figure.raters)
     except Refused:
@@ -95,7 +96,7 @@ def agreement(scope: Scope, figure: Figure, rows: list[ScoreRow], bootstrap: Boo
     return row
 
 
-def correlation(scope: Scope, figure: Figure, rows: list[ScoreRow], bootstrap: Bootstrap | None) -> Row:
+def correlation(scope: Scope, figure: Figure, rows: list[Mark], bootstrap: Bootstrap | None) -> Row:
     rated = panel_means(valid(rows))
     means = means_by(map(itemgetter(0), rated), rated.values())
     against = scope.getter(figure.against or "")

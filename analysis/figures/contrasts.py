@@ -2,36 +2,35 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import combinations
-from operator import attrgetter
 
 from analysis.figures.exact import grouped, mean, means_by
 from analysis.figures.scope import SCORE_FIELDS, Scope
 from analysis.figures.summaries import Rated, panel_means, rated_in, valid, value_of, with_interval
 from analysis.figures.table import Number, Pair, Row
-from analysis.score_table import ScoreRow
+from analysis.marks import Mark, fields
 from ledger.design import Analysis, Figure, as_label
 
 _NO_PAIRS = "no pair has both sides"
 _ALWAYS_MATCHED = ("seat", "measure", "unit", "condition")
 # Sides that differ in one of these fields cannot also share what follows from it.
 _DEPENDENT = {"model": ("seat",), "provider": ("seat",), "instrument": ("measure", "condition")}
-_across_passes = attrgetter("item", "unit", "measure", "condition", "seat", "stage", "order")
+_across_passes = fields("item", "unit", "measure", "condition", "seat", "stage", "order")
 
 
-def contrast(scope: Scope, figure: Figure, rows: list[ScoreRow], inference: Analysis | None) -> Row:
+def contrast(scope: Scope, figure: Figure, rows: list[Mark], inference: Analysis | None) -> Row:
     ((field, values),) = figure.between.items()
     within_item = field in SCORE_FIELDS and field != "item"
     identity = ("item",) if within_item else figure.match
-    fields = [
+    matched = [
         one for one in (*identity, *figure.match, *_ALWAYS_MATCHED) if one not in (field, *_DEPENDENT.get(field, ()))
     ]
-    fields = list(dict.fromkeys(fields))
+    matched = list(dict.fromkeys(matched))
     side_of, sides = scope.getter(field), list(map(as_label, values))
-    groups = scope.groups(rows, fields)
-    varying = [position for position in range(len(fields)) if len({key[position] for key in groups}) > 1]
+    groups = scope.groups(rows, matched)
+    varying = [position for position in range(len(matched)) if len({key[position] for key in groups}) > 1]
 
     pairs, items, differences = [], [], []
-    for key in scope.in_order(groups, fields):
+    for key in scope.in_order(groups, matched):
         given = valid(groups[key])
         means = means_by(map(side_of, given), map(value_of, given))
         first, second = map(means.get, sides)
@@ -46,11 +45,11 @@ def contrast(scope: Scope, figure: Figure, rows: list[ScoreRow], inference: Anal
     return row
 
 
-def between_passes(figure: Figure, rows: list[ScoreRow], inference: Analysis | None) -> Row:
+def between_passes(figure: Figure, rows: list[Mark], inference: Analysis | None) -> Row:
     groups = grouped(rows, _across_passes)
     items, differences = [], []
     for key, group in groups.items():
-        passes = {row.pass_: value_of(row) for row in group if row.value is not None}
+        passes = {row.setting.pass_: value_of(row) for row in group if row.value is not None}
         if figure.statistic == "retest" and len(passes) == 2:
             one, other = passes.values()
             differences.append(one - other if one > other else other - one)
@@ -64,7 +63,7 @@ def between_passes(figure: Figure, rows: list[ScoreRow], inference: Analysis | N
     return _mean_difference(figure, items, differences, len(groups), inference)
 
 
-def change(figure: Figure, rows: list[ScoreRow], earlier: list[ScoreRow], inference: Analysis | None) -> Row:
+def change(figure: Figure, rows: list[Mark], earlier: list[Mark], inference: Analysis | None) -> Row:
     """`rows` are of items that the earlier experiment has too."""
     now = panel_means(valid(rows))
     before: Mapping[Rated, Number] = panel_means(valid(earlier))

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
 from functools import cache, cached_property, lru_cache
-from operator import attrgetter
 from typing import Any, TypeVar
 
 from analysis.figures.exact import grouped
 from analysis.figures.table import Key
+from analysis.marks import Mark, fields
 from analysis.replay import Replay
-from analysis.score_table import ScoreRow, decode_rows, score_rows
+from analysis.score_table import ScoreRow, decode_rows, mark_of, score_marks
 from ledger.design import Annotation, Bar, Choice, Design, Figure, Rating, Where, as_label
 from ledger.plan import ItemFacts, read_items, required
 from ledger.tables.numbers import MAX_EXPONENT
@@ -85,28 +85,31 @@ class Scope:
         self.as_frozen = as_frozen
         in_force = registration is experiment.registration
         self.items = replay.reader.items if in_force else read_items(experiment.chain, registration)
-        self._getters: dict[str, Callable[[ScoreRow], str]] = {}
+        self._getters: dict[str, Callable[[Mark], str]] = {}
 
     @cached_property
-    def rows(self) -> list[ScoreRow]:
-        return list(score_rows(self.replay, as_frozen=self.as_frozen))
+    def rows(self) -> list[Mark]:
+        return list(score_marks(self.replay, as_frozen=self.as_frozen))
 
     @cached_property
-    def earlier(self) -> list[ScoreRow]:
+    def earlier(self) -> list[Mark]:
+        return list(map(mark_of, self.earlier_rows()))
+
+    def earlier_rows(self) -> list[ScoreRow]:
         ref = self.registration.earlier_scores
         return [] if ref is None else decode_rows(required(self.replay.experiment.chain, ref).data)
 
     @cached_property
-    def judging(self) -> list[ScoreRow]:
+    def judging(self) -> list[Mark]:
         stages = {stage.name for stage in self.design.stages if stage.kind == "judging"}
-        return [row for row in self.rows if row.stage in stages]
+        return [row for row in self.rows if row.setting.stage in stages]
 
-    def getter(self, field: str) -> Callable[[ScoreRow], str]:
+    def getter(self, field: str) -> Callable[[Mark], str]:
         if field not in self._getters:
             if field in _ALWAYS_TEXT and self._are_labels(field):
-                self._getters[field] = attrgetter(field)  # the usual case, and much the quicker
+                self._getters[field] = fields(field)  # the usual case, and much the quicker
             elif field in SCORE_FIELDS:
-                own, to_label = attrgetter("pass_" if field == "pass" else field), cache(as_label)
+                own, to_label = fields("pass_" if field == "pass" else field), cache(as_label)
                 self._getters[field] = lambda row: to_label(own(row))
             else:
                 values = {item: as_label(item_field(facts, field)) for item, facts in self.items.items()}
@@ -115,10 +118,10 @@ class Scope:
 
     def _are_labels(self, field: str) -> bool:
         return all(
-            as_label(name) == name for rows in (self.rows, self.earlier) for name in set(map(attrgetter(field), rows))
+            as_label(name) == name for rows in (self.rows, self.earlier) for name in set(map(fields(field), rows))
         )
 
-    def select(self, figure: Figure, exclusions: Exclusions) -> list[ScoreRow]:
+    def select(self, figure: Figure, exclusions: Exclusions) -> list[Mark]:
         filters: list[Where] = [*wheres(self.design, figure), dict(figure.between)]
         rows = self.rows if any("stage" in where for where in filters) else self.judging
         for where in filters:
@@ -126,15 +129,15 @@ class Scope:
         rows = self.without(narrowed(rows, self.getter, figure.without, keep=False), exclusions)
         # Ratings added beside a stage's own seats were not registered, so they move no registered result.
         open_to_imports = {stage.name for stage in self.design.stages if stage.imported}
-        return [row for row in rows if row.imported is None or row.stage in open_to_imports]
+        return [row for row in rows if row.setting.imported is None or row.setting.stage in open_to_imports]
 
-    def without(self, rows: list[ScoreRow], exclusions: Exclusions) -> list[ScoreRow]:
+    def without(self, rows: list[Mark], exclusions: Exclusions) -> list[Mark]:
         for field, values in exclusions:
             rows = narrowed(rows, self.getter, {field: tuple(values)}, keep=False)
         return rows
 
-    def groups(self, rows: list[ScoreRow], by: Sequence[str]) -> dict[Key, list[ScoreRow]]:
-        groups: dict[Key, list[ScoreRow]] = {(): rows} if rows else {}
+    def groups(self, rows: list[Mark], by: Sequence[str]) -> dict[Key, list[Mark]]:
+        groups: dict[Key, list[Mark]] = {(): rows} if rows else {}
         for get in map(self.getter, by):
             groups = {(*key, part): own for key, group in groups.items() for part, own in grouped(group, get).items()}
         return groups

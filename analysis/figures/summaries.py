@@ -3,12 +3,12 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from fractions import Fraction
 from functools import lru_cache
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 from typing import Any
 
 from analysis.figures.exact import deviation, grouped, mean, means_by, total
 from analysis.figures.table import Number, Row
-from analysis.score_table import ScoreRow
+from analysis.marks import Mark, fields
 from ledger.design import Analysis, Figure
 
 NO_SCORES = "no valid score"
@@ -30,22 +30,22 @@ AGGREGATES: dict[str, Callable[[Sequence[Number]], Number | float]] = {
 Rated = tuple[Any, ...]
 """What was rated: item, unit, measure and condition."""
 
-value_of: Callable[[ScoreRow], Number] = attrgetter("value")
-rated_in = attrgetter("item", "unit", "measure", "condition")
-_vote_of = attrgetter("seat", "value")
+value_of: Callable[[Mark], Number] = fields("value")
+rated_in = fields("item", "unit", "measure", "condition")
+_vote_of = fields("seat", "value")
 
 
-def valid(rows: list[ScoreRow]) -> list[ScoreRow]:
+def valid(rows: list[Mark]) -> list[Mark]:
     return [row for row in rows if row.value is not None]
 
 
-def panel_means(rows: list[ScoreRow]) -> dict[Rated, Number]:
+def panel_means(rows: list[Mark]) -> dict[Rated, Number]:
     """Over passes and orders, and then over seats."""
-    return {rated: _panel_mean(tuple(map(_vote_of, own))) for rated, own in grouped(rows, rated_in).items()}
+    return {rated: panel_mean(tuple(map(_vote_of, own))) for rated, own in grouped(rows, rated_in).items()}
 
 
 @lru_cache(maxsize=4096)
-def _panel_mean(votes: tuple[tuple[str, Number], ...]) -> Number:
+def panel_mean(votes: tuple[tuple[str, Number], ...]) -> Number:
     """Few seats on a short scale vote in few ways."""
     return mean(list(means_by(map(itemgetter(0), votes), map(itemgetter(1), votes)).values()))
 
@@ -58,7 +58,7 @@ def aggregate(statistic: str, values: Sequence[Number], missing: int) -> Row:
     return Row.of(AGGREGATES[statistic](values), len(values), missing)
 
 
-def summarise(figure: Figure, rows: list[ScoreRow], inference: Analysis | None) -> Row:
+def summarise(figure: Figure, rows: list[Mark], inference: Analysis | None) -> Row:
     given, statistic = valid(rows), figure.statistic
     missing = len(rows) - len(given)
     if statistic == "mean" and given:

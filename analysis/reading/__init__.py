@@ -16,6 +16,7 @@ from ledger.content import Content
 from ledger.design import CRITIC_STAGE, Annotation, Choice, Rating, Seat
 from ledger.events import Registration
 from ledger.plan import Cell, ItemFacts, UnitFacts, encode_exactly, read_items, shown_units
+from ledger.sharing import shared
 
 WITHHELD = "the answer is withheld"
 
@@ -24,7 +25,7 @@ _SHARED_READINGS = 20_000
 _SHORT_ANSWER_BYTES = 100
 
 
-class Reading(Struct, frozen=True, gc=False):
+class Reading(Struct, frozen=True, cache_hash=True, gc=False):
     scores: tuple[Score, ...] = ()
     reason: str | None = None  # why it is invalid
     critique: Critique | None = None
@@ -32,8 +33,7 @@ class Reading(Struct, frozen=True, gc=False):
 
 def answer_of(chain: Chain, attempt: Attempt) -> Content | None:
     """Of an attempt that has a reply. None if it is withheld."""
-    receipt = attempt.receipt
-    return chain.content(receipt.answer.hex(), receipt.seq)
+    return chain.content(attempt.answer, attempt.outcome_seq)
 
 
 def identity_problem(seat: Seat, attempt: Attempt) -> str | None:
@@ -72,9 +72,9 @@ class Reader:
     def read(self, cell: Cell, attempt: Attempt) -> Reading:
         problem = identity_problem(self.design.seats[cell.seat], attempt) or _FINISH_PROBLEMS.get(attempt.finish or "")
         if problem is not None:
-            return Reading(reason=problem)
+            return shared(Reading(reason=problem))
         if (answer := answer_of(self.chain, attempt)) is None:
-            return Reading(reason=WITHHELD)
+            return shared(Reading(reason=WITHHELD))
         if len(answer.data) > _SHORT_ANSWER_BYTES or type(self.design.instruments.get(cell.instrument)) is Annotation:
             return self._parse(cell, answer)
         key = (cell.instrument, cell.condition, cell.order, answer.data)
@@ -92,7 +92,7 @@ class Reader:
                 return Reading(critique=read_critique(text))
             scores = self._scores(cell, text)
         except Invalid as invalid:
-            return Reading(reason=str(invalid))
+            return shared(Reading(reason=str(invalid)))
         if len(self._shared) > _SHARED_READINGS:
             self._shared.clear()
         return self._shared.setdefault(scores, Reading(scores))

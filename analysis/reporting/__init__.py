@@ -4,6 +4,9 @@ It reads only what an export may publish, and no clock, path or ledger-wide numb
 bytes, from a ledger or from a bundle.
 """
 
+from collections.abc import Iterable
+from itertools import chain
+
 import msgspec
 
 from analysis.figures.scope import Scope
@@ -20,13 +23,14 @@ __all__ = ["render_report", "report_files"]
 def render_report(replay: Replay) -> dict[str, bytes]:
     """The contents of each file, by its name."""
     scope = Scope(replay)
-    return report_files(gather(scope), scope)
+    return {name: b"".join(parts) for name, parts in report_files(gather(scope), scope).items()}
 
 
-def report_files(report: Report, scope: Scope) -> dict[str, bytes]:
+def report_files(report: Report, scope: Scope) -> dict[str, Iterable[bytes]]:
+    """Each file in parts, which are made as they are asked for."""
     laid_out = list(lay_out(report, scope))
     return {
         "report.html": as_page(report, laid_out, packed_replies(scope)),
-        "report.md": as_markdown(report, laid_out).encode(),
-        "report.json": msgspec.json.encode(report) + b"\n",
+        "report.md": [as_markdown(report, laid_out).encode()],
+        "report.json": chain(map(msgspec.json.encode, [report]), [b"\n"]),
     }

@@ -3,18 +3,19 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from fractions import Fraction
-from operator import attrgetter, itemgetter
+from functools import lru_cache
+from operator import itemgetter
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from analysis import statistics
 from analysis.figures import estimate
 from analysis.figures.association import CLUSTERED, bootstrap_of, is_clustered, ratings_of, row_of, scale_size
-from analysis.figures.exact import grouped, means_by
+from analysis.figures.exact import grouped, mean
 from analysis.figures.scope import Scope, measures_of
-from analysis.figures.summaries import NO_SCORES, aggregate, panel_means, valid, value_of
-from analysis.figures.table import Row, Table
-from analysis.score_table import ScoreRow
+from analysis.figures.summaries import NO_SCORES, aggregate, panel_mean, valid, value_of
+from analysis.figures.table import Number, Row, Table
+from analysis.marks import Mark, fields
 from ledger.design import Annotation, Choice, Figure
 from ledger.design.registered import Statistic
 
@@ -26,6 +27,7 @@ MAX_SCORES_RESAMPLED = 10_000
 _NOT_RESAMPLED = (
     f"exploratory agreement is not resampled above {MAX_SCORES_RESAMPLED:,} scores; register it as a figure"
 )
+_item_of, _measure_of, _vote_of = fields("item"), fields("measure"), fields("unit", "seat", "value")
 
 
 class Flag(Struct, frozen=True):
@@ -50,7 +52,7 @@ class Exploration(Struct, frozen=True):
 
 
 def explore(scope: Scope) -> list[Exploration]:
-    questions = grouped(scope.judging, attrgetter("condition", "instrument"))
+    questions = grouped(scope.judging, fields("condition", "instrument"))
     found = (
         _explore(scope, condition, name, questions[condition, name])
         for condition, name in scope.in_order(questions, ("condition", "instrument"))
@@ -59,16 +61,18 @@ def explore(scope: Scope) -> list[Exploration]:
     return [one for one in found if one.items.rows]  # after an amendment, none of its imported scores may fit
 
 
-def _explore(scope: Scope, condition: str, name: str, rows: list[ScoreRow]) -> Exploration:
+def _explore(scope: Scope, condition: str, name: str, rows: list[Mark]) -> Exploration:
     instrument, ranges = scope.design.instruments[name], measures_of(scope.design, name)
     is_choice = isinstance(instrument, Choice)
     arms = scope.design.choosable(instrument, condition) if isinstance(instrument, Choice) else []
     # An amendment can change an instrument under scores that were imported for the old one.
     rows = [
-        row for row in rows if row.measure in ranges and (row.value is None or (type(row.value) is str) == is_choice)
+        row
+        for row in rows
+        if row.setting.measure in ranges and (row.value is None or (type(row.value) is str) == is_choice)
     ]
-    by_measure, by_seat = grouped(rows, attrgetter("measure")), grouped(rows, attrgetter("seat", "measure"))
-    repeated = any(row.pass_ > 1 for row in rows)
+    by_measure, by_seat = grouped(rows, fields("measure")), grouped(rows, fields("seat", "measure"))
+    repeated = any(row.setting.pass_ > 1 for row in rows)
     seats: list[Row] = []
     for seat, measure in scope.in_order(by_seat, ("seat", "measure")):
         if isinstance(instrument, Choice):
@@ -89,7 +93,7 @@ def _explore(scope: Scope, condition: str, name: str, rows: list[ScoreRow]) -> E
         instrument=name,
         condition=condition,
         kind=type(instrument).__name__.lower(),
-        stages=sorted({row.stage for row in rows}),
+        stages=sorted({row.setting.stage for row in rows}),
         ranges=ranges,
         items=_item_counts(scope, rows, arms) if is_choice else _item_means(scope, rows, list(ranges)),
         distribution={m: {str(value): counts[m][value] for value in sorted(counts[m])} for m in ranges if m in counts},
@@ -115,25 +119,30 @@ def _keyed(row: Row, *key: str) -> Row:
     return row
 
 
-def _item_means(scope: Scope, rows: list[ScoreRow], measures: list[str]) -> Table:
-    given, key_of = valid(rows), attrgetter("item", "measure")
-    rated = panel_means(given)
-    means = means_by(map(itemgetter(0, 2), rated), rated.values())
-    asked, answered = Counter(map(key_of, rows)), Counter(map(key_of, given))
-    found = [
-        _keyed(
-            Row.of(means[key], n, asked[key] - n) if (n := answered[key]) else Row.undefined(NO_SCORES, 0, asked[key]),
-            *key,
-        )
-        for item in scope.items
-        for measure in measures
-        if (key := (item, measure)) in asked
-    ]
+def _item_means(scope: Scope, rows: list[Mark], measures: list[str]) -> Table:
+    by_item, found = grouped(rows, _item_of), []
+    for item in scope.items:
+        by_measure = grouped(by_item.pop(item, ()), _measure_of)
+        found += [
+            structs.replace(_item_mean(tuple(map(_vote_of, by_measure[measure]))), key=(item, measure))
+            for measure in measures
+            if measure in by_measure
+        ]
     return Table("mean", ("item", "measure"), found, "scores")
 
 
-def _item_counts(scope: Scope, rows: list[ScoreRow], arms: list[str]) -> Table:
-    asked, chosen = Counter(row.item for row in rows), Counter(map(attrgetter("item", "value"), rows))
+@lru_cache(maxsize=4096)
+def _item_mean(votes: tuple[tuple[str | None, str, Number | None], ...]) -> Row:
+    """Over passes and orders, then seats, then units. Few seats on a short scale vote in few ways."""
+    given = [(unit, (seat, value)) for unit, seat, value in votes if value is not None]
+    if not given:
+        return Row.undefined(NO_SCORES, 0, len(votes))
+    units = [panel_mean(tuple(vote for _, vote in own)) for own in grouped(given, itemgetter(0)).values()]
+    return Row.of(mean(units), len(given), len(votes) - len(given))
+
+
+def _item_counts(scope: Scope, rows: list[Mark], arms: list[str]) -> Table:
+    asked, chosen = Counter(row.item for row in rows), Counter(map(fields("item", "value"), rows))
     found = [
         _keyed(Row.of(chosen[item, arm], n, missing) if n else Row.undefined(NO_SCORES, 0, missing), item, arm)
         for item in scope.items
@@ -145,13 +154,13 @@ def _item_counts(scope: Scope, rows: list[ScoreRow], arms: list[str]) -> Table:
     return Table("count", ("item", "arm"), found, "scores")
 
 
-def _sharer(rows: list[ScoreRow]) -> Callable[[int], Row]:
+def _sharer(rows: list[Mark]) -> Callable[[int], Row]:
     n = len(valid(rows))
     return lambda hits: Row.of(Fraction(hits, n), n, len(rows) - n) if n else Row.undefined(NO_SCORES, 0, len(rows))
 
 
 def _of_rater(
-    scope: Scope, rows: list[ScoreRow], ends: tuple[int, int], thresholds: bool, repeated: bool
+    scope: Scope, rows: list[Mark], ends: tuple[int, int], thresholds: bool, repeated: bool
 ) -> dict[str, Row]:
     values = list(map(value_of, valid(rows)))
     counts, share, (low, high) = Counter(values), _sharer(rows), ends
@@ -168,7 +177,7 @@ def _of_rater(
     return found
 
 
-def _of_chooser(scope: Scope, instrument: Choice, arms: list[str], rows: list[ScoreRow]) -> dict[str, Row]:
+def _of_chooser(scope: Scope, instrument: Choice, arms: list[str], rows: list[Mark]) -> dict[str, Row]:
     chosen = Counter(row.value for row in rows)
     n = len(rows) - chosen[None]
     found = {
@@ -195,11 +204,11 @@ def _flags(seats: list[Row]) -> Iterator[Flag]:
             yield Flag(seat, "flat", f"all {row.n:,} scores for {measure} are the same")
 
 
-def _add_agreement(scope: Scope, measure: str, rows: list[ScoreRow], overall: list[Row], pairs: list[Row]) -> None:
-    instrument = scope.design.instruments[rows[0].instrument]
+def _add_agreement(scope: Scope, measure: str, rows: list[Mark], overall: list[Row], pairs: list[Row]) -> None:
+    instrument = scope.design.instruments[rows[0].setting.instrument]
     both_orders = isinstance(instrument, Choice) and instrument.order == "both"
-    place = attrgetter("item", "unit", *["order"] * both_orders)
-    by_seat = grouped((score for score in rows if score.pass_ == 1), attrgetter("seat"))
+    place = fields("item", "unit", *["order"] * both_orders)
+    by_seat = grouped((score for score in rows if score.setting.pass_ == 1), fields("seat"))
     # Backwards, so that the first stays where a later stage asks the same again.
     rows = [first for own in by_seat.values() for first in {place(score): score for score in reversed(own)}.values()]
     ratings = ratings_of(scope, rows, "seat")

@@ -1,21 +1,19 @@
 """Every number of a report, as one value. This is `report.json`, and the two pages are laid out from it."""
 
 from collections import Counter
-from itertools import accumulate, islice
-from operator import attrgetter
 
 from msgspec import Struct
 
 from analysis.figures.exact import grouped
 from analysis.figures.scope import Scope
+from analysis.marks import Mark, fields
 from analysis.missing import Missing, missing_cells
 from analysis.reading.critique import Finding
 from analysis.replay import Replay
 from analysis.reporting.exploration import Exploration, explore
 from analysis.results import Results, results_of
-from analysis.score_table import ScoreRow
 from analysis.standing import Status, status_of
-from analysis.statement import Line, Total, line_of, totals
+from analysis.statement import Line, Sums, Total, line_of
 from analysis.summary import summarise
 from ledger import events
 from ledger.money import to_dollars, to_nanos
@@ -148,10 +146,12 @@ def gather(scope: Scope) -> Report:
 def _rerouted(scope: Scope) -> list[Rerouted]:
     """Where a seat was served by other providers, or under other model names, than in the earlier experiment."""
 
-    def routes(rows: list[ScoreRow]) -> dict[tuple[str, str], str]:
-        served = grouped((row for row in rows if row.model or row.provider), attrgetter("item", "seat"))
+    def routes(rows: list[Mark]) -> dict[tuple[str, str], str]:
+        served = grouped((row for row in rows if row.setting.model or row.setting.provider), fields("item", "seat"))
         return {
-            key: "; ".join(sorted({" via ".join(filter(None, (row.model, row.provider))) for row in own}))
+            key: "; ".join(
+                sorted({" via ".join(filter(None, (row.setting.model, row.setting.provider))) for row in own})
+            )
             for key, own in served.items()
         }
 
@@ -162,27 +162,39 @@ def _rerouted(scope: Scope) -> list[Rerouted]:
 
 def _coverage(scope: Scope) -> list[Coverage]:
     found = []
-    for stage, rows in grouped((row for row in scope.rows if row.imported is not None), attrgetter("stage")).items():
-        places = len(set(map(attrgetter("condition", "item", "unit", "pass_", "order", "measure"), rows)))
-        given, blank = Counter(row.seat for row in rows), Counter(row.seat for row in rows if row.value is None)
+    for stage, rows in grouped(
+        (row for row in scope.rows if row.setting.imported is not None), fields("stage")
+    ).items():
+        places = len(set(map(fields("condition", "item", "unit", "pass_", "order", "measure"), rows)))
+        given, blank = (
+            Counter(row.setting.seat for row in rows),
+            Counter(row.setting.seat for row in rows if row.value is None),
+        )
         found += [Coverage(stage, seat, n - blank[seat], blank[seat], places - n) for seat, n in sorted(given.items())]
     return found
 
 
 def _spending(replay: Replay) -> Spending:
     experiment = replay.experiment
-    attempts = list(experiment.attempts.values())
-    running = zip(attempts, accumulate(attempt.committed for attempt in attempts), strict=True)
-    step = 1 + len(attempts) // SPEND_POINTS
-    points = islice(running, (len(attempts) - 1) % step, None, step)  # the last attempt is always one
+    step = 1 + experiment.attempt_count // SPEND_POINTS
+    sums, overruns, held, points, committed = Sums(), [], [], [], 0
+    for attempt in experiment.attempts.records():
+        sums.add(attempt)
+        committed += attempt.committed
+        if attempt.overran:
+            overruns.append(line_of(attempt))
+        if attempt.basis == "held":
+            held.append(line_of(attempt))
+        if (experiment.attempt_count - attempt.number) % step == 0:  # the last attempt is always one
+            points.append((attempt.at, to_dollars(committed)))
     registered = (entry for entry in experiment.history if isinstance(entry.event, events.Frozen | events.Amended))
     return Spending(
-        by_seat=totals(attempts, attrgetter("cell.seat")),
-        by_stage=totals(attempts, attrgetter("cell.stage")),
-        by_day=totals(attempts, attrgetter("day")),
-        overruns=[line_of(attempt) for attempt in attempts if attempt.overran],
-        held=[line_of(attempt) for attempt in attempts if attempt.basis == "held"],
-        committed_over_time=[(attempt.at, to_dollars(committed)) for attempt, committed in points],
+        by_seat=sums.by("seat"),
+        by_stage=sums.by("stage"),
+        by_day=sums.by("day"),
+        overruns=overruns,
+        held=held,
+        committed_over_time=points,
         cap_over_time=[
             (entry.at, to_dollars(to_nanos(registration.design.budget.cap)))
             for entry, registration in zip(registered, experiment.registrations, strict=True)

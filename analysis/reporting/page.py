@@ -2,10 +2,9 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
 from importlib.resources import files
-from io import BytesIO
 from urllib.parse import quote
 
 from jinja2 import Environment, StrictUndefined
@@ -17,7 +16,7 @@ from analysis.reporting.layout import summary, warnings
 from analysis.text import inert
 
 
-def as_page(report: Report, blocks: Sequence[Block], replies: Iterable[str]) -> bytes:
+def as_page(report: Report, blocks: Sequence[Block], replies: Iterable[str]) -> Iterator[bytes]:
     folder = files("analysis.reporting")
     template, style, script = (
         (folder / name).read_text(encoding="utf-8") for name in ("page.html", "page.css", "page.js")
@@ -47,6 +46,4 @@ def as_page(report: Report, blocks: Sequence[Block], replies: Iterable[str]) -> 
         script=Markup(script),
         policy=f"default-src 'none'; style-src 'sha256-{style_hash}'; script-src 'sha256-{script_hash}'",
     )
-    page = BytesIO()
-    page.writelines(part.encode() for part in parts)
-    return page.getvalue()
+    return (part.encode() for part in parts)

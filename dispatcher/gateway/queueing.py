@@ -183,7 +183,7 @@ def _ending(call: Call, flight: Flight, response: Response, outcome: Outcome) ->
     if isinstance(flight.adapter, ChatCompletions):
         completion = flight.adapter.scrubber.scrub(response.body)
     else:
-        answer = next(content for content in outcome.contents if content.ref == flight.attempt.answer.hex())
+        answer = next(content for content in outcome.contents if content.ref == flight.attempt.answer)
         completion = completion_of(flight.attempt, answer.text)
     fields = call.chat.fields
     return as_stream(completion, bool(fields.stream_options.include_usage)) if fields.stream else completion

@@ -9,7 +9,7 @@ from analysis.replay import Replay
 from dispatcher.registering.changes import public_changes
 from dispatcher.registering.draft import Draft
 from dispatcher.registering.revisions import purpose
-from ledger.attempt import Phase
+from ledger.attempt import Phase, Terms
 from ledger.design import CRITIC_STAGE, Design
 from ledger.design.differences import differences
 from ledger.errors import Refused
@@ -29,7 +29,7 @@ def amendment(replay: Replay, draft: Draft, before: Source, after: Source, reaso
 
     cells = {cell.id: cell for cell in draft.cells}
     changes = public_changes(differences(before.design, after.design), experiment.design, design)
-    superseded = [cell for cell_id, cell in experiment.cells.items() if cell_id not in cells]
+    superseded = [cell for cell in experiment.cells.records() if cell.id not in cells]
     purposes = set(map(purpose, draft.cells))
     judge_visible = any(purpose(cell) in purposes for cell in superseded if cell.stage != CRITIC_STAGE)
     if before.items_digest != after.items_digest:
@@ -44,11 +44,11 @@ def amendment(replay: Replay, draft: Draft, before: Source, after: Source, reaso
     reader.items = draft.items
     reread = [
         Reread(cell_id, was.reason is None, now.reason is None)
-        for cell_id, was in replay.readings.items()
+        for cell_id, was in replay.readings()
         if cell_id in cells and (now := reader.read(cells[cell_id], experiment.latest[cell_id])) != was
     ]
     seen = _seen(experiment)
-    joining = {cell.seat for cell in draft.cells} - {cell.seat for cell in experiment.cells.values()}
+    joining = {cell.seat for cell in draft.cells} - {cell.seat for cell in experiment.cells.records()}
     adaptive = [
         name
         for name, seat in design.seats.items()
@@ -69,11 +69,12 @@ def amendment(replay: Replay, draft: Draft, before: Source, after: Source, reaso
 
 def committed_under(design: Design, experiment: Experiment) -> int:
     """What past calls come to once this design's accounting applies to them."""
-    tariffs, tighten = {name: Tariff.of(design, name) for name in design.seats}, cache(Tariff.tightened)
-    return sum(
-        replace(attempt, tariff=tighten(attempt.tariff, tariffs[attempt.cell.seat])).due()[0]
-        for attempt in experiment.attempts.values()
-    )
+
+    @cache
+    def tightened(terms: Terms) -> Terms:
+        return Terms(terms.amendments, terms.seat, terms.tariff.tightened(Tariff.of(design, terms.seat)))
+
+    return sum(replace(attempt, terms=tightened(attempt.terms)).due()[0] for attempt in experiment.attempts.records())
 
 
 def standing_drops(experiment: Experiment, design: Design) -> list[PassDropped]:
@@ -88,7 +89,7 @@ def standing_drops(experiment: Experiment, design: Design) -> list[PassDropped]:
 def _seen(experiment: Experiment) -> Seen:
     """Every reply counts, valid or not: its text could have been read."""
     kinds = {stage.name: stage.kind for one in experiment.registrations for stage in one.design.stages}
-    replies = [kinds.get(a.cell.stage) for a in experiment.attempts.values() if a.phase is Phase.RESPONDED]
+    replies = [kinds.get(a.cell.stage) for a in experiment.attempts.records() if a.phase is Phase.RESPONDED]
     imported = sum(entry.event.rows for entry in experiment.history if isinstance(entry.event, Imported))
     return Seen(fixtures=replies.count("gate") + replies.count("control"), scored=replies.count("judging") + imported)
 

@@ -96,7 +96,7 @@ def amend(desk: Desk, command: commands.Amend, snapshots: Mapping[str, events.Pr
 def _lift_identity_pauses(desk: Desk, replay: Replay) -> None:
     """A seat paused for answering under another name goes on once an amendment accepts that name."""
     experiment = replay.experiment
-    last_replies = {attempt.cell.seat: attempt for attempt in experiment.attempts.values() if attempt.answer}
+    last_replies = {attempt.cell.seat: attempt for attempt in experiment.attempts.records() if attempt.answer}
     for seat, pause in list(experiment.paused.items()):
         if (
             seat

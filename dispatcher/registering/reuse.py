@@ -34,7 +34,7 @@ def check_reuse(name: str, reuse: Reuse, draft: Draft, amended: Experiment | Non
     def earlier_data(ref: Ref) -> bytes:
         return required(earlier.experiment.chain, ref).data
 
-    our_prompts, their_prompts = _prompts(draft.cells), _prompts(earlier.experiment.cells.values())
+    our_prompts, their_prompts = _prompts(draft.cells), _prompts(earlier.experiment.cells.records())
     for item in shared:
         if item not in draft.items or item not in theirs:
             raise Refused(f"{place}: item {item!r} is not in both experiments")

@@ -43,8 +43,7 @@ class Shelf:
     def seal(self, *, when_full: bool = False) -> None:
         """Compress together what was put since the last seal."""
         if self._open and (self._open_bytes >= _PACK_BYTES or not when_full):
-            # zstandard hands back a buffer of the uncompressed size, and a copy keeps only what is used of it.
-            self.packs.append(Pack(tuple(self._open), bytes(memoryview(pack(self._open.values())))))
+            self.packs.append(Pack(tuple(self._open), pack(self._open.values())))
             self._open, self._open_bytes = {}, 0
 
 

@@ -18,9 +18,7 @@ def test_replies_are_read_again_only_when_an_amendment_changes_how_they_are_read
         reads.clear()
         with Log(study.ledger) as log:
             replay = Replay.of(log.chain(study.id))
-        experiment = replay.experiment
-        assert all(attempt.cell is experiment.cells[cell_id] for cell_id, attempt in experiment.latest.items())
-        return len(reads), [reading.reason for reading in replay.readings.values()]
+        return len(reads), [reading.reason for _, reading in replay.readings()]
 
     study.amend(budget={"cap": "2.00"})
     assert replayed() == (6, [None] * 6)

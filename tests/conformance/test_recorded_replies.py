@@ -12,7 +12,7 @@ import pytest
 
 from dispatcher.providers import adapter_for
 from dispatcher.wire import Response
-from ledger.attempt import Attempt, Phase
+from ledger.attempt import Attempt, Phase, Terms
 from ledger.design import Price, Provider
 from ledger.events import Failed
 from ledger.plan import Cell
@@ -71,7 +71,7 @@ def settle(event, prices=("2", "10"), allowance="0", max_tokens=1000):
     price = Price(input=Decimal(prices[0]), output=Decimal(prices[1]))
     tariff = Tariff(price, Fraction(1, 4), 1024, Fraction(allowance), 0, "bill")
     cell = Cell("rate", "", "item", "P1", 1, "", 1, "quality", "", prompt_bytes=5000)
-    attempt = Attempt(1, cell, "2026-06-01", 1, tariff, max_tokens, HOLD, phase=Phase.IN_FLIGHT)
+    attempt = Attempt(1, cell, "2026-06-01", Terms(0, "P1", tariff), max_tokens, HOLD, phase=Phase.IN_FLIGHT)
     attempt.advance(event, 1)
     return (event.cause if isinstance(event, Failed) else event.finish, *attempt.due())
 

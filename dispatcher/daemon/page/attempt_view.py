@@ -53,11 +53,11 @@ class CellView(Struct, frozen=True):
 def view_cell(followed: Followed, name: str, seat: str, place: int) -> CellView:
     grid = followed.grid(name)
     cell_id, replay, experiment = grid.cell_id(seat, place), grid.replay, grid.replay.experiment
-    cell = experiment.cells.get(cell_id) or experiment.superseded[cell_id]
-    numbers, attempt = [], experiment.latest.get(cell_id)
+    cell = experiment.cells.find(cell_id) or experiment.superseded[cell_id]
+    numbers, attempt = [], experiment.latest.find(cell_id)
     while attempt is not None:
         numbers.append(attempt.number)
-        attempt = attempt.previous
+        attempt = experiment.attempts.get(attempt.previous)
     state = replay.state(cell_id, cell)
     return CellView(cell_id, state, why_missing(replay, cell_id, cell, state), numbers[::-1])
 
@@ -100,7 +100,11 @@ def _add_cell(view: AttemptView, followed: Followed, name: str) -> None:
     view.messages = [Message(message.role, _cut(message.content)) for message in sent]
     requests = experiment.registration_of(attempt).requests[cell.seat]
     view.parameters = msgspec.json.format(requests.get(cell.instrument, requests[""]))  # its own only with a schema
-    if not view.hidden and experiment.latest[cell.id] is attempt and (reading := grid.replay.readings.get(cell.id)):
+    if (
+        not view.hidden
+        and experiment.latest[cell.id].number == attempt.number
+        and (reading := grid.replay.reading(cell.id))
+    ):
         view.scores = list(map(_score, reading.scores))
 
 

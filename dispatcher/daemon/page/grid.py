@@ -1,5 +1,9 @@
 """A replay that also keeps the state of every cell as one letter, seat by seat, in dispatch order."""
 
+import itertools
+from array import array
+from collections import defaultdict
+
 from analysis.replay import Replay
 from analysis.summary import CellState
 from ledger import events
@@ -24,8 +28,8 @@ class Grid:
         self.chain = chain
         self.replay = Replay(chain)
         self.last: Entry | None = None
-        self._cells: dict[str, list[str]] = {}  # by seat
-        self._places: dict[str, int] = {}
+        self._cells: dict[str, array[int]] = {}  # by seat, their numbers
+        self._places = array("I")  # by cell number, its place in its seat's row
         self._letters: dict[str, bytearray] = {}
         self._laid_out = False
 
@@ -35,19 +39,22 @@ class Grid:
         if isinstance(event, _CHANGES_MANY_CELLS):
             self._laid_out = False
         elif self._laid_out and isinstance(event, events.Reserved | events.Responded | events.Failed | events.Doubted):
-            cell = self.replay.experiment.attempts[event.attempt].cell
-            self._letters[cell.seat][self._places[cell.id]] = LETTERS[self.replay.state(cell.id, cell)]
+            attempt = self.replay.experiment.attempts[event.attempt]
+            if number := attempt.cell_number:
+                state = self.replay.state_at(number, attempt.cell)
+                self._letters[attempt.cell.seat][self._places[number]] = LETTERS[state]
 
     def _lay_out(self) -> None:
         if self._laid_out:
             return
         experiment = self.replay.experiment
-        self._cells, self._places, self._letters = {seat: [] for seat in experiment.design.seats}, {}, {}
-        for cell_id, cell in (experiment.cells | experiment.superseded).items():
-            self._cells.setdefault(cell.seat, []).append(cell_id)
+        self._cells, self._letters = defaultdict(lambda: array("I")), {}
+        self._places = array("I", [0]) * (len(experiment.cell_ids) + 1)
+        for number, cell in itertools.chain(experiment.cells.numbered(), experiment.superseded.numbered()):
+            self._cells[cell.seat].append(number)
             letters = self._letters.setdefault(cell.seat, bytearray())
-            self._places[cell_id] = len(letters)
-            letters.append(LETTERS[self.replay.state(cell_id, cell)])
+            self._places[number] = len(letters)
+            letters.append(LETTERS[self.replay.state_at(number, cell)])
         self._laid_out = True
 
     def letters(self) -> dict[str, str]:
@@ -58,4 +65,4 @@ class Grid:
         self._lay_out()
         if not 0 <= place < len(self._cells.get(seat, ())):
             raise Refused(f"{self.chain.id} has no cell at place {place} of seat {seat!r}")
-        return self._cells[seat][place]
+        return self.replay.experiment.cell_ids.name(self._cells[seat][place])
