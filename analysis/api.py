@@ -58,11 +58,10 @@ def analyse(source: Source, *, ledger: LedgerPath = None, as_of: AsOf = None, as
 def report(source: Source, out: Source, *, ledger: LedgerPath = None, as_of: AsOf = None) -> dict[str, Path]:
     """Write report.html, report.md and report.json into the folder `out`, and give their paths by name."""
     from analysis.reporting import render_report
-    from analysis.reporting.replies import RememberingChain
 
-    with open_chain(source, ledger) as chain:
-        files = render_report(Replay.of(RememberingChain(chain), moment(as_of)))
     try:
+        with open_chain(source, ledger) as chain:
+            files = render_report(Replay.of(chain, moment(as_of), for_report=True))
         Path(out).mkdir(parents=True, exist_ok=True)
         for name, data in files.items():
             Path(out, name).write_bytes(data)

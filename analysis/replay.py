@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import chain as chained
 
 from analysis import gates
+from analysis.answers import Answers, KeptAnswers
 from analysis.reading import WITHHELD, Reader, Reading
 from analysis.reading.critique import Critique, Finding
 from analysis.summary import CellState
@@ -31,8 +32,9 @@ _UNANSWERED: tuple[CellState, ...] = ("pending", "in_flight", "failed", "in_doub
 class Replay:
     reader: Reader
 
-    def __init__(self, chain: Chain) -> None:
+    def __init__(self, chain: Chain, *, for_report: bool = False) -> None:
         self.experiment = Experiment(chain)
+        self.answers = KeptAnswers(chain) if for_report else Answers(chain)
         # By cell number, what its latest attempt has come to: a reading, or else a state. A superseded cell is dropped.
         self._outcomes: list[Reading | CellState | None] = []
         self.counts: dict[tuple[str, str], defaultdict[CellState, int]] = {}  # by stage and seat
@@ -49,9 +51,9 @@ class Replay:
         self._prerequisites: dict[str, list[Stage]] = {}
 
     @classmethod
-    def of(cls, chain: Chain, as_of: int | str | None = None) -> "Replay":
+    def of(cls, chain: Chain, as_of: int | str | None = None, *, for_report: bool = False) -> "Replay":
         """`as_of` is the last sequence number, or the last time, to take into account."""
-        replay = cls(chain)
+        replay = cls(chain, for_report=for_report)
         for entry in chain.entries():
             if as_of is not None and (entry.seq > as_of if isinstance(as_of, int) else entry.at > as_of):
                 break
@@ -169,8 +171,8 @@ class Replay:
         counts[self.state_at(number, cell)] += 1
 
     def _read(self, cell: Cell, attempt: Attempt) -> Reading | CellState:
-        if attempt.phase is not Phase.RESPONDED:
-            return _STATE_OF_PHASE[attempt.phase]
+        if state := _STATE_OF_PHASE.get(attempt.phase):
+            return state
         reading = self.reader.read(cell, attempt)
         if reading.reason == WITHHELD:
             self.answers_withheld = True
@@ -198,7 +200,7 @@ class Replay:
 
     def _register(self, registration: events.Registration) -> None:
         experiment, stages = self.experiment, registration.design.stages
-        reader, before = Reader(experiment.chain, registration), self._outcomes
+        reader, before = Reader(experiment.chain, registration, self.answers), self._outcomes
         reads_alike = bool(before) and reader.rules == self.reader.rules
         outcomes: list[Reading | CellState | None] = ["dropped"] * (len(experiment.cell_ids) + 1)
         self.reader, self._outcomes = reader, outcomes

@@ -84,7 +84,7 @@ def score_marks(replay: Replay, *, as_frozen: bool = False) -> Iterator[Mark]:
     """By default, the cells and parser rules in force. Superseded cells are never among them."""
     experiment, reader = replay.experiment, replay.reader
     if as_frozen and len(experiment.registrations) > 1:
-        reader = Reader(experiment.chain, experiment.registrations[0])
+        reader = Reader(experiment.chain, experiment.registrations[0], replay.answers)
         cells = read_cells(experiment.chain, reader.registration)
         answers = (_answer_as_frozen(replay, reader, cell) for cell in cells)
     else:

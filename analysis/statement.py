@@ -79,10 +79,10 @@ class CheckedChain:
         return self._chain.content(ref, seq)
 
 
-def audited(chain: Chain, as_of: int | str | None = None) -> Replay:
+def audited(chain: Chain, as_of: int | str | None = None, *, for_report: bool = False) -> Replay:
     """Raises BrokenLog, naming the first event that is altered or breaks a rule."""
     # A bundle checks its contents as it is read.
-    replay = Replay.of(CheckedChain(chain) if isinstance(chain, StoredChain) else chain, as_of)
+    replay = Replay.of(CheckedChain(chain) if isinstance(chain, StoredChain) else chain, as_of, for_report=for_report)
     if as_of is None and (unsettled := replay.experiment.unsettled):
         raise BrokenLog(f"{chain.id} ends before attempt {min(unsettled)} is settled: its last events were removed")
     return replay

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
+from itertools import chain
 from typing import Protocol
 
 import msgspec
@@ -56,19 +57,27 @@ def link(previous: bytes, experiment: str, kind: str, at: str, body: bytes) -> b
 
 
 def check_chain(experiment: str, rows: Iterable[Row], previous: bytes = GENESIS, after: int = 0) -> Iterator[Entry]:
-    """Reads a little ahead, since checking and applying each run faster in stretches. A fault waits for its turn."""
+    return read_ahead(_checked(experiment, rows, previous, after))
+
+
+def read_ahead(entries: Iterator[Entry]) -> Iterator[Entry]:
+    """Reading and applying each run faster in stretches than turn about. A fault still waits for its turn."""
+    return chain.from_iterable(_stretches(entries))
+
+
+def _stretches(entries: Iterator[Entry]) -> Iterator[list[Entry]]:
     ahead: list[Entry] = []
     size = 0
     try:
-        for entry in _checked(experiment, rows, previous, after):
+        for entry in entries:
             ahead.append(entry)
             if (size := size + len(entry.body) + len(entry.attached or b"")) > _READ_AHEAD_BYTES:
-                yield from ahead
+                yield ahead
                 ahead, size = [], 0
     except Exception:
-        yield from ahead
+        yield ahead
         raise
-    yield from ahead
+    yield ahead
 
 
 def _checked(experiment: str, rows: Iterable[Row], previous: bytes, after: int) -> Iterator[Entry]:

@@ -63,7 +63,30 @@ def pack(contents: Iterable[Content]) -> bytes:
 
 def unpack(data: bytes) -> dict[Ref, Content]:
     """Refs are computed from the bytes, so an altered content is simply not found."""
+    return {content.ref: content for content in _contents_of(data)}
+
+
+class OpenPack:
+    """Like `unpack`, but it hashes only as far as it is asked. An answer comes before its far longer envelope."""
+
+    __slots__ = ("_hashed", "_unhashed")
+
+    def __init__(self, data: bytes) -> None:
+        self._unhashed = iter(_contents_of(data))
+        self._hashed: dict[Ref, Content] = {}
+
+    def get(self, ref: Ref) -> Content | None:
+        if ref in self._hashed:
+            return self._hashed[ref]
+        for content in self._unhashed:
+            self._hashed[own := content.ref] = content
+            if own == ref:
+                return content
+        return None
+
+
+def _contents_of(data: bytes) -> list[Content]:
     try:
-        return {content.ref: content for content in _decode(decompress(data))}
+        return _decode(decompress(data))
     except (zstandard.ZstdError, msgspec.DecodeError, TypeError, MemoryError):
-        return {}
+        return []

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ledger.chain import GENESIS, Entry, check_chain
-from ledger.content import Content, unpack
+from ledger.content import Content, OpenPack, unpack
 from ledger.errors import BrokenLog, DamagedFile, Refused, StorageError
 from ledger.events import FORMAT, LEDGER_STREAM, Ref
 
@@ -64,7 +64,7 @@ class Log:
     def __init__(self, path: LedgerPath = None) -> None:
         self.path = ledger_path(path)
         self.storage = StorageBoundary(self.path)
-        self._pack = lru_cache(maxsize=8)(self._read_pack)
+        self._open_pack = lru_cache(maxsize=8)(OpenPack)
         with self.storage:
             self.connection = self._connect()
 
@@ -157,12 +157,8 @@ class Log:
         return unpack(rows[0][0]) if rows else {}
 
     def material(self, ref: Ref) -> Content | None:
-        rows = self.query("SELECT pack FROM contents WHERE ref = ?", bytes.fromhex(ref))
-        return self._pack(rows[0][0]).get(ref) if rows else None
-
-    def _read_pack(self, pack_id: int) -> dict[Ref, Content]:
-        rows = self.query("SELECT data FROM packs WHERE id = ?", pack_id)
-        return unpack(rows[0][0]) if rows else {}
+        rows = self.query("SELECT data FROM contents JOIN packs ON id = pack WHERE ref = ?", bytes.fromhex(ref))
+        return self._open_pack(rows[0][0]).get(ref) if rows else None
 
 
 class StoredChain:
@@ -172,7 +168,7 @@ class StoredChain:
         self.log = log
         self.id = experiment
         self._current: Entry | None = None  # a replay asks for the contents of the event that it has just read
-        self._unpack = lru_cache(maxsize=1)(unpack)
+        self._open_pack = lru_cache(maxsize=1)(OpenPack)
 
     def entries(self, after: Entry | None = None) -> Iterator[Entry]:
         for entry in self.log.entries(self.id, after):
@@ -182,7 +178,7 @@ class StoredChain:
     def content(self, ref: Ref, seq: int | None = None) -> Content:
         found = None
         if self._current is not None and self._current.seq == seq and self._current.attached is not None:
-            found = self._unpack(self._current.attached).get(ref)
+            found = self._open_pack(self._current.attached).get(ref)
         elif seq is not None:
             found = self.log.attached(seq).get(ref)
         if (found := found or self.log.material(ref)) is None:

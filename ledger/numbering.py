@@ -9,6 +9,7 @@ Record = TypeVar("Record")
 RECENT_NAMES = 4096
 _SLOTS_AT_FIRST = 8
 _GROWTH = 4
+_ERRORS = "surrogatepass"  # a name typed at a terminal may hold half a pair
 
 
 class Numbering:
@@ -27,7 +28,7 @@ class Numbering:
         """0 for a name that was never added."""
         if recent := self._recent.get(name):
             return recent
-        if number := self._slots[self._slot(_bytes(name))]:
+        if number := self._slots[self._slot(name.encode(errors=_ERRORS))]:
             if len(self._recent) >= RECENT_NAMES:
                 self._recent.clear()
             self._recent[name] = number
@@ -35,7 +36,7 @@ class Numbering:
 
     def add(self, name: str) -> int:
         """Its number, which is the next one if it is new."""
-        slot = self._slot(key := _bytes(name))
+        slot = self._slot(key := name.encode(errors=_ERRORS))
         if not (number := self._slots[slot]):
             self._slots[slot] = number = len(self._ends)
             self._text += key
@@ -45,7 +46,7 @@ class Numbering:
         return number
 
     def name(self, number: int) -> str:
-        return self._text[self._ends[number - 1] : self._ends[number]].decode(errors="surrogatepass")
+        return self._text[self._ends[number - 1] : self._ends[number]].decode(errors=_ERRORS)
 
     def _slot(self, key: bytes) -> int:
         """Where the key is, or else where it belongs."""
@@ -60,10 +61,6 @@ class Numbering:
         text, ends = bytes(self._text), self._ends
         for number in range(1, len(ends)):
             self._slots[self._slot(text[ends[number - 1] : ends[number]])] = number
-
-
-def _bytes(name: str) -> bytes:
-    return name.encode(errors="surrogatepass")  # one typed at a terminal may hold half a pair
 
 
 class ByName(Mapping[str, Record], Generic[Record]):

@@ -19,6 +19,7 @@ from ledger.numbering import Numbering
 from ledger.references import Named
 
 _ROLES = list(CONTENT_FILES)
+_JUST_NAMED_BYTES = 10**6
 
 
 class Contents:
@@ -29,11 +30,11 @@ class Contents:
         # A place is an offset and a role in one number. Arrays, since there is one for every reply.
         self._materials, self._material_places = Numbering(), array("Q", [0])
         self._reply_events, self._reply_places = array("Q"), array("Q")
-        self._just_named: dict[Ref, Content] = {}  # a replay asks for the reply of the event that it has just read
+        self._just_named: dict[Ref, Content] = {}  # a replay asks for the replies that were just walked over
+        self._just_named_bytes = 0
 
     def walk(self, entry: Entry, named: Iterable[Named]) -> None:
         """Step over the texts that the next event names."""
-        self._just_named = {}
         for ref, role, seq in named:
             if (offset := self.walked_bytes.get(role)) is None or (seq is None and self._materials.number(ref)):
                 continue
@@ -46,7 +47,10 @@ class Contents:
             else:
                 self._reply_events.append(entry.number)
                 self._reply_places.append(place)
+                if self._just_named_bytes > _JUST_NAMED_BYTES:
+                    self._just_named, self._just_named_bytes = {}, 0
                 self._just_named[ref] = content
+                self._just_named_bytes += len(line)
 
     def _next(self, entry: Entry, named: Named, offset: int) -> tuple[bytes, Content]:
         ref, role, _ = named

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from analysis.bundle.contents import Contents
 from analysis.bundle.layout import CONTENT_FILES, EVENTS, MAX_LINE_BYTES, content_line, event_line, too_long
-from ledger.chain import Chain, Entry
+from ledger.chain import Chain, Entry, read_ahead
 from ledger.content import Content
 from ledger.events import Ref
 from ledger.plan import required
@@ -26,6 +26,9 @@ class Copy:
         self._contents = _CopiedContents(source, folder, withheld, shown, stack)
 
     def entries(self) -> Iterator[Entry]:
+        return read_ahead(self._copied())
+
+    def _copied(self) -> Iterator[Entry]:
         with (self._folder / EVENTS).open("xb", _BUFFER_BYTES) as file:
             for entry in self._source.entries():
                 if file.write(event_line(entry)) >= MAX_LINE_BYTES:

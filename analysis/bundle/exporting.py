@@ -96,7 +96,7 @@ def _write(
 ) -> Export:
     signer = None if key is None else key.public_key().public_bytes_raw().hex()
     with replaying(chain.id), ExitStack() as stack:
-        replay = audited(Copy(chain, folder, withheld, target, stack))
+        replay = audited(Copy(chain, folder, withheld, target, stack), for_report=True)
         if isinstance(chain, StoredChain):
             check_summary(replay, chain.log.summary(chain.id))
         experiment = replay.experiment

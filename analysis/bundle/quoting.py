@@ -4,7 +4,6 @@ import re
 
 import msgspec
 
-from analysis.reading import answer_of
 from analysis.replay import Replay
 from ledger.chain import Chain
 
@@ -24,8 +23,12 @@ def attempts_that_quote(replay: Replay, whole: Chain) -> list[int]:
     for attempt in experiment.attempts.records():
         if not attempt.answer or not attempt.cell.item:
             continue
-        answer = answer_of(bundle, attempt)
-        if answer is None or not (said := _runs(answer.text) - public) or bundle.content(attempt.cell.prompt):
+        answer = replay.answers.of(attempt)
+        if (
+            answer is None
+            or not (said := _runs(answer.decode(errors="replace")) - public)
+            or bundle.content(attempt.cell.prompt)
+        ):
             continue
         sent = whole.content(attempt.cell.prompt)
         if sent and any(said & _runs(message["content"]) for message in msgspec.json.decode(sent.data)):

@@ -12,7 +12,7 @@ from msgspec import Struct
 from analysis.bundle.container import as_folder, list_files
 from analysis.bundle.contents import Contents
 from analysis.bundle.layout import CONTENT_FILES, EVENTS, MANIFEST, MAX_LINE_BYTES, Manifest, read_event_line, too_long
-from ledger.chain import GENESIS, Entry, Row, check_chain
+from ledger.chain import GENESIS, Entry, Row, check_chain, read_ahead
 from ledger.content import Content
 from ledger.errors import BrokenLog, Refused
 from ledger.events import FORMAT, Ref
@@ -68,6 +68,9 @@ class Bundle:
             raise BrokenLog(f"{MANIFEST} is not well formed: {error}") from None
 
     def entries(self) -> Iterator[Entry]:
+        return read_ahead(self._walk())
+
+    def _walk(self) -> Iterator[Entry]:
         count, head = 0, GENESIS
         for entry in check_chain(self.id, self._rows()):
             count, head = entry.number, entry.hash

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
+from analysis.answers import Answers
 from analysis.reading.annotation import read_annotation
 from analysis.reading.choice import read_choice
 from analysis.reading.critique import Critique, read_critique
@@ -12,7 +13,6 @@ from analysis.reading.grammar import Invalid, Score
 from analysis.reading.rating import read_rating
 from ledger.attempt import Attempt
 from ledger.chain import Chain
-from ledger.content import Content
 from ledger.design import CRITIC_STAGE, Annotation, Choice, Rating, Seat
 from ledger.events import Registration
 from ledger.plan import Cell, ItemFacts, UnitFacts, encode_exactly, read_items, shown_units
@@ -31,11 +31,6 @@ class Reading(Struct, frozen=True, cache_hash=True, gc=False):
     critique: Critique | None = None
 
 
-def answer_of(chain: Chain, attempt: Attempt) -> Content | None:
-    """Of an attempt that has a reply. None if it is withheld."""
-    return chain.content(attempt.answer, attempt.outcome_seq)
-
-
 def identity_problem(seat: Seat, attempt: Attempt) -> str | None:
     if attempt.model is not None and attempt.model != seat.model and attempt.model not in seat.aliases:
         return f"wrong model: answered by {attempt.model}, not {seat.model} or one of its aliases"
@@ -52,8 +47,9 @@ def _provider_key(name: str) -> str:
 
 
 class Reader:
-    def __init__(self, chain: Chain, registration: Registration) -> None:
+    def __init__(self, chain: Chain, registration: Registration, answers: Answers) -> None:
         self.chain = chain
+        self._answers = answers
         self.registration = registration
         self.design = registration.design
         self._shared: dict[tuple[Score, ...], Reading] = {}  # most replies give one of a few readings
@@ -73,20 +69,20 @@ class Reader:
         problem = identity_problem(self.design.seats[cell.seat], attempt) or _FINISH_PROBLEMS.get(attempt.finish or "")
         if problem is not None:
             return shared(Reading(reason=problem))
-        if (answer := answer_of(self.chain, attempt)) is None:
+        if (answer := self._answers.of(attempt)) is None:
             return shared(Reading(reason=WITHHELD))
-        if len(answer.data) > _SHORT_ANSWER_BYTES or type(self.design.instruments.get(cell.instrument)) is Annotation:
+        if len(answer) > _SHORT_ANSWER_BYTES or type(self.design.instruments.get(cell.instrument)) is Annotation:
             return self._parse(cell, answer)
-        key = (cell.instrument, cell.condition, cell.order, answer.data)
+        key = (cell.instrument, cell.condition, cell.order, answer)
         if (reading := self._short.get(key)) is None:
             reading = self._parse(cell, answer)
             if len(self._short) < _SHARED_READINGS:
                 self._short[key] = reading
         return reading
 
-    def _parse(self, cell: Cell, answer: Content) -> Reading:
+    def _parse(self, cell: Cell, answer: bytes) -> Reading:
         try:
-            if not (text := answer.text).strip():
+            if not (text := answer.decode(errors="replace")).strip():
                 raise Invalid("an empty reply")
             if cell.stage == CRITIC_STAGE:
                 return Reading(critique=read_critique(text))

@@ -1,51 +1,26 @@
 """The raw replies behind the scores, packed so that the page parses only those of the item that is opened."""
 
-from array import array
 from collections.abc import Iterator
 from contextlib import suppress
-from tempfile import SpooledTemporaryFile
-from typing import IO, Any
+from typing import Any
 
 import msgspec
 
+from analysis.answers import KeptAnswers
 from analysis.figures.exact import grouped
 from analysis.figures.scope import Scope
 from analysis.marks import Mark, fields
-from analysis.reading import answer_of
+from analysis.replay import Replay
 from ledger.attempt import Phase
-from ledger.chain import Chain, Entry
-from ledger.content import Content
 from ledger.design import Annotation
-from ledger.events import Ref
 
 ITEMS_PER_PACK = 250
 REPLY_CHARACTERS = 20_000_000
 QUOTED_CHARACTERS = 10_000_000
 MIN_REPLY_CHARACTERS = 100
-_REPLY_BYTES_IN_MEMORY = 4 * 10**6
 
 _asked_in = fields("stage", "condition", "seat", "pass_", "order")
 _answer_in = fields("stage", "condition", "seat", "pass_", "order", "revision")
-
-
-class RememberingChain:
-    """Keeps the replies that a replay reads, up to a limit, so that the report need not fetch each again."""
-
-    def __init__(self, chain: Chain) -> None:
-        self.id = chain.id
-        self._chain = chain
-        self._kept: dict[Ref, Content] = {}
-        self._room = REPLY_CHARACTERS
-
-    def entries(self) -> Iterator[Entry]:
-        return self._chain.entries()
-
-    def content(self, ref: Ref, seq: int | None = None) -> Content | None:
-        found = self._kept.get(ref)
-        if found is None and (found := self._chain.content(ref, seq)) and seq is not None and self._room > 0:
-            self._kept[ref] = found
-            self._room -= len(found.data)
-        return found
 
 
 def packed_replies(scope: Scope) -> Iterator[str]:
@@ -57,18 +32,17 @@ def packed_replies(scope: Scope) -> Iterator[str]:
     by_item = grouped(scope.rows, fields("item"))
     items = [item for item in scope.items if item in by_item]
     yield _script_safe({"items": items, "per_pack": ITEMS_PER_PACK})
-    with SpooledTemporaryFile(_REPLY_BYTES_IN_MEMORY) as spool:
-        replies, quoter = _Replies(scope, spool), _Quoter(scope)
-        for start in range(0, len(items), ITEMS_PER_PACK):
-            strings: dict[str, int] = {}
-            pack = [
-                [
-                    [strings.setdefault(text, len(strings)) for text in _answer(rows, replies, quoter)]
-                    for rows in grouped(sorted(by_item.pop(item), key=_asked_in), _answer_in).values()
-                ]
-                for item in items[start : start + ITEMS_PER_PACK]
+    replies, quoter = _Replies(scope.replay), _Quoter(scope)
+    for start in range(0, len(items), ITEMS_PER_PACK):
+        strings: dict[str, int] = {}
+        pack = [
+            [
+                [strings.setdefault(text, len(strings)) for text in _answer(rows, replies, quoter)]
+                for rows in grouped(sorted(by_item.pop(item), key=_asked_in), _answer_in).values()
             ]
-            yield _script_safe([list(strings), pack])
+            for item in items[start : start + ITEMS_PER_PACK]
+        ]
+        yield _script_safe([list(strings), pack])
 
 
 def _script_safe(value: object) -> str:
@@ -76,24 +50,26 @@ def _script_safe(value: object) -> str:
 
 
 class _Replies:
-    """By attempt number. They are read in the order of the calls, which is not that of the items."""
+    def __init__(self, replay: Replay) -> None:
+        self._attempts = replay.experiment.attempts
+        self._limit = max(MIN_REPLY_CHARACTERS, REPLY_CHARACTERS // max(1, len(replay.experiment.latest)))
+        if isinstance(replay.answers, KeptAnswers):
+            self._answers = replay.answers
+        else:  # they are far quicker to fetch in the order of the calls than in that of the items
+            self._answers = KeptAnswers(replay.experiment.chain)
+            for attempt in self._attempts.records():
+                if attempt.answer:
+                    self._answers.of(attempt)
 
-    def __init__(self, scope: Scope, spool: IO[bytes]) -> None:
-        experiment = scope.replay.experiment
-        limit = max(MIN_REPLY_CHARACTERS, REPLY_CHARACTERS // max(1, len(experiment.latest)))
-        self._spool, self._ends = spool, array("Q", [0])
-        for attempt in experiment.attempts.records():
-            text = ""
-            if attempt.phase is Phase.RESPONDED and experiment.latest.place(attempt.cell_number) == attempt.number:
-                content = answer_of(experiment.chain, attempt)
-                text = "[withheld]" if content is None else content.text
-            if len(text) > limit:
-                text = f"{text[:limit]}\n[cut here, of {len(text):,} characters]"
-            self._ends.append(self._ends[-1] + spool.write(text.encode()))
-
-    def __getitem__(self, attempt: int) -> str:
-        self._spool.seek(start := self._ends[attempt - 1])
-        return self._spool.read(self._ends[attempt] - start).decode()
+    def text(self, number: int) -> str:
+        if (answer := self._answers.kept(number)) is None:
+            attempt = self._attempts[number]
+            if attempt.phase is not Phase.RESPONDED:
+                return ""
+            if (answer := self._answers.of(attempt)) is None:
+                return "[withheld]"
+        text = answer.decode(errors="replace")
+        return text if len(text) <= self._limit else f"{text[: self._limit]}\n[cut here, of {len(text):,} characters]"
 
 
 def _answer(rows: list[Mark], replies: _Replies, quoter: "_Quoter") -> list[str]:
@@ -103,7 +79,7 @@ def _answer(rows: list[Mark], replies: _Replies, quoter: "_Quoter") -> list[str]
         texts = [asked, f"Imported: {first.imported}", "", ""]
     else:
         served = " via ".join(filter(None, (first.model, first.provider)))
-        texts = [asked, served, first.reason or "", replies[attempt] if attempt else ""]
+        texts = [asked, served, first.reason or "", replies.text(attempt) if attempt else ""]
     for row in rows:
         if row.value is not None or row.setting.imported is not None:
             unit = "" if row.setting.unit is None else f"unit {row.setting.unit}, "

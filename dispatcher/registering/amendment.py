@@ -40,7 +40,7 @@ def amendment(replay: Replay, draft: Draft, before: Source, after: Source, reaso
     if not changes:
         raise Refused(f"this is the design in force for {experiment.id}, so there is nothing to amend")
 
-    reader = Reader(experiment.chain, registration)
+    reader = Reader(experiment.chain, registration, replay.answers)
     reader.items = draft.items
     reread = [
         Reread(cell_id, was.reason is None, now.reason is None)
