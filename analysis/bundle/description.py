@@ -59,6 +59,8 @@ _COLUMN_TYPES = {
     **dict.fromkeys(("pass", "attempt"), "integer"),
     **dict.fromkeys(("reserved", "added", "released", "committed"), "number"),
 }
+# Spelled out, since `str.isprintable` changes with each Python's version of Unicode.
+_UNSEEN = re.compile(r"[\x00-\x1f\x7f-\x9f\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\ud800-\udfff\ufeff]")
 
 
 class Checksum(NamedTuple):
@@ -134,7 +136,7 @@ def _readme(experiment: Experiment, manifest: Manifest, files: Mapping[str, Chec
 
 def _plain(text: str) -> str:
     """One line of Markdown that stays text."""
-    line = " ".join("".join(each if each.isprintable() else " " for each in text).split())
+    line = " ".join(_UNSEEN.sub(" ", text).split())
     return re.sub(r"[\\`*_\[\]<>&#|~!]", r"\\\g<0>", line)
 
 

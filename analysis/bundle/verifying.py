@@ -3,9 +3,9 @@
 The log is replayed under the rules that ran it, every derived file is written again, and the bytes are compared.
 No published table, page or database is ever trusted or queried.
 
-Other software words a report differently, so where a bundle names software other than this, a file whose bytes
-differ is no fault in itself. The figures in its tables must still agree, and every file must match its checksum.
-Anyone can claim other software, so each file that was not reproduced is named in the result.
+A later release may word a report differently, and then raises `software.EDITION`. Only a bundle of an earlier edition
+may hold files that are not reproduced. The figures in its tables must still agree, every file must match its
+checksum, and since anyone can claim an edition, each such file is named in the result.
 """
 
 import os
@@ -19,11 +19,11 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from analysis.bundle import software
 from analysis.bundle.derived import FIGURES, first_wrong_row, write_derived
 from analysis.bundle.description import DESCRIPTIONS, NOT_PROVED, Checksum, cautions, checksum_list, write_descriptions
-from analysis.bundle.layout import CONTENT_FILES, EVENTS, MANIFEST, SIGNATURE, SUMS, Withholdable, pretty
+from analysis.bundle.layout import CONTENT_FILES, EVENTS, MANIFEST, SIGNATURE, SUMS, Manifest, Withholdable, pretty
 from analysis.bundle.reading import Bundle, open_bundle
-from analysis.bundle.software import differences
 from analysis.replay import Replay
 from analysis.standing import Cells, Spent, status_of
 from analysis.statement import audited
@@ -66,7 +66,7 @@ class Verification(Struct, frozen=True):
     timestamps: list[Stamp]
     signer: str | None
     signer_checked: bool
-    not_reproduced: list[str]  # files that match their checksums, but that this software writes differently
+    not_reproduced: list[str]  # files of an earlier edition, which this release writes differently
     notes: list[str]
     checked: list[str]
     unchecked: list[str]
@@ -120,7 +120,7 @@ def verify(
         unchecked=[],
     )
     found.checked.extend(_checked(found))
-    found.unchecked.extend(_unchecked(found, experiment, differences(manifest.software)))
+    found.unchecked.extend(_unchecked(found, experiment, manifest))
     return found
 
 
@@ -142,17 +142,45 @@ def _check_freeze_time(experiment: Experiment) -> None:
 
 
 def _check_files(bundle: Bundle, replay: Replay) -> list[str]:
-    """The files that other software wrote differently."""
-    manifest, strict = bundle.manifest, not differences(bundle.manifest.software)
-    if manifest.closed != replay.experiment.closed or (strict and bundle.listing(MANIFEST) != pretty(manifest)):
+    """The files of an earlier edition that are not reproduced."""
+    manifest, edition = bundle.manifest, software.edition_of(bundle.manifest.software)
+    if manifest.closed != replay.experiment.closed:
         raise BrokenLog(f"{MANIFEST} was altered")
     files = {name: Checksum.of(bundle.folder / name) for name in bundle.files if name not in (SUMS, SIGNATURE)}
     for role in manifest.withheld:
         if CONTENT_FILES[role] in files:
             raise BrokenLog(f"{CONTENT_FILES[role]} is there, but {MANIFEST} lists it as withheld")
 
+    expected = _fresh_checksums(bundle, replay, files)
+    log = (EVENTS, *(name for name in CONTENT_FILES.values() if name in files and files[name].size))
+    differing = [name for name in files if name not in expected and name not in log]
+    differing += [name for name in expected if files.get(name) != expected[name]]
+    if not differing or edition < software.EDITION:
+        return differing
+    name = differing[0]
+    if edition > software.EDITION:
+        raise Refused(
+            f"{bundle.shown} is not verified: {name} is not reproduced, and {MANIFEST} names edition {edition}, "
+            f"newer than this release's {software.EDITION}; upgrade earmark"
+        )
+    if name not in files:
+        raise BrokenLog(f"{name} is missing")
+    if name not in expected:
+        raise BrokenLog(f"{name} is no part of the bundle")
+    if name == MANIFEST:
+        raise BrokenLog(f"{MANIFEST} was altered")
+    raise BrokenLog(
+        f"{name} differs from a fresh replay of the log. The chain, the checksums and the figures in "
+        f"{', '.join(FIGURES)} do agree{_software_to_try(manifest)}"
+    )
+
+
+def _fresh_checksums(bundle: Bundle, replay: Replay, files: dict[str, Checksum]) -> dict[str, Checksum]:
+    """Of the files that an export writes around the log. On the way, checks what every edition must agree on."""
+    manifest = bundle.manifest
     with TemporaryDirectory(prefix="earmark-") as scratch:
         fresh = Path(scratch)
+        (fresh / MANIFEST).write_bytes(pretty(manifest))
         derived = write_derived(replay, fresh, database=manifest.database)
         for name in FIGURES:
             if name not in files:
@@ -160,19 +188,17 @@ def _check_files(bundle: Bundle, replay: Replay) -> list[str]:
             if files[name] != Checksum.of(fresh / name) and (
                 row := first_wrong_row(name, bundle.folder / name, fresh / name)
             ):
-                raise BrokenLog(f"{name}, row {row:,}, differs from a fresh replay of the log")
+                raise BrokenLog(
+                    f"{name}, row {row:,}, differs from a fresh replay of the log{_software_to_try(manifest)}"
+                )
         _check_sums(bundle, files)
         write_descriptions(replay, manifest, {n: one for n, one in files.items() if n not in DESCRIPTIONS}, fresh)
-        expected = {name: Checksum.of(fresh / name) for name in (*derived, *DESCRIPTIONS)}
+        return {name: Checksum.of(fresh / name) for name in (MANIFEST, *derived, *DESCRIPTIONS)}
 
-    log = (MANIFEST, EVENTS, *(name for name in CONTENT_FILES.values() if name in files and files[name].size))
-    differing = [name for name in files if name not in expected and name not in log]
-    differing += [name for name in expected if (strict or name in files) and files.get(name) != expected[name]]
-    if differing and strict:
-        name = differing[0]
-        fault = "is missing" if name not in files else "differs from a fresh replay of the log"
-        raise BrokenLog(f"{name} {fault if name in expected else 'is no part of the bundle'}")
-    return differing
+
+def _software_to_try(manifest: Manifest) -> str:
+    other = software.differences(manifest.software)
+    return other and f". The bundle says it was written with {other}. If it is unedited, it verifies with those"
 
 
 def _check_sums(bundle: Bundle, files: dict[str, Checksum]) -> None:
@@ -253,11 +279,12 @@ def _checked(found: Verification) -> Iterator[str]:
             yield f"the given authority vouches that {stamp.digest[:16]}... existed at {stamp.at}"
 
 
-def _unchecked(found: Verification, experiment: Experiment, other_software: str) -> Iterator[str]:
+def _unchecked(found: Verification, experiment: Experiment, manifest: Manifest) -> Iterator[str]:
     if found.not_reproduced:
         yield (
-            f"{', '.join(found.not_reproduced)}: these match their checksums, but this software does not reproduce "
-            f"them. The bundle says it was written with {other_software}. Read `earmark report` of it in their place"
+            f"{', '.join(found.not_reproduced)}: these are not reproduced, so they may have been edited. The bundle "
+            f"says it is of edition {software.edition_of(manifest.software)}, and this release writes edition "
+            f"{software.EDITION}. Read `earmark report` of it in their place, or verify with the release that wrote it"
         )
     joined = dict.fromkeys(name for one in experiment.registrations for name in one.design.budget.join)
     yield f"shared caps, which span other experiments: {', '.join(['any day cap', *(f'budget {n}' for n in joined)])}"

@@ -3,6 +3,8 @@
 import hashlib
 import json
 
+from analysis.bundle.layout import pretty
+
 
 def files(folder):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
@@ -15,6 +17,27 @@ def read_events(folder):
 def edit_manifest(folder, **changes):
     manifest = json.loads((folder / "bundle.json").read_bytes()) | changes
     (folder / "bundle.json").write_text(json.dumps(manifest, indent=2) + "\n")
+
+
+def claim_software(folder, **entries):
+    """Mends the descriptions too, which give the manifest's size and hash. None removes an entry."""
+    software = json.loads((folder / "bundle.json").read_bytes())["software"] | entries
+    edit_manifest(folder, software={name: value for name, value in software.items() if value is not None})
+    mend_descriptions(folder)
+
+
+def mend_descriptions(folder):
+    present = files(folder)
+    package, crate = (json.loads(present[name]) for name in ("datapackage.json", "ro-crate-metadata.json"))
+    for resource in package["resources"]:
+        if (data := present.get(resource["path"])) is not None:
+            resource |= {"bytes": len(data), "hash": f"sha256:{hashlib.sha256(data).hexdigest()}"}
+    for part in crate["@graph"]:
+        if part["@id"] in present and "contentSize" in part:
+            part["contentSize"] = str(len(present[part["@id"]]))
+    for name, value in (("datapackage.json", package), ("ro-crate-metadata.json", crate)):
+        (folder / name).write_bytes(pretty(value))
+    mend_sums(folder)
 
 
 def mend_sums(folder):

@@ -10,7 +10,7 @@ import pytest
 
 import analysis
 from ledger.errors import BrokenLog, Refused
-from tests.analysis.bundle.forging import edit_manifest, mend_sums, read_events
+from tests.analysis.bundle.forging import claim_software, read_events
 from tests.support import Study
 
 pytestmark = pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
@@ -51,8 +51,7 @@ def test_a_signature_is_checked_against_the_given_key(harbour, tmp_path):
     with pytest.raises(Refused, match="not an Ed25519 private key"):
         analysis.export(harbour.id, tmp_path / "no", ledger=harbour.ledger, sign=author)
 
-    edit_manifest(out, software={})
-    mend_sums(out)
+    claim_software(out, numpy="1.0.0")
     with pytest.raises(BrokenLog, match="not a signature of these files"):
         analysis.verify(out)
     (out / "SHA256SUMS.sig").unlink()

@@ -10,11 +10,19 @@ import zipfile
 import pytest
 
 import analysis
-from analysis.bundle import reading
+from analysis.bundle import reading, software
 from ledger.errors import BrokenLog, Refused
-from tests.analysis.bundle.forging import edit_manifest, files, mend_sums, read_events, rechain
+from tests.analysis.bundle.forging import (
+    claim_software,
+    edit_manifest,
+    files,
+    mend_descriptions,
+    mend_sums,
+    read_events,
+    rechain,
+)
 
-OTHER_SOFTWARE = {"earmark": "0.0.9"}
+OTHER_SOFTWARE = {"earmark": "0.0.9", "numpy": "1.0.0", "python": "3.99.0", "machine": "riscv64"}
 
 
 def replace(path, old, new):
@@ -130,16 +138,71 @@ def test_only_a_posted_digest_shows_a_lawful_rewrite(harbour, copy, tmp_path):
     harbour.cli("verify", tmp_path / "forged", "--expect", harbour.closed[:8], exit_code=2)
 
 
-def test_other_software_may_word_a_report_differently_and_that_is_said(harbour, copy):
-    edit_manifest(copy, software=OTHER_SOFTWARE)
+def test_claiming_other_software_hides_no_edit(copy):
+    claim_software(copy, **OTHER_SOFTWARE)
+    assert analysis.verify(copy).not_reproduced == []
+    honest = files(copy)
+    for name in sorted(honest.keys() - {"SHA256SUMS"}):
+        for edited in (honest[name] + b" ", None):
+            (copy / name).unlink()
+            if edited is not None:
+                (copy / name).write_bytes(edited)
+            (mend_sums if name in ("datapackage.json", "ro-crate-metadata.json") else mend_descriptions)(copy)
+            with pytest.raises(BrokenLog, match=name):
+                analysis.verify(copy)
+            for other, data in honest.items():
+                (copy / other).write_bytes(data)
+    (copy / "report/more.html").write_text("more")
+    mend_sums(copy)
+    with pytest.raises(BrokenLog, match=r"more\.html is no part"):
+        analysis.verify(copy)
+
+
+@pytest.mark.parametrize("entry", [{"numpy": "1.0.0"}, {"source": "0"}, {"edition": None}, {"novelty": "1"}])
+def test_a_flipped_verdict_fails_and_names_any_software_to_try(harbour, copy, entry):
+    replace(copy / "report/report.html", b"failed<", b"held<")
+    claim_software(copy, **entry)
+
+    output = harbour.cli("verify", copy, exit_code=1).output
+    assert "report/report.html differs" in output and "verdicts.csv do agree" in output
+    assert ("written with numpy 1.0.0 (here " in output) == ("numpy" in entry)
+
+
+def test_an_earlier_edition_may_be_worded_differently_and_that_is_said(harbour, copy, monkeypatch):
+    monkeypatch.setattr(software, "EDITION", software.EDITION + 1)
+    assert analysis.verify(copy).not_reproduced == []
     (copy / "report/report.md").write_text("Worded otherwise.")
+    (copy / "report/report.json").rename(copy / "report/numbers.json")
     replace(copy / "spend.csv", b"the provider's bill", b"a bill")
-    with pytest.raises(BrokenLog, match="checksum"):
+    with pytest.raises(BrokenLog, match=r"checksum|SHA256SUMS"):
         analysis.verify(copy)
     mend_sums(copy)
 
-    assert {"report/report.md", "spend.csv"} <= set(analysis.verify(copy).not_reproduced)
+    named = set(analysis.verify(copy).not_reproduced)
+    assert {"report/report.md", "report/report.json", "report/numbers.json", "spend.csv"} <= named
     assert "EXCEPT" in harbour.cli("verify", copy).output.splitlines()[0]
+
+    claim_software(copy, edition=str(software.EDITION))
+    harbour.cli("verify", copy, exit_code=1)
+
+
+def test_a_newer_edition_passes_only_if_it_is_reproduced(harbour, copy):
+    claim_software(copy, edition=str(software.EDITION + 1))
+    assert analysis.verify(copy).not_reproduced == []
+
+    (copy / "report/report.md").write_text("Worded otherwise.")
+    mend_descriptions(copy)
+    output = harbour.cli("verify", copy, exit_code=2).output
+    assert "report/report.md is not reproduced" in output and "upgrade earmark" in output
+
+
+@pytest.mark.parametrize("edition", ["0", "-1", "0.5", "01", "first"])
+def test_an_edition_that_never_existed_is_a_fault(copy, monkeypatch, edition):
+    monkeypatch.setattr(software, "EDITION", software.EDITION + 1)
+    claim_software(copy, edition=edition)
+
+    with pytest.raises(BrokenLog, match="never existed"):
+        analysis.verify(copy)
 
 
 @pytest.mark.parametrize(
@@ -150,8 +213,8 @@ def test_other_software_may_word_a_report_differently_and_that_is_said(harbour, 
         ("verdicts.csv", b"failed", b"held"),
     ],
 )
-def test_claiming_other_software_changes_no_figure(copy, name, old, new):
-    edit_manifest(copy, software=OTHER_SOFTWARE)
+def test_claiming_an_earlier_edition_changes_no_figure(copy, monkeypatch, name, old, new):
+    monkeypatch.setattr(software, "EDITION", software.EDITION + 1)
     replace(copy / name, old, new)
     mend_sums(copy)
 
