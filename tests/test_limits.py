@@ -6,15 +6,20 @@ import re
 import resource
 import shutil
 import sqlite3
+import struct
 import subprocess
 import sys
 import zipfile
 from contextlib import closing
+from functools import reduce
 
 import pytest
 
-from analysis.bundle.container import MAX_FILES
+import analysis
+from analysis.bundle.container import MAX_COMPRESSION, MAX_FILES, MAX_UNPACKED_BYTES
+from analysis.bundle.layout import MAX_LINE_BYTES
 from ledger.design.patterns import MAX_PATTERN_CHARACTERS
+from ledger.errors import BrokenLog, Refused
 from ledger.submission import MAX_ID_LENGTH, MAX_KEY_PARTS, MAX_TEXT_BYTES
 from ledger.tables import MAX_CELL_CHARACTERS, MAX_FILE_BYTES, MAX_NESTING
 from ledger.template_limits import MAX_PROMPT_CHARACTERS
@@ -76,6 +81,31 @@ def doubling_query(depth):
     }
 
 
+TRUE = {"sql": "SELECT 1", "equals": 1}
+
+
+def nested_rule(depth):
+    return {"predictions": {"p": reduce(lambda claim, _: {"not": claim}, range(depth - 1), TRUE)}}
+
+
+def chained_rules(depth):
+    return {"predictions": {"p0": TRUE} | {f"p{n}": {"rule": f"p{n - 1}"} for n in range(1, depth)}}
+
+
+def chained_figures(depth):
+    return {"figures": {"f0": {}} | {f"f{n}": {"of": f"f{n - 1}"} for n in range(1, depth)}}
+
+
+def result(rows, key="''"):
+    numbers = "WITH RECURSIVE n(x) AS (SELECT 0 UNION ALL SELECT x + 1 FROM n WHERE x < 399)"
+    query = f"{numbers} SELECT {key} AS key, 1 FROM n a, n b LIMIT {rows}"
+    return {"figures": {"f": {"statistic": "sql", "by": ["key"], "query": query}}}
+
+
+def text_of(length):
+    return f"'{'x' * 2000}' || '{'x' * (length - 2000)}'"
+
+
 PLANNED, BUILDS, SLOW, REPEATS = "planned", "builds more than the limit", "takes more than", "required repeats"
 CASES = {
     "longest id": (item(id="x" * MAX_ID_LENGTH), PLANNED),
@@ -105,6 +135,20 @@ CASES = {
     "nested pluses": (pattern("(" * 30 + "a" + ")+" * 30), REPEATS),
     "spaced repeats": (pattern("(?x)((a{99}) {9 9}) #\n{9#\n9}"), REPEATS),
     "few doublings in SQL": (doubling_query(3), PLANNED),
+    "most rows from SQL": (result(100_000), PLANNED),
+    "more rows from SQL": (result(100_001), "100,000 rows"),
+    "largest result of SQL": (result(6200, text_of(4000)), PLANNED),
+    "larger result of SQL": (result(6300, text_of(4000)), "25 MB"),
+    "longest value in SQL": (result(1, text_of(4096)), PLANNED),
+    "longer value in SQL": (result(1, text_of(4097)), "too big"),
+    "deepest rule": (nested_rule(12), PLANNED),
+    "deeper rule": (nested_rule(13), "nested 12 deep"),
+    "widest rule": ({"predictions": {"p": {"all": [TRUE] * 99}}}, PLANNED),
+    "wider rule": ({"predictions": {"p": {"all": [TRUE] * 100}}}, "100 claims"),
+    "longest chain of rules": (chained_rules(12), PLANNED),
+    "longer chain of rules": (chained_rules(13), "more than 12 levels"),
+    "longest chain of figures": (chained_figures(12), PLANNED),
+    "longer chain of figures": (chained_figures(13), "more than 12 levels"),
     "many tags": (prompt("{{ text }}" * 10_000), "20,000 words and signs"),
     "nested blocks": (prompt("{% for a in text %}" * 30 + "{% endfor %}" * 30), "cannot be compiled"),
     "nested brackets": (prompt("{{ " + "(" * 3000 + "1" + ")" * 3000 + " }}"), "nested too deeply"),
@@ -189,6 +233,52 @@ def test_an_archive_that_expands_too_far_or_holds_too_many_files_is_refused(tmp_
         for number in range(MAX_FILES + 1):
             archive.writestr(str(number), "")
     assert "limit of 10,000 files" in refusal("verify", tmp_path / "many.zip")
+
+
+def claiming(path, size, stored):
+    """An archive of `stored` bytes and a little more, whose directory says that it unpacks to `size`."""
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("events.jsonl", "x")
+        archive.writestr("padding", bytes(stored), zipfile.ZIP_STORED)
+        archive.getinfo("events.jsonl").file_size = size - stored
+    return path
+
+
+def test_an_archive_is_unpacked_up_to_each_limit_of_size(tmp_path):
+    path = tmp_path / "bundle.zip"
+    by_ratio = MAX_COMPRESSION * claiming(path, 10**8, 10**6).stat().st_size
+    for limit, stored in ((64 * 10**6, 0), (by_ratio, 10**6), (MAX_UNPACKED_BYTES, 41 * 10**6)):
+        with pytest.raises(BrokenLog, match=r"bundle\.json is missing"):
+            analysis.verify(claiming(path, limit, stored))
+        with pytest.raises(Refused, match=f"{limit + 1:,} bytes, past the limit of {limit:,}"):
+            analysis.verify(claiming(path, limit + 1, stored))
+    path.unlink()
+
+
+def test_an_archive_that_lists_millions_of_files_is_refused_unread(tmp_path):
+    size = 3 * 10**9
+    with (tmp_path / "bundle.zip").open("wb") as sparse:
+        sparse.seek(size)
+        sparse.write(struct.pack("<4s4H2LH", b"PK\5\6", 0, 0, 1, 1, size, 0, 0))  # it is all directory
+    assert "limit of 10,000 files" in refusal("verify", tmp_path / "bundle.zip")
+
+
+@pytest.mark.parametrize("name", ["events.jsonl", "contents/answers.jsonl"])
+def test_a_line_of_a_bundle_is_read_up_to_its_limit(tmp_path, name):
+    bundle = shutil.copytree(ROOT / "tests/golden/bundle", tmp_path / "bundle")
+    (bundle / name).write_bytes(b"")
+    os.truncate(bundle / name, MAX_LINE_BYTES - 1)
+    with pytest.raises(BrokenLog, match=name):
+        analysis.verify(bundle)
+    os.truncate(bundle / name, 2 * MEMORY_BYTES)
+    assert f"a line of {name} passes the limit of 128,000,000" in refusal("verify", bundle)
+
+
+def test_a_table_far_larger_than_its_log_gives_is_not_parsed(tmp_path):
+    bundle = shutil.copytree(ROOT / "tests/golden/bundle", tmp_path / "bundle")
+    os.truncate(bundle / "scores.csv", 10**6)
+    with pytest.raises(BrokenLog, match=r"scores\.csv has 1,000,000 bytes"):
+        analysis.verify(bundle)
 
 
 def test_a_stored_text_that_claims_to_expand_without_end_is_a_broken_log(tmp_path):

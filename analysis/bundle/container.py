@@ -1,6 +1,7 @@
 """A bundle's folder or zip archive. It may come from anyone, so only plain files inside it are ever opened."""
 
 import hashlib
+import io
 import os
 import re
 import shutil
@@ -17,6 +18,7 @@ from analysis.bundle.layout import EVENTS, MANIFEST
 from ledger.errors import BrokenLog, Refused
 
 MAX_FILES = 10_000
+MAX_DIRECTORY_BYTES = 4 * 10**6  # of an archive's list of its files
 MAX_UNPACKED_BYTES = 8 * 10**9
 MAX_COMPRESSION = 200  # real bundles shrink about tenfold
 _SMALL_ARCHIVE_BYTES = 64 * 10**6  # below this, any compression is harmless
@@ -75,12 +77,23 @@ def write_zip(folder: Path, names: Iterable[str], archive: Path, at: str) -> Non
                 shutil.copyfileobj(source, target)
 
 
+class _Archive(io.BufferedReader):
+    """zipfile takes an archive's whole directory in one read, and parses it before its files can be counted."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if size is not None and size > MAX_DIRECTORY_BYTES:
+            raise Refused(
+                f"{self.name} passes the limit of {MAX_FILES:,} files, or of {MAX_DIRECTORY_BYTES:,} bytes to list them"
+            )
+        return super().read(size)
+
+
 def _unpack(archive: Path, folder: Path) -> None:
-    try:
-        zipped = zipfile.ZipFile(archive)
-    except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError):
-        raise Refused(f"{archive} is not a bundle, which is a folder or a whole .zip file") from None
-    with zipped:
+    with _Archive(io.FileIO(str(archive))) as file:
+        try:
+            zipped = zipfile.ZipFile(file)
+        except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError):
+            raise Refused(f"{archive} is not a bundle, which is a folder or a whole .zip file") from None
         _check_members(archive, zipped.infolist())
         try:
             zipped.extractall(folder)  # it reads no more of a member than the size that was just checked
@@ -92,10 +105,11 @@ def _check_members(archive: Path, members: list[zipfile.ZipInfo]) -> None:
     if len(members) > MAX_FILES:
         raise Refused(f"{archive} passes the limit of {MAX_FILES:,} files")
     size = sum(member.file_size for member in members)
-    if size > min(MAX_UNPACKED_BYTES, max(_SMALL_ARCHIVE_BYTES, MAX_COMPRESSION * archive.stat().st_size)):
+    limit = min(MAX_UNPACKED_BYTES, max(_SMALL_ARCHIVE_BYTES, MAX_COMPRESSION * archive.stat().st_size))
+    if size > limit:
         raise Refused(
-            f"{archive} would unpack to {size:,} bytes, past the limit of {MAX_UNPACKED_BYTES:,} or "
-            f"{MAX_COMPRESSION} times its size. If you trust it, unpack it and give the folder"
+            f"{archive} would unpack to {size:,} bytes, past the limit of {limit:,} for an archive of its size. "
+            "If you trust it, unpack it and give the folder"
         )
     seen = set()
     for member in members:

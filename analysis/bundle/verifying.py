@@ -36,6 +36,8 @@ from ledger.experiment import Experiment
 if TYPE_CHECKING:  # cryptography is loaded only for a bundle that needs it
     from cryptography import x509
 
+_MAX_TABLE_GROWTH = 10  # between editions. A larger table is not parsed, since one row could fill the memory
+
 
 class Anchor(Struct, frozen=True):
     """An event that an expected digest names."""
@@ -183,22 +185,30 @@ def _fresh_checksums(bundle: Bundle, replay: Replay, files: dict[str, Checksum])
         (fresh / MANIFEST).write_bytes(pretty(manifest))
         derived = write_derived(replay, fresh, database=manifest.database)
         for name in FIGURES:
-            if name not in files:
-                raise BrokenLog(f"{name} is missing")
-            if files[name] != Checksum.of(fresh / name) and (
-                row := first_wrong_row(name, bundle.folder / name, fresh / name)
-            ):
-                raise BrokenLog(
-                    f"{name}, row {row:,}, differs from a fresh replay of the log{_software_to_try(manifest)}"
-                )
+            _check_figures(bundle, name, files.get(name), fresh / name)
         _check_sums(bundle, files)
         write_descriptions(replay, manifest, {n: one for n, one in files.items() if n not in DESCRIPTIONS}, fresh)
         return {name: Checksum.of(fresh / name) for name in (MANIFEST, *derived, *DESCRIPTIONS)}
 
 
+def _check_figures(bundle: Bundle, name: str, published: Checksum | None, fresh: Path) -> None:
+    if published is None:
+        raise BrokenLog(f"{name} is missing")
+    if published == (own := Checksum.of(fresh)):
+        return
+    if published.size > _MAX_TABLE_GROWTH * own.size:
+        raise BrokenLog(f"{name} has {published.size:,} bytes, and a fresh replay of the log gives {own.size:,}")
+    if row := first_wrong_row(name, bundle.folder / name, fresh):
+        raise BrokenLog(
+            f"{name}, row {row:,}, differs from a fresh replay of the log{_software_to_try(bundle.manifest)}"
+        )
+
+
 def _software_to_try(manifest: Manifest) -> str:
     other = software.differences(manifest.software)
-    return other and f". The bundle says it was written with {other}. If it is unedited, it verifies with those"
+    return (
+        other and f". The bundle says it was written with {other}. If it is unedited, it verifies with that software"
+    )
 
 
 def _check_sums(bundle: Bundle, files: dict[str, Checksum]) -> None:
