@@ -206,9 +206,7 @@ def _check_figures(bundle: Bundle, name: str, published: Checksum | None, fresh:
 
 def _software_to_try(manifest: Manifest) -> str:
     other = software.differences(manifest.software)
-    return (
-        other and f". The bundle says it was written with {other}. If it is unedited, it verifies with that software"
-    )
+    return other and f". The bundle says it was written with {other}. If it is unedited, it verifies with that software"
 
 
 def _check_sums(bundle: Bundle, files: dict[str, Checksum]) -> None:
