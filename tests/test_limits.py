@@ -139,6 +139,7 @@ CASES = {
     "more rows from SQL": (result(100_001), "100,000 rows"),
     "largest result of SQL": (result(6200, text_of(4000)), PLANNED),
     "larger result of SQL": (result(6300, text_of(4000)), "25 MB"),
+    "larger result in bytes alone": (result(6300, repr("\u00e9" * 2000)), "25 MB"),
     "longest value in SQL": (result(1, text_of(4096)), PLANNED),
     "longer value in SQL": (result(1, text_of(4097)), "too big"),
     "deepest rule": (nested_rule(12), PLANNED),

@@ -1,9 +1,7 @@
 """The files that follow from a bundle's own log. An export writes them, and a check writes them again to compare."""
 
 import csv
-import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
 from itertools import zip_longest
 from operator import itemgetter
 from pathlib import Path
@@ -11,6 +9,7 @@ from pathlib import Path
 import msgspec
 from msgspec import structs
 
+from analysis.bundle.database import reproducible_database
 from analysis.bundle.layout import pretty
 from analysis.figures.scope import Scope
 from analysis.projection import write_projections
@@ -45,7 +44,7 @@ def write_derived(replay: Replay, folder: Path, *, database: bool) -> list[str]:
     names = _write_tables_and_pages(replay, folder)
     if not database:
         return names
-    with closing(sqlite3.connect(folder / DATABASE)) as connection:
+    with reproducible_database(folder / DATABASE) as connection:
         write_projections(replay, connection)
     return [*names, DATABASE]
 

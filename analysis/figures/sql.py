@@ -5,6 +5,7 @@ import re
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
+from decimal import ROUND_HALF_UP, Context, Decimal
 from itertools import islice
 from typing import Any
 
@@ -106,8 +107,19 @@ def _empty_database() -> sqlite3.Connection:
     connection = sqlite3.connect("", cached_statements=0)
     connection.execute("PRAGMA temp_store = FILE")
     connection.execute("PRAGMA journal_mode = OFF")
+    for arguments in (1, 2):
+        connection.create_function("round", arguments, _round, deterministic=True)
     create_tables(connection)
     return connection
+
+
+def _round(value: Any, places: Any = 0) -> float | None:
+    """Halves go away from zero, as the number is written. SQLite's own gives 2.52 or 2.53 for 2.525, by version."""
+    try:
+        step = Decimal(1).scaleb(-min(max(int(places), 0), 30))
+        return float(Decimal(repr(float(value))).quantize(step, ROUND_HALF_UP, Context(prec=400)))
+    except (TypeError, ValueError, ArithmeticError):  # NULL, or no finite number
+        return None
 
 
 def _tables_read(query: str, columns: int) -> set[str]:
@@ -180,7 +192,7 @@ def _bounded(cursor: sqlite3.Cursor) -> list[Any]:
     rows, size = [], 0
     for row in islice(cursor, MAX_ROWS + 1):
         rows.append(row)
-        size += len(repr(row))
+        size += sum(len(str(cell).encode()) for cell in row)
         if len(rows) > MAX_ROWS or size > MAX_ROWS * 250:
             raise Unanswered(f"it gives more than {MAX_ROWS:,} rows or 25 MB")
     return rows

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from typing import Literal, get_args
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from analysis.statistics.estimation import NO_VARIATION, NOT_NUMBERS, Statistic, column_dot, divide, pairable
+from analysis.statistics.estimation import NO_VARIATION, NOT_NUMBERS, Statistic, column_dot, divide, pairable, weighted
 from analysis.statistics.ranks import centred_ranks
 from analysis.statistics.ratings import Floats, Ratings, Sparse, scale_rows, value_totals
 from analysis.statistics.ratio_distance import ratio_distance
@@ -68,7 +69,7 @@ def _nominal(scores: _Pairable) -> Disagreement:
 
     def disagreement(weights: Floats) -> tuple[Floats, Floats]:
         totals = value_totals(scores.tallies, weights)
-        return within @ weights, (scores.size @ weights) ** 2 - column_dot(totals, totals)
+        return weighted(within, weights), (scores.size @ weights) ** 2 - column_dot(totals, totals)
 
     return disagreement
 
@@ -82,7 +83,7 @@ def _ordinal(scores: _Pairable) -> Disagreement:
         sums = scores.tallies @ ranks
         ranks *= ranks
         within = scores.size[:, None] * (scores.tallies @ ranks) - sums * sums
-        return scores.per_pair @ (within * weights), (scores.size @ weights) * column_dot(totals, ranks)
+        return weighted(scores.per_pair, within * weights), (scores.size @ weights) * column_dot(totals, ranks)
 
     return disagreement
 
@@ -93,7 +94,7 @@ def _interval(scores: _Pairable, numbers: Floats) -> Disagreement:
     moments = np.array([scores.size, sums, squares, scores.per_pair * (scores.size * squares - sums**2)])
 
     def disagreement(weights: Floats) -> tuple[Floats, Floats]:
-        n, total, total_of_squares, within = moments @ weights
+        n, total, total_of_squares, within = (weighted(moment, weights) for moment in moments)
         expected = n * total_of_squares - total**2
         return within, np.where(expected > _NOISE * n * total_of_squares, expected, np.nan)
 
@@ -108,11 +109,12 @@ def _ratio(scores: _Pairable, numbers: Floats) -> Disagreement:
     chunks = (on_grid[start : start + step] for start in range(0, len(scores.size), step))
     pairs = np.concatenate([column_dot(np.asarray(chunk @ distance).T, chunk.toarray().T) for chunk in chunks])
     within = scores.per_pair * pairs * (scores.agreeing_share < 1)
-    noise = _NOISE * distance.max()
+    noise, in_fixed_order = _NOISE * distance.max(), csr_array(distance)  # a sparse product does not use BLAS
 
     def disagreement(weights: Floats) -> tuple[Floats, Floats]:
         totals = value_totals(on_grid, weights)
-        expected = column_dot(totals, distance @ totals)
-        return within @ weights, np.where(expected > noise * (scores.size @ weights) ** 2, expected, np.nan)
+        expected = column_dot(totals, np.asarray(in_fixed_order @ totals))
+        varies = expected > noise * (scores.size @ weights) ** 2
+        return weighted(within, weights), np.where(varies, expected, np.nan)
 
     return disagreement

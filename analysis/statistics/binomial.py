@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from decimal import Decimal
+from decimal import MIN_EMIN, Context, Decimal, localcontext
 from fractions import Fraction
 from typing import Literal, get_args
 
@@ -11,7 +11,7 @@ from ledger.errors import Refused
 
 Alternative = Literal["two-sided", "greater", "less"]
 
-# Up to here tails are summed in integers: a p of 1/32 is then exactly 0.03125, and scipy is not imported.
+# Up to here tails are summed in integers: a p of 1/32 is then exactly 0.03125.
 _MAX_INTEGER_TRIALS = 500
 # Outcomes this close in log-probability count as equally likely.
 _TIE = 1e-7
@@ -54,9 +54,19 @@ def _at_most(successes: int, trials: int, chance: Fraction) -> Fraction:
     if not 0 <= successes < trials:
         return Fraction(successes >= trials)
     if trials > _MAX_INTEGER_TRIALS:
-        from scipy.special import betainc
-
-        return Fraction(float(betainc(trials - successes, successes + 1, float(1 - chance))))
+        return Fraction(_long_tail(successes, trials, chance))
     hit, miss = chance.numerator, chance.denominator - chance.numerator
     ways = sum(math.comb(trials, count) * hit**count * miss ** (trials - count) for count in range(successes + 1))
     return Fraction(ways, chance.denominator**trials)
+
+
+def _long_tail(successes: int, trials: int, chance: Fraction) -> float:
+    """In decimal arithmetic, whose last digits are the same on every machine and in every release."""
+    with localcontext(Context(prec=36, Emin=MIN_EMIN)):
+        hit = Decimal(chance.numerator) / chance.denominator
+        odds = hit / (1 - hit)
+        total = term = (1 - hit) ** trials
+        for count in range(successes):
+            term = term * odds * (trials - count) / (count + 1)
+            total += term
+    return float(total)

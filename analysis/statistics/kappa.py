@@ -6,7 +6,16 @@ over items with two or more scores, and a category's share is its mean share ove
 
 import numpy as np
 
-from analysis.statistics.estimation import NO_VARIATION, Basis, Estimate, Statistic, column_dot, divide, pairable
+from analysis.statistics.estimation import (
+    NO_VARIATION,
+    Basis,
+    Estimate,
+    Statistic,
+    column_dot,
+    divide,
+    pairable,
+    weighted,
+)
 from analysis.statistics.ratings import Floats, Ratings, scale_rows, value_totals
 from ledger.errors import Refused
 
@@ -74,4 +83,4 @@ def _beyond(ratings: Ratings, chance: Estimate) -> Estimate:
 
 def _mean(ratings: Ratings, per_pattern: Floats) -> Estimate:
     used = pairable(ratings).used.astype(np.float64)
-    return lambda weights: divide(per_pattern @ weights, used @ weights)
+    return lambda weights: divide(weighted(per_pattern, weights), used @ weights)

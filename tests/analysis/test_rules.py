@@ -6,11 +6,13 @@ import re
 import resource
 import sys
 import tomllib
+from contextlib import closing
 from decimal import Decimal
 
 import msgspec
 import pytest
 
+from analysis.figures.sql import _empty_database
 from dispatcher.simulator import Marketplace, Model
 from ledger.design import Design
 from tests.analysis.imported import CHOICE, Imported, figure, outcomes, verdicts
@@ -238,6 +240,12 @@ def test_a_query_that_multiplies_as_it_is_compiled_is_refused(tmp_path, level):
 
     assert os.waitstatus_to_exitcode(status) == 2 and "the query cannot be run" in message
     assert usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) < 2**29
+
+
+def test_sql_rounds_a_half_away_from_zero_with_any_sqlite():
+    rounded = "SELECT round(101 / 40.0, 2), round(-2.5), round('3.7'), round(NULL), round(1e308, 99)"
+    with closing(_empty_database()) as connection:
+        assert connection.execute(rounded).fetchone() == (2.53, -3, 4, None, 1e308)
 
 
 def test_a_mean_of_choices_and_an_unknown_arm_are_refused(tmp_path):

@@ -34,3 +34,7 @@ def test_the_same_rows_give_the_same_sound_file_with_any_sqlite(tmp_path, secure
     with closing(sqlite3.connect(path)) as connection:
         assert connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
         assert connection.execute("SELECT * FROM filled").fetchall() == written
+
+
+def test_an_export_names_no_version_of_sqlite_in_its_database(harbour):
+    assert (harbour.bundle / "projections.sqlite").read_bytes()[96:100] == bytes(4)
