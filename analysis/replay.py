@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain as chained
 
 from analysis import gates
-from analysis.answers import Answers, KeptAnswers
+from analysis.answers import Answers
 from analysis.reading import WITHHELD, Reader, Reading
 from analysis.reading.critique import Critique, Finding
 from analysis.summary import CellState
@@ -33,8 +33,9 @@ class Replay:
     reader: Reader
 
     def __init__(self, chain: Chain, *, for_report: bool = False) -> None:
-        self.experiment = Experiment(chain)
-        self.answers = KeptAnswers(chain) if for_report else Answers(chain)
+        """One that is `for_report` keeps its answers, and uses temporary files to leave memory for the scores."""
+        self.experiment = Experiment(chain, spooled=for_report)
+        self.answers = Answers(chain, keep=for_report)
         # By cell number, what its latest attempt has come to: a reading, or else a state. A superseded cell is dropped.
         self._outcomes: list[Reading | CellState | None] = []
         self.counts: dict[tuple[str, str], defaultdict[CellState, int]] = {}  # by stage and seat

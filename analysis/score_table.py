@@ -12,14 +12,15 @@ from analysis.marks import Mark, Setting
 from analysis.missing import why_missing
 from analysis.reading import Reader, Reading
 from analysis.replay import Replay
-from ledger.attempt import Attempt, Phase
+from analysis.summary import CellState
+from ledger.attempt import Phase
 from ledger.design import CRITIC_STAGE
 from ledger.events import Imported
 from ledger.plan import Cell, read_cells, required
 from ledger.sharing import shared
 
-_Answer = tuple[Cell, Attempt | None, str, Reading]
-"""A cell, its latest attempt, its state, and its scores or why it has none."""
+_Answer = tuple[Cell, int, str, Reading]
+"""A cell, the number of its latest attempt or 0, its state, and its scores or why it has none."""
 
 
 class ScoreRow(Struct, frozen=True, gc=False):
@@ -92,12 +93,11 @@ def score_marks(replay: Replay, *, as_frozen: bool = False) -> Iterator[Mark]:
     for cell, attempt, state, reading in answers:
         if cell.stage == CRITIC_STAGE:
             continue
-        item, number = sys.intern(cell.item), None if attempt is None else attempt.number
+        item = sys.intern(cell.item)
         asked = cell.stage, cell.condition, cell.seat, cell.pass_, cell.order, cell.revision, cell.instrument
-        served = (None, None) if attempt is None else (attempt.model, attempt.provider)
         blanks = () if reading.reason is None else tuple(reader.expected(cell))
-        for value, setting in _settings((*asked, state, reading.reason, *served), reading, blanks):
-            yield Mark(item, value, number, setting)
+        for value, setting in _settings(asked, state, reading, blanks):
+            yield Mark(item, value, attempt or None, setting)
     yield from map(mark_of, imported_rows(replay))
 
 
@@ -109,25 +109,32 @@ def imported_rows(replay: Replay) -> Iterator[ScoreRow]:
 
 
 def _answer(replay: Replay, number: int, cell: Cell) -> _Answer:
-    experiment, state = replay.experiment, replay.state_at(number, cell)
-    attempt = experiment.attempts[latest] if (latest := experiment.latest.place(number)) else None
-    reading = replay.reading_at(number) if state == "valid" else None
-    return cell, attempt, state, reading or Reading(reason=why_missing(replay, cell.id, cell, state))
+    state, reading = replay.state_at(number, cell), replay.reading_at(number)
+    if reading is None or state != "valid":
+        reading = _lacking(replay, cell, state, reading)
+    return cell, replay.experiment.latest.place(number), state, reading
 
 
 def _answer_as_frozen(replay: Replay, reader: Reader, cell: Cell) -> _Answer:
     attempt, state = replay.experiment.latest.find(cell_id := cell.id), replay.state(cell_id, cell)
-    if attempt is not None and attempt.phase is Phase.RESPONDED and not replay.experiment.pass_dropped(cell):
-        reading = reader.read(cell, attempt)
-        return cell, attempt, "valid" if reading.reason is None else "invalid", reading
-    return cell, attempt, state, Reading(reason=why_missing(replay, cell_id, cell, state))
+    reading = reader.read(cell, attempt) if attempt is not None and attempt.phase is Phase.RESPONDED else None
+    if reading is None or replay.experiment.pass_dropped(cell):
+        reading = _lacking(replay, cell, state, reading)
+    else:
+        state = "valid" if reading.reason is None else "invalid"
+    return cell, 0 if attempt is None else attempt.number, state, reading
+
+
+def _lacking(replay: Replay, cell: Cell, state: CellState, reply: Reading | None) -> Reading:
+    return Reading(reason=why_missing(replay, cell.id, cell, state), served=(reply or Reading()).served)
 
 
 @lru_cache(maxsize=4096)
 def _settings(
-    of_cell: tuple[Any, ...], reading: Reading, blanks: tuple[tuple[str | None, str], ...]
+    asked: tuple[Any, ...], state: str, reading: Reading, blanks: tuple[tuple[str | None, str], ...]
 ) -> list[tuple[int | str | None, Setting]]:
-    """Each score's value and setting. `of_cell` is the fields of a setting up to its unit."""
+    """Each score's value and setting. `asked` is the fields of a setting before its state."""
+    of_cell = *asked, state, reading.reason, *reading.served
     given = [(one.value, (*of_cell, one.unit, one.measure, one.slot, one.evidence)) for one in reading.scores]
     missing = [(None, (*of_cell, *blank)) for blank in blanks]
     scores: list[tuple[int | str | None, tuple[Any, ...]]] = [*given, *missing]

@@ -11,8 +11,8 @@ from ledger.plan import Cell
 class Cells(ByName[Cell]):
     """A cell's number is that of its id, which no amendment changes. Its place is its rank here, from 1."""
 
-    def __init__(self, ids: Numbering) -> None:
-        self._by_place = Packed(Cell)
+    def __init__(self, ids: Numbering, *, spooled: bool = False) -> None:
+        self._by_place = Packed(Cell, spooled=spooled)
         self._numbers = array("I")  # in order of place
         self._last_found: tuple[str | None, Cell | None] = None, None
         super().__init__(ids, self._by_place)

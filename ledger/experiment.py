@@ -40,7 +40,9 @@ class Experiment:
     registration: events.Registration
     limits: OwnLimits
 
-    def __init__(self, chain: Chain) -> None:
+    def __init__(self, chain: Chain, *, spooled: bool = False) -> None:
+        """If `spooled`, its cells and attempts are kept in temporary files."""
+        self._spooled = spooled
         self.id = chain.id
         self.chain = chain
         self.head = GENESIS
@@ -59,7 +61,7 @@ class Experiment:
 
         self.spend = Spend()
         self._terms: list[dict[str, Terms]] = []  # by registration and seat
-        self.attempts = _packed_attempts(self._terms)
+        self.attempts = _packed_attempts(self._terms, spooled)
         self.attempt_count = 0
         self.latest = ByName(self.cell_ids, self.attempts)  # by cell
         # These two hold the very objects that the next events change. Any other attempt is a copy.
@@ -191,7 +193,8 @@ class Experiment:
         """Its cells, those that it supersedes, and the seats of the former."""
         if self.registrations and registration.cells == self.registration.cells:
             return self.cells, self.superseded, self._seats_with_cells
-        cells, superseded, seats = Cells(self.cell_ids), Cells(self.cell_ids), set()
+        cells, superseded = (Cells(self.cell_ids, spooled=self._spooled) for _ in range(2))
+        seats = set()
         for cell in read_cells(self.chain, registration):
             cells.add(cell)
             seats.add(cell.seat)
@@ -216,46 +219,46 @@ class Experiment:
             self._settle(event, entry)
 
     def _open_attempt(self, event: events.Reserved, entry: Entry) -> None:
-        cell, max_tokens = self._wanted(event)
-        seat = cell.seat
+        attempt = self._wanted(event, entry.at)
+        seat = attempt.cell.seat
         if event.attempt != self.attempt_count + 1 or event.basis != "held":
             raise BrokenLog(f"the next attempt is number {self.attempt_count + 1}, and begins as held")
         if self.closed or None in self.paused or seat in self.paused or seat in self.halted:
             raise BrokenLog(f"seat {seat} may not be called: it is closed, paused or halted")
         if self.unsettled:
             raise BrokenLog(f"attempt {min(self.unsettled)} must be settled first")
-        tariff = self.tariffs[seat]
-        if event.amount != tariff.worst_case(cell.prompt_bytes, max_tokens):
+        if event.amount != self.tariffs[seat].worst_case(attempt.cell.prompt_bytes, attempt.max_tokens):
             raise BrokenLog("the amount is not the call's worst case")
         for limit in self.limits.on((seat,), self.spend):
             if not limit.admits(event.amount):
                 raise BrokenLog(limit.explain(event.amount))
 
-        attempt = Attempt(event.attempt, cell, entry.at, self._terms[-1][seat], max_tokens, event.amount)
         if event.cell is not None:
-            attempt.cell_number = self.cell_ids.number(event.cell)
-            if previous := self.latest.place(attempt.cell_number):
-                attempt.previous, attempt.escalated = previous, self.attempts[previous].escalates
             self.latest.point(attempt.cell_number, attempt.number)
             self.retry_allowed.discard(event.cell)
         self.attempt_count = attempt.number
         self.spend.fold(attempt, event)
         self.attempts[attempt.number] = self.in_flight[attempt.number] = attempt
 
-    def _wanted(self, event: events.Reserved) -> tuple[Cell, int]:
-        """The cell that a new attempt is for, and its output limit."""
+    def _wanted(self, event: events.Reserved, at: str) -> Attempt:
+        """The attempt that a reservation begins."""
+        terms = self._terms[-1]
         if (call := event.gateway) is not None:
             self._require_seat(call.seat)
             if event.cell is not None or self.design.stages:
                 raise BrokenLog("a design with stages takes no calls from outside")
-            return Cell(
-                GATEWAY_STAGE, "", "", call.seat, 1, "", 1, "", call.request, call.prompt_bytes
-            ), call.max_tokens
+            outside = Cell(GATEWAY_STAGE, "", "", call.seat, 1, "", 1, "", call.request, call.prompt_bytes)
+            return Attempt(event.attempt, outside, at, terms[call.seat], call.max_tokens, event.amount)
         if event.cell is None or (cell := self.cells.find(event.cell)) is None or self.pass_dropped(cell):
             raise BrokenLog(f"cell {event.cell} is not in the design in force")
-        if not self.wants_attempt(event.cell):
-            raise BrokenLog(f"cell {event.cell} was sent before, and nobody asked for it again")
-        return cell, self.max_tokens(event.cell, cell.seat)
+        number, max_tokens = self.cell_ids.number(event.cell), self.design.seats[cell.seat].max_tokens
+        attempt = Attempt(event.attempt, cell, at, terms[cell.seat], max_tokens, event.amount, number)
+        if previous := self.latest.place(number):
+            if not self.wants_attempt(event.cell):
+                raise BrokenLog(f"cell {event.cell} was sent before, and nobody asked for it again")
+            attempt.previous, attempt.escalated = previous, self.attempts[previous].escalates
+            attempt.max_tokens = self.max_tokens(event.cell, cell.seat)
+        return attempt
 
     def _advance(self, event: Step, entry: Entry) -> None:
         attempt = self._attempt(event.attempt)
@@ -294,8 +297,8 @@ class Experiment:
             raise BrokenLog(f"there is no seat {seat}")
 
 
-def _packed_attempts(terms: list[dict[str, Terms]]) -> Packed[Attempt]:
-    return Packed(Attempt, attrgetter("amendments", "seat"), lambda _, key: terms[key[0]][key[1]])
+def _packed_attempts(terms: list[dict[str, Terms]], spooled: bool) -> Packed[Attempt]:
+    return Packed(Attempt, attrgetter("amendments", "seat"), lambda _, key: terms[key[0]][key[1]], spooled=spooled)
 
 
 # Nearly every event is one of these, and a `match` on classes would cost more than most of the rules do.

@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import Generic, TypeVar
 
 Record = TypeVar("Record")
@@ -19,6 +20,7 @@ class Numbering:
         self._text = bytearray()
         self._ends = array("Q", [0])
         self._slots = array("I", [0]) * _SLOTS_AT_FIRST  # a power of two; each is a number, or 0 while it is free
+        self._last = 0  # the number last found
         self._recent: dict[str, int] = {}  # the rules ask about one cell several times running
 
     def __len__(self) -> int:
@@ -28,7 +30,12 @@ class Numbering:
         """0 for a name that was never added."""
         if recent := self._recent.get(name):
             return recent
-        if number := self._slots[self._slot(name.encode(errors=_ERRORS))]:
+        key, number, ends = name.encode(errors=_ERRORS), self._last + 1, self._ends
+        # Names are mostly asked for in their own order, and trying the next is quicker than a probe.
+        if number >= len(ends) or self._text[ends[number - 1] : ends[number]] != key:
+            number = self._slots[self._slot(key)]
+        if number:
+            self._last = number
             if len(self._recent) >= RECENT_NAMES:
                 self._recent.clear()
             self._recent[name] = number
@@ -57,10 +64,13 @@ class Numbering:
         return slot
 
     def _grow(self) -> None:
-        self._slots = array("I", [0]) * (_GROWTH * len(self._slots))
-        text, ends = bytes(self._text), self._ends
-        for number in range(1, len(ends)):
-            self._slots[self._slot(text[ends[number - 1] : ends[number]])] = number
+        self._slots = slots = array("I", [0]) * (_GROWTH * len(self._slots))
+        text, mask = bytes(self._text), len(slots) - 1
+        for number, (start, end) in enumerate(pairwise(self._ends), 1):
+            slot = hash(text[start:end]) & mask
+            while slots[slot]:
+                slot = (slot + 1) & mask
+            slots[slot] = number
 
 
 class ByName(Mapping[str, Record], Generic[Record]):

@@ -1,18 +1,19 @@
 """Records by number, compressed. As objects, a large experiment's cells and attempts take eight times the memory."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
 from itertools import chain, groupby
 from typing import Generic, TypeVar
 
 import msgspec
 
 from ledger.compression import compress, decompress
+from ledger.spool import Spool
 
 Record = TypeVar("Record")
 
 RECORDS_PER_PAGE = 32  # a look-up out of order decompresses one page
 LOOSE_RECORDS = 2048
+_OPEN_PAGES = 64
 
 
 class Packed(Mapping[int, Record], Generic[Record]):
@@ -26,13 +27,19 @@ class Packed(Mapping[int, Record], Generic[Record]):
         kind: type[Record],
         encode_hook: Callable[..., object] | None = None,
         decode_hook: Callable[..., object] | None = None,
+        *,
+        spooled: bool = False,
     ) -> None:
+        """Pages that are `spooled` go to a temporary file. A writer's are not: it must not fail for want of one."""
+        self._spooled = spooled
         self._encode = msgspec.json.Encoder(enc_hook=encode_hook).encode
         self._decoder = msgspec.json.Decoder(kind, dec_hook=decode_hook)
         self.clear()
 
     def clear(self) -> None:
-        self._pages: dict[int, bytes] = {}
+        self._pages: Spool | dict[int, bytes] = Spool() if self._spooled else {}
+        self._page_numbers: set[int] = set()
+        self._open: dict[int, list[bytes]] = {}  # the lines of the pages last looked at
         self._loose: dict[int, Record] = {}  # stored since the last packing, and newer than their pages
         self._packed_count = 0
 
@@ -45,7 +52,7 @@ class Packed(Mapping[int, Record], Generic[Record]):
         if (record := self._loose.get(number)) is not None:
             return record
         page, place = divmod(number, RECORDS_PER_PAGE)
-        if page not in self._pages or not (line := _lines(self._pages[page])[place]):
+        if not (line := (self._open.get(page) or self._lines(page))[place]):
             raise KeyError(number)
         return self._decoder.decode(line)
 
@@ -54,12 +61,12 @@ class Packed(Mapping[int, Record], Generic[Record]):
         return self._packed_count
 
     def __iter__(self) -> Iterator[int]:
-        for page, data in self._pages_in_order():
-            yield from (number for number, line in enumerate(_lines(data), page * RECORDS_PER_PAGE) if line)
+        for page in self._pages_in_order():
+            yield from [number for number, line in enumerate(self._lines(page), page * RECORDS_PER_PAGE) if line]
 
     def records(self) -> Iterator[Record]:
-        """In order of number, as they stand now. Far quicker than `values`, which looks each one up."""
-        return chain.from_iterable(self._decoder.decode_lines(decompress(data)) for _, data in self._pages_in_order())
+        """In order of number. Far quicker than `values`, which looks each one up."""
+        return chain.from_iterable(self._decoder.decode_lines(self._text(page)) for page in self._pages_in_order())
 
     def fill_from(self, other: "Packed[Record]") -> None:
         """Take the records that it has and this has not. They are decoded by this one's hook."""
@@ -68,22 +75,28 @@ class Packed(Mapping[int, Record], Generic[Record]):
             if number not in own:
                 self[number] = self._decoder.decode(self._encode(other[number]))
 
-    def _pages_in_order(self) -> list[tuple[int, bytes]]:
+    def _pages_in_order(self) -> list[int]:
         self._pack()
-        return sorted(self._pages.items())
+        return sorted(self._page_numbers)
+
+    def _text(self, page: int) -> bytes:
+        return b"\n" * (RECORDS_PER_PAGE - 1) if (data := self._pages.get(page)) is None else decompress(data)
+
+    def _lines(self, page: int) -> list[bytes]:
+        if page not in self._open:
+            if len(self._open) >= _OPEN_PAGES:
+                del self._open[next(iter(self._open))]
+            self._open[page] = self._text(page).split(b"\n")
+        return self._open[page]
 
     def _pack(self) -> None:
         size, loose, encode = RECORDS_PER_PAGE, self._loose, self._encode
         for page, numbers in groupby(sorted(loose), size.__rfloordiv__):
-            lines = list(_lines(self._pages[page])) if page in self._pages else [b""] * size
+            lines = self._lines(page)
             empty = lines.count(b"")
             for number in numbers:
                 lines[number % size] = encode(loose[number])
             self._pages[page] = compress(b"\n".join(lines))
+            self._page_numbers.add(page)
             self._packed_count += empty - lines.count(b"")
         loose.clear()
-
-
-@lru_cache(maxsize=64)
-def _lines(page: bytes) -> tuple[bytes, ...]:
-    return tuple(decompress(page).split(b"\n"))

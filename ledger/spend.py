@@ -24,22 +24,20 @@ class Spend:
         change = -movement.amount if type(movement) is Released else movement.amount
         if type(movement) is Reserved and movement.reason != "call":
             attempt.added += change
-        if attempt.committed:
-            self._count(attempt, -1)
-        attempt.committed, attempt.basis = attempt.committed + change, movement.basis
-        if attempt.committed:
-            self._count(attempt, 1)
+        before, after = attempt.committed, attempt.committed + change
+        self.by_basis[attempt.basis] -= before
+        self.by_basis[movement.basis] += after
+        if before and attempt.basis != "held":
+            self.priced_worst_case -= attempt.worst_case
+        if after and movement.basis != "held":
+            self.priced_worst_case += attempt.worst_case
+        attempt.committed, attempt.basis = after, movement.basis
         seat, day = attempt.cell.seat, attempt.day
         self.by_seat[seat] = self.by_seat.get(seat, 0) + change
         self.by_day[day] = self.by_day.get(day, 0) + change
         self.committed += change
         if self.committed > self.peak:
             self.peak = self.committed
-
-    def _count(self, attempt: Attempt, sign: int) -> None:
-        self.by_basis[attempt.basis] += sign * attempt.committed
-        if attempt.basis != "held":
-            self.priced_worst_case += sign * attempt.worst_case
 
 
 class Limit(Struct, frozen=True, gc=False):

@@ -24,11 +24,8 @@ def attempts_that_quote(replay: Replay, whole: Chain) -> list[int]:
         if not attempt.answer or not attempt.cell.item:
             continue
         answer = replay.answers.of(attempt)
-        if (
-            answer is None
-            or not (said := _runs(answer.decode(errors="replace")) - public)
-            or bundle.content(attempt.cell.prompt)
-        ):
+        said = _runs(answer.decode(errors="replace")) - public if answer else None
+        if not said or bundle.content(attempt.cell.prompt):
             continue
         sent = whole.content(attempt.cell.prompt)
         if sent and any(said & _runs(message["content"]) for message in msgspec.json.decode(sent.data)):

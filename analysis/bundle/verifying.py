@@ -94,7 +94,7 @@ def verify(
 
         roots = read_authority(authority)
     with open_bundle(path) as bundle:
-        replay, manifest = audited(bundle), bundle.manifest
+        replay, manifest = audited(bundle, for_report=True), bundle.manifest
         experiment = replay.experiment
         _check_freeze_time(experiment)
         not_reproduced = _check_files(bundle, replay)

@@ -46,6 +46,11 @@ def deviation(values: Sequence[Number], *, sample: bool) -> Number | float:
     return root if root**2 == variance else sqrt(variance)
 
 
+def only(members: list[Member], wanted: Callable[[Member], bool]) -> list[Member]:
+    """The same list where all are wanted, as they usually are: a copy of a long one is dear."""
+    return members if all(map(wanted, members)) else list(filter(wanted, members))
+
+
 def grouped(members: Iterable[Member], key: Callable[[Member], Label]) -> dict[Label, list[Member]]:
     groups: defaultdict[Label, list[Member]] = defaultdict(list)
     for member in members:

@@ -7,7 +7,7 @@ from fractions import Fraction
 from functools import cache, cached_property, lru_cache
 from typing import Any, TypeVar
 
-from analysis.figures.exact import grouped
+from analysis.figures.exact import grouped, only
 from analysis.figures.table import Key
 from analysis.marks import Mark, fields
 from analysis.replay import Replay
@@ -102,7 +102,7 @@ class Scope:
     @cached_property
     def judging(self) -> list[Mark]:
         stages = {stage.name for stage in self.design.stages if stage.kind == "judging"}
-        return [row for row in self.rows if row.setting.stage in stages]
+        return only(self.rows, lambda row: row.setting.stage in stages)
 
     def getter(self, field: str) -> Callable[[Mark], str]:
         if field not in self._getters:

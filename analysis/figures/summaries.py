@@ -1,5 +1,6 @@
 """Means, counts and spreads of one group of scores."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from fractions import Fraction
 from functools import lru_cache
@@ -47,7 +48,10 @@ def panel_means(rows: list[Mark]) -> dict[Rated, Number]:
 @lru_cache(maxsize=4096)
 def panel_mean(votes: tuple[tuple[str, Number], ...]) -> Number:
     """Few seats on a short scale vote in few ways."""
-    return mean(list(means_by(map(itemgetter(0), votes), map(itemgetter(1), votes)).values()))
+    seats, values = zip(*votes, strict=True)
+    if len(set(Counter(seats).values())) == 1:  # all weigh the same, and no fractions need adding
+        return mean(values)
+    return mean(list(means_by(seats, values).values()))
 
 
 def aggregate(statistic: str, values: Sequence[Number], missing: int) -> Row:

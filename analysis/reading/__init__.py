@@ -21,14 +21,18 @@ from ledger.sharing import shared
 WITHHELD = "the answer is withheld"
 
 _FINISH_PROBLEMS = {"length": "cut off at the token limit", "content_filter": "stopped by a content filter"}
-_SHARED_READINGS = 20_000
+_SHORT_ANSWERS_KEPT = 20_000
 _SHORT_ANSWER_BYTES = 100
+
+Served = tuple[str | None, str | None]
+"""The model and the provider that a reply names."""
 
 
 class Reading(Struct, frozen=True, cache_hash=True, gc=False):
     scores: tuple[Score, ...] = ()
     reason: str | None = None  # why it is invalid
     critique: Critique | None = None
+    served: Served = (None, None)
 
 
 def identity_problem(seat: Seat, attempt: Attempt) -> str | None:
@@ -52,8 +56,7 @@ class Reader:
         self._answers = answers
         self.registration = registration
         self.design = registration.design
-        self._shared: dict[tuple[Score, ...], Reading] = {}  # most replies give one of a few readings
-        self._short: dict[tuple[str, str, str, bytes], Reading] = {}  # and short ones repeat word for word
+        self._short: dict[tuple[str, str, str, Served, bytes], Reading] = {}  # short replies repeat word for word
 
     @cached_property
     def items(self) -> dict[str, ItemFacts]:
@@ -66,32 +69,31 @@ class Reader:
         return encode_exactly([design.seats, design.instruments, design.conditions, design.stages, items])
 
     def read(self, cell: Cell, attempt: Attempt) -> Reading:
+        served = attempt.model, attempt.provider
         problem = identity_problem(self.design.seats[cell.seat], attempt) or _FINISH_PROBLEMS.get(attempt.finish or "")
         if problem is not None:
-            return shared(Reading(reason=problem))
+            return shared(Reading(reason=problem, served=served))
         if (answer := self._answers.of(attempt)) is None:
-            return shared(Reading(reason=WITHHELD))
+            return shared(Reading(reason=WITHHELD, served=served))
         if len(answer) > _SHORT_ANSWER_BYTES or type(self.design.instruments.get(cell.instrument)) is Annotation:
-            return self._parse(cell, answer)
-        key = (cell.instrument, cell.condition, cell.order, answer)
+            return self._parse(cell, answer, served)
+        key = (cell.instrument, cell.condition, cell.order, served, answer)
         if (reading := self._short.get(key)) is None:
-            reading = self._parse(cell, answer)
-            if len(self._short) < _SHARED_READINGS:
+            reading = self._parse(cell, answer, served)
+            if len(self._short) < _SHORT_ANSWERS_KEPT:
                 self._short[key] = reading
         return reading
 
-    def _parse(self, cell: Cell, answer: bytes) -> Reading:
+    def _parse(self, cell: Cell, answer: bytes, served: Served) -> Reading:
         try:
             if not (text := answer.decode(errors="replace")).strip():
                 raise Invalid("an empty reply")
             if cell.stage == CRITIC_STAGE:
-                return Reading(critique=read_critique(text))
+                return Reading(critique=read_critique(text), served=served)
             scores = self._scores(cell, text)
         except Invalid as invalid:
-            return shared(Reading(reason=str(invalid)))
-        if len(self._shared) > _SHARED_READINGS:
-            self._shared.clear()
-        return self._shared.setdefault(scores, Reading(scores))
+            return shared(Reading(reason=str(invalid), served=served))
+        return shared(Reading(scores, served=served))
 
     def _scores(self, cell: Cell, answer: str) -> tuple[Score, ...]:
         match instrument := self.design.instruments[cell.instrument]:

@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 from analysis import statistics
 from analysis.figures import estimate
 from analysis.figures.association import CLUSTERED, bootstrap_of, is_clustered, ratings_of, row_of, scale_size
-from analysis.figures.exact import grouped, mean
+from analysis.figures.exact import grouped, mean, only
 from analysis.figures.scope import Scope, measures_of
 from analysis.figures.summaries import NO_SCORES, aggregate, panel_mean, valid, value_of
 from analysis.figures.table import Number, Row, Table
@@ -28,6 +28,7 @@ _NOT_RESAMPLED = (
     f"exploratory agreement is not resampled above {MAX_SCORES_RESAMPLED:,} scores; register it as a figure"
 )
 _item_of, _measure_of, _vote_of = fields("item"), fields("measure"), fields("unit", "seat", "value")
+_shared_row = lru_cache(maxsize=4096)(Row.of)
 
 
 class Flag(Struct, frozen=True):
@@ -66,11 +67,10 @@ def _explore(scope: Scope, condition: str, name: str, rows: list[Mark]) -> Explo
     is_choice = isinstance(instrument, Choice)
     arms = scope.design.choosable(instrument, condition) if isinstance(instrument, Choice) else []
     # An amendment can change an instrument under scores that were imported for the old one.
-    rows = [
-        row
-        for row in rows
-        if row.setting.measure in ranges and (row.value is None or (type(row.value) is str) == is_choice)
-    ]
+    rows = only(
+        rows,
+        lambda row: row.setting.measure in ranges and (row.value is None or (type(row.value) is str) == is_choice),
+    )
     by_measure, by_seat = grouped(rows, fields("measure")), grouped(rows, fields("seat", "measure"))
     repeated = any(row.setting.pass_ > 1 for row in rows)
     seats: list[Row] = []
@@ -138,7 +138,7 @@ def _item_mean(votes: tuple[tuple[str | None, str, Number | None], ...]) -> Row:
     if not given:
         return Row.undefined(NO_SCORES, 0, len(votes))
     units = [panel_mean(tuple(vote for _, vote in own)) for own in grouped(given, itemgetter(0)).values()]
-    return Row.of(mean(units), len(given), len(votes) - len(given))
+    return _shared_row(mean(units), len(given), len(votes) - len(given))
 
 
 def _item_counts(scope: Scope, rows: list[Mark], arms: list[str]) -> Table:

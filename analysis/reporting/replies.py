@@ -6,10 +6,11 @@ from typing import Any
 
 import msgspec
 
-from analysis.answers import KeptAnswers
+from analysis.answers import Answers
 from analysis.figures.exact import grouped
 from analysis.figures.scope import Scope
 from analysis.marks import Mark, fields
+from analysis.reading import WITHHELD
 from analysis.replay import Replay
 from ledger.attempt import Phase
 from ledger.design import Annotation
@@ -19,6 +20,7 @@ REPLY_CHARACTERS = 20_000_000
 QUOTED_CHARACTERS = 10_000_000
 MIN_REPLY_CHARACTERS = 100
 
+_WITHHELD = "[withheld]"
 _asked_in = fields("stage", "condition", "seat", "pass_", "order")
 _answer_in = fields("stage", "condition", "seat", "pass_", "order", "revision")
 
@@ -53,33 +55,36 @@ class _Replies:
     def __init__(self, replay: Replay) -> None:
         self._attempts = replay.experiment.attempts
         self._limit = max(MIN_REPLY_CHARACTERS, REPLY_CHARACTERS // max(1, len(replay.experiment.latest)))
-        if isinstance(replay.answers, KeptAnswers):
-            self._answers = replay.answers
-        else:  # they are far quicker to fetch in the order of the calls than in that of the items
-            self._answers = KeptAnswers(replay.experiment.chain)
+        self._answers = replay.answers
+        if not replay.answers.keeps:  # they are far quicker to fetch in the order of the calls
+            self._answers = Answers(replay.experiment.chain, keep=True)
             for attempt in self._attempts.records():
                 if attempt.answer:
                     self._answers.of(attempt)
 
-    def text(self, number: int) -> str:
-        if (answer := self._answers.kept(number)) is None:
-            attempt = self._attempts[number]
+    def text(self, mark: Mark) -> str:
+        if mark.attempt is None:
+            return ""
+        if mark.setting.reason == WITHHELD:
+            return _WITHHELD
+        if (answer := self._answers.kept(mark.attempt)) is None:
+            attempt = self._attempts[mark.attempt]
             if attempt.phase is not Phase.RESPONDED:
                 return ""
             if (answer := self._answers.of(attempt)) is None:
-                return "[withheld]"
+                return _WITHHELD
         text = answer.decode(errors="replace")
         return text if len(text) <= self._limit else f"{text[: self._limit]}\n[cut here, of {len(text):,} characters]"
 
 
 def _answer(rows: list[Mark], replies: _Replies, quoter: "_Quoter") -> list[str]:
-    first, attempt = rows[0].setting, rows[0].attempt
+    first = rows[0].setting
     asked = f"{first.seat} \u00b7 {first.stage} {first.condition} \u00b7 pass {first.pass_} {first.order}"
     if first.imported is not None:
         texts = [asked, f"Imported: {first.imported}", "", ""]
     else:
         served = " via ".join(filter(None, (first.model, first.provider)))
-        texts = [asked, served, first.reason or "", replies.text(attempt) if attempt else ""]
+        texts = [asked, served, first.reason or "", replies.text(rows[0])]
     for row in rows:
         if row.value is not None or row.setting.imported is not None:
             unit = "" if row.setting.unit is None else f"unit {row.setting.unit}, "
@@ -102,7 +107,7 @@ class _Quoter:
             return " ".join(row.setting.evidence)
         if self._read != (row.item, row.setting.instrument):
             self._read, self._spans = (row.item, row.setting.instrument), self._spans_of(row)
-        quoted = "\n".join(f"{span}: {self._spans.get(span, '[withheld]')}" for span in row.setting.evidence)
+        quoted = "\n".join(f"{span}: {self._spans.get(span, _WITHHELD)}" for span in row.setting.evidence)
         self._room -= len(quoted)
         return quoted
 

@@ -6,12 +6,13 @@ when something lands, a command is given or the desk's own timer runs out, so a 
 
 import sqlite3
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, nullcontext
 from decimal import Decimal
 from functools import cache
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import anyio
 
@@ -21,6 +22,7 @@ from dispatcher.books import Books
 from dispatcher.desk import Desk
 from dispatcher.residence import IDLE_SECONDS
 from dispatcher.service import Dispatcher
+from ledger import packed
 from ledger.errors import Refused, StorageError
 from ledger.writer import LogWriter
 from tests.simulation.account import CAP_HOLDS, CHECKABLE, LOG_IS_TRUTH, RUNS_END, Account, require
@@ -36,7 +38,9 @@ _IN_MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
 
 def simulate(seed: int, crash_at: tuple[int, str] | None = None, trace=None) -> Counter:
     """Counts of what happened. Raises `Violation` at the first broken promise."""
-    with TemporaryDirectory(dir=_IN_MEMORY) as folder:
+    # These experiments are small, so most of them are packed as eagerly as a large one is in time.
+    packing = patch.multiple(packed, LOOSE_RECORDS=1, RECORDS_PER_PAGE=3) if seed % 3 else nullcontext()
+    with TemporaryDirectory(dir=_IN_MEMORY) as folder, packing:
         path = Path(folder) / "ledger.sqlite"
         path.write_bytes(_empty_ledger())
         with closing(Simulation(seed, path, crash_at, trace)) as simulation:
