@@ -4,13 +4,15 @@ from ledger.attempt import Attempt
 from ledger.chain import Chain
 from ledger.spool import Spool
 
+_BYTES_IN_MEMORY = 4 * 10**6
+
 
 class Answers:
     def __init__(self, chain: Chain, *, keep: bool) -> None:
         """A report keeps them, since it wants them all again, item by item."""
         self._chain = chain
         self.keeps = keep
-        self._kept = Spool()  # by attempt number
+        self._kept = Spool(_BYTES_IN_MEMORY)  # by attempt number
 
     def of(self, attempt: Attempt) -> bytes | None:
         """Of an attempt that has a reply. None if it is withheld."""

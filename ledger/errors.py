@@ -18,7 +18,7 @@ class BrokenLog(EarmarkError):
 
 
 class StorageError(EarmarkError):
-    """The ledger file cannot be read or written: a full disk, a read-only folder, a damaged file."""
+    """The ledger, or a temporary file, cannot be read or written: a full disk, a read-only folder, a damaged file."""
 
 
 class DamagedFile(StorageError):

@@ -63,6 +63,7 @@ class Experiment:
         self._terms: list[dict[str, Terms]] = []  # by registration and seat
         self.attempts = _packed_attempts(self._terms, spooled)
         self.attempt_count = 0
+        self.earliest_call_at: str | None = None
         self.latest = ByName(self.cell_ids, self.attempts)  # by cell
         # These two hold the very objects that the next events change. Any other attempt is a copy.
         self.in_flight: dict[int, Attempt] = {}
@@ -237,6 +238,8 @@ class Experiment:
             self.latest.point(attempt.cell_number, attempt.number)
             self.retry_allowed.discard(event.cell)
         self.attempt_count = attempt.number
+        if self.earliest_call_at is None or entry.at < self.earliest_call_at:
+            self.earliest_call_at = entry.at
         self.spend.fold(attempt, event)
         self.attempts[attempt.number] = self.in_flight[attempt.number] = attempt
 

@@ -13,6 +13,7 @@ Record = TypeVar("Record")
 
 RECORDS_PER_PAGE = 32  # a look-up out of order decompresses one page
 LOOSE_RECORDS = 2048
+SPOOL_BYTES_IN_MEMORY = 500_000
 _OPEN_PAGES = 64
 
 
@@ -37,7 +38,7 @@ class Packed(Mapping[int, Record], Generic[Record]):
         self.clear()
 
     def clear(self) -> None:
-        self._pages: Spool | dict[int, bytes] = Spool() if self._spooled else {}
+        self._pages: Spool | dict[int, bytes] = Spool(SPOOL_BYTES_IN_MEMORY) if self._spooled else {}
         self._page_numbers: set[int] = set()
         self._open: dict[int, list[bytes]] = {}  # the lines of the pages last looked at
         self._loose: dict[int, Record] = {}  # stored since the last packing, and newer than their pages

@@ -1,34 +1,64 @@
-"""Bytes by number, in a nameless temporary file once there are many."""
+"""Bytes by number. The latest are in memory, and the rest in a nameless temporary file."""
 
+import tempfile
 import weakref
 from array import array
-from tempfile import SpooledTemporaryFile
+from contextlib import suppress
+from functools import cached_property
+from typing import IO
 
-BYTES_IN_MEMORY = 10**6
+from ledger.errors import StorageError
+
+_READ_BYTES = 64  # reads are small and scattered, so a larger buffer would be filled for nothing
 
 
 class Spool:
     """For numbers that are close together. The room of a value that is replaced is not used again."""
 
-    def __init__(self) -> None:
-        self._file = SpooledTemporaryFile(BYTES_IN_MEMORY)  # noqa: SIM115 - it is closed with this object
-        weakref.finalize(self, self._file.close)
-        self._ends = array("Q", [0])  # of each value in the file
+    def __init__(self, bytes_in_memory: int) -> None:
+        self._bytes_in_memory = bytes_in_memory
+        self._filed = 0  # bytes
+        self._unfiled = bytearray()
+        self._ends = array("Q", [0])  # of each value
         self._places = array("I")  # by number: its place among those, or 0
-        self._at_end = True  # a needless seek would empty the file's buffer
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile(buffering=_READ_BYTES)  # noqa: SIM115 - it is closed with this object
+        weakref.finalize(self, _discard, file)
+        return file
 
     def __setitem__(self, number: int, data: bytes) -> None:
-        if not self._at_end:
-            self._file.seek(self._ends[-1])
-            self._at_end = True
+        if len(self._unfiled) >= self._bytes_in_memory:
+            self._write()
         if number >= len(self._places):
             self._places += array("I", [0]) * (number + 1)
-        self._ends.append(self._ends[-1] + self._file.write(data))
-        self._places[number] = len(self._ends) - 1
+        self._unfiled += data
+        self._places[number] = len(self._ends)
+        self._ends.append(self._filed + len(self._unfiled))
 
     def get(self, number: int, /) -> bytes | None:
         if not 0 <= number < len(self._places) or not (place := self._places[number]):
             return None
-        self._at_end = False
-        self._file.seek(start := self._ends[place - 1])
-        return self._file.read(self._ends[place] - start)
+        start, end = self._ends[place - 1], self._ends[place]
+        if start >= self._filed:
+            return bytes(self._unfiled[start - self._filed : end - self._filed])
+        self._file.seek(start)
+        return self._file.read(end - start)
+
+    def _write(self) -> None:
+        try:
+            self._file.seek(self._filed)
+            self._file.write(self._unfiled)
+            self._file.flush()
+        except OSError as error:
+            raise StorageError(
+                f"a temporary file cannot be written: {error.strerror}. Set TMPDIR to a folder with more room"
+            ) from error
+        self._filed += len(self._unfiled)
+        self._unfiled.clear()
+
+
+def _discard(file: IO[bytes]) -> None:
+    with suppress(OSError):  # closing tries again what could not be written
+        file.close()

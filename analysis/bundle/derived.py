@@ -16,6 +16,7 @@ from analysis.projection import write_projections
 from analysis.replay import Replay
 from analysis.reporting import report_files
 from analysis.reporting.findings import Report, gather
+from analysis.reporting.spending import SpendTally
 from analysis.score_table import SCORE_COLUMNS, flat
 from analysis.spreadsheet import write_csv
 from analysis.statement import Line, line_of
@@ -50,23 +51,22 @@ def write_derived(replay: Replay, folder: Path, *, database: bool) -> list[str]:
 
 
 def _write_tables_and_pages(replay: Replay, folder: Path) -> list[str]:
-    scope = Scope(replay)
-    report = gather(scope)
-    tables: dict[str, Iterable[Sequence[object]]] = {
-        SCORES: map(flat, scope.rows),
-        SPEND: map(structs.astuple, map(line_of, replay.experiment.attempts.records())),
-        VERDICTS: _verdict_rows(report),
-    }
-    for name, rows in tables.items():
+    def write_table(name: str, rows: Iterable[Sequence[object]]) -> None:
         with (folder / name).open("w", encoding="utf-8", newline="") as file:
             write_csv(COLUMNS[name], rows, file)
+
+    scope, tally = Scope(replay), SpendTally(replay.experiment)
+    write_table(SPEND, map(structs.astuple, map(line_of, map(tally.add, replay.experiment.attempts.records()))))
+    write_table(SCORES, map(flat, scope.rows))
+    report = gather(scope, tally.result())
+    write_table(VERDICTS, _verdict_rows(report))
     pages: dict[str, Iterable[bytes]] = {name: [data] for name, data in _designs(replay)}
     pages |= {f"report/{name}": parts for name, parts in report_files(report, scope).items()}
     for name, parts in pages.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         with (folder / name).open("wb") as page:
             page.writelines(parts)
-    return [*tables, *pages]
+    return [*COLUMNS, *pages]
 
 
 def first_wrong_row(name: str, published: Path, fresh: Path) -> int | None:

@@ -138,7 +138,7 @@ def _digest(text: str) -> str:
 def _check_freeze_time(experiment: Experiment) -> None:
     """The replay has shown that it comes first in the chain. Its date must not say otherwise."""
     frozen_at = experiment.history[0].at
-    first = min((attempt.at for attempt in experiment.attempts.records()), default=frozen_at)
+    first = experiment.earliest_call_at or frozen_at
     if datetime.fromisoformat(frozen_at) - datetime.fromisoformat(first) > CLOCK_CORRECTION:
         raise BrokenLog(f"a call is dated {first}, before the freeze at {frozen_at}")
 

@@ -16,6 +16,7 @@ from analysis.reporting.layout import lay_out
 from analysis.reporting.markdown import as_markdown
 from analysis.reporting.page import as_page
 from analysis.reporting.replies import packed_replies
+from analysis.reporting.spending import spending_of
 
 __all__ = ["render_report", "report_files"]
 
@@ -23,7 +24,8 @@ __all__ = ["render_report", "report_files"]
 def render_report(replay: Replay) -> dict[str, bytes]:
     """The contents of each file, by its name."""
     scope = Scope(replay)
-    return {name: b"".join(parts) for name, parts in report_files(gather(scope), scope).items()}
+    report = gather(scope, spending_of(replay.experiment))
+    return {name: b"".join(parts) for name, parts in report_files(report, scope).items()}
 
 
 def report_files(report: Report, scope: Scope) -> dict[str, Iterable[bytes]]:

@@ -9,16 +9,12 @@ from analysis.figures.scope import Scope
 from analysis.marks import Mark, fields
 from analysis.missing import Missing, missing_cells
 from analysis.reading.critique import Finding
-from analysis.replay import Replay
 from analysis.reporting.exploration import Exploration, explore
+from analysis.reporting.spending import Spending
 from analysis.results import Results, results_of
 from analysis.standing import Status, status_of
-from analysis.statement import Line, Sums, Total, line_of
 from analysis.summary import summarise
 from ledger import events
-from ledger.money import to_dollars, to_nanos
-
-SPEND_POINTS = 200
 
 
 class Amendment(Struct, frozen=True):
@@ -63,16 +59,6 @@ class Rerouted(Struct, frozen=True):
     now: str
 
 
-class Spending(Struct, frozen=True):
-    by_seat: dict[str, Total]
-    by_stage: dict[str, Total]
-    by_day: dict[str, Total]
-    overruns: list[Line]
-    held: list[Line]
-    committed_over_time: list[tuple[str, str]]  # each attempt at its final cost, when it was reserved
-    cap_over_time: list[tuple[str, str]]
-
-
 class Report(Struct, frozen=True):
     id: str
     title: str
@@ -98,7 +84,7 @@ class Report(Struct, frozen=True):
     spend: Spending
 
 
-def gather(scope: Scope) -> Report:
+def gather(scope: Scope, spending: Spending) -> Report:
     replay, design = scope.replay, scope.design
     experiment = replay.experiment
     history = experiment.history
@@ -139,7 +125,7 @@ def gather(scope: Scope) -> Report:
         ],
         coverage=_coverage(scope),
         missing=missing_cells(replay),
-        spend=_spending(replay),
+        spend=spending,
     )
 
 
@@ -172,31 +158,3 @@ def _coverage(scope: Scope) -> list[Coverage]:
         )
         found += [Coverage(stage, seat, n - blank[seat], blank[seat], places - n) for seat, n in sorted(given.items())]
     return found
-
-
-def _spending(replay: Replay) -> Spending:
-    experiment = replay.experiment
-    step = 1 + experiment.attempt_count // SPEND_POINTS
-    sums, overruns, held, points, committed = Sums(), [], [], [], 0
-    for attempt in experiment.attempts.records():
-        sums.add(attempt)
-        committed += attempt.committed
-        if attempt.overran:
-            overruns.append(line_of(attempt))
-        if attempt.basis == "held":
-            held.append(line_of(attempt))
-        if (experiment.attempt_count - attempt.number) % step == 0:  # the last attempt is always one
-            points.append((attempt.at, to_dollars(committed)))
-    registered = (entry for entry in experiment.history if isinstance(entry.event, events.Frozen | events.Amended))
-    return Spending(
-        by_seat=sums.by("seat"),
-        by_stage=sums.by("stage"),
-        by_day=sums.by("day"),
-        overruns=overruns,
-        held=held,
-        committed_over_time=points,
-        cap_over_time=[
-            (entry.at, to_dollars(to_nanos(registration.design.budget.cap)))
-            for entry, registration in zip(registered, experiment.registrations, strict=True)
-        ],
-    )

@@ -1,11 +1,13 @@
 """The compact tables behave as the dicts that they stand in for."""
 
+import tempfile
 from random import Random
 
 import pytest
 from msgspec import Struct
 
-from ledger import numbering, packed, spool
+from ledger import numbering, packed
+from ledger.errors import StorageError
 from ledger.numbering import ByName, Numbering
 from ledger.packed import Packed
 from ledger.spool import Spool
@@ -24,7 +26,7 @@ def test_packed_records_read_back_as_they_were_last_stored(seed, spooled, monkey
     chance = Random(seed)
     monkeypatch.setattr(packed, "LOOSE_RECORDS", chance.choice([1, 7, 100]))
     monkeypatch.setattr(packed, "RECORDS_PER_PAGE", chance.choice([1, 2, 32]))
-    monkeypatch.setattr(spool, "BYTES_IN_MEMORY", 500)
+    monkeypatch.setattr(packed, "SPOOL_BYTES_IN_MEMORY", 500)
     table, plain = Packed(Record, spooled=spooled), {}
     for step in range(1500):
         number = chance.randrange(400)
@@ -83,12 +85,20 @@ def test_only_names_that_point_to_a_record_are_listed():
     assert not any(name in by_name or by_name.find(name) for name in ("idle 3", "never added"))
 
 
-def test_a_spool_gives_back_each_value_between_writes(monkeypatch):
-    monkeypatch.setattr(spool, "BYTES_IN_MEMORY", 20_000)
-    chance, kept, plain = Random(1), Spool(), {}
+def test_a_spool_gives_back_each_value_between_writes():
+    chance, kept, plain = Random(1), Spool(20_000), {}
     for _ in range(3000):
         number = chance.randrange(-5, 500)
         if number >= 0 and chance.random() < 0.6:
             kept[number] = plain[number] = chance.randbytes(chance.choice([0, 3, 9000]))
         else:
             assert kept.get(number) == plain.get(number)
+
+
+def test_a_spool_without_room_says_what_to_do(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
+    kept = Spool(1)
+    kept[1] = b"small enough"
+    with pytest.raises(StorageError, match="Set TMPDIR"):
+        kept[2] = b"more"
+    assert kept.get(1) == b"small enough"
