@@ -28,7 +28,8 @@ def open_gateway(desk: Desk, keys: Keys, command: commands.OpenGateway, snapshot
         unlocked_adapters(design, desk.environ_of(design.id))
     frozen = recording.freeze(desk, commands.Freeze(submission, command.checks), snapshots)
 
-    if keys.experiments.get(command.key_hash) != design.id:
+    in_force = {hashed for hashed, name in keys.experiments.items() if name == design.id}
+    if command.key_hash not in in_force or (command.revoke and len(in_force) > 1):
         issued = GatewayKeyIssued(design.id, command.key_hash, command.revoke)
         books.log.append(LEDGER_STREAM, issued, books.now())
         keys.apply(issued)

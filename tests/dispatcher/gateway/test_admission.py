@@ -131,3 +131,19 @@ def test_a_gateway_sends_nothing_from_a_failed_material_check_until_it_passes(da
         ready.touch()
         study.cli("gateway", study.path)
         assert http.post(CHAT, json=HELLO).status_code == 200
+
+
+def test_revoking_with_a_key_already_issued_ends_the_others_and_repeating_it_records_nothing(daemon, study_on):
+    def open_with(key, **more):
+        opening = {"submission": {"design": study.design}, "key_hash": sha256(key.encode()).hexdigest()} | more
+        keys = {"earmark-keys": json.dumps({"MARKET_KEY": KEY})}
+        assert daemon.api.post("/api/gateways", json=opening, headers=keys).status_code == 200
+        return daemon.api.get("/api/page/pulse").json()["seq"]
+
+    with Marketplace() as market:
+        study = study_on(market)
+        open_with("kept")
+        open_with("leaked")
+        assert open_with("kept", revoke=True) == open_with("kept", revoke=True)
+        assert [daemon.client(key).post(CHAT, json=HELLO).status_code for key in ("leaked", "kept")] == [401, 200]
+    assert market.arrived == 1
