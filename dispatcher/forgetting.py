@@ -15,8 +15,8 @@ _EVENTS_BETWEEN_SWEEPS = 4096
 
 
 def forget_settled(experiment: Experiment, keep: Keep | None = None) -> None:
-    """Totals are untouched. An experiment with stages forgets nothing, since its cells depend on their attempts."""
-    if not experiment.design.stages:
+    """Totals are untouched. Nothing goes once a cell has been called: an amendment can always bring a cell back."""
+    if not experiment.design.stages and not experiment.latest:
         live = experiment.in_flight | experiment.unsettled
         kept = {attempt.number: attempt for attempt in experiment.attempts.records() if keep(attempt)} if keep else {}
         experiment.attempts.clear()

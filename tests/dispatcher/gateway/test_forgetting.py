@@ -92,6 +92,25 @@ def test_an_idle_experiment_is_put_away_and_comes_back(tmp_path, monkeypatch):
     assert (market.arrived, study.committed()) == (6, market.bill)
 
 
+def test_cells_that_return_after_a_time_without_stages_keep_their_answers(tmp_path, monkeypatch):
+    monkeypatch.setattr(forgetting, "_EVENTS_BETWEEN_SWEEPS", 8)
+
+    async def serve(study):
+        async with open_dispatcher(study.ledger, os.environ, patient=True) as dispatcher:
+            await dispatcher.perform(commands.Start("study"))
+            return (await dispatcher.perform(commands.Follow("study", 30))).result
+
+    with Marketplace(judge=rates_four) as market:
+        study = Study(tmp_path, market)
+        first = study.design
+        study.run()
+        study.amend(instruments={"quality": {"prompt": "Judge: {{ text }}"}})
+        study.amend(items=None, instruments=None, stages=None)
+        study.amend(**first)
+        assert anyio.run(serve, study).complete
+    assert market.arrived == 6
+
+
 def test_a_design_with_stages_is_no_gateway(tmp_path):
     study = Study(tmp_path)
     assert "no stages" in study.cli("gateway", study.path, exit_code=2).output
