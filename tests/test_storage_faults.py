@@ -1,5 +1,8 @@
 """A ledger that is read-only, misplaced or not ours, and an output that nobody reads, lose nothing."""
 
+import errno
+import gc
+import io
 import os
 import shutil
 import sqlite3
@@ -11,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from dispatcher.simulator import Marketplace
+from ledger import spool
 from ledger.errors import EarmarkError
 from ledger.writer import LogWriter
 from tests.support import EARMARK, Study, rates_four
@@ -103,6 +107,35 @@ def test_a_read_only_destination_is_named(study, as_user, command):
         study.ledger = shelf / "out" / "ledger.sqlite"
     assert str(shelf) in as_user(command, *arguments, shelf / "out", exit_code=2).stderr
     assert not any(shelf.iterdir())
+
+
+class FullFile(io.BytesIO):
+    """As a buffered file on a full disk, it takes a write and fails when that has to go out."""
+
+    def seek(self, *_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    def close(self):
+        if not self.closed:
+            super().close()
+            self.seek()
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("fault", ["No such file", "No space left"])
+@pytest.mark.parametrize("command", ["report", "export", "verify"])
+def test_a_temporary_folder_that_is_missing_or_full_is_named(study, monkeypatch, command, fault):
+    study.run()
+    bundle, out, scratch = (study.folder / name for name in ("bundle", "out", "scratch"))
+    study.cli("export", "study", "--out", bundle)
+    monkeypatch.setattr(spool, "BYTES_IN_MEMORY", 1)
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    if fault == "No space left":
+        monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: FullFile())
+    arguments = [bundle] if command == "verify" else ["study", "--out", out]
+    refusal = study.cli(command, *arguments, exit_code=2).stderr
+    assert str(scratch) in refusal and fault in refusal and "TMPDIR" in refusal and not out.exists()
+    gc.collect()
 
 
 def test_a_folder_is_not_a_ledger(study, market):
