@@ -91,6 +91,11 @@ class Replay:
         name = self.experiment.cell_ids.name
         return ((name(number), one) for number, one in enumerate(self._outcomes) if isinstance(one, Reading))
 
+    def places_without_answer(self) -> list[int]:
+        """Of the cells in force that have no valid answer, in order. Only those can be sent, and none is unpacked."""
+        readings = enumerate(map(self.reading_at, self.experiment.cells.numbers()), 1)
+        return [place for place, reading in readings if reading is None or reading.reason is not None]
+
     def open_findings(self) -> list[tuple[str, Finding]]:
         """Blocking findings with no disposition, each with the critic's cell."""
         return [

@@ -42,11 +42,8 @@ class Run(Sender):
         """Start again from the first cell, after a decision that may have changed what is wanted."""
         super().refresh()
         self._checked_stages = {stage.name for stage in self.experiment.design.stages if stage.checks}
-        self._queue = self._every_place()  # a heap, so that a cell tried again takes its old place
+        self._queue = self.replay.places_without_answer()  # a heap, so that a cell tried again takes its old place
         self._capped: dict[str, str] = {}
-
-    def _every_place(self) -> list[int]:
-        return list(range(1, len(self.experiment.cells) + 1))
 
     @property
     def over(self) -> bool:
@@ -68,7 +65,7 @@ class Run(Sender):
         if len(experiment.in_flight) >= experiment.design.concurrency:
             return None
         if self._offers.worth_asking_again():
-            self._queue = self._every_place()
+            self._queue = self.replay.places_without_answer()
         while self._queue:
             cell_id = experiment.cells.id_at(self._queue[0])
             cell = experiment.cells[cell_id]

@@ -39,6 +39,9 @@ class Cells(ByName[Cell]):
     def records(self) -> Iterator[Cell]:
         return self._by_place.records()
 
+    def numbers(self) -> Iterator[int]:
+        return iter(self._numbers)
+
     def numbered(self) -> Iterator[tuple[int, Cell]]:
         return zip(self._numbers, self.records(), strict=True)
 

@@ -1,0 +1,24 @@
+"""What is done again and again does not go back over all that came before."""
+
+from unittest.mock import patch
+
+from analysis.replay import Replay
+from dispatcher.daemon.blind import scores_are_hidden
+from dispatcher.simulator import Fault, Marketplace, on_calls
+from ledger.experiment import Experiment
+from ledger.log import Log
+from tests.support import Study, rates_four
+
+
+def watching(kind, method):
+    return patch.object(kind, method, autospec=True, side_effect=getattr(kind, method))
+
+
+def test_a_run_and_the_page_pass_over_answered_cells_without_unpacking_them(tmp_path):
+    with Marketplace(judge=rates_four, faults=on_calls({6: Fault.BILLED_504})) as market:
+        study = Study(tmp_path, market)
+        (missing,) = study.run().missing
+        with watching(Experiment, "wants_attempt") as asked, Log(study.ledger) as log:
+            study.run()
+            assert scores_are_hidden(Replay.of(log.chain("study")))
+    assert {call.args[1] for call in asked.call_args_list} == set(missing.cells)
