@@ -206,9 +206,11 @@ class Experiment:
     def _tighten(self) -> None:
         """Past calls take up whatever is stricter in the tariffs now in force."""
         tightened = False
-        for terms in (terms for by_seat in self._terms for terms in by_seat.values() if terms.seat in self.tariffs):
-            before, terms.tariff = terms.tariff, terms.tariff.tightened(self.tariffs[terms.seat])
-            tightened |= terms.tariff != before
+        for seat, tariff in self.tariffs.items():
+            for terms in (by_seat[seat] for by_seat in reversed(self._terms) if seat in by_seat):
+                if (stricter := terms.tariff.tightened(tariff)) == terms.tariff:
+                    break  # earlier terms are at least as strict
+                terms.tariff, tightened = stricter, True
         for number in self.attempts if tightened else ():
             self._note_if_unsettled(self._attempt(number))
 

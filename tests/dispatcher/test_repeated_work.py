@@ -7,6 +7,7 @@ from dispatcher.daemon.blind import scores_are_hidden
 from dispatcher.simulator import Fault, Marketplace, on_calls
 from ledger.experiment import Experiment
 from ledger.log import Log
+from ledger.tariff import Tariff
 from tests.support import Study, rates_four
 
 
@@ -22,3 +23,13 @@ def test_a_run_and_the_page_pass_over_answered_cells_without_unpacking_them(tmp_
             study.run()
             assert scores_are_hidden(Replay.of(log.chain("study")))
     assert {call.args[1] for call in asked.call_args_list} == set(missing.cells)
+
+
+def test_an_amendment_looks_back_only_as_far_as_it_is_stricter(tmp_path):
+    study, amendments = Study(tmp_path, items=1), 12
+    study.cli("freeze", study.path)
+    for number in range(amendments):
+        study.amend(budget={"headroom": str(number % 2)})
+    with watching(Tariff, "tightened") as tightened:
+        study.audit()
+    assert tightened.call_count <= 2 * amendments
