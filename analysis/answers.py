@@ -4,7 +4,7 @@ from ledger.attempt import Attempt
 from ledger.chain import Chain
 from ledger.spool import Spool
 
-_BYTES_IN_MEMORY = 4 * 10**6
+BYTES_IN_MEMORY = 4 * 10**6
 
 
 class Answers:
@@ -12,7 +12,7 @@ class Answers:
         """A report keeps them, since it wants them all again, item by item."""
         self._chain = chain
         self.keeps = keep
-        self._kept = Spool(_BYTES_IN_MEMORY)  # by attempt number
+        self._kept = Spool(BYTES_IN_MEMORY)  # by attempt number
 
     def of(self, attempt: Attempt) -> bytes | None:
         """Of an attempt that has a reply. None if it is withheld."""

@@ -14,7 +14,7 @@ Record = TypeVar("Record")
 RECORDS_PER_PAGE = 32  # a look-up out of order decompresses one page
 LOOSE_RECORDS = 2048
 SPOOL_BYTES_IN_MEMORY = 500_000
-_OPEN_PAGES = 64
+OPEN_PAGES = 64
 
 
 class Packed(Mapping[int, Record], Generic[Record]):
@@ -85,7 +85,7 @@ class Packed(Mapping[int, Record], Generic[Record]):
 
     def _lines(self, page: int) -> list[bytes]:
         if page not in self._open:
-            if len(self._open) >= _OPEN_PAGES:
+            if len(self._open) >= OPEN_PAGES:
                 del self._open[next(iter(self._open))]
             self._open[page] = self._text(page).split(b"\n")
         return self._open[page]

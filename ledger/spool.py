@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import IO
 
-from ledger.errors import StorageError
+from ledger.errors import Refused
 
 _READ_BYTES = 64  # reads are small and scattered, so a larger buffer would be filled for nothing
 
@@ -52,11 +52,14 @@ class Spool:
             self._file.write(self._unfiled)
             self._file.flush()
         except OSError as error:
-            raise StorageError(
-                f"a temporary file cannot be written: {error.strerror}. Set TMPDIR to a folder with more room"
-            ) from error
+            raise no_room(error) from None
         self._filed += len(self._unfiled)
         self._unfiled.clear()
+
+
+def no_room(error: OSError) -> Refused:
+    folder = tempfile.gettempdir()
+    return Refused(f"the temporary folder {folder} cannot be written: {error.strerror}; set TMPDIR to another")
 
 
 def _discard(file: IO[bytes]) -> None:

@@ -32,6 +32,7 @@ from ledger.chain import CLOCK_CORRECTION, timestamp
 from ledger.errors import BrokenLog, Refused
 from ledger.events import Timestamped
 from ledger.experiment import Experiment
+from ledger.spool import no_room
 
 if TYPE_CHECKING:  # cryptography is loaded only for a bundle that needs it
     from cryptography import x509
@@ -153,7 +154,10 @@ def _check_files(bundle: Bundle, replay: Replay) -> list[str]:
         if CONTENT_FILES[role] in files:
             raise BrokenLog(f"{CONTENT_FILES[role]} is there, but {MANIFEST} lists it as withheld")
 
-    expected = _fresh_checksums(bundle, replay, files)
+    try:
+        expected = _fresh_checksums(bundle, replay, files)
+    except OSError as error:  # the bundle's own files have all been read by now
+        raise no_room(error) from None
     log = (EVENTS, *(name for name in CONTENT_FILES.values() if name in files and files[name].size))
     differing = [name for name in files if name not in expected and name not in log]
     differing += [name for name in expected if files.get(name) != expected[name]]

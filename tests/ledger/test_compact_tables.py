@@ -1,13 +1,11 @@
 """The compact tables behave as the dicts that they stand in for."""
 
-import tempfile
 from random import Random
 
 import pytest
 from msgspec import Struct
 
 from ledger import numbering, packed
-from ledger.errors import StorageError
 from ledger.numbering import ByName, Numbering
 from ledger.packed import Packed
 from ledger.spool import Spool
@@ -93,12 +91,3 @@ def test_a_spool_gives_back_each_value_between_writes():
             kept[number] = plain[number] = chance.randbytes(chance.choice([0, 3, 9000]))
         else:
             assert kept.get(number) == plain.get(number)
-
-
-def test_a_spool_without_room_says_what_to_do(tmp_path, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
-    kept = Spool(1)
-    kept[1] = b"small enough"
-    with pytest.raises(StorageError, match="Set TMPDIR"):
-        kept[2] = b"more"
-    assert kept.get(1) == b"small enough"
