@@ -16,7 +16,7 @@ class Answers:
 
     def of(self, attempt: Attempt) -> bytes | None:
         """Of an attempt that has a reply. None if it is withheld."""
-        if (answer := self.kept(attempt.number)) is not None:
+        if self.keeps and (answer := self._kept.get(attempt.number)) is not None:
             return answer
         if (content := self._chain.content(attempt.answer, attempt.outcome_seq)) is None:
             return None
@@ -25,4 +25,4 @@ class Answers:
         return content.data
 
     def kept(self, attempt: int) -> bytes | None:
-        return self._kept.get(attempt) if self.keeps else None
+        return self._kept.get(attempt)

@@ -293,9 +293,10 @@ class Experiment:
             self.unsettled[attempt.number] = attempt
 
     def _attempt(self, number: int) -> Attempt:
-        if (attempt := self.in_flight.get(number) or self.unsettled.get(number) or self.attempts.get(number)) is None:
-            raise BrokenLog(f"there is no attempt {number}")
-        return attempt
+        try:
+            return self.in_flight.get(number) or self.unsettled.get(number) or self.attempts[number]
+        except KeyError:
+            raise BrokenLog(f"there is no attempt {number}") from None
 
     def _require_seat(self, seat: str | None) -> None:
         if seat is not None and seat not in self.design.seats:

@@ -44,7 +44,7 @@ def amendment(replay: Replay, draft: Draft, before: Source, after: Source, reaso
     reader.items = draft.items
     reread = [
         Reread(cell_id, was.reason is None, now.reason is None)
-        for cell_id, was in replay.readings()
+        for cell_id, was in (() if reader.rules == replay.reader.rules else replay.readings())
         if cell_id in cells and (now := reader.read(cells[cell_id], experiment.latest[cell_id])) != was
     ]
     seen = _seen(experiment)
@@ -102,11 +102,11 @@ def _refuse_orphans(experiment: Experiment, draft: Draft) -> None:
                 f"seat {seat} has recorded calls, which removing it would orphan. "
                 f"Keep it, and stop it with `earmark pause {experiment.id} --seat {seat}`"
             )
-    for cell_id, attempt in experiment.latest.items():
-        cell = attempt.cell
-        if cell_id in experiment.cells and cell.stage != CRITIC_STAGE and (*purpose(cell), cell.order) not in purposes:
+    called = (cell for number, cell in experiment.cells.numbered() if experiment.latest.place(number))
+    for cell in called:
+        if cell.stage != CRITIC_STAGE and (*purpose(cell), cell.order) not in purposes:
             raise Refused(
-                f"cell {cell_id} has a recorded call, which this amendment would orphan. "
+                f"cell {cell.id} has a recorded call, which this amendment would orphan. "
                 "Keep its stage, item, seat, pass and order; a registered criterion can exclude it from results"
             )
 
