@@ -59,9 +59,9 @@ def report(source: Source, out: Source, *, ledger: LedgerPath = None, as_of: AsO
     """Write report.html, report.md and report.json into the folder `out`, and give their paths by name."""
     from analysis.reporting import render_report
 
+    with open_chain(source, ledger) as chain:
+        files = render_report(Replay.of(chain, moment(as_of), for_report=True))
     try:
-        with open_chain(source, ledger) as chain:
-            files = render_report(Replay.of(chain, moment(as_of), for_report=True))
         Path(out).mkdir(parents=True, exist_ok=True)
         for name, data in files.items():
             Path(out, name).write_bytes(data)

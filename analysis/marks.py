@@ -29,6 +29,11 @@ class Setting(Struct, frozen=True, gc=False):
     evidence: tuple[str, ...] = ()
     imported: str | None = None
 
+    @property
+    def route(self) -> str:
+        """Who answered, in words. Empty if the reply named nobody."""
+        return " via ".join(filter(None, (self.model, self.provider)))
+
 
 class Mark(Struct, frozen=True, gc=False):
     item: str

@@ -33,10 +33,10 @@ _INTEGERS = {
 _cell_place = attrgetter("stage", "condition", "item", "seat", "pass_", "order")
 
 
-def write_projections(replay: Replay, connection: sqlite3.Connection) -> None:
-    """Create and fill every table, under the design in force. They hold only what is always published, and scores."""
+def write_projections(scope: Scope, connection: sqlite3.Connection) -> None:
+    """Create and fill every table. They hold only what is always published, and scores."""
     create_tables(connection)
-    fill_tables(Scope(replay), connection, TABLES)
+    fill_tables(scope, connection, TABLES)
     connection.commit()
 
 
@@ -81,10 +81,9 @@ def _rows(scope: Scope, table: str) -> Iterable[Sequence[object]]:
 
 
 def _cells(replay: Replay) -> Iterator[Sequence[object]]:
-    for cells in (replay.experiment.cells, replay.experiment.superseded):
-        for number, cell in cells.numbered():
-            cell_id, state = cell.id, replay.state_at(number, cell)
-            yield cell_id, *_cell_place(cell), state, why_missing(replay, cell_id, cell, state)
+    for number, cell in replay.experiment.every_cell():
+        cell_id, state = cell.id, replay.state_at(number, cell)
+        yield cell_id, *_cell_place(cell), state, why_missing(replay, cell_id, cell, state)
 
 
 def _attempt(attempt: Attempt) -> Sequence[object]:

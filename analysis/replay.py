@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import chain as chained
 
 from analysis import gates
 from analysis.answers import Answers
@@ -229,6 +228,6 @@ class Replay:
 
     def _recount(self) -> None:
         counts: defaultdict[tuple[str, str], defaultdict[CellState, int]] = defaultdict(lambda: defaultdict(int))
-        for number, cell in chained(self.experiment.cells.numbered(), self.experiment.superseded.numbered()):
+        for number, cell in self.experiment.every_cell():
             counts[cell.stage, cell.seat][self.state_at(number, cell)] += 1
         self.counts = dict(counts)

@@ -123,6 +123,10 @@ def passages(count: int, size: int) -> list[str]:
     return [f"{number} {' '.join(chance.choices(words, k=size // 4))}"[:size] for number in range(count)]
 
 
+def usage(seconds: float, mb: float) -> str:
+    return f"{seconds:.2f} s {mb:4.0f} MB"
+
+
 def show(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print(f"\n{title}\n\n{table(header, rows, '<' + '>' * (len(header) - 1))}", flush=True)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks import sizes
 from benchmarks.designs import write_design
-from benchmarks.harness import EARMARK, daemon, marketplace, measure, passages, scratch, show
+from benchmarks.harness import EARMARK, daemon, marketplace, measure, passages, scratch, show, usage
 
 CELLS = 250_000  # four events each
 
@@ -21,7 +21,7 @@ def _published(folder: Path, design: Path) -> dict[str, str]:
         ("verify", folder / "big"),
     ):
         finished = measure(EARMARK, *arguments, "--ledger", folder / "ledger.sqlite")
-        figures[arguments[0]] = f"{finished.seconds:.2f} s {finished.peak_mb:4.0f} MB"
+        figures[arguments[0]] = usage(finished.seconds, finished.peak_mb)
     return figures
 
 
@@ -40,18 +40,12 @@ def run(peers: list[str], rounds: int) -> None:
         design.write_text(design.read_text().replace("passes = 2", "passes = 3"))
         measure(EARMARK, "amend", design, "--reason=more", "--ledger", ledger)
         with daemon(ledger) as served:
-            rows.append(("serve, until ready", f"{served.ready_seconds:.2f} s {served.resident_mb():4.0f} MB", ""))
+            rows.append(("serve, until ready", usage(served.ready_seconds, served.resident_mb()), ""))
             served.request("/api/experiments/big/start", {})
             time.sleep(1)
             served.process.kill()
         with daemon(ledger) as served:
-            rows.append(
-                (
-                    "the same, after kill -9 in its run",
-                    f"{served.ready_seconds:.2f} s {served.resident_mb():4.0f} MB",
-                    "",
-                )
-            )
+            rows.append(("the same, after kill -9 in its run", usage(served.ready_seconds, served.resident_mb()), ""))
             served.process.kill()
     header = ("", "5 seats, 2 passes", "1 seat, 1 pass")
     show(f"One experiment of {CELLS:,} cells and a million events", header, rows)

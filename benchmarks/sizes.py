@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.designs import write_design
-from benchmarks.harness import EARMARK, daemon, marketplace, measure, passages, scratch, show
+from benchmarks.harness import EARMARK, daemon, marketplace, measure, passages, scratch, show, usage
 from ledger import Log
 from ledger.events import Responded
 
@@ -32,7 +32,7 @@ def timings(folder: Path, ledger: Path, url: str, cells: int) -> Iterator[tuple[
     def command(*arguments: object) -> tuple[str, str]:
         finished = measure(EARMARK, *arguments, "--ledger", ledger)
         name = " ".join(word for word in arguments if isinstance(word, str) and word != "bench")
-        return name, f"{finished.seconds:.2f} s {finished.peak_mb:4.0f} MB"
+        return name, usage(finished.seconds, finished.peak_mb)
 
     seats = 3 if cells % 3 == 0 else 5
     design = write_design(folder, url, passages(cells // (2 * seats), ITEM_BYTES), seats=seats, passes=2)
@@ -52,10 +52,10 @@ def timings(folder: Path, ledger: Path, url: str, cells: int) -> Iterator[tuple[
 
     for name in ("status", "audit", "scores", "analyse"):
         finished = measure(sys.executable, "-c", _PYTHON_CALL, name, ledger)
-        yield f"analysis.{name}()", f"{finished.reported:.2f} s {finished.peak_mb:4.0f} MB"
+        yield f"analysis.{name}()", usage(finished.reported, finished.peak_mb)
 
     with daemon(ledger) as served:
-        yield "serve, until ready", f"{served.ready_seconds:.2f} s {served.resident_mb():4.0f} MB"
+        yield "serve, until ready", usage(served.ready_seconds, served.resident_mb())
         for path, body in (
             ("/metrics", None),
             ("/api/experiments", None),
@@ -68,7 +68,7 @@ def timings(folder: Path, ledger: Path, url: str, cells: int) -> Iterator[tuple[
             started = time.perf_counter()
             served.request(path, body)
             name = f"{'GET' if body is None else 'POST'} {path.replace('bench', 'ID')}"
-            yield name, f"{time.perf_counter() - started:.2f} s {served.resident_mb():4.0f} MB"
+            yield name, usage(time.perf_counter() - started, served.resident_mb())
 
 
 def run(peers: list[str], rounds: int) -> None:

@@ -124,8 +124,7 @@ def close(desk: Desk, command: commands.Close) -> Done:
 
 def reveal(desk: Desk, command: commands.Reveal) -> Done:
     replay = desk.books.replay(command.id)
-    experiment = replay.experiment
-    if not experiment.closed and not any(isinstance(one.event, events.ScoresRevealed) for one in experiment.history):
+    if not replay.experiment.unblinded:
         desk.books.record(replay, events.ScoresRevealed(command.reason))
     return done(replay, f"the scores of {command.id} are revealed")
 

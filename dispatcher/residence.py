@@ -15,8 +15,7 @@ IDLE_SECONDS = 120.0
 
 
 class Residence:
-    def __init__(self, desk: Desk, lasting: bool) -> None:
-        self._lasting = lasting  # a writer that serves one command forgets nothing
+    def __init__(self, desk: Desk) -> None:
         self._desk = desk
         self._holders: Counter[str] = Counter()
         self._loading: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
@@ -25,7 +24,8 @@ class Residence:
     @asynccontextmanager
     async def held(self, name: str | None, recall: Keep | None = None) -> AsyncIterator[None]:
         """Within this the experiment is in memory and loses nothing. `recall` picks forgotten attempts to restore."""
-        if name is None or not self._lasting or not self._desk.books.has(name):
+        # An impatient writer serves one command, and forgets nothing.
+        if name is None or not self._desk.patient or not self._desk.books.has(name):
             yield
             return
         self._holders[name] += 1

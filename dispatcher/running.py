@@ -119,7 +119,7 @@ class Run(Sender):
         request = self._panel.request(cell, messages, max_tokens)
         flight = self._depart(events.Reserved(experiment.attempt_count + 1, worst_case, cell_id), at)
         heapq.heappop(self._queue)
-        return Job(request, partial(self._land, flight, cell_id))
+        return Job(request, partial(self._land, flight))
 
     def _meet(self, final: list[Limit], cell: Cell, worst_case: int) -> None:
         """A cheaper cell is never sent instead: that would bias the sample."""
@@ -144,10 +144,10 @@ class Run(Sender):
         if unsent:
             self.books.record(self.replay, events.PassDropped(cell.stage, max(2, min(unsent))))
 
-    def _land(self, flight: Flight, cell_id: str, response: Response) -> None:
+    def _land(self, flight: Flight, response: Response) -> None:
         outcome = self._record_outcome(flight, response)
         experiment, attempt, limited = self.experiment, flight.attempt, flight.rate_limited
-        seat = attempt.cell.seat
+        cell_id, seat = attempt.cell.id, attempt.cell.seat
         kept_back = response is NEVER_SENT
         passing = limited or kept_back or attempt.failure is None
         again = passing and cell_id in experiment.cells and experiment.wants_attempt(cell_id)

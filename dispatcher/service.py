@@ -52,9 +52,9 @@ DECISIONS: dict[type[Command[Any]], Callable[[Desk, Any], Any]] = {
 
 
 class Dispatcher:
-    def __init__(self, desk: Desk, reroute: Reroute | None = None, *, lasting: bool = False) -> None:
+    def __init__(self, desk: Desk, reroute: Reroute | None = None) -> None:
         self.desk = desk
-        self.residence = Residence(desk, lasting)
+        self.residence = Residence(desk)
         self._reroute = reroute
         self.parting_cause: StopCause = "interrupted"
         self._landed: deque[tuple[Job, Response]] = deque()
@@ -137,9 +137,8 @@ class Dispatcher:
         try:
             yield
         except Refused:
-            if keys:
-                lent.clear()
-                lent.update(before)
+            lent.clear()
+            lent.update(before)
             raise
 
     async def _prices_if_new(self, design: Design) -> dict[str, PriceSnapshot]:
@@ -257,7 +256,7 @@ async def open_dispatcher(
     with LogWriter(ledger) as log:
         books, report_fault = Books(log, clock or Clock()), _log_fault if patient else None
         desk = Desk(books, environ, patient=patient, simulated=reroute is not None, report_fault=report_fault)
-        dispatcher = Dispatcher(desk, reroute, lasting=patient)
+        dispatcher = Dispatcher(desk, reroute)
         try:
             async with anyio.create_task_group() as workers:
                 workers.start_soon(dispatcher.take_turns, workers)

@@ -33,9 +33,6 @@ class Cells(ByName[Cell]):
     def id_at(self, place: int) -> str:
         return self._names.name(self._numbers[place - 1])
 
-    def place_of(self, cell_id: str) -> int:
-        return self.place(self._names.number(cell_id))
-
     def records(self) -> Iterator[Cell]:
         return self._by_place.records()
 

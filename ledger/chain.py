@@ -56,10 +56,6 @@ def link(previous: bytes, experiment: str, kind: str, at: str, body: bytes) -> b
     return sha256(previous + f"{experiment}\n{kind}\n{at}\n".encode() + body).digest()
 
 
-def check_chain(experiment: str, rows: Iterable[Row], previous: bytes = GENESIS, after: int = 0) -> Iterator[Entry]:
-    return read_ahead(_checked(experiment, rows, previous, after))
-
-
 def read_ahead(entries: Iterator[Entry]) -> Iterator[Entry]:
     """Reading and applying each run faster in stretches than turn about. A fault still waits for its turn."""
     return chain.from_iterable(_stretches(entries))
@@ -80,7 +76,7 @@ def _stretches(entries: Iterator[Entry]) -> Iterator[list[Entry]]:
     yield ahead
 
 
-def _checked(experiment: str, rows: Iterable[Row], previous: bytes, after: int) -> Iterator[Entry]:
+def check_chain(experiment: str, rows: Iterable[Row], previous: bytes = GENESIS, after: int = 0) -> Iterator[Entry]:
     for number, (seq, kind, at, body, stored_hash, attached) in enumerate(rows, after + 1):
         previous = link(previous, experiment, kind, at, body)
         if previous != stored_hash:

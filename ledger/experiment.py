@@ -1,7 +1,7 @@
 """An experiment's state, and the rules for what may happen next. The writer and every replay share them."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import chain
 from operator import attrgetter
 from typing import Any, get_args
@@ -56,7 +56,7 @@ class Experiment:
         self.cell_ids = Numbering()  # of every cell that was ever registered
         self.cells = Cells(self.cell_ids)  # in force, in dispatch order
         self.superseded = Cells(self.cell_ids)
-        self._seats_with_cells: set[str] = set()
+        self.seats_with_cells: set[str] = set()
         self.tariffs: dict[str, Tariff] = {}
 
         self.spend = Spend()
@@ -78,9 +78,17 @@ class Experiment:
         self.running = False
         self.closed = False
 
+    @property
+    def unblinded(self) -> bool:
+        return self.closed or any(isinstance(entry.event, events.ScoresRevealed) for entry in self.history)
+
     def registration_of(self, attempt: Attempt) -> events.Registration:
         """The one in force when it was sent."""
         return self.registrations[attempt.terms.amendments]
+
+    def every_cell(self) -> Iterator[tuple[int, Cell]]:
+        """With its number: those in force, then the superseded."""
+        return chain(self.cells.numbered(), self.superseded.numbered())
 
     def pass_dropped(self, cell: Cell) -> bool:
         return cell.stage in self.dropped_passes and cell.pass_ >= self.dropped_passes[cell.stage]
@@ -180,7 +188,7 @@ class Experiment:
         if unknown := (seats | set(self.spend.by_seat)) - set(tariffs):
             raise BrokenLog(f"it has cells or calls for seat {min(unknown)}, which is not in the design")
 
-        self.cells, self.superseded, self._seats_with_cells = cells, superseded, seats
+        self.cells, self.superseded, self.seats_with_cells = cells, superseded, seats
         self.design, self.registration, self.tariffs = design, registration, tariffs
         self.registrations.append(registration)
         self.limits = OwnLimits(design)
@@ -193,7 +201,7 @@ class Experiment:
     def _plan(self, registration: events.Registration) -> tuple[Cells, Cells, set[str]]:
         """Its cells, those that it supersedes, and the seats of the former."""
         if self.registrations and registration.cells == self.registration.cells:
-            return self.cells, self.superseded, self._seats_with_cells
+            return self.cells, self.superseded, self.seats_with_cells
         cells, superseded = (Cells(self.cell_ids, spooled=self._spooled) for _ in range(2))
         seats = set()
         for cell in read_cells(self.chain, registration):

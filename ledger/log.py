@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
-from ledger.chain import GENESIS, Entry, check_chain
+from ledger.chain import GENESIS, Entry, check_chain, read_ahead
 from ledger.content import Content, OpenPack, unpack
 from ledger.errors import BrokenLog, DamagedFile, Refused, StorageError
 from ledger.events import FORMAT, LEDGER_STREAM, Ref
@@ -145,7 +145,7 @@ class Log:
             rows = self.connection.execute(
                 f"SELECT {_ROW} FROM events WHERE experiment = ? AND seq > ? ORDER BY seq", (experiment, seq)
             )
-            yield from check_chain(experiment, rows, previous, number)
+            yield from read_ahead(check_chain(experiment, rows, previous, number))
 
     def summary(self, experiment: str) -> tuple[bytes, bytes] | None:
         """The cached summary, and the hash of the last event that it takes into account."""

@@ -64,13 +64,10 @@ class Numbering:
         return slot
 
     def _grow(self) -> None:
-        self._slots = slots = array("I", [0]) * (_GROWTH * len(self._slots))
-        text, mask = bytes(self._text), len(slots) - 1
+        self._slots = array("I", [0]) * (_GROWTH * len(self._slots))
+        text = bytes(self._text)
         for number, (start, end) in enumerate(pairwise(self._ends), 1):
-            slot = hash(text[start:end]) & mask
-            while slots[slot]:
-                slot = (slot + 1) & mask
-            slots[slot] = number
+            self._slots[self._slot(text[start:end])] = number
 
 
 class ByName(Mapping[str, Record], Generic[Record]):
@@ -83,16 +80,18 @@ class ByName(Mapping[str, Record], Generic[Record]):
 
     def point(self, number: int, place: int) -> None:
         if number >= len(self._places):
-            self._places += array("I", [0]) * max(number + 1, len(self._names) + 1 - len(self._places))
+            self._places += array("I", [0]) * (number + 1)
         self._places[number] = place
 
     def place(self, number: int) -> int:
         """The number of the record that the name with this number points to, or 0."""
         return self._places[number] if number < len(self._places) else 0
 
+    def place_of(self, name: str) -> int:
+        return self.place(self._names.number(name))
+
     def find(self, name: str) -> Record | None:
-        number = self._names.number(name)
-        return self._records[place] if number < len(self._places) and (place := self._places[number]) else None
+        return self._records[place] if (place := self.place_of(name)) else None
 
     def __getitem__(self, name: str) -> Record:
         if (record := self.find(name)) is None:
@@ -100,7 +99,7 @@ class ByName(Mapping[str, Record], Generic[Record]):
         return record
 
     def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and self.place(self._names.number(name)) > 0
+        return isinstance(name, str) and self.place_of(name) > 0
 
     def __iter__(self) -> Iterator[str]:
         return (self._names.name(number) for number, place in enumerate(self._places) if place)

@@ -1,4 +1,4 @@
-"""Records by number, compressed. As objects, a large experiment's cells and attempts take eight times the memory."""
+"""Records by number, compressed. As objects, a large experiment's cells and attempts take several times the memory."""
 
 from collections.abc import Callable, Iterator, Mapping
 from itertools import chain, groupby

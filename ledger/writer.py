@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 from ledger.chain import Entry, link
-from ledger.content import Content, Pack, pack, unpack
+from ledger.content import Content, Pack, pack
 from ledger.errors import Refused
 from ledger.events import FORMAT, KIND_NAMES, Event, Ref
 from ledger.lock import take_writer_lock
@@ -126,4 +126,4 @@ class LogWriter(Log):
         return super().attached(seq)
 
     def material(self, ref: Ref) -> Content | None:
-        return unpack(self._packed[ref].data)[ref] if ref in self._packed else super().material(ref)
+        return self._open_pack(self._packed[ref].data).get(ref) if ref in self._packed else super().material(ref)

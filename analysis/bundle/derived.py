@@ -42,20 +42,22 @@ FIGURES: dict[str, Sequence[str]] = {
 
 def write_derived(replay: Replay, folder: Path, *, database: bool) -> list[str]:
     """The names of the files written."""
-    names = _write_tables_and_pages(replay, folder)
+    scope = Scope(replay)
+    names = _write_tables_and_pages(scope, folder)
     if not database:
         return names
     with reproducible_database(folder / DATABASE) as connection:
-        write_projections(replay, connection)
+        write_projections(scope, connection)
     return [*names, DATABASE]
 
 
-def _write_tables_and_pages(replay: Replay, folder: Path) -> list[str]:
+def _write_tables_and_pages(scope: Scope, folder: Path) -> list[str]:
     def write_table(name: str, rows: Iterable[Sequence[object]]) -> None:
         with (folder / name).open("w", encoding="utf-8", newline="") as file:
             write_csv(COLUMNS[name], rows, file)
 
-    scope, tally = Scope(replay), SpendTally(replay.experiment)
+    replay = scope.replay
+    tally = SpendTally(replay.experiment)
     write_table(SPEND, map(structs.astuple, map(line_of, map(tally.add, replay.experiment.attempts.records()))))
     write_table(SCORES, map(flat, scope.rows))
     report = gather(scope, tally.result())

@@ -188,17 +188,18 @@ def _fresh_checksums(bundle: Bundle, replay: Replay, files: dict[str, Checksum])
         fresh = Path(scratch)
         (fresh / MANIFEST).write_bytes(pretty(manifest))
         derived = write_derived(replay, fresh, database=manifest.database)
+        own = {name: Checksum.of(fresh / name) for name in (MANIFEST, *derived)}
         for name in FIGURES:
-            _check_figures(bundle, name, files.get(name), fresh / name)
+            _check_figures(bundle, name, files.get(name), own[name], fresh / name)
         _check_sums(bundle, files)
         write_descriptions(replay, manifest, {n: one for n, one in files.items() if n not in DESCRIPTIONS}, fresh)
-        return {name: Checksum.of(fresh / name) for name in (MANIFEST, *derived, *DESCRIPTIONS)}
+        return own | {name: Checksum.of(fresh / name) for name in DESCRIPTIONS}
 
 
-def _check_figures(bundle: Bundle, name: str, published: Checksum | None, fresh: Path) -> None:
+def _check_figures(bundle: Bundle, name: str, published: Checksum | None, own: Checksum, fresh: Path) -> None:
     if published is None:
         raise BrokenLog(f"{name} is missing")
-    if published == (own := Checksum.of(fresh)):
+    if published == own:
         return
     if published.size > _MAX_TABLE_GROWTH * own.size:
         raise BrokenLog(f"{name} has {published.size:,} bytes, and a fresh replay of the log gives {own.size:,}")

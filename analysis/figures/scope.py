@@ -59,8 +59,8 @@ def narrowed(
 
 @lru_cache(maxsize=1024)
 def natural(text: str) -> tuple[Any, ...]:
-    """Sorts item 2 before item 10."""
-    return tuple(int(part) if position % 2 else part for position, part in enumerate(_DIGITS.split(text)))
+    """Sorts item 2 before item 10, and tells 02 from 2."""
+    return tuple(int(part) if position % 2 else part for position, part in enumerate(_DIGITS.split(text))), text
 
 
 def item_field(facts: ItemFacts, field: str) -> object:
@@ -153,7 +153,7 @@ class Scope:
         }
         ordered = list(keys)
         for position, field in reversed(list(enumerate(by))):
-            present = sorted({key[position] for key in ordered}, key=lambda part: (natural(part), part))
+            present = sorted({key[position] for key in ordered}, key=natural)
             rank = {part: place for place, part in enumerate(dict.fromkeys([*listed.get(field, ()), *present]))}
             ordered.sort(key=lambda key: rank[key[position]])
         return ordered

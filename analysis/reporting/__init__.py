@@ -4,8 +4,7 @@ It reads only what an export may publish, and no clock, path or ledger-wide numb
 bytes, from a ledger or from a bundle.
 """
 
-from collections.abc import Iterable
-from itertools import chain
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
@@ -34,5 +33,10 @@ def report_files(report: Report, scope: Scope) -> dict[str, Iterable[bytes]]:
     return {
         "report.html": as_page(report, laid_out, packed_replies(scope)),
         "report.md": [as_markdown(report, laid_out).encode()],
-        "report.json": chain(map(msgspec.json.encode, [report]), [b"\n"]),
+        "report.json": _as_json(report),
     }
+
+
+def _as_json(report: Report) -> Iterator[bytes]:
+    yield msgspec.json.encode(report)
+    yield b"\n"

@@ -1,7 +1,7 @@
 """The standard tables of each question that was asked. Nobody registered them, so they are exploratory."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from fractions import Fraction
 from functools import lru_cache
 from operator import itemgetter
@@ -144,7 +144,7 @@ def _item_mean(votes: tuple[tuple[str | None, str, Number | None], ...]) -> Row:
 def _item_counts(scope: Scope, rows: list[Mark], arms: list[str]) -> Table:
     asked, chosen = Counter(row.item for row in rows), Counter(map(fields("item", "value"), rows))
     found = [
-        _keyed(Row.of(chosen[item, arm], n, missing) if n else Row.undefined(NO_SCORES, 0, missing), item, arm)
+        _keyed(_row(chosen[item, arm], n, missing), item, arm)
         for item in scope.items
         if item in asked
         for missing in [chosen[item, None]]
@@ -154,16 +154,19 @@ def _item_counts(scope: Scope, rows: list[Mark], arms: list[str]) -> Table:
     return Table("count", ("item", "arm"), found, "scores")
 
 
-def _sharer(rows: list[Mark]) -> Callable[[int], Row]:
-    n = len(valid(rows))
-    return lambda hits: Row.of(Fraction(hits, n), n, len(rows) - n) if n else Row.undefined(NO_SCORES, 0, len(rows))
+def _row(value: Number, n: int, missing: int) -> Row:
+    return Row.of(value, n, missing) if n else Row.undefined(NO_SCORES, 0, missing)
 
 
 def _of_rater(
     scope: Scope, rows: list[Mark], ends: tuple[int, int], thresholds: bool, repeated: bool
 ) -> dict[str, Row]:
     values = list(map(value_of, valid(rows)))
-    counts, share, (low, high) = Counter(values), _sharer(rows), ends
+    counts, n, (low, high) = Counter(values), len(values), ends
+
+    def share(hits: int) -> Row:
+        return _row(Fraction(hits, n or 1), n, len(rows) - n)
+
     found = {
         "mean": estimate(scope, Figure(), rows),
         "sd": aggregate("sd", values, len(rows) - len(values)),
@@ -180,10 +183,7 @@ def _of_rater(
 def _of_chooser(scope: Scope, instrument: Choice, arms: list[str], rows: list[Mark]) -> dict[str, Row]:
     chosen = Counter(row.value for row in rows)
     n = len(rows) - chosen[None]
-    found = {
-        f"chose {arm}": Row.of(chosen[arm], n, chosen[None]) if n else Row.undefined(NO_SCORES, 0, len(rows))
-        for arm in arms
-    }
+    found = {f"chose {arm}": _row(chosen[arm], n, chosen[None]) for arm in arms}
     wanted: list[Statistic] = ["same_slot_share", "longer_share"]
     if instrument.gold is not None:
         wanted.append("accuracy")

@@ -133,13 +133,8 @@ def _rerouted(scope: Scope) -> list[Rerouted]:
     """Where a seat was served by other providers, or under other model names, than in the earlier experiment."""
 
     def routes(rows: list[Mark]) -> dict[tuple[str, str], str]:
-        served = grouped((row for row in rows if row.setting.model or row.setting.provider), fields("item", "seat"))
-        return {
-            key: "; ".join(
-                sorted({" via ".join(filter(None, (row.setting.model, row.setting.provider))) for row in own})
-            )
-            for key, own in served.items()
-        }
+        served = grouped((row for row in rows if row.setting.route), fields("item", "seat"))
+        return {key: "; ".join(sorted({row.setting.route for row in own})) for key, own in served.items()}
 
     before = routes(scope.earlier)
     now = routes(scope.judging) if before else {}

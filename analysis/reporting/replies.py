@@ -83,8 +83,7 @@ def _answer(rows: list[Mark], replies: _Replies, quoter: "_Quoter") -> list[str]
     if first.imported is not None:
         texts = [asked, f"Imported: {first.imported}", "", ""]
     else:
-        served = " via ".join(filter(None, (first.model, first.provider)))
-        texts = [asked, served, first.reason or "", replies.text(rows[0])]
+        texts = [asked, first.route, first.reason or "", replies.text(rows[0])]
     for row in rows:
         if row.value is not None or row.setting.imported is not None:
             unit = "" if row.setting.unit is None else f"unit {row.setting.unit}, "

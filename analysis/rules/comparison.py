@@ -10,7 +10,7 @@ from analysis.figures.exact import grouped
 from analysis.figures.scope import Exclusions, labels, narrowed
 from analysis.figures.summaries import COUNTS
 from analysis.figures.table import Row, Table, shown
-from analysis.rules.truth import Truth, every, how_many, meets
+from analysis.rules.truth import Truth, every, how_many
 from ledger.design import Bar, Claim, Where
 
 _ROWS_QUOTED = 12
@@ -112,10 +112,10 @@ class Comparison:
             least, most = sorted(Fraction(minus.times) * end for end in taken)
             taken_off = Fraction(minus.times) * taken[0]
             text = f"{shown(low - taken_off)} ({text} less {shown(taken_off)})"
-        truth = meets(self._claim, low - most, high - least)
+        truth = self._claim.meets(low - most, high - least)
         if not self._has_floor or row.beyond_floor:
             return truth, text + (f" (floor {shown(row.floor)})" if self._has_floor else "")
-        at_zero = meets(self._claim, -most, -least)
+        at_zero = self._claim.meets(-most, -least)
         if row.beyond_floor is None:
             return every([truth, at_zero or None]), f"{text} (its floor is undefined)"
         return every([truth, at_zero]), f"{text} (within the floor of {shown(row.floor)})"

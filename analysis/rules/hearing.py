@@ -178,10 +178,7 @@ class Hearing:
             if all(table.statistic == "sql" and table.reason is None for table in tables):
                 return Finding(False, (f"The query names no {field}",)), []
             return Finding(None, self._find(criterion, exclusions).evidence), []
-        findings = {
-            value: self._find(criterion, exclusions, (field, value))
-            for value in sorted(values, key=lambda v: (natural(v), v))
-        }
+        findings = {value: self._find(criterion, exclusions, (field, value)) for value in sorted(values, key=natural)}
         tripped = [value for value, one in findings.items() if one.truth]
         undecided = [value for value, one in findings.items() if one.truth is None]
         quoted = [*tripped, *undecided][:_NAMED] or list(findings)[:_NAMED]

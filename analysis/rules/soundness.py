@@ -7,7 +7,6 @@ from graphlib import CycleError, TopologicalSorter
 from analysis.figures import ABOUT_CHOICES, is_agreement
 from analysis.figures.summaries import AGGREGATES
 from analysis.rules.comparison import shared_fields
-from analysis.rules.truth import meets
 from ledger.design import Bar, Claim, Criterion, Design, Figure, Prediction
 from ledger.design.consistency import Problems
 
@@ -182,7 +181,7 @@ def _claim(design: Design, claim: Claim) -> Iterator[str]:
 
 def _can_be_met(bar: Bar) -> bool:
     edges = list(map(Fraction, bar.bounds().values())) or [Fraction(0)]
-    return meets(bar, min(edges) - 1, max(edges) + 1) is not False
+    return bar.meets(min(edges) - 1, max(edges) + 1) is not False
 
 
 def _compared(design: Design, claim: Claim, name: str) -> Iterator[str]:

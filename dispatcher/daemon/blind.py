@@ -1,12 +1,11 @@
 """Scores of an unfinished run stay out of sight, since seeing them could steer the decision to go on."""
 
 from analysis.replay import Replay
-from ledger.events import ScoresRevealed
 
 
 def scores_are_hidden(replay: Replay) -> bool:
     experiment = replay.experiment
-    if experiment.closed or any(isinstance(entry.event, ScoresRevealed) for entry in experiment.history):
+    if experiment.unblinded:
         return False
     if any(counts.get("pending") or counts.get("in_flight") for counts in replay.counts.values()):
         return True

@@ -136,7 +136,7 @@ def seat_for(design: Design, model: str) -> str:
     for name, seat in design.seats.items():
         if model == seat.model or model in seat.aliases:
             return name
-    listed = ", ".join(dict.fromkeys(seat.model for seat in design.seats.values()))
+    listed = ", ".join(design.models())
     raise Denial(404, "model_not_found", f"{design.id} has no seat for the model {model[:200]!r} (it has: {listed})")
 
 

@@ -48,7 +48,7 @@ class Endpoint:
                     raise Denial(error.status_code, "request_too_large", error.detail) from None
                 await self._chat(gateway, body, lambda: keys.experiments.get(hashed) != name, request.receive, send)
             case "GET", "/v1/models":
-                names = dict.fromkeys(seat.model for seat in gateway.experiment.design.seats.values())
+                names = gateway.experiment.design.models()
                 models = [{"id": model, "object": "model", "created": 0, "owned_by": name} for model in names]
                 await json_response({"object": "list", "data": models})(request.scope, request.receive, send)
             case _:

@@ -37,6 +37,6 @@ def open_gateway(desk: Desk, keys: Keys, command: commands.OpenGateway, snapshot
     desk.lift_free_pauses(replay)
     desk.refresh(design.id)
     cap, committed = replay.experiment.limits.cap, replay.experiment.spend.committed
-    models = ", ".join(dict.fromkeys(seat.model for seat in design.seats.values()))
+    models = ", ".join(design.models())
     message = f"{design.id} is a gateway to {models}, with {usd(cap - committed)} left of a cap of {usd(cap)}"
     return Done(design.id, message, frozen.digest)

@@ -48,7 +48,7 @@ def amendment(replay: Replay, draft: Draft, before: Source, after: Source, reaso
         if cell_id in cells and (now := reader.read(cells[cell_id], experiment.latest[cell_id])) != was
     ]
     seen = _seen(experiment)
-    joining = {cell.seat for cell in draft.cells} - {cell.seat for cell in experiment.cells.records()}
+    joining = {cell.seat for cell in draft.cells} - experiment.seats_with_cells
     adaptive = [
         name
         for name, seat in design.seats.items()

@@ -42,14 +42,14 @@ def choice_reply(instrument: Choice, shown: tuple[str, ...], score: Score) -> st
 
 def annotation_reply(instrument: Annotation, units: dict[UnitFacts, bool], scores: Sequence[Score]) -> str:
     values = {(score.unit, score.measure): score.value for score in scores}
-    rows = []
+    rows, rules = [], instrument.evidence
     for unit in (unit for unit, scored in units.items() if scored):
         row: dict[str, Any] = {instrument.unit_key: unit.id}
+        cited = None if rules is None else citable_spans(instrument, units, unit)[: max(rules.min, 1)]
         for name in instrument.measures:
             row[name] = value = values.get((unit.id, name))
-            if (rules := instrument.evidence) is not None:
-                spans = citable_spans(instrument, units, unit)
-                row[instrument.evidence_key(name)] = spans[: max(rules.min, 1)] if value else []
+            if cited is not None:
+                row[instrument.evidence_key(name)] = cited if value else []
         rows.append(row)
     plain = json.dumps({"rows": rows}, separators=(",", ":"))
     if instrument.pattern is None:

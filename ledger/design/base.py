@@ -2,6 +2,7 @@
 
 from decimal import Decimal
 from fractions import Fraction
+from itertools import pairwise
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -59,6 +60,15 @@ class Bar(Part, frozen=True, kw_only=True):
             and (self.below is None or value < Fraction(self.below))
             and (self.equals is None or value == Fraction(self.equals))
         )
+
+    def meets(self, low: Fraction | int, high: Fraction | int) -> bool | None:
+        """For a value known only to lie from `low` to `high`. None if that does not decide it."""
+        if low == high:
+            return self.holds(low)
+        inner = (edge for bound in self.bounds().values() if low < (edge := Fraction(bound)) < high)
+        edges = sorted({low, high, *inner})
+        found = {self.holds(point) for point in (*edges, *(Fraction(a + b, 2) for a, b in pairwise(edges)))}
+        return found.pop() if len(found) == 1 else None
 
     def describe(self) -> str:
         return " and ".join(f"{name.replace('_', ' ')} {bound}" for name, bound in self.bounds().items())

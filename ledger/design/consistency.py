@@ -2,8 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from fractions import Fraction
-from itertools import pairwise
 
 from ledger.design.instruments import TIE, Annotation, Choice, Instrument, Rating
 from ledger.design.stages import CRITIC_STAGE, FixtureCheck, Reference, Stage
@@ -144,7 +142,5 @@ def _check_problems(design: Design, check: FixtureCheck, instrument: Instrument,
     low, high = measures[check.measure or ""]
     if check.minus is not None:
         low, high = low - high, high - low
-    inner = (Fraction(bound) for bound in check.bounds().values() if low < bound < high)
-    marks = [Fraction(low), *sorted(inner), Fraction(high)]
-    if not any(check.holds(value) for left, right in pairwise(marks) for value in (left, (left + right) / 2, right)):
+    if check.meets(low, high) is False:
         yield f"nothing from {low} to {high} is {check.describe()}, so every seat would miss it"

@@ -52,6 +52,10 @@ class Design(Part, frozen=True, kw_only=True):
         if not self.concurrency:  # a run is sequential unless it says, while a gateway's script sets its own pace
             structs.force_setattr(self, "concurrency", 1 if self.stages else MAX_CONCURRENCY)
 
+    def models(self) -> list[str]:
+        """Each once, in the order of the seats."""
+        return list(dict.fromkeys(seat.model for seat in self.seats.values()))
+
     def stage(self, name: str) -> Stage:
         return {stage.name: stage for stage in self.stages}[name]
 

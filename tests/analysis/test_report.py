@@ -12,6 +12,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import analysis
+from analysis.figures.scope import Scope
 from analysis.projection import TABLES, write_projections
 from analysis.replay import Replay
 from analysis.spreadsheet import write_csv
@@ -150,7 +151,7 @@ def test_the_projections_are_those_of_the_manual_and_add_up(tmp_path):
         study.run()
     connection = sqlite3.connect(":memory:")
     with Log(study.ledger) as log:
-        write_projections(Replay.of(log.chain(study.id)), connection)
+        write_projections(Scope(Replay.of(log.chain(study.id))), connection)
 
     assert connection.execute("SELECT sum(committed) FROM attempts").fetchone() == (market.bill,)
     assert pandas.read_sql("SELECT * FROM scores", connection).value.sum() == 24

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ledger.chain import GENESIS, check_chain, link
+from ledger.chain import GENESIS, check_chain, link, read_ahead
 from ledger.errors import BrokenLog
 
 AT = "2027-01-01T00:00:00.000Z"
@@ -18,6 +18,6 @@ def test_every_event_before_an_altered_one_is_read_once(altered):
     read = []
 
     with pytest.raises(BrokenLog, match=f"event {altered} "):
-        read.extend(entry.seq for entry in check_chain("study", rows))
+        read.extend(entry.seq for entry in read_ahead(check_chain("study", rows)))
 
     assert read == list(range(1, altered))

@@ -132,7 +132,7 @@ class Simulation:
             self.desk = Desk(Books(self.log, self.clock), {"MARKET_KEY": KEY}, patient=patient)
         except StorageError:
             raise _CannotStart from None
-        self.dispatcher = Dispatcher(self.desk, lasting=patient)
+        self.dispatcher = Dispatcher(self.desk)
         self.dispatcher.transport = self.network
 
     def _die(self):

@@ -1,6 +1,5 @@
 """A replay that also keeps the state of every cell as one letter, seat by seat, in dispatch order."""
 
-import itertools
 from array import array
 from collections import defaultdict
 
@@ -50,7 +49,7 @@ class Grid:
         experiment = self.replay.experiment
         self._cells, self._letters = defaultdict(lambda: array("I")), {}
         self._places = array("I", [0]) * (len(experiment.cell_ids) + 1)
-        for number, cell in itertools.chain(experiment.cells.numbered(), experiment.superseded.numbered()):
+        for number, cell in experiment.every_cell():
             self._cells[cell.seat].append(number)
             letters = self._letters.setdefault(cell.seat, bytearray())
             self._places[number] = len(letters)

@@ -81,7 +81,7 @@ def _caps(followed: Followed, until_day: str | None = None) -> dict[str, list[St
 
 def _shared_charts(followed: Followed, day: str | None, budgets: tuple[str, ...]) -> list[Chart]:
     summaries = [read_summary(followed.log, name) for name in followed.log.experiments()]
-    caps, charts = _caps(followed), []
+    caps, charts = _caps(followed) if budgets else {}, []
     if day is not None:
         points = summed(followed.journal(one.id).by_day[day] for one in summaries if day in one.by_day)
         charts.append(Chart(DAY, f"Day {day} UTC", points, _caps(followed, day).get(DAY, [])))
