@@ -21,6 +21,13 @@ SCORE_FIELDS = (
     *("measure", "slot", "model", "provider"),
 )
 
+STATISTICS = 2
+"""The version of the statistics. Raise it in a release that changes any figure, interval or verdict for some log.
+
+A bundle is checked under the version that it names, so a change to a value, count or verdict keeps the earlier way
+for `scope.statistics` below the new number. A change to an interval alone need not: those are not recomputed.
+"""
+
 Member = TypeVar("Member")
 Exclusions = frozenset[tuple[str, frozenset[str]]]
 """Fields, each with the values that are left out."""
@@ -76,13 +83,14 @@ def wheres(design: Design, figure: Figure) -> list[Where]:
 
 
 class Scope:
-    def __init__(self, replay: Replay, *, as_frozen: bool = False) -> None:
+    def __init__(self, replay: Replay, *, as_frozen: bool = False, statistics: int = STATISTICS) -> None:
         experiment = replay.experiment
         registration = experiment.registrations[0 if as_frozen else -1]
         self.replay = replay
         self.registration = registration
         self.design = registration.design
         self.as_frozen = as_frozen
+        self.statistics = statistics
         in_force = registration is experiment.registration
         self.items = replay.reader.items if in_force else read_items(experiment.chain, registration)
         self._getters: dict[str, Callable[[Mark], str]] = {}

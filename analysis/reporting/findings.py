@@ -108,7 +108,7 @@ def gather(scope: Scope, spending: Spending) -> Report:
         freeze_digest=history[0].hash.hex(),
         answers_withheld=replay.answers_withheld,
         status=status_of(summarise(replay), live=False),
-        as_frozen=results_of(Scope(replay, as_frozen=True)) if amendments else None,
+        as_frozen=results_of(Scope(replay, as_frozen=True, statistics=scope.statistics)) if amendments else None,
         registered=results_of(scope),
         exploratory=explore(scope),
         rerouted=_rerouted(scope),
