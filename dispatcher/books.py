@@ -8,6 +8,7 @@ from analysis.replay import Replay
 from analysis.shared import SharedSpend
 from analysis.summary import Summary, cached_summary, read_budgets, summarise
 from dispatcher.clock import Clock
+from dispatcher.copies import pause_copy
 from dispatcher.forgetting import lean_replay
 from dispatcher.recovery import recover
 from ledger import events
@@ -35,6 +36,7 @@ class Books:
         self._changed: dict[str, Replay] = {}
         self._recovered: list[Summary] = []  # not yet stored
         self.shared = SharedSpend(read_budgets(log), map(self._summary_at_start, log.experiments()))
+        log.home.is_copy = False  # the commit that holds its pauses makes it a ledger in its own right
         self.commit()
 
     def _summary_at_start(self, name: str) -> Summary:
@@ -42,6 +44,8 @@ class Books:
         summary = cached or summarise(lean_replay(self.log, name))
         if summary.in_flight or summary.running:
             summary = recover(self.log, summary, self.now())
+        if self.log.home.is_copy:
+            summary = pause_copy(self.log, summary, self.now())
         if summary is not cached:
             self._recovered.append(summary)
         return summary

@@ -3,6 +3,7 @@
 from analysis.replay import Replay
 from analysis.shared import DAY
 from dispatcher import commands
+from dispatcher.copies import copy_pause
 from dispatcher.desk import Desk
 from dispatcher.results import Done
 from ledger import events
@@ -85,7 +86,7 @@ def _why_not(replay: Replay, cells: list[str], in_doubt: bool) -> str:
 def pause(desk: Desk, command: commands.Pause) -> Done:
     replay = unclosed(desk, command.id, command.seat)
     standing = replay.experiment.paused.get(command.seat)
-    if standing is None or standing.cause != "user":
+    if standing is None or standing.cause not in ("user", "copy"):
         desk.books.record(replay, events.Paused("user", command.reason, command.seat))
     return done(replay, f"{f'seat {command.seat}' if command.seat else command.id} is paused")
 
@@ -93,6 +94,11 @@ def pause(desk: Desk, command: commands.Pause) -> Done:
 def resume(desk: Desk, command: commands.Resume) -> Done:
     """Lifting the pause of the whole experiment leaves each seat's own pause in place."""
     replay = unclosed(desk, command.id, command.seat)
+    if command.seat is None and (copied := copy_pause(replay.experiment)):
+        # It starts nothing, so that the warning can be read before any call leaves.
+        desk.books.record(replay, events.Resumed(command.reason))
+        going = f". `earmark run {command.id}` goes on" if replay.experiment.design.stages else ""
+        return done(replay, f"{command.id} resumed, although {copied.reason}{going}")
     paused = replay.experiment.paused
     seats = [command.seat] if command.seat in paused else list(paused) if command.seat is None else []
     run = desk.new_run(replay) if command.start else None

@@ -15,6 +15,7 @@ from analysis.replay import Replay
 from analysis.standing import status_of
 from analysis.summary import summarise
 from dispatcher.books import Books
+from dispatcher.copies import require_no_copy_pause
 from dispatcher.job import NEVER_SENT, Job
 from dispatcher.pace import Pace
 from dispatcher.providers import Adapter
@@ -84,6 +85,7 @@ class Desk:
         if experiment.closed:
             raise Refused(f"{experiment.id} is closed")
         self.require_same_world(experiment)
+        require_no_copy_pause(experiment)
         self.books.shared.require(experiment.design.budget.join)
 
     def new_run(self, replay: Replay) -> Run:

@@ -32,7 +32,7 @@ FailureCause = Literal[
     "unreadable",
     "too_large",
 ]
-PauseCause = Literal["user", "overrun", "wrong_model", "failures", "bad_key", "no_credit", "refusals"]
+PauseCause = Literal["user", "copy", "overrun", "wrong_model", "failures", "bad_key", "no_credit", "refusals"]
 StopCause = Literal[
     "finished",  # nothing more could be sent
     "interrupted",  # by the user

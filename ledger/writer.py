@@ -9,6 +9,7 @@ from ledger.chain import Entry, link
 from ledger.content import Content, Pack, pack
 from ledger.errors import Refused
 from ledger.events import FORMAT, KIND_NAMES, Event, Ref
+from ledger.home import Home
 from ledger.lock import take_writer_lock
 from ledger.log import APPLICATION_ID, Log, read_only_part
 
@@ -31,10 +32,12 @@ class LogWriter(Log):
                 self.path.touch(mode=0o600)  # envelopes hold account data
             connection = sqlite3.connect(self.path, isolation_level=None)
             self._prepare(connection)
+            (last_seq,) = connection.execute("SELECT coalesce(max(seq), 0) FROM events").fetchone()
+            self.home = Home(self.path, connection, last_seq)
         except BaseException:
             self._lock.release()
             raise
-        self._next_seq: int = connection.execute("SELECT coalesce(max(seq), 0) + 1 FROM events").fetchone()[0]
+        self._next_seq: int = last_seq + 1
         self._heads: dict[str, bytes] = {}
         self._events: list[tuple[int, str, str, str, bytes, bytes, bytes | None]] = []
         self._attached: dict[int, Sequence[Content]] = {}
@@ -58,6 +61,7 @@ class LogWriter(Log):
 
     def close(self) -> None:
         super().close()
+        self.home.close()
         if self._created:  # and nothing came of it, as when the command was refused
             self.path.unlink(missing_ok=True)
         self._lock.release()
@@ -96,6 +100,8 @@ class LogWriter(Log):
         with self.storage:
             connection.execute("BEGIN IMMEDIATE")
             try:
+                if not (self.home.is_recorded or self.home.is_copy):
+                    self.home.record()
                 if self._packs:
                     self._insert_packs()
                 connection.executemany("INSERT INTO events VALUES (?, ?, ?, ?, CAST(? AS TEXT), ?, ?)", self._events)
@@ -111,6 +117,8 @@ class LogWriter(Log):
                 raise
         self._events, self._attached, self._packs, self._packed = [], {}, [], {}
         self._created = False
+        if not self.home.is_copy:
+            self.home.mark(self._next_seq - 1)
 
     def _insert_packs(self) -> None:
         (first,) = self.connection.execute("SELECT coalesce(max(id), 0) + 1 FROM packs").fetchone()

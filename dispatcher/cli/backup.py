@@ -11,6 +11,7 @@ import click
 from analysis.cli.common import json_option, ledger_option, print_json, say
 from analysis.text import counted
 from ledger.errors import Refused
+from ledger.home import forget_home
 from ledger.log import Log, StorageBoundary
 
 
@@ -21,7 +22,8 @@ from ledger.log import Log, StorageBoundary
 def backup(path: Path, ledger: str | None, as_json: bool) -> None:
     """Copy the ledger as it stands at one moment, even while it is being written, to a new file.
 
-    The copy holds raw replies and account data, so only its owner can read it.
+    The copy holds raw replies and account data, so only its owner can read it. It knows that it is a copy, and
+    sends nothing for an experiment until `earmark resume ID`.
     """
     if path.exists():
         raise Refused(f"{path} already exists, and a backup overwrites nothing; choose another name")
@@ -31,8 +33,9 @@ def backup(path: Path, ledger: str | None, as_json: bool) -> None:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
             draft = Path(folder) / "ledger"
             draft.touch(mode=0o600)
-            with closing(sqlite3.connect(draft)) as copy:
+            with closing(sqlite3.connect(draft, isolation_level=None)) as copy:
                 log.connection.backup(copy)
+                forget_home(copy)
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
             draft.rename(path)

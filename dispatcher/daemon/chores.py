@@ -35,7 +35,11 @@ async def resume_runs(dispatcher: Dispatcher) -> None:
     desk, ledger = dispatcher.desk, dispatcher.desk.books.log
     for name in ledger.experiments():
         try:
-            if was_cut_short(read_summary(ledger, name)):
+            summary = read_summary(ledger, name)
+            for pause in summary.paused:
+                if pause.cause == "copy" and not summary.closed:
+                    log.warning("nothing is sent", experiment=name, why=pause.reason, next=f"earmark resume {name}")
+            if was_cut_short(summary):
                 async with dispatcher.residence.held(name):
                     if was_cut_short(read_summary(ledger, name)):  # someone may have decided while it was replayed
                         desk.start(desk.new_run(desk.books.replay(name)))
