@@ -7,109 +7,26 @@ connection can see. Nothing here imports the ledger's money code or its rules; o
 import json
 import sqlite3
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
 from hashlib import sha256
 
 from dispatcher.simulator import Fault
 from ledger.content import unpack
-from tests.simulation.terms import BUDGET, FIXTURE, KEY, Terms
-from tests.simulation.world import Exchange
-
-CAP_HOLDS = "1. The cap holds"
-NOT_TWICE = "2. Nothing is bought twice unless someone asked"
-NOT_ZERO = "3. Unknown cost is not zero"
-LOG_IS_TRUTH = "4. The log is the truth"
-AS_FROZEN = "5. What ran is what was frozen"
-NOT_INVENTED = "6. No score is invented"
-CHECKABLE = "7. A stranger can check it"
-RUNS_END = "Runs end, and for the reason that they give"
+from tests.simulation.promises import (
+    AS_FROZEN,
+    CAP_HOLDS,
+    CHECKABLE,
+    LOG_IS_TRUTH,
+    NOT_INVENTED,
+    NOT_TWICE,
+    NOT_ZERO,
+    RUNS_END,
+    require,
+)
+from tests.simulation.records import Call, Chat, Study
+from tests.simulation.terms import BUDGET, FIXTURE, KEY
 
 BY_HAND = "by hand"
 _ROWS = "SELECT seq, experiment, kind, at, CAST(body AS BLOB), hash, attached FROM events WHERE seq > ? ORDER BY seq"
-
-
-class Violation(AssertionError):
-    def __init__(self, promise, what):
-        super().__init__(f"{promise}: {what}")
-        self.promise = promise
-
-
-def require(holds, promise, what, subject=""):
-    if not holds:
-        raise Violation(promise, f"{what} {subject}".strip())
-
-
-@dataclass(eq=False)
-class Call:
-    terms: Terms = field(repr=False)
-    number: int
-    cell: str
-    item: str
-    seat: str
-    day: str
-    max_tokens: int
-    reserved: int
-    committed: int
-    peak: int
-    basis: str = "held"
-    phase: str = "reserved"
-    exchange: Exchange | None = field(default=None, repr=False)  # once it has left
-    heard: bool = False  # the response reached the dispatcher
-    request_id: str | None = None
-    reported: int | None = None
-    bill: int | None = None
-    resolved: bool = False
-    after_length: bool = False
-    other_figures: set[int] = field(default_factory=set)  # from a wrong bill, or the user's own guess
-
-    @property
-    def charge(self):
-        return self.exchange and self.exchange.charge
-
-    @property
-    def cost(self):
-        return self.charge.nanos if self.charge else 0
-
-    @property
-    def within_bounds(self):
-        charge = self.charge
-        return charge is None or (
-            charge.fault is not Fault.OVERRUN
-            and charge.nanos <= 1000 * self.terms.micros(self.seat, charge.prompt_tokens, charge.output_tokens)
-        )
-
-    @property
-    def told_nothing(self):
-        if self.exchange is None:
-            return self.phase != "failed"
-        return not self.heard or (self.exchange.response.status is None and self.exchange.response.broke != "unsent")
-
-    @property
-    def truncated(self):
-        return self.phase == "responded" and self.charge.fault is Fault.TRUNCATED
-
-
-@dataclass
-class Study:
-    terms: Terms
-    calls: dict[int, Call] = field(default_factory=dict)
-    latest: dict[tuple, Call] = field(default_factory=dict)  # by what was asked of whom, whatever the cell's id
-    retries: dict[str, bool] = field(default_factory=dict)  # by cell: whether in doubt too
-    paused: set = field(default_factory=set)
-    overran: set = field(default_factory=set)
-    passed_gate: set = field(default_factory=set)
-
-    def committed(self, seat=None):
-        return sum(call.committed for call in self.calls.values() if seat in (None, call.seat))
-
-    def in_flight(self):
-        return [call for call in self.calls.values() if call.phase in ("reserved", "dispatched")]
-
-    def question(self, seat, item, pass_):
-        return seat, item, pass_, self.terms.wording, self.terms.seats[seat].model
-
-    def unsent(self, seat):
-        return [place for place in self.terms.judged() if self.question(seat, *place) not in self.latest]
 
 
 class Account:
@@ -121,6 +38,7 @@ class Account:
         self.budgets = {}
         self.by_day = Counter()
         self.asked = {}  # by an experiment's id for its freeze, and otherwise by the command's reason
+        self.chats: dict[str, Chat] = {}  # by text
 
     def close(self):
         self._connection.close()
@@ -158,9 +76,12 @@ class Account:
         call = waiting[0]
         seat = call.terms.seats[call.seat]
         sent = (text, body["model"], body["max_tokens"], request.url.split("/")[3])
-        frozen = (call.terms.prompt(call.item), seat.model, call.max_tokens, seat.kind)
+        frozen = (call.prompt, seat.model, call.max_tokens, seat.kind)
         require(sent == frozen, AS_FROZEN, "the request is not the registered one for", call)
         require(call.day == today, CAP_HOLDS, "it is counted on another day:", call)
+        if chat := self.chats.get(text):
+            require(not chat.told, NOT_TWICE, "the script was told that it had not been sent:", chat)
+            require(not chat.hung_up, CAP_HOLDS, "nobody is waiting for", chat)
         return call
 
     def _take(self, name, kind, at, event, contents):
@@ -169,6 +90,11 @@ class Account:
         match kind:
             case "budget_set":
                 self.budgets[event["name"]] = event["amount"]
+            case "gateway_key_issued":
+                keys = self.studies[event["experiment"]].keys
+                if self.asked[event["key_hash"]].revoke:
+                    keys.clear()
+                keys.add(event["key_hash"])
             case "frozen":
                 self.studies[name] = Study(self.asked[name])
             case "amended":
@@ -176,7 +102,11 @@ class Account:
                 require(sum(event["seen"].values()) == replies, AS_FROZEN, "an amendment misstates what was seen")
                 study.terms, study.passed_gate = self.asked[event["reason"]], set()
             case "reserved" if call is None:
-                self._open(study, at[:10], event)
+                if "gateway" in event:
+                    call = self._open_chat(study, at[:10], event, contents[event["gateway"]["request"]])
+                else:
+                    call = self._open_cell(study, at[:10], event)
+                self._reserve(study, call, event["amount"])
             case "reserved" | "released":
                 change = event["amount"] if kind == "reserved" else -event["amount"]
                 call.committed, call.basis = call.committed + change, event.get("basis", "held")
@@ -187,7 +117,8 @@ class Account:
             case "responded" | "failed":
                 call.phase, call.request_id, call.reported = kind, event.get("request_id"), event.get("cost")
                 if kind == "responded":
-                    self._check_reply(call, contents[event["answer"]].decode())
+                    call.answer = contents[event["answer"]].decode()
+                    self._check_reply(call, call.answer)
             case "reconciled":
                 call.bill = max(call.bill or 0, event["cost"])
             case "resolved":
@@ -209,17 +140,38 @@ class Account:
         if kind in ("responded", "failed", "reconciled") and (event.get("cost") or 0) > call.peak:
             study.overran.add(call.seat)
 
-    def _open(self, study, day, event):
-        terms, amount, cell = study.terms, event["amount"], event["cell"]
+    def _open_chat(self, study, day, event, request):
+        chat = self.chats[json.loads(request)["messages"][-1]["content"]]
+        require(chat.call is None, NOT_TWICE, "the script sent it once:", chat)
+        require(sha256(chat.key.encode()).hexdigest() in study.keys, CAP_HOLDS, "its key may not spend:", chat)
+        require(chat.number > study.last_chat, AS_FROZEN, "out of order:", chat)
+        study.last_chat = chat.number
+        max_tokens = chat.max_tokens or study.terms.seats[chat.seat].max_tokens
+        chat.call = Call(study.terms, event["attempt"], None, chat.text, chat.seat, day, max_tokens)
+        return chat.call
+
+    def _open_cell(self, study, day, event):
+        terms, cell = study.terms, event["cell"]
         _, item, seat, pass_, _ = cell.split("/")
         question = study.question(seat, item, int(pass_[1:]))
         last = study.latest.get(question)
         after_length = last is not None and (last.truncated or last.after_length)
         max_tokens = (after_length and terms.length_retry_tokens) or terms.seats[seat].max_tokens
-        call = Call(terms, event["attempt"], cell, item, seat, day, max_tokens, amount, amount, amount)
+        call = Call(terms, event["attempt"], cell, terms.prompt(item), seat, day, max_tokens)
         call.after_length = after_length
+        if item != FIXTURE:
+            require(not terms.gated or seat in study.passed_gate, AS_FROZEN, "before its gate:", call)
+            require(last or study.unsent(seat)[0] == question[1:3], AS_FROZEN, "out of order:", call)
+        if last is not None:
+            require(self._may_follow(study, last), NOT_TWICE, "nobody asked to resend", last)
+        study.latest[question] = call
+        return call
 
-        require(amount >= terms.worst_case(seat, item, max_tokens), CAP_HOLDS, "less than the worst case:", call)
+    def _reserve(self, study, call, amount):
+        terms, seat, day = study.terms, call.seat, call.day
+        call.reserved = call.committed = call.peak = amount
+        worst_case = terms.worst_case(seat, call.prompt, call.max_tokens)
+        require(amount >= worst_case, CAP_HOLDS, "less than the worst case:", call)
         for title, limit, committed in (
             ("the cap", terms.cap, study.committed()),
             ("its seat's cap", terms.seats[seat].cap, study.committed(seat)),
@@ -231,19 +183,13 @@ class Account:
         require(seat not in study.overran, CAP_HOLDS, "nobody has resumed its seat since an overrun:", call)
         require(not study.paused & {seat, None}, AS_FROZEN, "it is paused or closed:", call)
         require(len(study.in_flight()) < terms.concurrency, AS_FROZEN, "too many at once:", call)
-        if item != FIXTURE:
-            require(not terms.gated or seat in study.passed_gate, AS_FROZEN, "before its gate:", call)
-            require(last or study.unsent(seat)[0] == question[1:3], AS_FROZEN, "out of order:", call)
-        if last is not None:
-            require(self._may_follow(study, last), NOT_TWICE, "nobody asked to resend", last)
-        study.calls[call.number] = study.latest[question] = call
+        study.calls[call.number] = call
         self.by_day[day] += amount
 
     def _may_follow(self, study, last):
         in_doubt_too = study.retries.pop(last.cell, None)
         if last.phase == "failed":
-            shown_free = last.charge is None and not last.told_nothing
-            return in_doubt_too is not None or (shown_free and study.terms.retry_refusals)
+            return in_doubt_too is not None or (last.shown_free and study.terms.retry_refusals)
         if last.phase == "doubted":
             return in_doubt_too
         return last.truncated and not last.after_length and study.terms.length_retry_tokens
@@ -273,7 +219,7 @@ class Account:
                 require(ungated or not study.unsent(seat), RUNS_END, f"{terms.id} finished with cells unsent for", seat)
         elif event["cause"] == "cap":
             dearest = max(
-                terms.worst_case(name, item, max(seat.max_tokens, terms.length_retry_tokens or 0))
+                terms.worst_case(name, terms.prompt(item), max(seat.max_tokens, terms.length_retry_tokens or 0))
                 for name, seat in terms.seats.items()
                 for item in terms.texts
             )

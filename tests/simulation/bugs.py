@@ -17,6 +17,11 @@ from analysis.shared import SharedSpend
 from dispatcher import reconciling
 from dispatcher.books import Books
 from dispatcher.desk import Desk
+from dispatcher.gateway import queueing
+from dispatcher.gateway.endpoint import Endpoint
+from dispatcher.gateway.keys import Keys
+from dispatcher.gateway.queueing import Gateway
+from dispatcher.gateway.relay import StreamRelay
 from dispatcher.panel import Panel
 from dispatcher.providers.kinds import openrouter
 from dispatcher.providers.scrubber import Scrubber
@@ -27,7 +32,7 @@ from ledger.events import Released
 from ledger.experiment import Experiment
 from ledger.spend import OwnLimits
 from ledger.tariff import Tariff
-from tests.simulation.account import (
+from tests.simulation.promises import (
     AS_FROZEN,
     CAP_HOLDS,
     CHECKABLE,
@@ -175,6 +180,38 @@ def scores_an_invalid_reply(read, *arguments):
 @bug(CHECKABLE, Scrubber, "scrub")
 def stores_an_echoed_key(scrub, scrubber, data):
     return data
+
+
+@bug(CAP_HOLDS, Keys, "apply")
+def honours_a_revoked_key(apply, keys, issued):
+    apply(keys, structs.replace(issued, revokes_earlier=False))
+
+
+@bug(CAP_HOLDS, Endpoint, "_withdraw_at_hang_up")
+async def sends_for_a_script_that_hung_up(withdraw, *arguments):
+    pass
+
+
+@bug(CAP_HOLDS, queueing, "purchase")
+def reserves_nothing_for_a_scripts_prompt(purchase, *arguments):
+    return structs.replace(purchase(*arguments), prompt_bytes=0)
+
+
+@bug(NOT_TWICE, queueing, "denial_of")
+def asks_the_script_to_resend_a_billed_failure(denial_of, *arguments):
+    denial = denial_of(*arguments)
+    denial.status = 502
+    return denial
+
+
+@bug(LOG_IS_TRUTH, Gateway, "deliver")
+def answers_the_script_despite_a_failed_commit(deliver, gateway, fault):
+    deliver(gateway, None)
+
+
+@bug(NOT_INVENTED, StreamRelay, "feed")
+def loses_an_event_that_spans_two_chunks(feed, relay, chunk):
+    return feed(relay, chunk.rpartition(b"\n\n")[0] + b"\n\n")
 
 
 @bug(RUNS_END, Desk, "seconds_to_wait")

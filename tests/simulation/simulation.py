@@ -9,6 +9,7 @@ from collections import Counter
 from contextlib import closing, nullcontext
 from decimal import Decimal
 from functools import cache
+from math import ceil
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -25,8 +26,10 @@ from dispatcher.service import Dispatcher
 from ledger import packed
 from ledger.errors import Refused, StorageError
 from ledger.writer import LogWriter
-from tests.simulation.account import CAP_HOLDS, CHECKABLE, LOG_IS_TRUTH, RUNS_END, Account, require
-from tests.simulation.terms import ACCOUNT_DATA, BUDGET, KEY
+from tests.simulation.account import Account
+from tests.simulation.promises import CAP_HOLDS, CHECKABLE, LOG_IS_TRUTH, RUNS_END, require
+from tests.simulation.script import Script
+from tests.simulation.terms import ACCOUNT_DATA, BUDGET, GATEWAY, KEY
 from tests.simulation.user import User
 from tests.simulation.world import DAY, Crash, Disk, Network, UnreliableLog, VirtualClock
 
@@ -82,21 +85,32 @@ class Simulation:
         self.network = Network(random, self.counts, self.clock)
         self.account = Account(path)
         self.user = User(random, self.counts, self.account, self.network.market)
-        self.log = self.desk = self.dispatcher = None
+        self.script = Script(random, self.counts, self.account, self.trace)
+        self.log = self.desk = self.dispatcher = self.tasks = None
         self.flights = []  # when each lands, its job, its response, and its call unless it only asks for offers
         self.wake_at = None
 
     def close(self):
-        self._die()
         self.account.close()
 
     async def run(self):
+        try:
+            async with anyio.create_task_group() as self.tasks:  # the script's connections
+                await self._run()
+        except ExceptionGroup as group:
+            raise group.exceptions[0] from None
+        finally:
+            self._die()
+
+    async def _run(self):
         for command in self.user.opening():
             await self._step(self._perform, command)
         upsets = [self._jump_clock, self._change_offers, self._tidy, self._restart]
         for _ in range(self.random.choice(STEPS)):
             draw = self.random.random()
-            if draw < 0.09:
+            if self._serves_the_script and self.random.random() < (0.6 if self._idle else 0.2):
+                await self._step(self._call_the_gateway)
+            elif draw < 0.09:
                 await self._step(self.random.choice(upsets))
             elif draw < 0.27 or self._idle:
                 await self._step(self._perform, self.user.command())
@@ -109,22 +123,28 @@ class Simulation:
     def _idle(self):
         return not self.flights and self.wake_at is None
 
+    @property
+    def _serves_the_script(self):
+        return GATEWAY in self.account.studies and self.desk is not None and self.desk.patient
+
     async def _step(self, action, *arguments):
         self.counts["steps"] += 1
         try:
             if self.desk is None:
                 self._start_process()
             await action(*arguments)
+            await self.script.listen()
         except (Crash, _CannotStart) as end:
             self.trace(type(end).__name__)
             self._die()
             self.account.check_history()
         self.account.read()
+        self.script.check()
         if self.desk is not None and not self.log.has_staged:
             self._check_live_totals()
 
     def _start_process(self):
-        patient = self.random.random() < 0.5
+        patient = self.random.random() < (0.9 if GATEWAY in self.user.names else 0.5)
         self.counts["desks.patient" if patient else "desks.impatient"] += 1
         self.trace("start,", "patient" if patient else "impatient")
         self.log = UnreliableLog(self.path, self.disk)
@@ -140,6 +160,16 @@ class Simulation:
             self.log.close()
         self.log = self.desk = self.dispatcher = self.wake_at = None
         self.flights = []
+        self.script.lose_the_daemon()
+
+    async def _call_the_gateway(self):
+        self.wake_at = self.clock.elapsed
+        if self.script.connections and self.random.random() < 0.3:
+            self.script.hang_up()
+            return
+        for _ in range(self.random.choice([1, 1, 3, 6])):
+            await self.script.call(self.script.draw_chat(GATEWAY, self.user.key()), self.dispatcher, self.tasks)
+            await self.script.listen()
 
     async def _perform(self, command):
         kind, writes = type(command).__name__.lower(), self.log.writes
@@ -164,7 +194,10 @@ class Simulation:
         landed = [flight for flight in self.flights if flight[0] <= clock.elapsed]
         self.flights = [flight for flight in self.flights if flight[0] > clock.elapsed]
         self.random.shuffle(landed)
+        for _, job, response, call in self.flights:
+            self._stream(job, response, call, self.random.random())
         for _, job, response, call in landed:
+            self._stream(job, response, call, 1)
             self.trace("land", call and f"{call.terms.id} {call.number}", response.status, response.broke)
             if call is not None:
                 call.heard = True
@@ -178,11 +211,21 @@ class Simulation:
         seconds = desk.seconds_to_wait()
         self.wake_at = None if seconds is None else clock.elapsed + seconds
         require(not (desk.runs and self._idle), RUNS_END, "nothing will ever wake", list(desk.runs))
+        await self.script.listen()
+        unanswered = [connection.chat for connection in self.script.connections if not connection.ended]
+        require(not (unanswered and self._idle), RUNS_END, "the script will wait for ever for", unanswered)
         if desk.fault is None:
             self.account.read()
             flying = {flight[3] for flight in self.flights}
             lost = [call for call in self.account.calls() if call.phase == "dispatched" and call not in flying]
             require(not lost, LOG_IS_TRUTH, "no outcome is on disk for", lost)
+
+    def _stream(self, job, response, call, share):
+        """Pass on this share of the bytes that are still to come."""
+        if job.on_chunk is not None and (rest := response.body[call.streamed :]):
+            piece = rest[: ceil(len(rest) * share)]
+            call.streamed += len(piece)
+            job.on_chunk(response.status, piece)
 
     def _send(self, job):
         call = None
@@ -192,6 +235,7 @@ class Simulation:
         if call is not None:
             call.exchange = exchange
             self.counts[f"calls.{call.terms.seats[call.seat].kind}"] += 1
+            self.counts["gateway_calls"] += call.cell is None
             self.trace("send", call.terms.id, call.number, call.cell, call.cost, call.charge and call.charge.fault)
         self.flights.append((self.clock.elapsed + exchange.seconds, job, exchange.response, call))
 
@@ -255,8 +299,8 @@ class Simulation:
         account, books = self.account, self.desk.books
         require(books.shared.by_day == account.by_day, LOG_IS_TRUTH, "the live totals by day are not the log's")
         require(books.shared.by_budget[BUDGET] == account.drawn(), LOG_IS_TRUTH, "the live budget is not the log's")
-        for name, run in self.desk.runs.items():
-            live = run.experiment.spend.committed
+        for name, sender in (self.desk.runs | self.desk.gateways).items():
+            live = sender.experiment.spend.committed
             require(live == account.studies[name].committed(), LOG_IS_TRUTH, "the live total is not the log's:", name)
 
     def _check_from_outside(self):

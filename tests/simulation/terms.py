@@ -14,6 +14,7 @@ LIST_PRICE = (2, 12)
 LOWEST_PRICE = (1, 6)
 FIXTURE = "fixture"
 BUDGET = "lab"
+GATEWAY = "g"  # the id of its experiment
 TYPICAL_HOLD = 1_500_000  # nano-dollars
 
 
@@ -46,6 +47,10 @@ class Terms:
     headroom: str = "0.25"
     wording: int = 1
 
+    @property
+    def gateway(self):
+        return not self.texts
+
     def prompt(self, item):
         return self._template().replace("{{ text }}", self.texts[item])
 
@@ -60,8 +65,8 @@ class Terms:
         for_input, for_output = self.seats[seat].price or LIST_PRICE
         return input_tokens * for_input + output_tokens * for_output
 
-    def worst_case(self, seat, item, max_tokens):
-        micros = self.micros(seat, len(self.prompt(item).encode()) + self.framing, max_tokens)
+    def worst_case(self, seat, prompt, max_tokens):
+        micros = self.micros(seat, len(prompt.encode()) + self.framing, max_tokens)
         return ceil(micros * 1000 * (1 + Fraction(self.headroom)))
 
     def items(self):
@@ -71,9 +76,8 @@ class Terms:
         rate = {"name": "rate", "instrument": "quality", "passes": self.passes, "order_by": []}
         check = {"item": FIXTURE, "measure": "clarity", "at_least": 2}
         gate = {"name": "gate", "kind": "gate", "instrument": "quality", "where": {"fixture": True}, "checks": [check]}
-        return {
+        common = {
             "id": self.id,
-            "items": "items.jsonl",
             "concurrency": self.concurrency,
             "budget": {
                 "cap": dollars(self.cap),
@@ -84,6 +88,11 @@ class Terms:
             },
             "providers": {seat.kind: self._provider(seat.kind) for seat in self.seats.values()},
             "seats": {name: _seat(seat) for name, seat in self.seats.items()},
+        }
+        if self.gateway:
+            return common
+        return common | {
+            "items": "items.jsonl",
             "instruments": {"quality": {"kind": "rating", "prompt": self._template(), "scales": {"clarity": [1, 7]}}},
             "stages": [gate, rate | {"where": {"fixture": False}}] if self.gated else [rate],
             "failures": {
@@ -150,6 +159,10 @@ def draw_terms(random: Random, name):
         requests_per_minute=random.choice([None, None, None, 4, 120]),
         framing=random.choice([0, 64, 1024]),
     )
+
+
+def draw_gateway(random: Random, name):
+    return replace(draw_terms(random, name), texts={}, gated=False, on_failure="continue")
 
 
 def draw_amendment(random: Random, terms: Terms):

@@ -5,8 +5,8 @@ from collections import Counter
 import pytest
 
 from dispatcher.simulator import Fault
-from tests.simulation.account import Violation
 from tests.simulation.bugs import BUGS
+from tests.simulation.promises import Violation
 from tests.simulation.simulation import simulate
 from tests.simulation.terms import KINDS
 

@@ -1,6 +1,7 @@
 """A restless user, who gives any command at any moment. Many are refused, and that is tested too."""
 
 from collections import Counter
+from hashlib import sha256
 from random import Random
 
 import msgspec
@@ -13,11 +14,11 @@ from dispatcher.simulator.records import dollars
 from ledger.design import Design
 from ledger.submission import Submission
 from tests.simulation.account import BY_HAND, Account
-from tests.simulation.terms import BUDGET, draw_amendment, draw_amount, draw_terms
+from tests.simulation.terms import BUDGET, GATEWAY, draw_amendment, draw_amount, draw_gateway, draw_terms
 
 
 def _submission(terms):
-    return Submission(msgspec.convert(terms.design(), Design), {"items.jsonl": terms.items()})
+    return Submission(msgspec.convert(terms.design(), Design), {} if terms.gateway else {"items.jsonl": terms.items()})
 
 
 class User:
@@ -25,6 +26,10 @@ class User:
         self.random, self.counts, self.account, self.market = random, counts, account, market
         self.names = ["a", "b", "c"][: random.randint(1, 3)]
         account.asked |= {name: draw_terms(random, name) for name in self.names}
+        self.keys = []  # for the gateway: each that was asked for, whether or not it was issued
+        if random.random() < 0.35:
+            self.names[-1] = GATEWAY
+            account.asked[GATEWAY] = draw_gateway(random, GATEWAY)
 
     def opening(self):
         yield commands.SetBudget(BUDGET, dollars(2 * draw_amount(self.random)))
@@ -49,6 +54,7 @@ class User:
             lambda: self._amend(name): 6,
             lambda: self._resolve(name): 4,
             self._set_budget: 2,
+            self._open_gateway: 6 * (name == GATEWAY),
         }
         return self.random.choices(list(weighted), list(weighted.values()))[0]()
 
@@ -82,7 +88,20 @@ class User:
                 bill += [BillRow(row.request_id, row.cost // 2)] + [row] * (change == "twice")
         return bill
 
+    def key(self):
+        return self.keys[-1] if self.random.random() < 0.8 else self.random.choice(self.keys)
+
+    def _open_gateway(self):
+        study = self.account.studies.get(GATEWAY)
+        self.keys.append(f"earmark-{len(self.keys)}")
+        hashed = sha256(self.keys[-1].encode()).hexdigest()
+        submission = _submission(study.terms if study else self.account.asked[GATEWAY])
+        self.account.asked[hashed] = commands.OpenGateway(submission, hashed, revoke=self.random.random() < 0.5)
+        return self.account.asked[hashed]
+
     def _freeze(self, name):
+        if name == GATEWAY:
+            return self._open_gateway()
         return commands.Freeze(_submission(self.account.asked[name]), start=True)
 
     def _amend(self, name):

@@ -1,0 +1,109 @@
+"""What the account remembers of each experiment, each call and each request of the script."""
+
+import json
+from dataclasses import dataclass, field
+
+from dispatcher.simulator import Fault
+from tests.simulation.terms import ACCOUNT_DATA, Terms
+from tests.simulation.world import Exchange
+
+
+@dataclass(eq=False)
+class Chat:
+    """One request to the gateway."""
+
+    number: int
+    key: str
+    seat: str
+    text: str = field(repr=False)
+    max_tokens: int | None
+    stream: bool
+    hung_up: bool = False
+    told: bool = False
+    call: "Call | None" = field(default=None, repr=False)
+
+    def body(self):
+        fields = {"model": self.seat, "messages": [{"role": "user", "content": self.text}], "stream": self.stream}
+        user = ACCOUNT_DATA if self.number % 7 == 6 else None
+        return json.dumps(fields | {"max_tokens": self.max_tokens, "user": user}).encode()
+
+
+@dataclass(eq=False)
+class Call:
+    terms: Terms = field(repr=False)
+    number: int
+    cell: str | None  # None at the gateway
+    prompt: str = field(repr=False)
+    seat: str
+    day: str
+    max_tokens: int
+    reserved: int = 0
+    committed: int = 0
+    peak: int = 0
+    basis: str = "held"
+    phase: str = "reserved"
+    exchange: Exchange | None = field(default=None, repr=False)  # once it has left
+    streamed: int = 0  # bytes of its response
+    heard: bool = False  # the response reached the dispatcher
+    answer: str | None = None
+    request_id: str | None = None
+    reported: int | None = None
+    bill: int | None = None
+    resolved: bool = False
+    after_length: bool = False
+    other_figures: set[int] = field(default_factory=set)  # from a wrong bill, or the user's own guess
+
+    @property
+    def charge(self):
+        return self.exchange and self.exchange.charge
+
+    @property
+    def cost(self):
+        return self.charge.nanos if self.charge else 0
+
+    @property
+    def within_bounds(self):
+        charge = self.charge
+        return charge is None or (
+            charge.fault is not Fault.OVERRUN
+            and charge.nanos <= 1000 * self.terms.micros(self.seat, charge.prompt_tokens, charge.output_tokens)
+        )
+
+    @property
+    def told_nothing(self):
+        if self.exchange is None:
+            return self.phase != "failed"
+        return not self.heard or (self.exchange.response.status is None and self.exchange.response.broke != "unsent")
+
+    @property
+    def shown_free(self):
+        return self.charge is None and not self.told_nothing
+
+    @property
+    def truncated(self):
+        return self.phase == "responded" and self.charge.fault is Fault.TRUNCATED
+
+
+@dataclass
+class Study:
+    terms: Terms
+    calls: dict[int, Call] = field(default_factory=dict)
+    latest: dict[tuple, Call] = field(default_factory=dict)  # by what was asked of whom, whatever the cell's id
+    retries: dict[str, bool] = field(default_factory=dict)  # by cell: whether in doubt too
+    paused: set = field(default_factory=set)
+    overran: set = field(default_factory=set)
+    passed_gate: set = field(default_factory=set)
+    keys: set = field(default_factory=set)  # hashes of those that may spend its budget
+    last_chat: int = -1
+
+    def committed(self, seat=None):
+        return sum(call.committed for call in self.calls.values() if seat in (None, call.seat))
+
+    def in_flight(self):
+        return [call for call in self.calls.values() if call.phase in ("reserved", "dispatched")]
+
+    def question(self, seat, item, pass_):
+        return seat, item, pass_, self.terms.wording, self.terms.seats[seat].model
+
+    def unsent(self, seat):
+        return [place for place in self.terms.judged() if self.question(seat, *place) not in self.latest]
