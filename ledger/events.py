@@ -96,8 +96,11 @@ class Change(Value, frozen=True):
 class Seen(Value, frozen=True):
     fixtures: int
     scored: int
+    gateway: int = 0  # replies to a script
 
     def describe(self) -> str:
+        if self.gateway and not self.scored:
+            return f"{self.gateway:,} {'reply' if self.gateway == 1 else 'replies'} through the gateway"
         if self.scored:
             return f"{self.scored:,} scored {'reply' if self.scored == 1 else 'replies'}"
         return "fixtures only" if self.fixtures else "nothing"

@@ -89,9 +89,17 @@ def standing_drops(experiment: Experiment, design: Design) -> list[PassDropped]:
 def _seen(experiment: Experiment) -> Seen:
     """Every reply counts, valid or not: its text could have been read."""
     kinds = {stage.name: stage.kind for one in experiment.registrations for stage in one.design.stages}
-    replies = [kinds.get(a.cell.stage) for a in experiment.attempts.records() if a.phase is Phase.RESPONDED]
+    replies = [
+        kinds.get(a.cell.stage) if a.cell_number else "gateway"
+        for a in experiment.attempts.records()
+        if a.phase is Phase.RESPONDED
+    ]
     imported = sum(entry.event.rows for entry in experiment.history if isinstance(entry.event, Imported))
-    return Seen(fixtures=replies.count("gate") + replies.count("control"), scored=replies.count("judging") + imported)
+    return Seen(
+        fixtures=replies.count("gate") + replies.count("control"),
+        scored=replies.count("judging") + imported,
+        gateway=replies.count("gateway"),
+    )
 
 
 def _refuse_orphans(experiment: Experiment, draft: Draft) -> None:
