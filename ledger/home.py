@@ -2,6 +2,7 @@
 
 `LEDGER.home` is made once, and the ledger stores the time at which the file system last changed it (its ctime).
 Copying or restoring a file sets that time afresh, whatever the tool preserves. A restart or a reboot does not.
+So do chown and chmod, which are told apart by the new owner or mode on what is still the same file.
 
 `LEDGER.mark` holds the number of the last event committed, so an older state put in the ledger's place is behind it.
 It is written after each commit and never synced: a crash can leave it behind the ledger, but never ahead.
@@ -27,22 +28,28 @@ class Home:
         self._connection = connection
         self._open_mark: FileIO | None = None
         if connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'home'").fetchone():
-            self.is_recorded = self._is_original(last_seq)
-            self.is_copy = not self.is_recorded
+            self.is_recorded, self.is_copy = self._examine(last_seq)
         else:
             # Last written by 0.1.0. Its `backup` left the count of schema changes at 1, which no other ledger has.
             self.is_recorded = False
             self.is_copy = connection.execute("PRAGMA schema_version").fetchone() == (1,)
 
-    def _is_original(self, last_seq: int) -> bool:
+    def _examine(self, last_seq: int) -> tuple[bool, bool]:
+        """Whether the stored facts still hold, and whether this is a copy."""
         try:
-            home, mark = self._home.stat(), self._mark.stat()
+            (changed, file, access), mark = _facts(self._home), self._mark.stat()
         except FileNotFoundError:
-            return False
+            return False, True
+        stored = self._connection.execute("SELECT changed, file, access FROM home").fetchone()
+        if stored is None:
+            return False, True
+        behind = last_seq < int.from_bytes(self._mark.read_bytes())
+        if file == stored[1] and access != stored[2]:
+            return False, behind
         # rsync passes over the unchanged home file, and puts back an old mark with its old modification time.
         restored = mark.st_ctime_ns - mark.st_mtime_ns > _SAME_WRITE_NANOSECONDS
-        stored = self._connection.execute("SELECT changed_ns FROM home").fetchall()
-        return stored == [(home.st_ctime_ns,)] and not restored and int.from_bytes(self._mark.read_bytes()) <= last_seq
+        is_copy = behind or restored or changed != stored[0]
+        return not is_copy, is_copy
 
     def record(self) -> None:
         """Within the writer's transaction. Until that commits, a copy stays one: its home file no longer matches."""
@@ -58,7 +65,7 @@ class Home:
             finally:
                 os.close(folder)
         forget_home(self._connection)
-        self._connection.execute("INSERT INTO home VALUES (?)", (self._home.stat().st_ctime_ns,))
+        self._connection.execute("INSERT INTO home VALUES (?, ?, ?)", _facts(self._home))
 
     def mark(self, last_seq: int) -> None:
         """After a commit, which stands even if this fails."""
@@ -73,7 +80,12 @@ class Home:
             self._open_mark.close()
 
 
+def _facts(path: Path) -> tuple[int, str, str]:
+    stat = path.stat()
+    return stat.st_ctime_ns, f"{stat.st_ino} {stat.st_mtime_ns}", f"{stat.st_uid} {stat.st_gid} {stat.st_mode:o}"
+
+
 def forget_home(connection: sqlite3.Connection) -> None:
     """A ledger without a home is a copy wherever it is put."""
-    connection.execute("CREATE TABLE IF NOT EXISTS home (changed_ns INTEGER NOT NULL)")
+    connection.execute("CREATE TABLE IF NOT EXISTS home (changed INTEGER, file TEXT, access TEXT)")
     connection.execute("DELETE FROM home")

@@ -145,6 +145,7 @@ def folder_renamed(study):
     [
         power_cut,
         folder_renamed,
+        lambda study: [file.chmod(0o660) for file in study.ledger.parent.iterdir()],
         lambda study: as_written_by_0_1_0(study.ledger),
         lambda study: study.cli("backup", study.folder / "copy"),
         lambda study: os.utime(study.ledger),
