@@ -5,7 +5,8 @@ from functools import cache
 
 from analysis.figures import ABOUT_CHOICES, needs_numbers
 from analysis.figures.scope import SCORE_FIELDS, item_field, labels, matcher, measures_of, number, wheres
-from analysis.figures.sql import Unanswered, try_query
+from analysis.figures.sql import try_query
+from analysis.figures.sql_worker import Unanswered
 from analysis.rules.soundness import problems, unknown
 from ledger.design import TIE, Bar, Choice, Design, Figure, Stage, Where, as_label
 from ledger.design.consistency import Problems
