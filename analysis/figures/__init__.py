@@ -5,7 +5,7 @@ from operator import itemgetter
 
 from msgspec import structs
 
-from analysis.figures.coding import COUNTED_INVALID, coded
+from analysis.figures.coding import COUNTED_INVALID, applicable, coded
 from analysis.figures.contrasts import between_passes, change, contrast
 from analysis.figures.exact import grouped
 from analysis.figures.scope import Exclusions, Scope, narrowed
@@ -32,7 +32,7 @@ def needs_numbers(figure: Figure) -> bool:
 
 
 def from_scores(scope: Scope, figure: Figure, exclusions: Exclusions) -> Table:
-    rows = scope.select(figure, exclusions)
+    rows = applicable(scope, figure, scope.select(figure, exclusions))
     earlier: dict[Key, list[Mark]] = {}
     if figure.statistic == "change":
         shared = {row.item for row in scope.earlier}

@@ -22,8 +22,47 @@ def is_invalid(row: Mark) -> bool:
     return row.setting.state == "invalid" and row.setting.reason != WITHHELD
 
 
+def applicable(scope: Scope, figure: Figure, rows: list[Mark]) -> list[Mark]:
+    """The scores that could bear on the figure, whatever their value. The rest are neither counted nor missing."""
+    if scope.statistics < 2:
+        return rows
+    design, statistic = scope.design, figure.statistic
+
+    @cache
+    def choosable(name: str, condition: str) -> set[str] | None:
+        """None for a question that only an earlier experiment asked."""
+        if name not in design.instruments or (condition and condition not in design.conditions):
+            return None
+        one = design.instruments[name]
+        return set(map(as_label, design.choosable(one, condition))) if isinstance(one, Choice) else set()
+
+    def could_choose(row: Mark, arm: str | None) -> bool:
+        arms = choosable(row.setting.instrument, row.setting.condition)
+        return arm is not None and (arms is None or as_label(arm) in arms)
+
+    if figure.chooses is not None:
+        rows = [row for row in rows if could_choose(row, figure.chooses)]
+    if statistic in ("retest", "drift") or figure.raters == "pass":
+        repeated = {stage.name for stage in design.stages if stage.passes > 1}
+        rows = [row for row in rows if row.setting.stage in repeated]
+    if figure.raters == "order":
+        both = {name for name, one in design.instruments.items() if isinstance(one, Choice) and one.order == "both"}
+        rows = [row for row in rows if row.setting.instrument in both or row.setting.imported is not None]
+    match statistic:
+        case "accuracy":
+            return [row for row in rows if could_choose(row, gold(scope, row))]
+        case "longer_share":
+            return [row for row in rows if _longer_arm(scope, row) is not None]
+        case "same_slot_share" | "same_slot_count":
+            return [row for row in rows if row.setting.order]
+        case "ceiling_share" | "floor_share":
+            return [row for row in rows if not choosable(row.setting.instrument, row.setting.condition)]
+    return rows
+
+
 def coded(scope: Scope, figure: Figure, rows: list[Mark], invalid_as: int | str = 0) -> list[Mark]:
     """Missing scores keep their None. Scores that the statistic does not apply to are left out."""
+    rows = applicable(scope, figure, rows)
     if figure.statistic == "accuracy":
         rows = [row for row in rows if gold(scope, row) is not None]
     if (code := _code(scope, figure, rows)) is not None:
@@ -68,13 +107,18 @@ def _code(scope: Scope, figure: Figure, rows: list[Mark]) -> Code | None:
 
 
 def _chose_longer(scope: Scope, row: Mark) -> bool | None:
+    longer = _longer_arm(scope, row)
+    return None if longer is None or row.value == TIE else row.value == longer
+
+
+def _longer_arm(scope: Scope, row: Mark) -> str | None:
     design, facts = scope.design, scope.items.get(row.item)
     instrument = design.instruments.get(row.setting.instrument)
-    if not isinstance(instrument, Choice) or facts is None or row.value == TIE:
+    if not isinstance(instrument, Choice) or facts is None:
         return None
     if row.setting.condition and row.setting.condition not in design.conditions:
         return None
     sizes = {
         arm: facts.lengths[arm][0] for arm in design.arms_of(instrument, row.setting.condition) if arm in facts.lengths
     }
-    return None if len(set(sizes.values())) < 2 else row.value == max(sizes, key=sizes.__getitem__)
+    return None if len(set(sizes.values())) < 2 else max(sizes, key=sizes.__getitem__)
