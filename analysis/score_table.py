@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field, structs
 
+from analysis.frozen import FrozenReplay, replay_as_frozen
 from analysis.marks import Mark, Setting
 from analysis.missing import why_missing
 from analysis.reading import Reader, Reading
@@ -51,7 +52,8 @@ SCORE_COLUMNS = ScoreRow.__struct_encode_fields__
 
 
 def score_rows(replay: Replay, *, as_frozen: bool = False) -> Iterator[ScoreRow]:
-    return (ScoreRow(*_columns(mark, mark.setting.evidence)) for mark in score_marks(replay, as_frozen=as_frozen))
+    marks = score_marks(replay_as_frozen(replay) if as_frozen else replay)
+    return (ScoreRow(*_columns(mark, mark.setting.evidence)) for mark in marks)
 
 
 def flat(mark: Mark) -> tuple[object, ...]:
@@ -81,10 +83,10 @@ def mark_of(row: ScoreRow) -> Mark:
     return Mark(sys.intern(row.item), row.value, None, shared(setting))
 
 
-def score_marks(replay: Replay, *, as_frozen: bool = False) -> Iterator[Mark]:
-    """By default, the cells and parser rules in force. Superseded cells are never among them."""
+def score_marks(replay: Replay, *, frozen_reader: bool = False) -> Iterator[Mark]:
+    """Of the cells in force. `frozen_reader` is "as frozen" in statistics version 1: the freeze's cells and parser."""
     experiment, reader = replay.experiment, replay.reader
-    if as_frozen and len(experiment.registrations) > 1:
+    if frozen_reader and len(experiment.registrations) > 1:
         reader = Reader(experiment.chain, experiment.registrations[0], replay.answers)
         cells = read_cells(experiment.chain, reader.registration)
         answers = (_answer_as_frozen(replay, reader, cell) for cell in cells)
@@ -105,7 +107,8 @@ def imported_rows(replay: Replay) -> Iterator[ScoreRow]:
     experiment = replay.experiment
     for entry in experiment.history:
         if isinstance(entry.event, Imported):
-            yield from decode_rows(required(experiment.chain, entry.event.scores, entry.seq).data)
+            rows = decode_rows(required(experiment.chain, entry.event.scores, entry.seq).data)
+            yield from replay.fitting_imports(entry.seq, rows) if isinstance(replay, FrozenReplay) else rows
 
 
 def _answer(replay: Replay, number: int, cell: Cell) -> _Answer:

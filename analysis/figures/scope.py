@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from analysis.figures.exact import grouped, only
 from analysis.figures.table import Key
+from analysis.frozen import replay_as_frozen
 from analysis.marks import Mark, fields
 from analysis.replay import Replay
 from analysis.score_table import ScoreRow, decode_rows, mark_of, score_marks
@@ -84,6 +85,8 @@ def wheres(design: Design, figure: Figure) -> list[Where]:
 
 class Scope:
     def __init__(self, replay: Replay, *, as_frozen: bool = False, statistics: int = STATISTICS) -> None:
+        if as_frozen and statistics >= 2:
+            replay = replay_as_frozen(replay)
         experiment = replay.experiment
         registration = experiment.registrations[0 if as_frozen else -1]
         self.replay = replay
@@ -97,7 +100,7 @@ class Scope:
 
     @cached_property
     def rows(self) -> list[Mark]:
-        return list(score_marks(self.replay, as_frozen=self.as_frozen))
+        return list(score_marks(self.replay, frozen_reader=self.as_frozen))
 
     @cached_property
     def earlier(self) -> list[Mark]:
