@@ -6,7 +6,6 @@ connection can see. Nothing here imports the ledger's money code or its rules; o
 
 import json
 import sqlite3
-from collections import Counter, defaultdict
 from hashlib import sha256
 
 from dispatcher.simulator import Fault
@@ -22,7 +21,7 @@ from tests.simulation.promises import (
     RUNS_END,
     require,
 )
-from tests.simulation.records import Call, Chat, Study
+from tests.simulation.records import Call, Chat, Known, Study
 from tests.simulation.terms import BUDGET, FIXTURE, KEY
 
 BY_HAND = "by hand"
@@ -31,17 +30,33 @@ _ROWS = "SELECT seq, experiment, kind, at, CAST(body AS BLOB), hash, attached FR
 
 class Account:
     def __init__(self, path):
+        self._path = path
         self._connection = sqlite3.connect(path, isolation_level=None)
-        self._rows = []
-        self._heads = defaultdict(lambda: bytes(32))
-        self.studies: dict[str, Study] = {}
-        self.budgets = {}
-        self.by_day = Counter()
+        self.known = Known()
+        self.forgotten = 0  # what was charged for calls that a restore took out of the ledger
         self.asked = {}  # by an experiment's id for its freeze, and otherwise by the command's reason
         self.chats: dict[str, Chat] = {}  # by text
 
     def close(self):
         self._connection.close()
+
+    def go_back_to(self, known: Known, marked_as_copy):
+        """A backup has taken the ledger's place. If that lost nothing, only its mark can show it."""
+        self._connection = sqlite3.connect(self._path, isolation_level=None)
+        lost = known.rows != self.known.rows
+        if lost:
+            self.forgotten += self.charged()
+            self.known = known
+            self.forgotten -= self.charged()
+        for study in self.studies.values() if lost or marked_as_copy else ():
+            study.restored = True
+
+    @property
+    def studies(self):
+        return self.known.studies
+
+    def charged(self):
+        return sum(call.cost for call in self.calls())
 
     def calls(self):
         return [call for study in self.studies.values() for call in study.calls.values()]
@@ -51,11 +66,12 @@ class Account:
 
     def read(self):
         """Take in what has become durable, which is always a whole number of commits."""
-        rows = self._connection.execute(_ROWS, (self._rows[-1][0] if self._rows else 0,)).fetchall()
-        self._rows += rows
+        rows = self._connection.execute(_ROWS, (self.known.rows[-1][0] if self.known.rows else 0,)).fetchall()
+        self.known.rows += rows
+        heads = self.known.heads
         for seq, name, kind, at, body, digest, attached in rows:
-            self._heads[name] = sha256(self._heads[name] + f"{name}\n{kind}\n{at}\n".encode() + body).digest()
-            require(self._heads[name] == digest, LOG_IS_TRUTH, "the chain is broken at", seq)
+            heads[name] = sha256(heads.get(name, bytes(32)) + f"{name}\n{kind}\n{at}\n".encode() + body).digest()
+            require(heads[name] == digest, LOG_IS_TRUTH, "the chain is broken at", seq)
             contents = {ref: content.data for ref, content in unpack(attached).items()} if attached else {}
             require(KEY.encode() not in b" ".join([body, *contents.values()]), CHECKABLE, "the key is in event", seq)
             self._take(name, kind, at, json.loads(body), contents)
@@ -64,7 +80,7 @@ class Account:
 
     def check_history(self):
         rows = self._connection.execute(_ROWS, (0,)).fetchall()
-        require(rows[: len(self._rows)] == self._rows, LOG_IS_TRUTH, "an event was changed or removed")
+        require(rows[: len(self.known.rows)] == self.known.rows, LOG_IS_TRUTH, "an event was changed or removed")
 
     def leaves(self, request, today) -> Call:
         """The durable reservation that covers this request."""
@@ -89,7 +105,7 @@ class Account:
         call = study.calls.get(event.get("attempt")) if study else None
         match kind:
             case "budget_set":
-                self.budgets[event["name"]] = event["amount"]
+                self.known.budgets[event["name"]] = event["amount"]
             case "gateway_key_issued":
                 keys = self.studies[event["experiment"]].keys
                 if self.asked[event["key_hash"]].revoke:
@@ -111,7 +127,7 @@ class Account:
                 change = event["amount"] if kind == "reserved" else -event["amount"]
                 call.committed, call.basis = call.committed + change, event.get("basis", "held")
                 call.peak = max(call.peak, call.committed)
-                self.by_day[call.day] += change
+                self.known.by_day[call.day] += change
             case "dispatched" | "doubted":
                 call.phase = kind
             case "responded" | "failed":
@@ -126,11 +142,13 @@ class Account:
             case "retry_allowed":
                 study.retries |= dict.fromkeys(event["cells"], self.asked[event["reason"]].in_doubt)
             case "paused":
+                require(study.restored or event["cause"] != "copy", RUNS_END, "taken for a copy:", name)
                 study.paused.add(event.get("seat"))
             case "resumed":
                 study.paused.discard(event.get("seat"))
                 if event["reason"] == BY_HAND:
                     study.overran.discard(event.get("seat"))
+                    study.restored &= "seat" in event
             case "closed":
                 study.paused.add(None)
             case "gate_judged" if event["passed"]:
@@ -170,13 +188,14 @@ class Account:
     def _reserve(self, study, call, amount):
         terms, seat, day = study.terms, call.seat, call.day
         call.reserved = call.committed = call.peak = amount
+        require(not study.restored, NOT_TWICE, "nobody has resumed it since the ledger was restored:", call)
         worst_case = terms.worst_case(seat, call.prompt, call.max_tokens)
         require(amount >= worst_case, CAP_HOLDS, "less than the worst case:", call)
         for title, limit, committed in (
             ("the cap", terms.cap, study.committed()),
             ("its seat's cap", terms.seats[seat].cap, study.committed(seat)),
-            ("the day cap", self.budgets.get("day"), self.by_day[day]),
-            ("the shared budget", (self.budgets.get(BUDGET) or 0) if terms.joins else None, self.drawn()),
+            ("the day cap", self.known.budgets.get("day"), self.known.by_day[day]),
+            ("the shared budget", (self.known.budgets.get(BUDGET) or 0) if terms.joins else None, self.drawn()),
         ):
             require(limit is None or committed + amount <= limit, CAP_HOLDS, f"past {title}:", call)
         require(terms.stop_at is None or study.committed() < terms.stop_at, CAP_HOLDS, "past the stop line:", call)
@@ -184,7 +203,7 @@ class Account:
         require(not study.paused & {seat, None}, AS_FROZEN, "it is paused or closed:", call)
         require(len(study.in_flight()) < terms.concurrency, AS_FROZEN, "too many at once:", call)
         study.calls[call.number] = call
-        self.by_day[day] += amount
+        self.known.by_day[day] += amount
 
     def _may_follow(self, study, last):
         in_doubt_too = study.retries.pop(last.cell, None)

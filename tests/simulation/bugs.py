@@ -14,6 +14,7 @@ from msgspec import structs
 from analysis.reading import Reader, Reading
 from analysis.reading.grammar import Score
 from analysis.shared import SharedSpend
+from dispatcher import books as books_module
 from dispatcher import reconciling
 from dispatcher.books import Books
 from dispatcher.desk import Desk
@@ -30,6 +31,7 @@ from ledger.attempt import Attempt, Phase
 from ledger.errors import StorageError
 from ledger.events import Released
 from ledger.experiment import Experiment
+from ledger.home import Home
 from ledger.spend import OwnLimits
 from ledger.tariff import Tariff
 from tests.simulation.promises import (
@@ -212,6 +214,21 @@ def answers_the_script_despite_a_failed_commit(deliver, gateway, fault):
 @bug(NOT_INVENTED, StreamRelay, "feed")
 def loses_an_event_that_spans_two_chunks(feed, relay, chunk):
     return feed(relay, chunk.rpartition(b"\n\n")[0] + b"\n\n")
+
+
+@bug(NOT_TWICE, Home, "mark")
+def misses_an_older_state_put_in_its_place(mark, home, last_seq):
+    mark(home, 0)
+
+
+@bug(NOT_TWICE, books_module, "pause_copy")
+def carries_on_in_a_copy(pause_copy, log, summary, at):
+    return summary
+
+
+@bug(RUNS_END, Home, "_is_original")
+def takes_the_original_for_a_copy(is_original, home, last_seq):
+    return False
 
 
 @bug(RUNS_END, Desk, "seconds_to_wait")

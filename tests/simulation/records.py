@@ -1,6 +1,7 @@
 """What the account remembers of each experiment, each call and each request of the script."""
 
 import json
+from collections import Counter
 from dataclasses import dataclass, field
 
 from dispatcher.simulator import Fault
@@ -95,6 +96,7 @@ class Study:
     passed_gate: set = field(default_factory=set)
     keys: set = field(default_factory=set)  # hashes of those that may spend its budget
     last_chat: int = -1
+    restored: bool = False  # from a backup, and not resumed since
 
     def committed(self, seat=None):
         return sum(call.committed for call in self.calls.values() if seat in (None, call.seat))
@@ -107,3 +109,14 @@ class Study:
 
     def unsent(self, seat):
         return [place for place in self.terms.judged() if self.question(seat, *place) not in self.latest]
+
+
+@dataclass
+class Known:
+    """All that follows from the ledger's rows, and so goes back with it when a backup is restored."""
+
+    rows: list = field(default_factory=list)
+    heads: dict[str, bytes] = field(default_factory=dict)
+    studies: dict[str, Study] = field(default_factory=dict)
+    budgets: dict[str, int | None] = field(default_factory=dict)
+    by_day: Counter = field(default_factory=Counter)

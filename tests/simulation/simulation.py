@@ -26,7 +26,8 @@ from dispatcher.service import Dispatcher
 from ledger import packed
 from ledger.errors import Refused, StorageError
 from ledger.writer import LogWriter
-from tests.simulation.account import Account
+from tests.simulation.account import BY_HAND, Account
+from tests.simulation.backups import Backups
 from tests.simulation.promises import CAP_HOLDS, CHECKABLE, LOG_IS_TRUTH, RUNS_END, require
 from tests.simulation.script import Script
 from tests.simulation.terms import ACCOUNT_DATA, BUDGET, GATEWAY, KEY
@@ -86,6 +87,7 @@ class Simulation:
         self.account = Account(path)
         self.user = User(random, self.counts, self.account, self.network.market)
         self.script = Script(random, self.counts, self.account, self.trace)
+        self.backups = Backups(random, self.counts, self.account, path)
         self.log = self.desk = self.dispatcher = self.tasks = None
         self.flights = []  # when each lands, its job, its response, and its call unless it only asks for offers
         self.wake_at = None
@@ -106,10 +108,13 @@ class Simulation:
         for command in self.user.opening():
             await self._step(self._perform, command)
         upsets = [self._jump_clock, self._change_offers, self._tidy, self._restart]
+        restore_rate = self.random.choice([0, 0, 0, 0.12])
         for _ in range(self.random.choice(STEPS)):
             draw = self.random.random()
             if self._serves_the_script and self.random.random() < (0.6 if self._idle else 0.2):
                 await self._step(self._call_the_gateway)
+            elif self.random.random() < restore_rate:
+                await self._step(self._back_up_or_restore)
             elif draw < 0.09:
                 await self._step(self.random.choice(upsets))
             elif draw < 0.27 or self._idle:
@@ -271,11 +276,21 @@ class Simulation:
             with closing(sqlite3.connect(self.path)) as connection, connection:
                 connection.execute("DELETE FROM summaries")
 
+    async def _back_up_or_restore(self):
+        restores = self.backups.made and self.random.random() < 0.6
+        self.trace("restore" if restores else "back up")
+        if restores:
+            self._die()
+        self.account.read()
+        (self.backups.restore if restores else self.backups.make)()
+
     async def _come_to_rest(self):
         """Once the world behaves, every run must end, and the true bill must settle every call that has an id."""
         self.disk.heal()
         self.network.heal()
         for name in self.user.names:
+            if name in self.account.studies and self.account.studies[name].restored:
+                await self._step(self._perform, commands.Resume(name, BY_HAND))
             await self._step(self._perform, commands.Start(name))
         for _ in range(MOST_STEPS_TO_END):
             if self._idle:
@@ -292,12 +307,12 @@ class Simulation:
         for call in self.account.calls():
             settled = call.basis == "billed" and call.committed >= call.cost
             require(settled or not (call.charge and call.request_id), CAP_HOLDS, "its bill is not recorded:", call)
-        charged = sum(call.cost for call in self.account.calls())
+        charged = self.account.charged() + self.account.forgotten
         require(charged == self.network.market.bill, CAP_HOLDS, "the marketplace charged for a call that is not logged")
 
     def _check_live_totals(self):
         account, books = self.account, self.desk.books
-        require(books.shared.by_day == account.by_day, LOG_IS_TRUTH, "the live totals by day are not the log's")
+        require(books.shared.by_day == account.known.by_day, LOG_IS_TRUTH, "the live totals by day are not the log's")
         require(books.shared.by_budget[BUDGET] == account.drawn(), LOG_IS_TRUTH, "the live budget is not the log's")
         for name, sender in (self.desk.runs | self.desk.gateways).items():
             live = sender.experiment.spend.committed

@@ -12,7 +12,6 @@ from tests.simulation.terms import KINDS
 
 QUICK_SEEDS = 60
 MOST_SEEDS_TO_CATCH_A_BUG = 200
-SWEPT_SEED = 3
 
 
 def test_the_promises_hold_through_every_kind_of_fault():
@@ -20,18 +19,21 @@ def test_the_promises_hold_through_every_kind_of_fault():
 
     faults = [*Fault, "unsent", "lost_request", "lost_response", "reordered", "failed_commit", "cache_deleted"]
     faults += ["clock_midnight", "clock_backwards", "bill_late", "bill_higher", "bill_lower", "offers_changed"]
+    faults += ["hung_up", "restored"]
     commands = ["amend", "retry", "pause", "resume", "reconcile", "resolve", "close", "refused"]
     wanted = [f"faults.{fault}" for fault in faults] + [f"commands.{command}" for command in commands]
     wanted += [f"calls.{kind}" for kind in KINDS] + ["desks.patient", "desks.impatient", "exports_verified"]
+    wanted += [f"script_told.{status}" for status in (200, 401, 402, 403, 424)]
     assert [name for name in wanted if not counts[name]] == []
 
 
 @pytest.mark.parametrize("side", ["before", "after"])
-def test_the_promises_hold_with_a_crash_at_each_commit_in_turn(side):
-    undisturbed = simulate(SWEPT_SEED, crash_at=(0, side))
-    assert undisturbed["commits"] > 15
+@pytest.mark.parametrize("feature", ["gateway_calls", "faults.restored"])
+def test_the_promises_hold_with_a_crash_at_each_commit_in_turn(side, feature):
+    runs = ((seed, simulate(seed, crash_at=(0, side))) for seed in range(MOST_SEEDS_TO_CATCH_A_BUG))
+    seed, undisturbed = next((seed, counts) for seed, counts in runs if counts[feature] and 15 < counts["commits"] < 30)
     for commit in range(1, undisturbed["commits"] + 1):
-        assert simulate(SWEPT_SEED, crash_at=(commit, side))[f"crashes.{side}_commit"] == 1
+        assert simulate(seed, crash_at=(commit, side))[f"crashes.{side}_commit"] == 1
 
 
 def test_a_seed_replays_step_for_step():

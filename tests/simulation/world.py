@@ -107,6 +107,9 @@ class Exchange:
     charge: Charge | None = None
     said: str | None = None  # by the judge, before any truncation
 
+    def __deepcopy__(self, memo):
+        return self  # no restore undoes it
+
 
 class Network:
     """Stands where the HTTP transport would, in front of the simulated marketplace."""
