@@ -1,7 +1,8 @@
-"""When a seat must stop being called, so that an outage or a wrong model cannot use up the cap."""
+"""When a seat must stop being called, so that a lasting failure or a wrong model cannot use up the cap."""
 
 from analysis.missing import describe_failure
 from analysis.reading import identity_problem
+from dispatcher.outages import may_pass
 from ledger.attempt import Attempt
 from ledger.design import Design
 from ledger.events import PauseCause
@@ -16,19 +17,30 @@ def _amended_since(experiment: Experiment, attempt: Attempt) -> bool:
     return then.seats[attempt.cell.seat] != seat or then.providers[seat.provider] != now.providers[seat.provider]
 
 
+def _address(design: Design, seat: str) -> tuple[str, str | None]:
+    provider = design.providers[design.seats[seat].provider]
+    return provider.kind, provider.base_url
+
+
 class SeatHealth:
     def __init__(self, experiment: Experiment) -> None:
         self.proved: set[str] = set()  # until a seat has answered as it should in this run, its calls go alone
         self._failures: dict[str, list[bool]] = {}  # the current run of them, each with whether it was free
         self._strangers: dict[str, int] = {}
-        self._recognised = {
-            attempt.cell.seat
-            for attempt in experiment.attempts.records()
-            if attempt.answer and identity_problem(experiment.design.seats[attempt.cell.seat], attempt) is None
-        }
+        self._recognised: set[str] = set()
+        self._answered: set[tuple[str, str | None]] = set()  # addresses
+        for attempt in experiment.attempts.records():
+            if attempt.answer:
+                self._answered.add(_address(experiment.registration_of(attempt).design, attempt.cell.seat))
+                if identity_problem(experiment.design.seats[attempt.cell.seat], attempt) is None:
+                    self._recognised.add(attempt.cell.seat)
         self._outdated = {
             number for number, attempt in experiment.in_flight.items() if _amended_since(experiment, attempt)
         }
+
+    def has_answered(self, design: Design, seat: str) -> bool:
+        """Whether the seat's address has ever given this experiment a reply."""
+        return _address(design, seat) in self._answered
 
     def observe(self, design: Design, attempt: Attempt) -> tuple[PauseCause, str] | None:
         """The pause that this outcome calls for, if any."""
@@ -37,12 +49,15 @@ class SeatHealth:
             if attempt.number in self._outdated:
                 return None  # it shows nothing about the seat as it now stands
             self._failures.pop(seat, None)
+            self._answered.add(_address(design, seat))
             return self._observe_reply(design, attempt)
         reason = describe_failure(failure)
         if failure.cause == "bad_key" or failure.cause == "no_credit":
             return failure.cause if failure.free else "failures", reason
         if design.on_failure(seat) == "stop_seat":
             return "failures", f"{reason}, and the design stops it at its first failure"
+        if may_pass(failure):
+            return None  # it is waited out
         streak = self._failures.setdefault(seat, [])
         streak.append(failure.free)
         if len(streak) < FAILURES_IN_A_ROW:

@@ -10,16 +10,17 @@ from analysis.replay import Replay
 from dispatcher.blinding import decode_messages
 from dispatcher.books import Books
 from dispatcher.job import NEVER_SENT, Job
+from dispatcher.outages import may_pass
 from dispatcher.pace import Pace
 from dispatcher.providers import Adapter
 from dispatcher.sending import Flight, Sender
 from dispatcher.wire import Response
 from ledger import events
 from ledger.design import CRITIC_STAGE
-from ledger.plan import Cell, required
+from ledger.plan import Cell, required, seat_of
 from ledger.spend import Limit
 
-RATE_LIMIT_TRIES = 8
+RATE_LIMIT_TRIES = 8  # of one cell, before the others go ahead of it
 _CLOCK_POLL_SECONDS = 60.0  # the wall clock may jump, so midnight is not simply slept until
 
 
@@ -44,6 +45,9 @@ class Run(Sender):
         self._checked_stages = {stage.name for stage in self.experiment.design.stages if stage.checks}
         self._queue = self.replay.places_without_answer()  # a heap, so that a cell tried again takes its old place
         self._capped: dict[str, str] = {}
+        self._waiting_seats: set[str] = set()  # their cells were taken off the queue during an outage
+        self._postponed: set[str] = set()  # cells that were rate limited again and again
+        self._last_chance: set[str] = set()
 
     @property
     def over(self) -> bool:
@@ -62,14 +66,34 @@ class Run(Sender):
         if self.stop_cause is not None:
             return None
         self.wake_at, self.note = None, ""
+        if not all(map(self._outages.blocks, self._waiting_seats)):
+            self._requeue()
+        job = self._next_in_queue()
+        if job is None and self.stop_cause is None and self._outages.by_seat:
+            for seat in self._waiting_seats:
+                self._wake_for_try(seat)
+            notes = [self._outages.describe(seat) for seat in self._outages.by_seat if seat not in experiment.paused]
+            self.note = "; ".join(filter(None, [self.note, *notes]))
+        return job
+
+    def _requeue(self) -> None:
+        """Every cell, since those of other seats may have been held back behind the ones that waited."""
+        self._queue = self.replay.places_without_answer()
+        self._waiting_seats.clear()
+
+    def _next_in_queue(self) -> Job | None:
+        experiment = self.experiment
         if len(experiment.in_flight) >= experiment.design.concurrency:
             return None
         if self._offers.worth_asking_again():
-            self._queue = self.replay.places_without_answer()
-        while self._queue:
+            self._requeue()
+        while self._queue and not (self._waiting_seats and self._waiting_seats >= experiment.seats_with_cells):
             cell_id = experiment.cells.id_at(self._queue[0])
             cell = experiment.cells[cell_id]
-            if self._is_wanted(cell_id, cell):
+            wanted = self._is_wanted(cell_id, cell)
+            if wanted and self._outages.blocks(cell.seat):
+                self._waiting_seats.add(cell.seat)
+            elif wanted:
                 if cell.stage != self._stage and experiment.in_flight:
                     return None  # what the last stage's calls bring may decide whether this one goes
                 self._stage = cell.stage
@@ -80,9 +104,20 @@ class Run(Sender):
             heapq.heappop(self._queue)
         if self._offers.retry_at is not None:
             self.wake_at, self.note = self._offers.retry_at, "waiting for an offer within the bounds"
-        elif not experiment.in_flight:
+        elif not experiment.in_flight and not self._waiting_seats:
+            if self._bring_back_postponed():
+                return self._next_in_queue()
             self.stop("finished")
         return None
+
+    def _bring_back_postponed(self) -> bool:
+        """A cell that is refused while the seat's others are answered may be too large for the account's limit."""
+        if not (back := self._postponed - self._last_chance):
+            return False
+        self._postponed -= back
+        self._last_chance |= {cell for cell in back if seat_of(cell) not in self._outages.by_seat}
+        self._requeue()
+        return True
 
     def _is_wanted(self, cell_id: str, cell: Cell) -> bool:
         experiment, seat = self.experiment, cell.seat
@@ -91,6 +126,8 @@ class Run(Sender):
             or seat in experiment.halted
             or seat in self._capped
             or seat in self._offers.lacking
+            or seat in self._waiting_seats
+            or cell_id in self._postponed
         ):
             return False
         return experiment.wants_attempt(cell_id) and not experiment.pass_dropped(cell)
@@ -149,15 +186,18 @@ class Run(Sender):
         experiment, attempt, limited = self.experiment, flight.attempt, flight.rate_limited
         cell_id, seat = attempt.cell.id, attempt.cell.seat
         kept_back = response is NEVER_SENT
-        passing = limited or kept_back or attempt.failure is None
+        passing = attempt.failure is None or may_pass(attempt.failure)
         again = passing and cell_id in experiment.cells and experiment.wants_attempt(cell_id)
         if limited:
-            tries = self._rate_limited[cell_id] = self._rate_limited[cell_id] + 1
-            self._hold_off(flight, outcome.retry_after, tries)
-            if again and tries >= RATE_LIMIT_TRIES:
-                self.books.pause(self.replay, seat, "refusals", f"one cell was rate limited {tries} times")
+            self._rate_limited[cell_id] += 1
+            if self._rate_limited[cell_id] % RATE_LIMIT_TRIES == 0:
+                self._postponed.add(cell_id)
         if not (kept_back or (limited and again)):
             self._observe(attempt)
+        if not kept_back:
+            # An address that has never answered is more likely mistyped than down, and someone is watching.
+            persist = self._patient or self._health.has_answered(experiment.design, seat)
+            self._note_outage(flight, outcome.retry_after, persist=persist)
         if again:
             heapq.heappush(self._queue, experiment.cells.place_of(cell_id))
         if attempt.cell.stage in self._checked_stages:

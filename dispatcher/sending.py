@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
+from math import inf
 from typing import Literal
 
 from msgspec import Struct
@@ -13,6 +14,7 @@ from dispatcher.books import Books
 from dispatcher.health import SeatHealth
 from dispatcher.job import Job
 from dispatcher.offers import OfferChecks
+from dispatcher.outages import SHORT_RETRY_AFTER_SECONDS, Outages
 from dispatcher.pace import Pace
 from dispatcher.panel import Panel
 from dispatcher.providers import Adapter, Outcome
@@ -26,9 +28,6 @@ from ledger.spend import Limit
 from ledger.submission import read_source
 
 FIRST_BACK_OFF_SECONDS = 0.5
-LONGEST_BACK_OFF_SECONDS = 30.0
-LONGEST_RETRY_AFTER_SECONDS = 300.0
-_DOUBLINGS = 8
 
 
 class Flight(Struct, frozen=True, gc=False):
@@ -66,6 +65,7 @@ class Sender(ABC):
         self._patient = patient
         self._earliest = timestamp(datetime.fromisoformat(self.experiment.history[0].at) - CLOCK_CORRECTION)
         self._offers = OfferChecks(books, replay, patient)
+        self._outages = Outages(self.experiment, books.clock)
         self.refresh()
 
     @abstractmethod
@@ -87,6 +87,7 @@ class Sender(ABC):
         self._health = SeatHealth(experiment)
         self._paces = {seat: self._pace_of(adapter) for seat, adapter in self._panel.adapters.items()}
         self._offers.forget()
+        self._outages.try_now()
 
     def declare_rates(self) -> None:
         design = self._panel.design  # not the one in force, if that could not be taken up
@@ -113,7 +114,8 @@ class Sender(ABC):
             return [limit for limit in binding if not self.books.may_ease(self.replay, limit)] or None
         now = self.books.clock.monotonic()
         if pace.full or pace.not_before > now:
-            self.wake_at = pace.not_before if pace.not_before > now else None
+            if pace.not_before > now:
+                self.wake_at = min(pace.not_before, self.wake_at or inf)
             return None
         adapter = self._panel.adapters[seat]
         return self._offers.clears(seat, adapter) or self._offers.ask(seat, adapter)
@@ -144,11 +146,19 @@ class Sender(ABC):
         if pause := self._health.observe(self.experiment.design, attempt):
             self.books.pause(self.replay, attempt.cell.seat, *pause)
 
-    def _hold_off(self, flight: Flight, retry_after: float | None, tries: int) -> None:
+    def _note_outage(self, flight: Flight, retry_after: float | None, *, persist: bool) -> None:
+        """A rate limit holds back the whole account for a moment. Failures in a row make their own seat wait."""
+        seat, outages = flight.attempt.cell.seat, self._outages
+        if pause := outages.observe(flight.attempt, retry_after, persist=persist):
+            self.books.pause(self.replay, seat, *pause)
+        if not flight.rate_limited:
+            return
         if retry_after is None:
-            retry_after = min(FIRST_BACK_OFF_SECONDS * 2 ** min(tries - 1, _DOUBLINGS), LONGEST_BACK_OFF_SECONDS)
-        if retry_after > LONGEST_RETRY_AFTER_SECONDS:
-            reason = f"rate limited, and asked to wait {retry_after:,.0f} seconds"
-            self.books.pause(self.replay, flight.attempt.cell.seat, "refusals", reason)
-        else:
+            retry_after = FIRST_BACK_OFF_SECONDS * max(1, outages.in_a_row[seat])
+        if retry_after <= SHORT_RETRY_AFTER_SECONDS:
             flight.pace.hold_off(self.books.clock.monotonic() + retry_after)
+
+    def _wake_for_try(self, seat: str) -> None:
+        """For a seat that was just found blocked. If its try is in flight, the landing wakes the desk."""
+        if not self._outages.trying(seat):
+            self.wake_at = min(self._outages.by_seat[seat].next_try_at, self.wake_at or inf)

@@ -11,7 +11,7 @@ from dispatcher.gateway.chat import Chat, Purchase, publishable, purchase, seat_
 from dispatcher.gateway.denial import NOT_TO_BE_RETRIED, Denial, denial_at, denial_of
 from dispatcher.gateway.relay import StreamRelay, as_stream, completion_of
 from dispatcher.gateway.shown import shown_text
-from dispatcher.job import Job
+from dispatcher.job import NEVER_SENT, Job
 from dispatcher.pace import Pace
 from dispatcher.providers import Adapter, Outcome
 from dispatcher.providers.completions import ChatCompletions
@@ -23,6 +23,7 @@ from ledger.errors import StorageError
 
 MAX_WAITING_CALLS = 4096
 MAX_WAITING_BYTES = 64_000_000
+LONGEST_WAIT_FOR_TRY_SECONDS = 30.0  # in an outage; past it the caller is told when to come back
 
 
 class Call:
@@ -53,7 +54,6 @@ class Gateway(Sender):
         self._waiting: deque[Call] = deque()
         self._waiting_bytes = 0
         self._landed: list[tuple[Call, bytes | Denial]] = []
-        self._limited_in_a_row = 0
         super().__init__(books, replay, environ, pace_of, patient=False)
 
     def refresh(self) -> None:
@@ -85,10 +85,14 @@ class Gateway(Sender):
 
     def next_job(self) -> Job | None:
         self.wake_at = None
-        while self._waiting:
-            call = self._waiting[0]
+        place = 0  # past the calls whose seat waits out an outage
+        while place < len(self._waiting):
+            call = self._waiting[place]
             try:
-                return self._try(call)
+                bought = self._prepare(call)
+                if not self._waits_out_outage(bought.seat):
+                    return self._try(call, bought)
+                place += 1
             except Denial as denial:
                 self.withdraw(call)
                 call.finish(denial.with_traceback(None))
@@ -116,8 +120,17 @@ class Gateway(Sender):
             raise Denial(403, "paused", f"{what} is paused ({why}); `earmark resume {experiment.id}` lifts that")
         return call.purchase
 
-    def _try(self, call: Call) -> Job | None:
-        experiment, bought = self.experiment, self._prepare(call)
+    def _waits_out_outage(self, seat: str) -> bool:
+        if not self._outages.blocks(seat):
+            return False
+        if (seconds := self._outages.seconds_to_try(seat)) > LONGEST_WAIT_FOR_TRY_SECONDS:
+            why = f"{self._outages.describe(seat)}. This call was not sent"
+            raise Denial(503, "outage", why, retry=True, retry_after=seconds)
+        self._wake_for_try(seat)
+        return True
+
+    def _try(self, call: Call, bought: Purchase) -> Job | None:
+        experiment = self.experiment
         if lacking := self._offers.lacking.get(bought.seat):
             self._offers.forget()
             raise Denial(503, "no_offer", f"seat {bought.seat}: {lacking}", retry=True)
@@ -154,9 +167,8 @@ class Gateway(Sender):
     def _conclude(self, call: Call, flight: Flight, response: Response) -> bytes | Denial:
         outcome, attempt = self._record_outcome(flight, response), flight.attempt
         failure = attempt.failure
-        self._limited_in_a_row = self._limited_in_a_row + 1 if flight.rate_limited else 0
-        if flight.rate_limited:
-            self._hold_off(flight, outcome.retry_after, self._limited_in_a_row)
+        if response is not NEVER_SENT:
+            self._note_outage(flight, outcome.retry_after, persist=True)
         # A free failure costs nothing, and whether to go on is the script's decision.
         if failure is None or not failure.free or failure.cause in ("bad_key", "no_credit"):
             self._observe(attempt)

@@ -32,11 +32,17 @@ def test_a_call_that_may_have_been_billed_keeps_its_hold_and_is_sent_again_only_
     assert "never re-rolled" in study.cli("retry", "study", exit_code=2).stderr
 
 
-def test_a_connection_that_never_opened_is_free_and_the_next_run_goes_on(tmp_path):
+@pytest.fixture
+def short_delays(monkeypatch):
+    monkeypatch.setattr("dispatcher.outages.FIRST_DELAY_SECONDS", 0.001)
+
+
+def test_an_address_that_never_answered_is_soon_reported_and_the_next_run_goes_on(tmp_path, short_delays):
     with Marketplace() as gone:
         study = Study(tmp_path, gone, items=20, concurrency=8)
     result = study.run()
-    assert (result.status.attempts, result.status.spend.committed) == (5, "0")
+    assert (result.status.attempts, result.status.spend.committed) == (6, "0")
+    assert "the connection never opened" in result.status.seats["P1"].paused
 
     with Marketplace(judge=rates_four, port=gone.port):
         assert study.run().complete
@@ -61,12 +67,12 @@ def test_a_wrong_model_costs_one_call(tmp_path):
     assert study.committed() == market.bill > 0
 
 
-def test_an_outage_pauses_the_seat_after_five_failures(tmp_path):
+def test_a_provider_that_has_only_ever_failed_pauses_the_seat(tmp_path, short_delays):
     with Marketplace(judge=rates_four, faults=every(1, Fault.BILLED_504)) as market:
         study = Study(tmp_path, market, items=20, concurrency=16)
         study.run()
         study.run()
-        assert len(market.requests) == 5
+        assert len(market.requests) == 6
 
         market.faults = None
         study.cli("retry", "study", "--reason", "the outage is over")
@@ -93,11 +99,11 @@ def test_a_429_is_free_and_tried_again_after_the_time_it_asks_for(tmp_path):
     assert study.committed() == market.bill
 
 
-def test_endless_429s_end_in_a_pause_at_no_cost(tmp_path):
+def test_nothing_but_429s_from_the_start_ends_in_a_pause_at_no_cost(tmp_path, short_delays):
     with Marketplace(faults=every(1, Fault.RATE_LIMIT)) as market:
         result = Study(tmp_path, market).run()
 
-    assert (len(market.requests), result.status.spend.committed) == (8, "0")
+    assert (len(market.requests), result.status.spend.committed) == (9, "0")
     assert "rate limited" in result.status.seats["P1"].paused
 
 
