@@ -6,18 +6,17 @@ from hashlib import sha256
 from itertools import chain
 from typing import Protocol
 
-import msgspec
 from msgspec import Struct
 
 from ledger.content import Content
-from ledger.errors import BrokenLog
-from ledger.events import KINDS, Event, Ref
+from ledger.errors import BrokenLog, NeedsNewerRelease
+from ledger.events import Event, Ref
+from ledger.upgrade import Newer, read_event
 
 GENESIS = bytes(32)
 CLOCK_CORRECTION = timedelta(minutes=1)  # an honest clock can be set back by a little
 
 _READ_AHEAD_BYTES = 16_384
-_DECODERS = {kind: msgspec.json.Decoder(event_type).decode for kind, event_type in KINDS.items()}
 
 Row = tuple[int, str, str, bytes, bytes, bytes | None]
 """An event as stored: seq, kind, time, body, hash, and the packed contents that came with it."""
@@ -77,6 +76,7 @@ def _stretches(entries: Iterator[Entry]) -> Iterator[list[Entry]]:
 
 
 def check_chain(experiment: str, rows: Iterable[Row], previous: bytes = GENESIS, after: int = 0) -> Iterator[Entry]:
+    newer = None
     for number, (seq, kind, at, body, stored_hash, attached) in enumerate(rows, after + 1):
         previous = link(previous, experiment, kind, at, body)
         if previous != stored_hash:
@@ -84,8 +84,15 @@ def check_chain(experiment: str, rows: Iterable[Row], previous: bytes = GENESIS,
                 f"event {seq} ({kind}) of {experiment or 'the ledger'} does not match its hash: "
                 "it was altered, or the event before it was removed"
             )
+        if newer:  # the remaining hashes tell an event of a newer release from one that was altered to look like it
+            continue
         try:
-            event = _DECODERS[kind](body)
-        except (KeyError, msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
+            event = read_event(kind, body)
+        except Newer as unknown:
+            newer = f"event {seq} ({kind}) of {experiment or 'the ledger'} needs a newer release ({unknown!s:.300})"
+            continue
+        except (ValueError, RecursionError) as error:
             raise BrokenLog(f"event {seq} ({kind}) of {experiment} is not a well-formed event: {error}") from None
         yield Entry(seq, number, kind, at, body, stored_hash, attached, event)
+    if newer:
+        raise NeedsNewerRelease(f"{newer}; upgrade earmark")

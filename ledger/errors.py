@@ -11,6 +11,10 @@ class Refused(EarmarkError):
     """The input or the command cannot be accepted. Nothing was sent and nothing was written."""
 
 
+class NeedsNewerRelease(Refused):
+    """A ledger, bundle or event uses something that this release does not know. It is not thereby broken."""
+
+
 class BrokenLog(EarmarkError):
     """A stored event is altered, missing, or breaks a rule."""
 

@@ -6,11 +6,18 @@ contents may be published. Nothing else in an event may hold a secret, account d
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from ledger.design import Design, Price
 
-FORMAT = 1
+FORMAT = 2
+"""Of the events. The ledger file and the bundle have numbers of their own."""
+
+FEATURES: frozenset[str] = frozenset()
+"""The names that this release accepts in a registration's `requires`."""
+
+PARSER = 1
+"""The latest version of the rules for reading a reply, which a new experiment takes."""
 
 LEDGER_STREAM = ""
 """The chain that holds what experiments share, such as the day cap."""
@@ -76,10 +83,12 @@ class Registration(Value, frozen=True):
     requests: dict[str, dict[str, str]]  # by seat and instrument: the JSON of a request, less its messages
     runner: Runner
     earlier_scores: Ref | None = None
+    requires: tuple[str, ...] = ()  # features without which a release would misread the experiment
+    parser: Annotated[int, Meta(ge=1)] = field(default_factory=lambda: 1)  # a factory's value is always written out
 
 
 class Frozen(Event, frozen=True):
-    format: int
+    format: Annotated[int, Meta(ge=1)]
     registration: Registration
     simulated: bool = False
 
@@ -122,6 +131,7 @@ class Amended(Event, frozen=True):
     superseded_cells: int = 0
     adaptive_seats: tuple[str, ...] = ()
     reread: tuple[Reread, ...] = ()
+    format: Annotated[int, Meta(ge=1)] = 1
 
 
 class PriceSnapshot(Value, frozen=True):

@@ -142,8 +142,6 @@ class Experiment:
     def _decide(self, event: events.Event) -> None:
         match event:
             case events.Frozen():
-                if event.format != events.FORMAT:
-                    raise BrokenLog(f"it is in format {event.format}, and this release knows {events.FORMAT}")
                 self._register(event.registration)
                 self.simulated = event.simulated
             case events.Amended():

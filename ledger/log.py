@@ -9,10 +9,11 @@ from typing import Any, Self
 
 from ledger.chain import GENESIS, Entry, check_chain, read_ahead
 from ledger.content import Content, OpenPack, unpack
-from ledger.errors import BrokenLog, DamagedFile, Refused, StorageError
-from ledger.events import FORMAT, LEDGER_STREAM, Ref
+from ledger.errors import BrokenLog, DamagedFile, NeedsNewerRelease, Refused, StorageError
+from ledger.events import LEDGER_STREAM, Ref
 
 APPLICATION_ID = int.from_bytes(b"ERMK")
+FILE_VERSION = 2  # its `user_version`
 _ROW = "seq, kind, at, CAST(body AS BLOB), hash, attached"
 
 LedgerPath = str | os.PathLike[str] | None
@@ -91,8 +92,10 @@ class Log:
         if application != APPLICATION_ID:
             raise Refused(f"{self.path} is a database, but not an earmark ledger")
         (version,) = connection.execute("PRAGMA user_version").fetchone()
-        if version > FORMAT:
-            raise Refused(f"{self.path} is in format {version}, and this release knows up to {FORMAT}; upgrade earmark")
+        if version > FILE_VERSION:
+            raise NeedsNewerRelease(
+                f"{self.path} is in format {version}, and this release knows up to {FILE_VERSION}; upgrade earmark"
+            )
         return False
 
     def close(self) -> None:

@@ -4,16 +4,25 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from ledger.chain import Entry, link
 from ledger.content import Content, Pack, pack
+from ledger.design.written import written
 from ledger.errors import Refused
-from ledger.events import FORMAT, KIND_NAMES, Event, Ref
+from ledger.events import KIND_NAMES, Amended, Event, Frozen, Ref
 from ledger.home import Home
 from ledger.lock import take_writer_lock
-from ledger.log import APPLICATION_ID, Log, read_only_part
+from ledger.log import APPLICATION_ID, FILE_VERSION, Log, read_only_part
 
 _encode = msgspec.json.Encoder().encode
+_REGISTERING = (Frozen, Amended)
+
+
+def _body(event: Event) -> bytes:
+    if isinstance(event, _REGISTERING):
+        event = replace(event, registration=replace(event.registration, design=written(event.registration.design)))
+    return _encode(event)
 
 
 class LogWriter(Log):
@@ -38,6 +47,7 @@ class LogWriter(Log):
             self._lock.release()
             raise
         self._next_seq: int = last_seq + 1
+        self._older: bool = connection.execute("PRAGMA user_version").fetchone()[0] < FILE_VERSION
         self._heads: dict[str, bytes] = {}
         self._events: list[tuple[int, str, str, str, bytes, bytes, bytes | None]] = []
         self._attached: dict[int, Sequence[Content]] = {}
@@ -56,7 +66,7 @@ class LogWriter(Log):
             connection.execute("BEGIN IMMEDIATE")
             schema.create(connection)
             connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-            connection.execute(f"PRAGMA user_version = {FORMAT}")
+            connection.execute(f"PRAGMA user_version = {FILE_VERSION}")
             connection.execute("COMMIT")
 
     def close(self) -> None:
@@ -73,7 +83,7 @@ class LogWriter(Log):
     def append(
         self, experiment: str, event: Event, at: str, contents: Sequence[Content] = (), number: int = 0
     ) -> Entry:
-        kind, body, seq = KIND_NAMES[type(event)], _encode(event), self._next_seq
+        kind, body, seq = KIND_NAMES[type(event)], _body(event), self._next_seq
         previous = self._heads.get(experiment) or self.head(experiment)
         self._heads[experiment] = head = link(previous, experiment, kind, at, body)
         attached = None
@@ -102,6 +112,8 @@ class LogWriter(Log):
             try:
                 if not (self.home.is_recorded or self.home.is_copy):
                     self.home.record()
+                if self._older and self._events:  # so that an older release refuses the file, and does not misread it
+                    connection.execute(f"PRAGMA user_version = {FILE_VERSION}")
                 if self._packs:
                     self._insert_packs()
                 connection.executemany("INSERT INTO events VALUES (?, ?, ?, ?, CAST(? AS TEXT), ?, ?)", self._events)
@@ -115,6 +127,7 @@ class LogWriter(Log):
             except BaseException:
                 connection.rollback()
                 raise
+        self._older = self._older and not self._events
         self._events, self._attached, self._packs, self._packed = [], {}, [], {}
         self._created = False
         if not self.home.is_copy:

@@ -1,6 +1,7 @@
 """Reading a stored reply under the rules of a design. It is done at replay, so a change of rules costs nothing."""
 
 import re
+from collections.abc import Callable
 from functools import cached_property
 
 from msgspec import Struct
@@ -35,6 +36,19 @@ class Reading(Struct, frozen=True, cache_hash=True, gc=False):
     served: Served = (None, None)
 
 
+class Parser(Struct, frozen=True):
+    """One version of the rules for reading a reply."""
+
+    rating: Callable[[Rating, str], tuple[Score, ...]]
+    choice: Callable[[Choice, str, tuple[str, ...], str], tuple[Score, ...]]
+    annotation: Callable[[Annotation, dict[UnitFacts, bool], str], tuple[Score, ...]]
+    critique: Callable[[str], Critique]
+
+
+PARSERS = {1: Parser(read_rating, read_choice, read_annotation, read_critique)}
+"""Published scores depend on these. To change any reading, add a version here and raise `ledger.events.PARSER`."""
+
+
 def identity_problem(seat: Seat, attempt: Attempt) -> str | None:
     if attempt.model is not None and attempt.model != seat.model and attempt.model not in seat.aliases:
         return f"wrong model: answered by {attempt.model}, not {seat.model} or one of its aliases"
@@ -56,6 +70,7 @@ class Reader:
         self._answers = answers
         self.registration = registration
         self.design = registration.design
+        self._parser = PARSERS[registration.parser]
         self._short: dict[tuple[str, str, str, Served, bytes], Reading] = {}  # short replies repeat word for word
 
     @cached_property
@@ -65,8 +80,8 @@ class Reader:
     @property
     def rules(self) -> bytes:
         """All that a reading depends on, besides its cell and attempt."""
-        design, items = self.design, self.registration.items
-        return encode_exactly([design.seats, design.instruments, design.conditions, design.stages, items])
+        design, items, parser = self.design, self.registration.items, self.registration.parser
+        return encode_exactly([design.seats, design.instruments, design.conditions, design.stages, items, parser])
 
     def read(self, cell: Cell, attempt: Attempt) -> Reading:
         served = attempt.model, attempt.provider
@@ -89,7 +104,7 @@ class Reader:
             if not (text := answer.decode(errors="replace")).strip():
                 raise Invalid("an empty reply")
             if cell.stage == CRITIC_STAGE:
-                return Reading(critique=read_critique(text), served=served)
+                return Reading(critique=self._parser.critique(text), served=served)
             scores = self._scores(cell, text)
         except Invalid as invalid:
             return shared(Reading(reason=str(invalid), served=served))
@@ -98,12 +113,13 @@ class Reader:
     def _scores(self, cell: Cell, answer: str) -> tuple[Score, ...]:
         match instrument := self.design.instruments[cell.instrument]:
             case Rating():
-                return read_rating(instrument, answer)
+                return self._parser.rating(instrument, answer)
             case Choice():
                 arms = self.design.arms_of(instrument, cell.condition)
-                return read_choice(instrument, cell.instrument, arms[::-1] if cell.order == "BA" else arms, answer)
+                shown = arms[::-1] if cell.order == "BA" else arms
+                return self._parser.choice(instrument, cell.instrument, shown, answer)
             case Annotation():
-                return read_annotation(instrument, self.units(cell, instrument), answer)
+                return self._parser.annotation(instrument, self.units(cell, instrument), answer)
 
     def units(self, cell: Cell, instrument: Annotation) -> dict[UnitFacts, bool]:
         return shown_units(self.items[cell.item].units[instrument.units], self.design.stage(cell.stage))

@@ -13,7 +13,7 @@ from ledger.attempt import Phase, Terms
 from ledger.design import CRITIC_STAGE, Design
 from ledger.design.differences import differences
 from ledger.errors import Refused
-from ledger.events import Amended, Change, Imported, PassDropped, Reread, Seen
+from ledger.events import FORMAT, Amended, Change, Imported, PassDropped, Reread, Seen
 from ledger.experiment import Experiment
 from ledger.money import usd
 from ledger.spend import OwnLimits
@@ -64,6 +64,7 @@ def amendment(replay: Replay, draft: Draft, before: Source, after: Source, reaso
         superseded_cells=len(superseded),
         adaptive_seats=tuple(adaptive) if seen.fixtures or seen.scored else (),
         reread=tuple(reread),
+        format=FORMAT,
     )
 
 

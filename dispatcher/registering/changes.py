@@ -21,7 +21,7 @@ _KINDS: dict[AmendmentKind, str] = {
         "stages.*.instrument stages.*.scored stages.*.shown stages.*.slot_by"
     ),
     "analysis": "instruments.*.gold stages.*.checks stages.*.at_cap",
-    "parser": "instruments.*.*",
+    "parser": "parser instruments.*.*",
     "transport": (
         "concurrency providers.* failures.* seats.*.aliases seats.*.pin* seats.*.min_discount seats.*.provider "
         "seats.*.max_tokens seats.*.length_retry_tokens seats.*.on_failure requests "

@@ -19,8 +19,10 @@ from dispatcher.registering.prompts import Prompter, reply_schema
 from dispatcher.registering.revisions import with_revisions
 from dispatcher.registering.shelf import Shelf
 from dispatcher.runner import this_runner
+from ledger import events
 from ledger.content import Pack, Role
 from ledger.design import CRITIC_STAGE, Annotation, Choice, Design, Stage
+from ledger.design.written import written
 from ledger.errors import Refused
 from ledger.events import PriceSnapshot, Ref, Registration
 from ledger.experiment import Experiment
@@ -86,20 +88,31 @@ def make_draft(
 
         check_registered(design, drafter.items, submission.name)
 
-    shelf = drafter.shelf
+    shelf, source = drafter.shelf, submission.source()
     registration = Registration(
         design=design.terms(),
         wording=shelf.put("wording", msgspec.json.encode(design.wording())),
         protocol=shelf.put("protocol", design.protocol.encode()),
-        source=shelf.put("private", msgspec.json.encode(submission.source())),
+        source=shelf.put("private", msgspec.json.encode(structs.replace(source, design=written(source.design)))),
         items=shelf.put_facts(list(drafter.items.values())),
         cells=shelf.put_facts(cells),
         requests=requests,
         runner=this_runner(),
+        parser=_parser(submission, earlier),
         earlier_scores=None if earlier_scores is None else shelf.put("facts", earlier_scores),
     )
     shelf.seal()
     return Draft(registration, shelf.packs, cells, drafter.items, drafter.samples)
+
+
+def _parser(submission: Submission, earlier: Experiment | None) -> int:
+    """An experiment moves to another parser only when its design asks."""
+    asked = submission.design.parser
+    if asked is not None and asked > events.PARSER:
+        raise Refused(
+            f"{submission.name}: `parser` is {asked}, and this release knows up to {events.PARSER}; upgrade earmark"
+        )
+    return asked or (events.PARSER if earlier is None else earlier.registration.parser)
 
 
 def _priced(design: Design, snapshots: Mapping[str, PriceSnapshot]) -> Design:

@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, structs
 
-from ledger.design.base import Name, Part
+from ledger.design.base import Name, Part, Positive
 from ledger.design.instruments import TIE, Choice, Condition, Instrument
 from ledger.design.registered import Analysis, Criterion, Figure, Prediction, Where
 from ledger.design.seats import Budget, Failures, OnFailure, Provider, Seat
@@ -33,6 +33,7 @@ class Design(Part, frozen=True, kw_only=True):
     providers: dict[Name, Provider] = {}
     seats: dict[Name, Seat] = {}
     instruments: dict[Name, Instrument] = {}
+    parser: Positive | None = None  # by default the latest at the freeze, which amendments then keep
     conditions: dict[Name, Condition] = {}
     stages: tuple[Stage, ...] = ()
 

@@ -24,7 +24,7 @@ def nanos(dollars):
 
 def check(folder):
     manifest, contents = json.loads((folder / "bundle.json").read_bytes()), {}
-    require(manifest["format"] == 1, "an unknown format")
+    require(manifest["format"] in (1, 2), "an unknown format")
     for path in folder.glob("contents/*.jsonl"):
         for one in map(json.loads, path.read_bytes().splitlines()):
             salt = bytes.fromhex(one["salt"])
