@@ -1,27 +1,54 @@
 """A study in a temporary folder, driven as a user would: by its files, the CLI and the Python API."""
 
+import atexit
 import copy
 import json
 import os
+import socket
 import subprocess
 import sys
 from datetime import datetime
 from decimal import Decimal
+from itertools import count
 from pathlib import Path
 
 import pytest
 import tomli_w
 from click.testing import CliRunner
+from msgspec import structs
 
 import analysis
 import dispatcher
 from dispatcher.cli import earmark
 from dispatcher.clock import Clock
 from dispatcher.simulator import Marketplace, Model
+from dispatcher.transport import Transport
 
 EARMARK = str(Path(sys.executable).with_name("earmark"))
 ROOT = Path(__file__).parent.parent
 KEY = "sk-test-4f9d1c7be2a8"
+
+
+def closed_port():
+    """A socket that refuses connections until it is given to a Marketplace. Nobody else can take its port."""
+    held = socket.socket()
+    held.bind(("127.0.0.1", 0))
+    return held
+
+
+_NO_PROVIDER = closed_port()
+atexit.register(_NO_PROVIDER.close)
+
+
+def time_out(monkeypatch, is_stalled):
+    """Shortens the timeout of the calls whose number, from 1, is picked. No other call has to be quick."""
+    send, numbers = Transport.send, count(1)
+
+    async def send_with_timeout(transport, request, *callbacks):
+        stalled = request.method == "POST" and is_stalled(next(numbers))
+        return await send(transport, structs.replace(request, timeout=0.4) if stalled else request, *callbacks)
+
+    monkeypatch.setattr(Transport, "send", send_with_timeout)
 
 
 def nanos(dollars):
@@ -57,7 +84,7 @@ class Study:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.path = self.folder / "design.toml"
         self.ledger = Path(ledger or self.folder / "ledger.sqlite")
-        url = market.url(kind) if market else "http://127.0.0.1:9/v1"
+        url = market.url(kind) if market else f"http://127.0.0.1:{_NO_PROVIDER.getsockname()[1]}/v1"
         self.design = {
             "id": "study",
             "items": "items.jsonl",

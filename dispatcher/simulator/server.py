@@ -27,6 +27,7 @@ class Marketplace(Market):
     """Serves from a background thread inside a `with` block, which re-raises on exit what a judge or plan raised."""
 
     port: int = field(default=0, kw_only=True)  # 0 takes a free one
+    listener: socket.socket | None = field(default=None, kw_only=True)  # already bound, in place of `port`
 
     def __post_init__(self) -> None:
         self.in_flight = 0
@@ -38,7 +39,8 @@ class Marketplace(Market):
         self.peak_concurrency = 0
 
     def __enter__(self) -> Self:
-        listener = socket.create_server(("127.0.0.1", self.port), backlog=4096)
+        listener = self.listener or socket.create_server(("127.0.0.1", self.port))
+        listener.listen(4096)
         self.port = listener.getsockname()[1]
         self.origin = f"http://127.0.0.1:{self.port}"
         self._loop = new_event_loop()

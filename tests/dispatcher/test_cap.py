@@ -10,7 +10,7 @@ from dispatcher import commands
 from dispatcher.service import open_dispatcher
 from dispatcher.simulator import Fault, Marketplace, at_random, every, on_calls
 from ledger import read_design
-from tests.support import SetClock, Study, flat, nanos, per_call, rates_four
+from tests.support import SetClock, Study, flat, nanos, per_call, rates_four, time_out
 
 
 @pytest.mark.parametrize("kind", ["openrouter", "openai"])
@@ -31,11 +31,11 @@ def test_billed_504s_at_high_concurrency_stay_under_the_cap(tmp_path, kind):
     assert nanos(study.audit().spend.peak) <= nanos("1.00")
 
 
-def test_stalled_calls_count_before_any_spend_lands(tmp_path):
+def test_stalled_calls_count_before_any_spend_lands(tmp_path, monkeypatch):
     stalls = lambda question: Fault.STALL if question.number > 1 else None  # noqa: E731
     with flat("0.001", faults=stalls) as market:
         study = Study(tmp_path, market, items=9, concurrency=8, seats={"P1": per_call("0.24")})
-        study.edit(providers={"market": {"timeout": 0.4}})
+        time_out(monkeypatch, lambda number: number > 1)
         result = study.run()
 
     assert len(market.requests) == 1 + 3

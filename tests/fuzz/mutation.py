@@ -19,6 +19,19 @@ def rounds(count):
     return (Random(f"{seed}/{number}") for number in range(count * int(os.environ.get("FUZZ", "1"))))
 
 
+def accepted(read, cases, refusal, at_least):
+    """Each case that is not refused, with what was read. Refusing everything must not pass for being right."""
+    count = 0
+    for case in cases:
+        try:
+            result = read(case)
+        except refusal:
+            continue
+        count += 1
+        yield case, result
+    assert count >= at_least, f"only {count} cases were accepted"
+
+
 def damaged_text(text, chance):
     for _ in range(chance.randint(1, 3)):
         start = chance.randrange(len(text) + 1)

@@ -2,7 +2,6 @@
 
 import shutil
 import tomllib
-from contextlib import suppress
 
 import pytest
 import tomli_w
@@ -12,7 +11,7 @@ from dispatcher.registering.draft import make_draft
 from ledger import templates
 from ledger.errors import Refused
 from ledger.submission import read_design
-from tests.fuzz.mutation import damaged_text, damaged_value, rounds
+from tests.fuzz.mutation import accepted, damaged_text, damaged_value, rounds
 from tests.support import ROOT
 
 FIELDS = {"text": "One two\nthree", "n": 3, "tags": ["b", "a"], "turns": [{"id": 1, "say": "x"}, {"id": 2, "say": "y"}]}
@@ -35,14 +34,15 @@ def test_a_damaged_design_is_drafted_or_refused(tmp_path, folder):
     table = tomllib.loads(path.read_text())
     text = tomli_w.dumps(table)
     make_draft(read_design(path), {})
-    for chance in rounds(25):
+
+    def cells_after_damage(chance):
         damaged = damaged_text(text, chance) if chance.random() < 0.2 else tomli_w.dumps(damaged_value(table, chance))
         path.write_text(damaged)
-        with suppress(Refused):
-            submission = read_design(path)
-            if all(seat.price for seat in submission.design.seats.values()):
-                draft = make_draft(submission, {})
-                assert len({cell.id for cell in draft.cells}) == len(draft.cells)
+        submission = read_design(path)
+        return make_draft(submission, {}).cells if all(seat.price for seat in submission.design.seats.values()) else []
+
+    for _, cells in accepted(cells_after_damage, rounds(25), Refused, at_least=1):
+        assert len({cell.id for cell in cells}) == len(cells)
 
 
 @pytest.mark.parametrize("source", TEMPLATES)
