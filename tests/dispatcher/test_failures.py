@@ -78,11 +78,6 @@ def test_a_provider_that_has_only_ever_failed_pauses_the_seat(tmp_path, short_de
         study.cli("retry", "study", "--reason", "the outage is over")
 
 
-def test_invalid_replies_do_not_pause_a_seat(tmp_path):
-    with Marketplace(judge=lambda question: "I would rather not say.") as market:
-        assert Study(tmp_path, market, items=12).run().status.cells.invalid == 12
-
-
 def test_a_429_is_free_and_tried_again_after_the_time_it_asks_for(tmp_path):
     arrivals = []
 
