@@ -14,3 +14,4 @@ class Job(Struct, frozen=True):
     request: Request
     land: Callable[[Response], None]
     on_chunk: Callable[[int, bytes], None] | None = None  # for a reply that is passed on as it arrives
+    identify: Callable[[str], None] | None = None  # records the request id of a reply that is still arriving

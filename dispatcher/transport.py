@@ -2,22 +2,25 @@
 
 import ssl
 import urllib.request
+import zlib
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Literal
 
 import aiohttp
-import anyio
 import httpx
 from httpx_aiohttp import AiohttpTransport
 
+from dispatcher.call_timer import CallTimer
+from dispatcher.decoding import Decompressor, is_compressed
 from dispatcher.hosts import is_loopback
-from dispatcher.wire import Request, Response
+from dispatcher.wire import Breakage, Request, Response
 
 CONNECT_SECONDS = 20.0
 # Below the 5 seconds after which common servers close an idle connection. A request written to one that is
 # closing looks like a cut call, and would keep its hold.
 KEEPALIVE_SECONDS = 3.0
+_BYTES_SEARCHED_FOR_ID = 65_536
 
 # The transport calls a dropped connection a ConnectError too, so the cause beneath it has to be asked.
 _NEVER_OPENED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
@@ -34,17 +37,26 @@ class Transport:
 
     def __init__(self) -> None:
         self._routes: dict[tuple[str, str], AiohttpTransport] = {}
+        self._timer = CallTimer()
 
     async def aclose(self) -> None:
         for route in self._routes.values():
             await route.aclose()
 
-    async def send(self, request: Request, on_chunk: Callable[[int, bytes], None] | None = None) -> Response:
-        """`on_chunk` is given the status and each piece of the body as it arrives."""
+    async def send(
+        self,
+        request: Request,
+        on_chunk: Callable[[int, bytes], None] | None = None,
+        on_id: Callable[[str], None] | None = None,
+    ) -> Response:
+        """`on_chunk` is given the status and each piece of the body as it arrives.
+
+        `on_id` is given the request's id, once, unless the reply ends within a tick of its headers.
+        """
         status: int | None = None
         headers: dict[str, str] = {}
         body = bytearray()
-        broke: Literal["unsent", "timeout", "cut", "too_large"] | None = None
+        broke: Breakage | None = None
         detail = ""
         try:
             url = _parse_url(request.url)
@@ -59,25 +71,37 @@ class Transport:
             outgoing.read()  # or the body would be sent in chunks, with no length
         except (httpx.InvalidURL, ValueError, OSError) as error:
             return Response(broke="unsent", detail=f"the request could not be made: {error}")
+        countdown = self._timer.start(request.timeout)
         try:
-            with anyio.move_on_after(request.timeout) as deadline:
+            with countdown.scope:
                 reply = await route.handle_async_request(outgoing)
                 status, headers = reply.status_code, dict(reply.headers.items())
+                if on_id is not None and request.read_id is not None:
+                    countdown.on_tick = _IdSearch(request.read_id, on_id, status, headers, body).look
+                decompressor = Decompressor() if is_compressed(headers) else None
                 try:
-                    async for chunk in reply.stream:  # type: ignore[union-attr]
-                        body += chunk
-                        if len(body) > request.max_reply_bytes:
+                    async for sent in reply.stream:  # type: ignore[union-attr]
+                        room = request.max_reply_bytes - len(body)
+                        body += (chunk := decompressor.feed(sent, room + 1) if decompressor else sent)
+                        if len(chunk) > room:
                             broke, detail = "too_large", f"the reply passed {request.max_reply_bytes:,} bytes"
                             break
+                        # Blank lines and comments only keep a stalled call alive.
+                        if countdown.seconds < request.stream_grace and b"data:" in body[-len(chunk) - 4 :]:
+                            countdown.seconds = request.stream_grace
                         if on_chunk is not None:
                             on_chunk(status, chunk)
                 finally:
                     await reply.aclose()
-            if deadline.cancelled_caught:
+            if countdown.scope.cancelled_caught:
                 broke, detail = "timeout", f"no whole reply within {request.timeout:g} seconds"
+        except zlib.error as error:
+            broke, detail = "unreadable", f"the reply could not be decompressed: {error}"
         except Exception as error:  # whatever it was, the request may have been billed and must be recorded
             never_opened = status is None and isinstance(error.__cause__, _NEVER_OPENED)
             broke, detail = "unsent" if never_opened else "cut", str(error) or type(error).__name__
+        finally:
+            self._timer.stop(countdown)
         return Response(status, headers, bytes(body), broke, detail)
 
     def _route(self, url: httpx.URL) -> AiohttpTransport:
@@ -92,6 +116,28 @@ class Transport:
                 proxy=httpx.Proxy(proxy) if proxy else None,
             )
         return self._routes[key]
+
+
+@dataclass(slots=True)
+class _IdSearch:
+    """Looks for the request id in a reply that is still arriving. `body` grows meanwhile."""
+
+    read_id: Callable[[Response], str | None]
+    on_id: Callable[[str], None]
+    status: int
+    headers: dict[str, str]
+    body: bytearray
+    waited: bool = False
+    searched: int = -1  # bytes
+
+    def look(self) -> None:
+        size = min(len(self.body), _BYTES_SEARCHED_FOR_ID)
+        if self.waited and size > self.searched:
+            self.searched = size
+            if request_id := self.read_id(Response(self.status, self.headers, bytes(self.body[:size]))):
+                self.searched = _BYTES_SEARCHED_FOR_ID
+                self.on_id(request_id)
+        self.waited = True
 
 
 @cache

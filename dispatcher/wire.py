@@ -7,6 +7,8 @@ from msgspec import Struct, field
 
 from ledger.plan import Cell
 
+Breakage = Literal["unsent", "timeout", "cut", "too_large", "unreadable"]
+
 
 class Request(Struct, frozen=True):
     method: str
@@ -16,6 +18,8 @@ class Request(Struct, frozen=True):
     timeout: float = 60.0  # for the whole exchange: some providers keep a stalled call alive with blank lines
     max_reply_bytes: int = 64_000_000
     cell: Cell | None = None  # never sent; it tells a rehearsal what is being asked
+    stream_grace: float = 0.0  # each event of a stream leaves the exchange at least this many seconds more
+    read_id: "Callable[[Response], str | None] | None" = None  # finds a paid call's id in the start of its reply
 
     def __repr__(self) -> str:
         return f"Request({self.method})"  # headers and signed URLs hold credentials
@@ -27,7 +31,7 @@ class Response(Struct, frozen=True):
     status: int | None = None
     headers: dict[str, str] = field(default_factory=dict)  # names in lower case
     body: bytes = b""
-    broke: Literal["unsent", "timeout", "cut", "too_large"] | None = None
+    broke: Breakage | None = None
     detail: str = ""
 
 

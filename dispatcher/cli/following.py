@@ -3,6 +3,7 @@
 import signal
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from msgspec import structs
@@ -13,9 +14,11 @@ from analysis.standing import status_of
 from analysis.summary import read_summary
 from analysis.text import counted
 from dispatcher.api import Watcher
+from dispatcher.hangup import discard_closed_output, hangup_signals
 from dispatcher.results import RunResult
 from dispatcher.session import find_daemon
-from ledger.log import LedgerPath, Log
+from ledger.lock import has_writer
+from ledger.log import LedgerPath, Log, ledger_path
 
 if TYPE_CHECKING:
     from dispatcher.cli.progress import Bars
@@ -35,7 +38,10 @@ class _Terminal(Watcher):
         self._landing = False
 
     def tick(self, name: str, waiting: str) -> None:
-        note = _LANDING if self._landing else waiting
+        with suppress(OSError):  # a terminal that has closed must not cost the calls in flight
+            self._show(name, _LANDING if self._landing else waiting)
+
+    def _show(self, name: str, note: str) -> None:
         if sys.stderr.isatty():
             from dispatcher.cli.progress import Bars
 
@@ -51,22 +57,51 @@ class _Terminal(Watcher):
 
     def close(self) -> None:
         if self._bars is not None:
-            self._bars.close()
+            with suppress(OSError):
+                self._bars.close()
+
+
+class _StopSignals:
+    """Raises KeyboardInterrupt at the first signal, to stop sending, and at a second Ctrl-C or SIGTERM, to give up.
+
+    A hang-up never counts as the second: a closing terminal may send two, and a logout sends SIGTERM with it.
+    """
+
+    def __init__(self) -> None:
+        self.hung_up = False
+        self._requests = 0
+
+    def interrupt(self, *_: object) -> None:
+        self._requests += 1
+        if self._requests > 1 or not self.hung_up:
+            raise KeyboardInterrupt
+
+    def hang_up(self, *_: object) -> None:
+        stopping, self.hung_up = self.hung_up or self._requests, True
+        if not stopping:
+            raise KeyboardInterrupt
 
 
 def watch(start: Callable[[Watcher], RunResult], ledger: LedgerPath) -> RunResult:
-    """SIGTERM is taken as a Ctrl-C, so that a service manager's stop also lets the calls in flight land."""
+    """SIGTERM and a closed terminal are taken as a Ctrl-C, so that they also let the calls in flight land."""
+    signals = _StopSignals()
     for stop_signal in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop_signal, signal.default_int_handler)
+        signal.signal(stop_signal, signals.interrupt)
+    if not has_writer(ledger_path(ledger)):  # else the run is a daemon's, and goes on without its terminal
+        for hangup in hangup_signals():
+            signal.signal(hangup, signals.hang_up)
     terminal = _Terminal(ledger)
     try:
         return start(terminal)
     except KeyboardInterrupt:
         terminal.close()
-        say(_LEFT_TO_DAEMON if find_daemon(ledger) else _LEFT_IN_DOUBT, err=True)
+        with suppress(OSError):
+            say(_LEFT_TO_DAEMON if find_daemon(ledger) else _LEFT_IN_DOUBT, err=True)
         sys.exit(EXIT_MISSING_CELLS)
     finally:
         terminal.close()
+        if signals.hung_up:
+            discard_closed_output()
 
 
 def result_json(result: RunResult) -> dict[str, object]:

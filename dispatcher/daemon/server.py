@@ -5,24 +5,29 @@ import secrets
 import signal
 import socket
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import asynccontextmanager, contextmanager
+from functools import partial
 
 import anyio
 import structlog
 import uvicorn
 from starlette.applications import Starlette
 from starlette.routing import Route
+from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from dispatcher.daemon import chores, page
+from dispatcher.daemon.accepting import Acceptor
 from dispatcher.daemon.address import HOST, Address, published
 from dispatcher.daemon.guard import Guard
 from dispatcher.daemon.routes import ERROR_HANDLERS, Api
 from dispatcher.gateway.endpoint import Endpoint
+from dispatcher.hangup import discard_closed_output, hangup_signals
 from dispatcher.service import Dispatcher, open_dispatcher
-from ledger.errors import Refused
+from ledger.errors import EarmarkError, Refused
 from ledger.log import LedgerPath
 
-_BACKLOG = 2048
+_BACKLOG = 4096
 # Longer than clients keep an idle connection, so that they never write to one that is closing.
 _KEEP_ALIVE_SECONDS = 120
 _LAST_ANSWERS_SECONDS = 2
@@ -38,22 +43,55 @@ class _Server(uvicorn.Server):
 
 
 async def serve(ledger: LedgerPath, port: int, bill_wait: float, ready: Callable[[Address], None]) -> None:
-    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, *hangup_signals()) as signals:
         async with open_dispatcher(ledger, os.environ, patient=True) as dispatcher:
             dispatcher.parting_cause = "shutdown"
-            path, closing = dispatcher.desk.books.log.path, anyio.Event()
-            with _listen(port) as listener:
-                address = Address(f"http://{HOST}:{listener.getsockname()[1]}", secrets.token_urlsafe(32), os.getpid())
-                server = _server(dispatcher, address, closing)
+            path = dispatcher.desk.books.log.path
+            async with _answering(dispatcher, port) as address:
                 with published(path, address):
-                    async with anyio.create_task_group() as serving:
-                        serving.start_soon(server.serve, [listener])
-                        log.info("serving", url=address.url, ledger=str(path))
-                        ready(address)
-                        await _work_until_stopped(dispatcher, bill_wait, signals)
-                        closing.set()
-                        server.should_exit = True
-    log.info("stopped")
+                    log.info("serving", url=address.url, ledger=str(path))
+                    ready(address)
+                    await _work_until_stopped(dispatcher, bill_wait, signals)
+        log.info("stopped")
+        discard_closed_output()
+
+
+@asynccontextmanager
+async def serve_privately(ledger: LedgerPath) -> AsyncIterator[tuple[Dispatcher, Address]]:
+    """For one command's gateway. It tells no other process its address, and carries on no run."""
+    async with (
+        open_dispatcher(ledger, os.environ, patient=True) as dispatcher,
+        _answering(dispatcher, 0) as address,
+        anyio.create_task_group() as working,
+    ):
+        working.start_soon(chores.tidy, dispatcher)
+        yield dispatcher, address
+        working.cancel_scope.cancel()
+
+
+@asynccontextmanager
+async def _answering(dispatcher: Dispatcher, port: int) -> AsyncIterator[Address]:
+    with _listen(port) as listener:
+        address = Address(f"http://{HOST}:{listener.getsockname()[1]}", secrets.token_urlsafe(32), os.getpid())
+        closing = anyio.Event()
+        acceptor = Acceptor(_app(dispatcher, address, closing))
+        server = _server(acceptor)
+        state = server.server_state
+        protocol = partial(HttpToolsProtocol, server.config, state, {})
+        try:
+            async with anyio.create_task_group() as serving:
+                serving.start_soon(server.serve, [])
+                async with anyio.create_task_group() as accepting:
+                    accepting.start_soon(acceptor.accept, listener, protocol, state.connections)
+                    yield address
+                    accepting.cancel_scope.cancel()
+                closing.set()
+                server.should_exit = True
+        except* EarmarkError as group:
+            error: BaseException = group
+            while isinstance(error, BaseExceptionGroup):
+                error = error.exceptions[0]
+            raise error from None
 
 
 def _listen(port: int) -> socket.socket:
@@ -64,12 +102,16 @@ def _listen(port: int) -> socket.socket:
         raise Refused(f"cannot listen on port {port}: {why}. Choose another with --port; 0 takes a free one") from None
 
 
-def _server(dispatcher: Dispatcher, address: Address, closing: anyio.Event) -> _Server:
+def _app(dispatcher: Dispatcher, address: Address, closing: anyio.Event) -> ASGIApp:
     routes = [*Api(dispatcher, address, closing).routes(), *page.routes(dispatcher)]
     routes += [Route(path, lambda request: page.DOCUMENTS[request.scope["path"]]()) for path in page.DOCUMENTS]
     owned = Starlette(routes=routes, exception_handlers=ERROR_HANDLERS)
+    return Guard(address.token, owned, Endpoint(dispatcher), page.DOCUMENTS)
+
+
+def _server(app: ASGIApp) -> _Server:
     config = uvicorn.Config(
-        Guard(address.token, owned, Endpoint(dispatcher), page.DOCUMENTS),
+        app,
         http="httptools",
         ws="none",
         lifespan="off",
@@ -77,7 +119,6 @@ def _server(dispatcher: Dispatcher, address: Address, closing: anyio.Event) -> _
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        backlog=_BACKLOG,
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=_LAST_ANSWERS_SECONDS,
     )
@@ -90,12 +131,13 @@ async def _work_until_stopped(dispatcher: Dispatcher, bill_wait: float, signals:
         working.start_soon(chores.resume_runs, dispatcher)
         working.start_soon(chores.reconcile_late_bills, dispatcher, bill_wait)
         working.start_soon(chores.tidy, dispatcher)
-        await anext(signals)
+        requests = int(await anext(signals) != signal.SIGHUP)
         log.info("draining", hint="a second signal leaves the calls in flight in doubt")
         desk.drain()
         dispatcher.wake()
         working.start_soon(_cancel_once_landed, dispatcher, working.cancel_scope)
-        await anext(signals)
+        while requests < 2:  # hang-ups do not count: a closing terminal may send two, and a logout SIGTERM too
+            requests += await anext(signals) != signal.SIGHUP
         working.cancel_scope.cancel()
 
 
