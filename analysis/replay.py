@@ -23,7 +23,7 @@ _STATE_OF_PHASE: dict[Phase, CellState] = {
     Phase.FAILED: "failed",
     Phase.IN_DOUBT: "in_doubt",
 }
-_CHANGE_NO_CELL = {events.Dispatched, events.Released, events.Reconciled}
+_CHANGE_NO_CELL = {events.Dispatched, events.Identified, events.Released, events.Reconciled}
 _OUTCOMES = (events.Responded, events.Failed, events.Doubted)
 _UNANSWERED: tuple[CellState, ...] = ("pending", "in_flight", "failed", "in_doubt")
 

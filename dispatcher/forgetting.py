@@ -62,7 +62,8 @@ def _repeated_request_ids(log: Log, name: str) -> set[str]:
     """A bill settles an attempt only if no other has its request id, so those others must be in sight too."""
     rows = log.query(
         "SELECT json_extract(body, '$.request_id') AS id FROM events "
-        "WHERE experiment = ? AND kind IN ('responded', 'failed') AND id IS NOT NULL GROUP BY id HAVING count(*) > 1",
+        "WHERE experiment = ? AND kind IN ('identified', 'responded', 'failed') AND id IS NOT NULL "
+        "GROUP BY id HAVING count(DISTINCT json_extract(body, '$.attempt')) > 1",
         name,
     )
     return {request_id for (request_id,) in rows}

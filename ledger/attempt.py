@@ -4,7 +4,8 @@
 
 An attempt begins with a reservation of its worst case, committed together with `dispatched` before a byte
 leaves. Exactly one outcome follows. If the process dies first, the next writer records `doubted`: the request
-may or may not have arrived, and no reply will ever be seen.
+may or may not have arrived, and no reply will ever be seen. So a reply that takes a while to arrive has its request
+id recorded first, by `identified`, and the provider's bill can settle the attempt even then.
 
 Outcomes and bills are evidence. They move no money themselves. `due` says what the evidence amounts to, and
 `settlement` gives the one release or further reservation that brings the attempt's money in line with it.
@@ -34,6 +35,7 @@ from ledger.events import (
     Doubted,
     Event,
     Failed,
+    Identified,
     Reconciled,
     Ref,
     Released,
@@ -45,7 +47,7 @@ from ledger.events import (
 from ledger.plan import Cell
 from ledger.tariff import Tariff
 
-Step = Dispatched | Responded | Failed | Doubted | Reconciled | Resolved
+Step = Dispatched | Identified | Responded | Failed | Doubted | Reconciled | Resolved
 
 
 class Phase(Enum):
@@ -61,6 +63,7 @@ class Phase(Enum):
 _ENDED = (Phase.RESPONDED, Phase.FAILED, Phase.IN_DOUBT)
 LIFECYCLE: dict[tuple[Phase, type[Event]], Phase] = {
     (Phase.RESERVED, Dispatched): Phase.IN_FLIGHT,
+    (Phase.IN_FLIGHT, Identified): Phase.IN_FLIGHT,
     (Phase.IN_FLIGHT, Responded): Phase.RESPONDED,
     (Phase.IN_FLIGHT, Failed): Phase.FAILED,
     (Phase.IN_FLIGHT, Doubted): Phase.IN_DOUBT,
@@ -132,11 +135,13 @@ class Attempt(Struct, array_like=True, omit_defaults=True, gc=False):
             raise BrokenLog(f"attempt {self.number} is {self.phase.value} and cannot be {KIND_NAMES[type(event)]}")
         self.phase = phase
         if type(event) is Responded:
-            self.outcome_seq, self.answer, self.request_id = seq, event.answer, event.request_id
+            self.outcome_seq, self.answer, self.request_id = seq, event.answer, event.request_id or self.request_id
             self.finish, self.model, self.provider = event.finish, event.model, event.provider
             self.usage, self.reported_cost = event.usage, event.cost
         elif type(event) is Failed:
-            self.failure, self.request_id, self.reported_cost = event, event.request_id, event.cost
+            self.failure, self.request_id, self.reported_cost = event, event.request_id or self.request_id, event.cost
+        elif type(event) is Identified:
+            self.request_id = event.request_id
         elif type(event) is Reconciled:
             self.reconciled_cost = self.confirmed_cost = event.cost
             self.resolved = False

@@ -211,6 +211,13 @@ class Dispatched(Event, frozen=True):
     attempt: int
 
 
+class Identified(Event, frozen=True):
+    """The provider named a call whose reply was still arriving. If that reply is lost, a bill can still be matched."""
+
+    attempt: int
+    request_id: str
+
+
 class Usage(Value, frozen=True):
     """Token counts as reported. `prompt` includes cached tokens, once."""
 
@@ -357,6 +364,7 @@ KINDS: dict[str, type[Event]] = {
     "pass_dropped": PassDropped,
     "reserved": Reserved,
     "dispatched": Dispatched,
+    "identified": Identified,
     "responded": Responded,
     "failed": Failed,
     "doubted": Doubted,

@@ -24,6 +24,7 @@ GATEWAY_STAGE = "gateway"
 _ALLOWED_AFTER_CLOSE = (
     events.Reserved
     | events.Released
+    | events.Identified
     | events.Responded
     | events.Failed
     | events.Doubted
@@ -275,7 +276,7 @@ class Experiment:
         attempt = self._attempt(event.attempt)
         attempt.advance(event, entry.seq)
         self.attempts[attempt.number] = attempt
-        if type(event) is not events.Dispatched:
+        if attempt.phase is not Phase.IN_FLIGHT:
             self.in_flight.pop(attempt.number, None)
             self._note_if_unsettled(attempt)
         if type(event) is events.Resolved:

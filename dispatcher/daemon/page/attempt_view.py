@@ -147,6 +147,8 @@ def _describe(event: events.Event) -> str:
             return f"Responded, reporting {usd(cost)}"
         case events.Failed():
             return f"Failed{', free' if event.free else ''}: {describe_failure(event)}"
+        case events.Identified():
+            return f"The reply began, with request id {event.request_id}"
         case events.Doubted():
             return "In doubt: the process ended with no outcome recorded"
         case events.Reconciled():

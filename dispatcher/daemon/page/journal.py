@@ -64,7 +64,7 @@ class Journal:
                 self._move(entry, event.attempt - 1, event.amount, event.basis)
             case events.Responded():
                 self._outcomes[event.attempt - 1] = "responded"
-            case events.Dispatched():
+            case events.Dispatched() | events.Identified():
                 pass
             case events.Failed():
                 self._outcomes[event.attempt - 1] = sys.intern(describe_failure(event))
