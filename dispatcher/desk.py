@@ -3,6 +3,7 @@
 Everything here is synchronous and takes its time from a clock, so the same code runs under a simulation.
 """
 
+import sys
 from collections import ChainMap, defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -136,9 +137,12 @@ class Desk:
         for sender in () if self.simulated else self._senders():  # a rehearsal does not sit out real rate limits
             sender.declare_rates()
 
-    def turn(self) -> list[Job]:
-        """The jobs that may leave now. Their reservations, and all outcomes landed since the last turn, are on disk."""
-        jobs = self._gather() if self.fault is None or self._commit() else []
+    def turn(self, room: int = sys.maxsize) -> list[Job]:
+        """The jobs that may leave now. Their reservations, and all outcomes landed since the last turn, are on disk.
+
+        `room` is how many more connections may be opened.
+        """
+        jobs = self._gather(room) if self.fault is None or self._commit() else []
         if self.fault is None and not self._commit():
             for job in jobs:
                 job.land(NEVER_SENT)
@@ -152,14 +156,14 @@ class Desk:
                 self._finish(name, run)
         return jobs
 
-    def _gather(self) -> list[Job]:
+    def _gather(self, room: int) -> list[Job]:
         """One call from each in turn. Whoever was served goes last, so that scarce room is shared fairly."""
-        jobs = []
+        jobs: list[Job] = []
         asking = sorted(self._senders(), key=attrgetter("served_at"))
         while asking:
             served = []
             for sender in asking:
-                if (job := self._next_job(sender)) is not None:
+                if len(jobs) < room and (job := self._next_job(sender)) is not None:
                     jobs.append(job)
                     served.append(sender)
                     sender.served_at = self._jobs_taken = self._jobs_taken + 1
@@ -175,7 +179,17 @@ class Desk:
         except Exception as error:
             sender.stop("blocked", self._contain(sender, error))
             return None
-        return job and Job(job.request, partial(self._land, sender, job.land), job.on_chunk)
+        if job is None:
+            return None
+        # Only a paid call can read an id, and it is the attempt that has just been opened.
+        identify = partial(self._identify, sender, sender.experiment.attempt_count) if job.request.read_id else None
+        return Job(job.request, partial(self._land, sender, job.land), job.on_chunk, identify)
+
+    def _identify(self, sender: Sender, attempt: int, request_id: str) -> None:
+        try:
+            self.books.record(sender.replay, events.Identified(attempt, request_id))
+        except Exception as error:
+            sender.stop("blocked", self._contain(sender, error))
 
     def _land(self, sender: Sender, land: Callable[[Response], None], response: Response) -> None:
         try:

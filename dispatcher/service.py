@@ -6,7 +6,7 @@ No `await` falls between a decision and its record, so nothing else can act on t
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import anyio
@@ -21,6 +21,7 @@ from dispatcher.forgetting import Keep
 from dispatcher.gateway.keys import Keys
 from dispatcher.gateway.opening import open_gateway
 from dispatcher.job import Job
+from dispatcher.open_files import connection_limit
 from dispatcher.registering import recording
 from dispatcher.registering.prepare import look_up_prices
 from dispatcher.residence import Residence
@@ -57,7 +58,8 @@ class Dispatcher:
         self.residence = Residence(desk)
         self._reroute = reroute
         self.parting_cause: StopCause = "interrupted"
-        self._landed: deque[tuple[Job, Response]] = deque()
+        self._landed: deque[Callable[[], None]] = deque()  # what the workers have brought back to be recorded
+        self._free_connections = connection_limit()
         self._outbox: deque[Job] = deque()
         self._idle: list[anyio.Event] = []
         self._wake = anyio.Event()
@@ -79,8 +81,13 @@ class Dispatcher:
     def gateway_keys(self) -> Keys:
         return Keys(self.desk.books.log)
 
-    async def send(self, request: Request, on_chunk: Callable[[int, bytes], None] | None = None) -> Response:
-        return await self.transport.send(self._reroute(request) if self._reroute else request, on_chunk)
+    async def send(
+        self,
+        request: Request,
+        on_chunk: Callable[[int, bytes], None] | None = None,
+        on_id: Callable[[str], None] | None = None,
+    ) -> Response:
+        return await self.transport.send(self._reroute(request) if self._reroute else request, on_chunk, on_id)
 
     def wake(self) -> None:
         self._wake.set()
@@ -193,7 +200,8 @@ class Dispatcher:
             self._wake = anyio.Event()
             self.land_all()
             running = len(desk.runs)
-            for job in desk.turn():
+            for job in desk.turn(self._free_connections):
+                self._free_connections -= 1
                 self._outbox.append(job)
                 if self._idle:
                     self._idle.pop().set()
@@ -202,7 +210,7 @@ class Dispatcher:
             if len(desk.runs) < running:
                 self._run_ended.set()
                 self._run_ended = anyio.Event()
-            if (seconds := desk.seconds_to_wait()) is None:
+            if (seconds := desk.seconds_to_wait()) is None or not (self._free_connections or desk.fault):
                 await self._wake.wait()
             else:
                 with anyio.move_on_after(seconds):
@@ -210,8 +218,7 @@ class Dispatcher:
 
     def land_all(self) -> None:
         while self._landed:  # one at a time, so that a fault in one loses none of the rest
-            job, response = self._landed.popleft()
-            job.land(response)
+            self._landed.popleft()()
 
     async def _work(self) -> None:
         """Woken once for each job in the outbox. A worker is kept, since waking one is cheaper than starting one."""
@@ -222,8 +229,12 @@ class Dispatcher:
 
     async def _exchange(self, job: Job) -> None:
         """Apart from the loop, so that an idle worker holds no request or reply."""
-        response = await self.send(job.request, job.on_chunk)
-        self._landed.append((job, response))
+        response = await self.send(job.request, job.on_chunk, job.identify and partial(self._hand_over, job.identify))
+        self._free_connections += 1
+        self._hand_over(job.land, response)
+
+    def _hand_over(self, record: Callable[[Any], None], news: str | Response) -> None:
+        self._landed.append(partial(record, news))
         self.wake()
 
 
