@@ -39,6 +39,8 @@ class Panel:
 
     def request(self, cell: Cell, messages: bytes, max_tokens: int) -> Request:
         adapter, seat = self.adapters[cell.seat], self.design.seats[cell.seat]
+        if max_tokens != seat.max_tokens:  # a longer reply needs more time and room
+            seat = replace(seat, max_tokens=max_tokens)
         key = (cell.seat, cell.instrument, max_tokens)
         if key not in self._parameters:
             schema = reply_schema(self.design.instruments[cell.instrument]) if cell.instrument else None

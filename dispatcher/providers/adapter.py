@@ -13,6 +13,8 @@ from dispatcher.providers.bills import BillRow
 from dispatcher.providers.lookups import look_up
 from dispatcher.providers.outcome import Outcome, Reading, make_outcome, one_line
 from dispatcher.providers.prices import Bound, NoPrice
+from dispatcher.providers.published import INADMISSIBLE, REQUEST_ID, admit
+from dispatcher.providers.reply_limits import reply_limits
 from dispatcher.providers.scrubber import Scrubber
 from dispatcher.providers.values import Json, parse
 from dispatcher.wire import Request, Response, Send
@@ -21,6 +23,7 @@ from ledger.errors import Refused
 from ledger.events import Offer, PriceSnapshot
 
 _HEADER_VALUE = re.compile(r"[!-~]{1,8192}")
+_OPENING_ID = re.compile(rb'\s*\{\s*"id"\s*:\s*"[^"\\]*"')
 _HOSTS_WITH_UNBOUNDED_REASONING = ("x.ai", "siliconflow.com", "siliconflow.cn")
 _VENDORS_WITH_UNBOUNDED_REASONING = re.compile(r"\b(?:x-?ai|grok|siliconflow)(?![a-z])", re.IGNORECASE)
 
@@ -78,14 +81,24 @@ class Adapter(ABC):
 
     def chat(self, seat: Seat, parameters: bytes, messages: bytes) -> Request:
         self._declared_models.update((seat.model,), seat.aliases)
+        limits = reply_limits(self.provider, seat, logprobs=b'"top_logprobs"' in parameters)
         return Request(
             "POST",
             self._chat_url(seat),
             self._headers(),
             self._body(parameters, messages),
-            self.provider.timeout,
-            self.provider.max_reply_bytes,
+            limits.timeout,
+            limits.max_reply_bytes,
+            stream_grace=limits.stream_grace,
+            read_id=self._read_id,
         )
+
+    def _read_id(self, start: Response) -> str | None:
+        """From the headers and as much of the body as has arrived."""
+        if opening := _OPENING_ID.match(start.body):
+            start = msgspec.structs.replace(start, body=opening[0] + b"}")
+        request_id = admit(self._read(start).request_id, REQUEST_ID, self.scrubber)
+        return None if request_id == INADMISSIBLE else request_id
 
     def outcome(self, attempt: int, response: Response) -> Outcome:
         """What the log should record of this response. It does not raise, whatever arrived."""
