@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from ledger.design import Choice, Design, Part
 from ledger.design.consistency import check_design
+from ledger.design.old_limits import limits_as_written
 from ledger.errors import Refused
 from ledger.events import Registration
 from ledger.experiment import Experiment
@@ -74,8 +75,12 @@ class Source(Struct, frozen=True):
 
 def read_source(experiment: Experiment, registration: Registration | None = None) -> Source:
     """By default, of the design in force."""
-    ref = (registration or experiment.registration).source
-    return msgspec.json.decode(required(experiment.chain, ref).data, type=Source)
+    registration = registration or experiment.registration
+    source = msgspec.json.decode(required(experiment.chain, registration.source).data, type=Source)
+    if registration.runner.version != "0.1.0":
+        return source
+    providers = limits_as_written(source.design.providers, source.text)
+    return msgspec.structs.replace(source, design=msgspec.structs.replace(source.design, providers=providers))
 
 
 def addressed(experiment: Experiment, registration: Registration | None = None) -> Design:

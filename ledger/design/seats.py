@@ -35,8 +35,8 @@ class Provider(Part, frozen=True, kw_only=True):
     base_url: str | None = None
     api_key_env: str | None = None
     allow_http: bool = False
-    timeout: Annotated[float, Meta(gt=0, le=86_400)] = 300.0
-    max_reply_bytes: Positive = 8_000_000
+    timeout: Annotated[float, Meta(gt=0, le=86_400)] | None = None  # unless given, both follow the token limit
+    max_reply_bytes: Positive | None = None
     requests_per_minute: Positive | None = None
     tokens_per_minute: Positive | None = None
     limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None
