@@ -4,6 +4,7 @@ import os
 import select
 import signal
 import sys
+from pathlib import Path
 
 
 def hangup_signals() -> list[signal.Signals]:
@@ -18,7 +19,7 @@ def discard_closed_output() -> None:
     poll = select.poll()
     for descriptor in (1, 2):
         poll.register(descriptor, select.POLLOUT)
-    with open(os.devnull, "wb") as null:
+    with Path(os.devnull).open("wb") as null:
         for descriptor, state in poll.poll(0):
             if state & (select.POLLHUP | select.POLLERR):
                 os.dup2(null.fileno(), descriptor)

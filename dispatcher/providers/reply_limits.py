@@ -22,7 +22,8 @@ class ReplyLimits(NamedTuple):
 
 def reply_limits(provider: Provider, seat: Seat, *, logprobs: bool) -> ReplyLimits:
     """A limit that the design gives is kept exactly."""
-    tokens = seat.max_tokens + (seat.reasoning_allowance or 0) + (seat.reasoning and seat.reasoning.max_tokens or 0)
+    thinking = seat.reasoning.max_tokens if seat.reasoning else None
+    tokens = seat.max_tokens + (seat.reasoning_allowance or 0) + (thinking or 0)
     bytes_per_token = BYTES_PER_TOKEN_WITH_LOGPROBS if logprobs else BYTES_PER_TOKEN
     return ReplyLimits(
         timeout=provider.timeout or min(BASE_SECONDS + SECONDS_PER_TOKEN * tokens, MAX_SECONDS),
