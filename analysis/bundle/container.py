@@ -8,7 +8,7 @@ import shutil
 import stat
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -67,12 +67,39 @@ def sha256_of(path: Path) -> str:
 
 def write_zip(folder: Path, names: Iterable[str], archive: Path, at: str) -> None:
     """`at` dates every member, so that the same files give the same archive."""
-    moment = max(datetime.fromisoformat(at).timetuple()[:6], (1980, 1, 1, 0, 0, 0))
+    moment = min(max(datetime.fromisoformat(at).timetuple()[:6], (1980, 1, 1, 0, 0, 0)), (2107, 1, 1, 0, 0, 0))
+    sizes = {name: (folder / name).stat().st_size for name in names}
+    if (size := sum(sizes.values())) > MAX_UNPACKED_BYTES:
+        raise Refused(
+            f"the bundle has {size:,} bytes, past the limit of {MAX_UNPACKED_BYTES:,} for a .zip; "
+            "export it to a folder, with `--out DIR`"
+        )
+    _write_members(folder, sizes, archive, moment, stored=())
+    if size > _unpacked_limit(archive):
+        # It shrank as much as a hostile archive does, so enough of the smaller files are left as they are.
+        stored, needed = [], size / MAX_COMPRESSION
+        for name in sorted(sizes, key=sizes.__getitem__):
+            if needed > 0:
+                stored.append(name)
+                needed -= sizes[name]
+        _write_members(folder, sizes, archive, moment, stored)
+    with zipfile.ZipFile(archive) as zipped:
+        _check_members(archive, zipped.infolist())
+
+
+def _write_members(
+    folder: Path,
+    sizes: dict[str, int],
+    archive: Path,
+    moment: tuple[int, int, int, int, int, int],
+    stored: Collection[str],
+) -> None:
     with zipfile.ZipFile(archive, "w") as zipped:
-        for name in names:
+        for name, size in sizes.items():
             member = zipfile.ZipInfo(name, moment)
-            member.compress_type, member.create_system = zipfile.ZIP_DEFLATED, 3
-            member.external_attr, member.file_size = (stat.S_IFREG | 0o644) << 16, (folder / name).stat().st_size
+            member.compress_type = zipfile.ZIP_STORED if name in stored else zipfile.ZIP_DEFLATED
+            member.create_system = 3
+            member.external_attr, member.file_size = (stat.S_IFREG | 0o644) << 16, size
             with (folder / name).open("rb") as source, zipped.open(member, "w") as target:
                 shutil.copyfileobj(source, target)
 
@@ -101,12 +128,15 @@ def _unpack(archive: Path, folder: Path) -> None:
             raise BrokenLog(f"{archive} is damaged: {error}") from None
 
 
+def _unpacked_limit(archive: Path) -> int:
+    return min(MAX_UNPACKED_BYTES, max(_SMALL_ARCHIVE_BYTES, MAX_COMPRESSION * archive.stat().st_size))
+
+
 def _check_members(archive: Path, members: list[zipfile.ZipInfo]) -> None:
     if len(members) > MAX_FILES:
         raise Refused(f"{archive} passes the limit of {MAX_FILES:,} files")
     size = sum(member.file_size for member in members)
-    limit = min(MAX_UNPACKED_BYTES, max(_SMALL_ARCHIVE_BYTES, MAX_COMPRESSION * archive.stat().st_size))
-    if size > limit:
+    if size > (limit := _unpacked_limit(archive)):
         raise Refused(
             f"{archive} would unpack to {size:,} bytes, past the limit of {limit:,} for an archive of its size. "
             "If you trust it, unpack it and give the folder"

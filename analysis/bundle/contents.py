@@ -8,13 +8,14 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from analysis.bundle.layout import CONTENT_FILES, MAX_LINE_BYTES, read_content_line, too_long
+from analysis.bundle.readings import Readings
 from ledger.chain import Entry
 from ledger.content import Content
 from ledger.errors import BrokenLog
-from ledger.events import Ref
+from ledger.events import Ref, Reserved, Responded
 from ledger.numbering import Numbering
 from ledger.references import Named
 
@@ -22,11 +23,25 @@ _ROLES = list(CONTENT_FILES)
 _JUST_NAMED_BYTES = 10**6
 
 
+class Omitted(NamedTuple):
+    """The texts that a bundle leaves out."""
+
+    roles: Collection[str]
+    readings: Readings  # in place of single answers
+    gateway_requests: bool
+
+    def covers(self, entry: Entry, role: str) -> bool:
+        if type(event := entry.event) is Responded:
+            return role == "answers" and event.attempt in self.readings.by_attempt
+        return type(event) is Reserved and self.gateway_requests
+
+
 class Contents:
-    def __init__(self, files: dict[str, BinaryIO], withheld: Collection[str], shown: Path) -> None:
+    def __init__(self, files: dict[str, BinaryIO], omitted: Omitted, shown: Path) -> None:
+        self.omitted = omitted
         self.files = files  # by role
         self.shown = shown
-        self.walked_bytes = {role: 0 for role in _ROLES if role not in withheld}
+        self.walked_bytes = {role: 0 for role in _ROLES if role not in omitted.roles}
         # A place is an offset and a role in one number. Arrays, since there is one for every reply.
         self._materials, self._material_places = Numbering(), array("Q", [0])
         self._reply_events, self._reply_places = array("Q"), array("Q")
@@ -35,7 +50,10 @@ class Contents:
 
     def walk(self, entry: Entry, named: Iterable[Named]) -> None:
         """Step over the texts that the next event names."""
+        self.omitted.readings.note(entry)
         for ref, role, seq in named:
+            if self.omitted.covers(entry, role):
+                continue
             if (offset := self.walked_bytes.get(role)) is None or (seq is None and self._materials.number(ref)):
                 continue
             line, content = self._next(entry, (ref, role, seq), offset)

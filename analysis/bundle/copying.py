@@ -1,11 +1,11 @@
 """The one step of an export that reads the ledger. It copies by allow-list: the events, and contents by their role."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
 
-from analysis.bundle.contents import Contents
+from analysis.bundle.contents import Contents, Omitted
 from analysis.bundle.layout import CONTENT_FILES, EVENTS, MAX_LINE_BYTES, content_line, event_line, too_long
 from ledger.chain import Chain, Entry, read_ahead
 from ledger.content import Content
@@ -17,16 +17,18 @@ _BUFFER_BYTES = 256 * 1024
 
 
 class Copy:
-    """A chain that writes itself into a folder as it is read, once, and then has only what that folder has."""
+    """A chain that writes itself into a folder as it is first read, and then has only what that folder has."""
 
-    def __init__(self, source: Chain, folder: Path, withheld: Collection[str], shown: Path, stack: ExitStack) -> None:
+    def __init__(self, source: Chain, folder: Path, omitted: Omitted, shown: Path, stack: ExitStack) -> None:
         self.id = source.id
         self._source = source
         self._folder = folder
-        self._contents = _CopiedContents(source, folder, withheld, shown, stack)
+        self._is_copied = False
+        self._contents = _CopiedContents(source, folder, omitted, shown, stack)
+        self.stated_readings = omitted.readings.under
 
     def entries(self) -> Iterator[Entry]:
-        return read_ahead(self._copied())
+        return map(_published, self._source.entries()) if self._is_copied else read_ahead(self._copied())
 
     def _copied(self) -> Iterator[Entry]:
         with (self._folder / EVENTS).open("xb", _BUFFER_BYTES) as file:
@@ -35,18 +37,23 @@ class Copy:
                     raise too_long(self._contents.shown, EVENTS)
                 if named := named_contents(self._source, entry):
                     self._contents.walk(entry, named)
-                number = entry.number  # the ledger's own numbering is not published
-                yield Entry(number, number, entry.kind, entry.at, entry.body, entry.hash, None, entry.event)
+                yield _published(entry)
         for writer in self._contents.writers.values():
             writer.flush()
+        self._is_copied = True
 
     def content(self, ref: Ref, seq: int | None = None) -> Content | None:
         return self._contents.get(ref, seq)
 
 
+def _published(entry: Entry) -> Entry:
+    """Without the ledger's own numbering, or the contents that are attached to it."""
+    return Entry(entry.number, entry.number, entry.kind, entry.at, entry.body, entry.hash, None, entry.event)
+
+
 class _CopiedContents(Contents):
-    def __init__(self, source: Chain, folder: Path, withheld: Collection[str], shown: Path, stack: ExitStack) -> None:
-        super().__init__({}, withheld, shown)
+    def __init__(self, source: Chain, folder: Path, omitted: Omitted, shown: Path, stack: ExitStack) -> None:
+        super().__init__({}, omitted, shown)
         self.writers: dict[str, BinaryIO] = {}
         self._source = source
         self._folder = folder

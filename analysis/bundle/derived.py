@@ -1,16 +1,15 @@
 """The files that follow from a bundle's own log. An export writes them, and a check writes them again to compare."""
 
-import csv
+import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import zip_longest
-from operator import itemgetter
+from contextlib import closing
 from pathlib import Path
 
 import msgspec
 from msgspec import structs
 
-from analysis.bundle.database import reproducible_database
-from analysis.bundle.layout import pretty
+from analysis.bundle.layout import DATABASE, RESULTS, SCORES, SPEND, VERDICTS, pretty
+from analysis.bundle.values import values_of
 from analysis.figures.scope import Scope
 from analysis.projection import write_projections
 from analysis.replay import Replay
@@ -22,36 +21,24 @@ from analysis.spreadsheet import write_csv
 from analysis.statement import Line, line_of
 from ledger.events import Amended, Frozen
 
-SCORES = "scores.csv"
-SPEND = "spend.csv"
-VERDICTS = "verdicts.csv"
-DATABASE = "projections.sqlite"
-
 COLUMNS: dict[str, Sequence[str]] = {
     SCORES: SCORE_COLUMNS,
     SPEND: Line.__struct_encode_fields__,
-    VERDICTS: ("name", "kind", "verdict", "verdict_as_frozen"),
+    VERDICTS: ("name", "kind", "verdict", "verdict_as_frozen", "labels"),
 }
-FIGURES: dict[str, Sequence[str]] = {
-    SCORES: ("stage", "condition", "item", "unit", "seat", "pass", "order", "measure", "value", "state", "attempt"),
-    SPEND: ("attempt", "at", "cell", "seat", "reserved", "added", "released", "committed", "basis"),
-    VERDICTS: ("name", "verdict", "verdict_as_frozen"),
-}
-"""The columns that the format fixes. Every release must reproduce them, however it words the rest."""
 
 
-def write_derived(replay: Replay, folder: Path, *, database: bool) -> list[str]:
-    """The names of the files written."""
-    scope = Scope(replay)
-    names = _write_tables_and_pages(scope, folder)
-    if not database:
-        return names
-    with reproducible_database(folder / DATABASE) as connection:
-        write_projections(scope, connection)
-    return [*names, DATABASE]
+def write_derived(scope: Scope, folder: Path, *, database: bool) -> tuple[Report, list[str]]:
+    """The report, and the names of the files written."""
+    report, names = _write_tables_and_pages(scope, folder)
+    if database:
+        with closing(sqlite3.connect(folder / DATABASE)) as connection:
+            write_projections(scope, connection)
+        names.append(DATABASE)
+    return report, names
 
 
-def _write_tables_and_pages(scope: Scope, folder: Path) -> list[str]:
+def _write_tables_and_pages(scope: Scope, folder: Path) -> tuple[Report, list[str]]:
     def write_table(name: str, rows: Iterable[Sequence[object]]) -> None:
         with (folder / name).open("w", encoding="utf-8", newline="") as file:
             write_csv(COLUMNS[name], rows, file)
@@ -63,35 +50,13 @@ def _write_tables_and_pages(scope: Scope, folder: Path) -> list[str]:
     report = gather(scope, tally.result())
     write_table(VERDICTS, _verdict_rows(report))
     pages: dict[str, Iterable[bytes]] = {name: [data] for name, data in _designs(replay)}
+    pages[RESULTS] = [msgspec.json.encode(values_of(report)), b"\n"]
     pages |= {f"report/{name}": parts for name, parts in report_files(report, scope).items()}
     for name, parts in pages.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         with (folder / name).open("wb") as page:
             page.writelines(parts)
-    return [*COLUMNS, *pages]
-
-
-def first_wrong_row(name: str, published: Path, fresh: Path) -> int | None:
-    """Where a table's figures first differ, counting the header as row 1."""
-    number = 0
-    try:
-        for number, (theirs, ours) in enumerate(zip_longest(_figures(name, published), _figures(name, fresh)), 1):
-            if theirs != ours:
-                return number
-    except (csv.Error, ValueError, IndexError):
-        return number + 1
-    return None
-
-
-def _figures(name: str, path: Path) -> Iterator[object]:
-    with path.open(encoding="utf-8", newline="") as file:
-        rows = csv.reader(file)
-        header = next(rows, [])
-        if len(set(header)) < len(header):
-            raise ValueError("a column is given twice")
-        pick = itemgetter(*map(header.index, FIGURES[name]))
-        yield pick(header)
-        yield from map(pick, rows)
+    return report, [*COLUMNS, *pages]
 
 
 def _verdict_rows(report: Report) -> Iterator[Sequence[object]]:
@@ -102,7 +67,8 @@ def _verdict_rows(report: Report) -> Iterator[Sequence[object]]:
         for results in (report.registered, report.as_frozen or report.registered)
     )
     for name, verdict in (frozen | in_force).items():
-        yield name, verdict.kind, *(side[name].verdict if name in side else None for side in (in_force, frozen))
+        outcomes = (side[name].verdict if name in side else None for side in (in_force, frozen))
+        yield name, verdict.kind, *outcomes, "; ".join(report.labels)
 
 
 def _designs(replay: Replay) -> Iterator[tuple[str, bytes]]:

@@ -7,9 +7,24 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from analysis.bundle.container import sha256_of
-from analysis.bundle.derived import COLUMNS, DATABASE, SCORES, SPEND, VERDICTS
-from analysis.bundle.layout import CONTENT_FILES, EVENTS, MANIFEST, SIGNATURE, SUMS, Manifest, pretty
+from analysis.bundle.derived import COLUMNS
+from analysis.bundle.layout import (
+    CONTENT_FILES,
+    DATABASE,
+    EVENTS,
+    MANIFEST,
+    READINGS,
+    RESULTS,
+    SCORES,
+    SIGNATURE,
+    SPEND,
+    SUMS,
+    VERDICTS,
+    Manifest,
+    pretty,
+)
 from analysis.replay import Replay
+from analysis.text import counted
 from ledger.events import Closed
 from ledger.experiment import Experiment
 from ledger.money import usd
@@ -38,6 +53,8 @@ _PURPOSES = {
     CONTENT_FILES["briefs"]: "What the critic was sent",
     CONTENT_FILES["answers"]: "The text of each reply",
     CONTENT_FILES["reasoning"]: "The reasoning that came with replies",
+    READINGS: "What was read from each answer that is left out",
+    RESULTS: "The registered figures and verdicts, and the spend, as numbers",
     SCORES: "One row for each score, with a reason where it is missing",
     SPEND: "One row for each attempt, in US dollars",
     VERDICTS: "The outcome of each registered rule",
@@ -97,6 +114,13 @@ def cautions(manifest: Manifest, *, simulated: bool) -> list[str]:
             "the spend replays, but the scores do not" if "answers" in manifest.withheld else "spend and scores replay"
         )
         notes.append(f"Withheld: {', '.join(manifest.withheld)}. Their hashes remain, and {replays}.")
+    if manifest.readings:
+        notes.append(
+            f"Left out, since they may quote what is withheld: {counted(manifest.readings, 'answer')}. "
+            f"Any scores from them are as {READINGS} states, and are taken on trust."
+        )
+    if not manifest.gateway_requests:
+        notes.append("The gateway's requests are left out, since they may repeat earlier answers and reasoning.")
     return notes
 
 

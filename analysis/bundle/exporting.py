@@ -9,25 +9,35 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from analysis.bundle.anchors import check_freeze_time, stamps_of
 from analysis.bundle.container import list_files, write_zip
+from analysis.bundle.contents import Omitted
 from analysis.bundle.copying import Copy
 from analysis.bundle.derived import write_derived
 from analysis.bundle.description import DESCRIPTIONS, Checksum, cautions, checksum_list, write_descriptions
-from analysis.bundle.layout import MANIFEST, SIGNATURE, SUMS, Manifest, Withholdable, pretty, withheld_roles
-from analysis.bundle.quoting import QUOTED_WORDS, attempts_that_quote
+from analysis.bundle.layout import (
+    BUNDLE_FORMAT,
+    MANIFEST,
+    READINGS,
+    SIGNATURE,
+    SUMS,
+    Manifest,
+    Withholdable,
+    pretty,
+    withheld_roles,
+)
 from analysis.bundle.reading import Bundle, replaying
+from analysis.bundle.readings import Readings, stand_ins
 from analysis.bundle.software import this_software
+from analysis.figures.scope import Scope
 from analysis.sources import Source, open_chain
 from analysis.statement import audited, check_summary
 from ledger.chain import Chain
 from ledger.errors import Refused
-from ledger.events import FORMAT
 from ledger.log import LedgerPath, StoredChain
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
-_ATTEMPTS_SHOWN = 5
 
 
 class Export(Struct, frozen=True):
@@ -40,7 +50,7 @@ class Export(Struct, frozen=True):
     withheld: tuple[Withholdable, ...]
     signer: str | None
     files: list[str]
-    quoting_attempts: list[int]  # whose published answers repeat withheld text
+    readings: int  # answers that are left out, with only their readings given
     notes: list[str]
 
 
@@ -50,11 +60,18 @@ def export(
     *,
     ledger: LedgerPath = None,
     withhold: Iterable[str] = (),
+    all_answers: bool = False,
     sqlite: bool = False,
     sign: str | os.PathLike[str] | None = None,
 ) -> Export:
-    """Write the bundle to a new folder or `.zip`. `sign` is the path of an Ed25519 private key in PEM."""
+    """Write the bundle to a new folder or `.zip`. `sign` is the path of an Ed25519 private key in PEM.
+
+    With materials, prompts or the protocol withheld, an answer that holds more than its verdict is left out, unless
+    `all_answers` is set.
+    """
     target, withheld = Path(out), withheld_roles([withhold] if isinstance(withhold, str) else withhold)
+    if all_answers and "answers" in withheld:
+        raise Refused("--all-answers publishes what `--withhold answers` leaves out; give one or the other")
     key = None
     if sign is not None:
         from analysis.bundle.signature import read_private_key
@@ -72,7 +89,7 @@ def export(
             (near := target if target.is_dir() else target.parent).mkdir(parents=True, exist_ok=True)
             with TemporaryDirectory(prefix=".earmark-", dir=near) as scratch:
                 (folder := Path(scratch, "bundle")).mkdir()
-                written = _write(chain, folder, target, tuple(sorted(withheld)), sqlite, key)
+                written = _write(chain, folder, target, tuple(sorted(withheld)), all_answers, sqlite, key)
                 if zipped:
                     write_zip(folder, written.files, archive := Path(scratch, "bundle.zip"), written.last_at)
                     archive.rename(target)
@@ -86,41 +103,62 @@ def export(
     return written
 
 
+def _omitted(chain: Chain, withheld: tuple[Withholdable, ...], all_answers: bool) -> Omitted:
+    source = chain.manifest if isinstance(chain, Bundle) else None
+    if all_answers and source and (source.readings or "answers" in source.withheld):
+        raise Refused("--all-answers cannot be met, since this bundle lacks some; export from the ledger")
+    readings = Readings()
+    # The critic's brief is withheld along with any text that a model was shown.
+    if "answers" not in withheld and not all_answers and ("briefs" in withheld or (source and source.readings)):
+        with replaying(chain.id):
+            readings = Readings(stand_ins(audited(chain, for_report=True)))
+    # A conversation sends earlier answers and reasoning back, in any of its fields.
+    return Omitted(withheld, readings, bool(withheld) or (source is not None and not source.gateway_requests))
+
+
 def _write(
     chain: Chain,
     folder: Path,
     target: Path,
     withheld: tuple[Withholdable, ...],
+    all_answers: bool,
     database: bool,
     key: "Ed25519PrivateKey | None",
 ) -> Export:
+    omitted = _omitted(chain, withheld, all_answers)
     signer = None if key is None else key.public_key().public_bytes_raw().hex()
     with replaying(chain.id), ExitStack() as stack:
-        replay = audited(Copy(chain, folder, withheld, target, stack), for_report=True)
+        replay = audited(Copy(chain, folder, omitted, target, stack), for_report=True)
         if isinstance(chain, StoredChain):
             check_summary(replay, chain.log.summary(chain.id))
         experiment = replay.experiment
         length, head, closed = experiment.length, experiment.head.hex(), experiment.closed
-        manifest = Manifest(FORMAT, chain.id, length, head, closed, withheld, database, signer, this_software())
+        check_freeze_time(experiment)
+        stamps_of(experiment, [])
+        scope, readings = Scope(replay), len(omitted.readings.by_attempt)
+        hides_requests = omitted.gateway_requests and any(not one.cell_number for one in experiment.attempts.records())
+        manifest = Manifest(
+            *(BUNDLE_FORMAT, chain.id, length, head, closed, withheld, database, signer, this_software()),
+            *(scope.statistics, readings, not hides_requests),
+        )
+        if readings:
+            omitted.readings.write(folder / READINGS)
         (folder / MANIFEST).write_bytes(pretty(manifest))
         copied = list_files(folder, target)
-        derived = write_derived(replay, folder, database=database)
+        _, derived = write_derived(scope, folder, database=database)
         files = {name: Checksum.of(folder / name) for name in (*copied, *derived)}
         write_descriptions(replay, manifest, files, folder)
-        may_quote = "briefs" in withheld and "answers" not in withheld
-        quoting = attempts_that_quote(replay, chain) if may_quote else []
     sums = checksum_list(files | {name: Checksum.of(folder / name) for name in DESCRIPTIONS})
     (folder / SUMS).write_bytes(sums)
     if key is not None:
         (folder / SIGNATURE).write_bytes(key.sign(sums))
 
     notes = cautions(manifest, simulated=experiment.simulated)
-    if quoting:
-        notes.append(
-            f"Answers that repeat {QUOTED_WORDS} or more words of a withheld prompt: {len(quoting):,}, such as "
-            f"attempt {', '.join(map(str, quoting[:_ATTEMPTS_SHOWN]))}. `--withhold answers` leaves them out too."
-        )
+    if readings:
+        notes.append("If they may be read, export again from the ledger with `--all-answers`.")
+    elif all_answers and "briefs" in withheld:
+        notes.append("Every answer is published, and any of them may quote what is withheld.")
     names = list_files(folder, target)
     return Export(
-        chain.id, str(target), length, head, experiment.last_at, closed, withheld, signer, names, quoting, notes
+        chain.id, str(target), length, head, experiment.last_at, closed, withheld, signer, names, readings, notes
     )

@@ -15,8 +15,17 @@ from ledger.design.base import Name
 from ledger.errors import Refused
 from ledger.events import Ref
 
+BUNDLE_FORMAT = 2
+"""Of the files around the log. The events carry a format of their own."""
+
 MANIFEST = "bundle.json"
 EVENTS = "events.jsonl"
+READINGS = "readings.jsonl"
+SCORES = "scores.csv"
+SPEND = "spend.csv"
+VERDICTS = "verdicts.csv"
+RESULTS = "results.json"
+DATABASE = "projections.sqlite"
 SUMS = "SHA256SUMS"
 SIGNATURE = "SHA256SUMS.sig"
 
@@ -25,7 +34,7 @@ MAX_LINE_BYTES = 128 * 10**6
 Withholdable = Literal["protocol", "wording", "materials", "prompts", "briefs", "answers", "reasoning"]
 CONTENT_FILES: dict[str, str] = {role: f"contents/{role}.jsonl" for role in ("facts", *get_args(Withholdable))}
 
-# Leaving a text out also leaves out whatever quotes it. Answers may too, but the scores need them.
+# Leaving a text out also leaves out whatever quotes it. For answers, see `readings`.
 WITHHOLDS: dict[str, tuple[Withholdable, ...]] = {
     "materials": ("materials", "prompts", "briefs", "reasoning"),
     "prompts": ("wording", "prompts", "briefs", "reasoning"),
@@ -50,6 +59,9 @@ class Manifest(Struct, frozen=True, forbid_unknown_fields=True):
     database: bool
     signer: Hex32 | None
     software: dict[Label, Label]
+    statistics: Annotated[int, Meta(ge=1)] = 1  # the version that computed the results
+    readings: Annotated[int, Meta(ge=0)] = 0  # how many answers are left out, with only their readings given
+    gateway_requests: bool = True  # whether they are among the prompts
 
 
 class ContentLine(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):

@@ -10,12 +10,23 @@ import msgspec
 from msgspec import Struct
 
 from analysis.bundle.container import as_folder, list_files
-from analysis.bundle.contents import Contents
-from analysis.bundle.layout import CONTENT_FILES, EVENTS, MANIFEST, MAX_LINE_BYTES, Manifest, read_event_line, too_long
+from analysis.bundle.contents import Contents, Omitted
+from analysis.bundle.layout import (
+    BUNDLE_FORMAT,
+    CONTENT_FILES,
+    EVENTS,
+    MANIFEST,
+    MAX_LINE_BYTES,
+    READINGS,
+    Manifest,
+    read_event_line,
+    too_long,
+)
+from analysis.bundle.readings import Readings, read_readings
 from ledger.chain import GENESIS, Entry, Row, check_chain, read_ahead
 from ledger.content import Content
 from ledger.errors import BrokenLog, Refused
-from ledger.events import FORMAT, Ref
+from ledger.events import Ref
 from ledger.references import named_contents
 
 MAX_LISTING_BYTES = 4 * 10**6
@@ -42,7 +53,12 @@ class Bundle:
             for role, name in CONTENT_FILES.items()
             if name in self.files and role not in self.manifest.withheld
         }
-        self._contents = Contents(dict(readable), self.manifest.withheld, shown)
+        self.readings = Readings(read_readings(folder / READINGS, shown) if READINGS in self.files else ())
+        self.stated_readings = self.readings.under
+        if (given := len(self.readings.by_attempt)) != self.manifest.readings:
+            raise BrokenLog(f"{READINGS} has {given:,} readings, and {MANIFEST} says {self.manifest.readings:,}")
+        omitted = Omitted(self.manifest.withheld, self.readings, not self.manifest.gateway_requests)
+        self._contents = Contents(dict(readable), omitted, shown)
         self._walked = 0  # events whose contents have been checked
 
     def listing(self, name: str) -> bytes:
@@ -56,10 +72,10 @@ class Bundle:
     def _read_manifest(self) -> Manifest:
         text = self.listing(MANIFEST)
         try:
-            if (version := msgspec.json.decode(text, type=_Versioned).format) > FORMAT:
+            if (version := msgspec.json.decode(text, type=_Versioned).format) > BUNDLE_FORMAT:
                 raise Refused(
-                    f"{self.shown} is in format {version}, newer than this release, which knows up to {FORMAT}; "
-                    "upgrade earmark"
+                    f"{self.shown} is in format {version}, newer than this release, which knows up to "
+                    f"{BUNDLE_FORMAT}; upgrade earmark"
                 )
             return msgspec.json.decode(text, type=Manifest)
         except RecursionError:

@@ -19,20 +19,34 @@ from analysis.text import counted
     "--withhold",
     multiple=True,
     metavar="WHAT",
-    help=f"Leave out {', '.join(WITHHOLDS)}, and the prompts and reasoning that quote it. May be repeated.",
+    help=f"Leave out {', '.join(WITHHOLDS)}, and the texts that may quote it. May be repeated.",
+)
+@click.option(
+    "--all-answers",
+    is_flag=True,
+    help="Publish every answer, though it may quote the materials, prompts or protocol that are withheld.",
 )
 @click.option("--sqlite", is_flag=True, help="Add the projections as a database, for Datasette.")
 @click.option("--sign", type=click.Path(), metavar="KEY.pem", help="Sign the files with this Ed25519 private key.")
 @ledger_option
 @json_option
 def export(
-    source: str, out: str, withhold: tuple[str, ...], sqlite: bool, sign: str | None, ledger: str | None, as_json: bool
+    source: str,
+    out: str,
+    withhold: tuple[str, ...],
+    all_answers: bool,
+    sqlite: bool,
+    sign: str | None,
+    ledger: str | None,
+    as_json: bool,
 ) -> None:
     """Write the log, design, materials, answers, scores, spend and report as a bundle that anyone can verify.
 
     Raw responses, keys, account data and other experiments are never included.
     """
-    written = exporting.export(source, out, ledger=ledger, withhold=withhold, sqlite=sqlite, sign=sign)
+    written = exporting.export(
+        source, out, ledger=ledger, withhold=withhold, all_answers=all_answers, sqlite=sqlite, sign=sign
+    )
     if as_json:
         return print_json(written)
     signed = ", signed" if written.signer else ""

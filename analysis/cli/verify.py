@@ -5,7 +5,7 @@ import textwrap
 import click
 
 from analysis.bundle import verifying
-from analysis.cli.common import json_option, print_json, say
+from analysis.cli.common import json_option, print_json, say, table
 from analysis.text import counted
 from ledger.money import money
 
@@ -17,25 +17,37 @@ _WIDTH = 110
 @click.option("--expect", multiple=True, metavar="DIGEST", help="The chain must pass through it. May be repeated.")
 @click.option("--key", type=click.Path(), metavar="PUBLIC.pem", help="The files must be signed by this Ed25519 key.")
 @click.option("--authority", type=click.Path(), metavar="ROOT.pem", help="Timestamps must come from this authority.")
+@click.option("--report", type=click.Path(), metavar="DIR", help="Write a fresh report here, if the bundle passes.")
 @click.option("--ledger", hidden=True, expose_value=False)  # every command takes it, and this one reads none
 @json_option
-def verify(bundle: str, expect: tuple[str, ...], key: str | None, authority: str | None, as_json: bool) -> None:
+def verify(
+    bundle: str, expect: tuple[str, ...], key: str | None, authority: str | None, report: str | None, as_json: bool
+) -> None:
     """Check a bundle from its own files, with no network, ledger or API key.
 
     Exits 1, naming the first fault, if anything was altered or breaks a rule.
     """
-    found = verifying.verify(bundle, expect=expect, key=key, authority=authority)
+    found = verifying.verify(bundle, expect=expect, key=key, authority=authority, report=report)
     if as_json:
         return print_json(found)
     spend = found.spend
-    save = f", EXCEPT for {counted(len(found.not_reproduced), 'file')} not reproduced" if found.not_reproduced else ""
-    say(f"{found.id} is verified{save}")
+    line = f"{found.id} is verified"
+    if found.scores_on_trust:
+        line += f", with {counted(found.scores_on_trust, 'score')} taken on trust"
+    if found.not_reproduced:
+        line += ". Its presentation was NOT checked: it names another release"
+    say(line)
     for note in found.notes:
         say(note)
     say(
         f"Committed {money(spend.committed)} of the {money(spend.cap)} cap = {money(spend.billed)} billed + "
         f"{money(spend.estimated)} estimated + {money(spend.held)} held\nFreeze {found.frozen}\nHead   {found.head}"
     )
+    if found.verdicts:
+        rows = [(one.name, one.verdict or "", one.as_frozen or "") for one in found.verdicts]
+        say(f"\n{table(('Rule', 'Verdict', 'As frozen'), rows)}")
+    if report is not None:
+        say(f"\nA fresh report is in {report}")
     sections = {"Checked": found.checked, "Not checked": found.unchecked, "A pass does not prove": found.not_proved}
     for title, lines in sections.items():
         say(f"\n{title}:")

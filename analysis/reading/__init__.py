@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import cached_property
+from typing import Protocol, runtime_checkable
 
 from msgspec import Struct
 
@@ -35,6 +36,10 @@ class Reading(Struct, frozen=True, cache_hash=True, gc=False):
     critique: Critique | None = None
     served: Served = (None, None)
 
+    @property
+    def is_withheld(self) -> bool:
+        return self.reason == WITHHELD
+
 
 class Parser(Struct, frozen=True):
     """One version of the rules for reading a reply."""
@@ -47,6 +52,13 @@ class Parser(Struct, frozen=True):
 
 PARSERS = {1: Parser(read_rating, read_choice, read_annotation, read_critique)}
 """Published scores depend on these. To change any reading, add a version here and raise `ledger.events.PARSER`."""
+
+
+@runtime_checkable
+class StatesReadings(Protocol):
+    """A bundle, which may give an answer's reading in its place."""
+
+    def stated_readings(self, registration: Registration) -> Callable[[Attempt], Reading | None]: ...
 
 
 def identity_problem(seat: Seat, attempt: Attempt) -> str | None:
@@ -77,6 +89,11 @@ class Reader:
     def items(self) -> dict[str, ItemFacts]:
         return read_items(self.chain, self.registration)
 
+    @cached_property
+    def _stated(self) -> Callable[[Attempt], Reading | None]:
+        chain = self.chain
+        return chain.stated_readings(self.registration) if isinstance(chain, StatesReadings) else lambda _: None
+
     @property
     def rules(self) -> bytes:
         """All that a reading depends on, besides its cell and attempt."""
@@ -89,7 +106,7 @@ class Reader:
         if problem is not None:
             return shared(Reading(reason=problem, served=served))
         if (answer := self._answers.of(attempt)) is None:
-            return shared(Reading(reason=WITHHELD, served=served))
+            return self._stated(attempt) or shared(Reading(reason=WITHHELD, served=served))
         if len(answer) > _SHORT_ANSWER_BYTES or type(self.design.instruments.get(cell.instrument)) is Annotation:
             return self._parse(cell, answer, served)
         key = (cell.instrument, cell.condition, cell.order, served, answer)

@@ -10,7 +10,7 @@ from typing import Literal, get_args
 import numpy as np
 from scipy.sparse import csr_array
 
-from analysis.statistics.estimation import NO_VARIATION, NOT_NUMBERS, Statistic, column_dot, divide, pairable, weighted
+from analysis.statistics.estimation import NO_VARIATION, NOT_NUMBERS, Statistic, column_dot, divide, pairable
 from analysis.statistics.ranks import centred_ranks
 from analysis.statistics.ratings import Floats, Ratings, Sparse, scale_rows, value_totals
 from analysis.statistics.ratio_distance import ratio_distance
@@ -69,7 +69,7 @@ def _nominal(scores: _Pairable) -> Disagreement:
 
     def disagreement(weights: Floats) -> tuple[Floats, Floats]:
         totals = value_totals(scores.tallies, weights)
-        return weighted(within, weights), (scores.size @ weights) ** 2 - column_dot(totals, totals)
+        return within @ weights, (scores.size @ weights) ** 2 - column_dot(totals, totals)
 
     return disagreement
 
@@ -83,7 +83,7 @@ def _ordinal(scores: _Pairable) -> Disagreement:
         sums = scores.tallies @ ranks
         ranks *= ranks
         within = scores.size[:, None] * (scores.tallies @ ranks) - sums * sums
-        return weighted(scores.per_pair, within * weights), (scores.size @ weights) * column_dot(totals, ranks)
+        return scores.per_pair @ (within * weights), (scores.size @ weights) * column_dot(totals, ranks)
 
     return disagreement
 
@@ -94,7 +94,7 @@ def _interval(scores: _Pairable, numbers: Floats) -> Disagreement:
     moments = np.array([scores.size, sums, squares, scores.per_pair * (scores.size * squares - sums**2)])
 
     def disagreement(weights: Floats) -> tuple[Floats, Floats]:
-        n, total, total_of_squares, within = (weighted(moment, weights) for moment in moments)
+        n, total, total_of_squares, within = (moment @ weights for moment in moments)
         expected = n * total_of_squares - total**2
         return within, np.where(expected > _NOISE * n * total_of_squares, expected, np.nan)
 
@@ -115,6 +115,6 @@ def _ratio(scores: _Pairable, numbers: Floats) -> Disagreement:
         totals = value_totals(on_grid, weights)
         expected = column_dot(totals, np.asarray(in_fixed_order @ totals))
         varies = expected > noise * (scores.size @ weights) ** 2
-        return weighted(within, weights), np.where(varies, expected, np.nan)
+        return within @ weights, np.where(varies, expected, np.nan)
 
     return disagreement

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from decimal import MIN_EMIN, Context, Decimal, localcontext
+from decimal import Decimal
 from fractions import Fraction
 from typing import Literal, get_args
 
@@ -54,19 +54,9 @@ def _at_most(successes: int, trials: int, chance: Fraction) -> Fraction:
     if not 0 <= successes < trials:
         return Fraction(successes >= trials)
     if trials > _MAX_INTEGER_TRIALS:
-        return Fraction(_long_tail(successes, trials, chance))
+        from scipy.special import bdtr  # slow to import
+
+        return Fraction(float(bdtr(successes, trials, float(chance))))
     hit, miss = chance.numerator, chance.denominator - chance.numerator
     ways = sum(math.comb(trials, count) * hit**count * miss ** (trials - count) for count in range(successes + 1))
     return Fraction(ways, chance.denominator**trials)
-
-
-def _long_tail(successes: int, trials: int, chance: Fraction) -> float:
-    """In decimal arithmetic, whose last digits are the same on every machine and in every release."""
-    with localcontext(Context(prec=36, Emin=MIN_EMIN)):
-        hit = Decimal(chance.numerator) / chance.denominator
-        odds = hit / (1 - hit)
-        total = term = (1 - hit) ** trials
-        for count in range(successes):
-            term = term * odds * (trials - count) / (count + 1)
-            total += term
-    return float(total)

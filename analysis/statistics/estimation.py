@@ -49,11 +49,6 @@ def column_dot(left: Floats, right: Floats) -> Floats:
     return np.asarray((left * right).sum(axis=0))
 
 
-def weighted(per_pattern: Floats, weights: Floats) -> Floats:
-    """`per_pattern @ weights`, added in a fixed order. BLAS orders by processor, which shows in the last digits."""
-    return column_dot(per_pattern[:, None], weights)
-
-
 def figure(ratings: Ratings, statistic: Statistic, bootstrap: Bootstrap | None) -> Figure:
     return figures(ratings, {"": statistic}, bootstrap)[""]
 

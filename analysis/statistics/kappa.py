@@ -14,7 +14,6 @@ from analysis.statistics.estimation import (
     column_dot,
     divide,
     pairable,
-    weighted,
 )
 from analysis.statistics.ratings import Floats, Ratings, scale_rows, value_totals
 from ledger.errors import Refused
@@ -83,4 +82,4 @@ def _beyond(ratings: Ratings, chance: Estimate) -> Estimate:
 
 def _mean(ratings: Ratings, per_pattern: Floats) -> Estimate:
     used = pairable(ratings).used.astype(np.float64)
-    return lambda weights: divide(weighted(per_pattern, weights), used @ weights)
+    return lambda weights: divide(per_pattern @ weights, used @ weights)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from analysis.statistics.estimation import Basis, Statistic, divide, figure, weighted
+from analysis.statistics.estimation import Basis, Statistic, divide, figure
 from analysis.statistics.figure import Bootstrap, Figure
 from analysis.statistics.ratings import Ratings
 
@@ -17,5 +17,5 @@ def mean_over_items(items: Sequence[tuple[float, int]], bootstrap: Bootstrap | N
     numbers = np.zeros(0) if ratings.numbers is None else ratings.numbers
     sums, counts = (np.asarray(ratings.tallies_of(side) @ numbers) for side in (0, 1))
     basis = Basis(ratings.size == 2, "", "there are no items")
-    mean = Statistic(basis, lambda weights: divide(weighted(sums, weights), counts @ weights), "")
+    mean = Statistic(basis, lambda weights: divide(sums @ weights, counts @ weights), "")
     return figure(ratings, mean, bootstrap)

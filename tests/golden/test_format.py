@@ -4,30 +4,20 @@ import csv
 import hashlib
 import json
 import shutil
-import sqlite3
 import subprocess
 import sys
 from base64 import b64decode
-from contextlib import closing
 
 import pytest
 from jsonschema import Draft202012Validator
 
 import analysis
-from analysis.bundle.software import EDITION, edition_of
 from ledger import events
-from tests.analysis.bundle.forging import claim_software, files
 from tests.golden.make import GENERATED, GOLDEN, generated
 from tests.support import ROOT, nanos
 
 BUNDLE = GOLDEN / "bundle"
 EXPECTED = json.loads((GOLDEN / "expected.json").read_bytes())
-# The golden bundle has no database. By edition, this is the hash of the tables that it would have.
-DATABASES = {1: "f5f390f74293b7fe0252cc81062953c6c6b2c31d26eb3391005022eb0b939f21"}
-NEW_EDITION = (
-    "Published bundles would no longer verify. Undo the change; or raise EDITION in analysis/bundle/software.py, "
-    "export tests/golden/bundle to tests/golden/bundle-EDITION, and add to DATABASES"
-)
 
 
 def lines(path):
@@ -44,27 +34,6 @@ def test_the_golden_bundle_verifies():
 
     assert nanos(found.spend.billed) == nanos(found.spend.committed) == EXPECTED["marketplace_bill"]
     assert [anchor.kind for anchor in found.anchors] == ["frozen", "closed"]
-
-
-def test_the_derived_files_change_only_with_the_edition(tmp_path):
-    golden = BUNDLE if EDITION == 1 else GOLDEN / f"bundle-{EDITION}"
-    assert golden.exists(), NEW_EDITION
-    wrote = json.loads((golden / "bundle.json").read_bytes())["software"]
-    assert edition_of(wrote) == EDITION
-
-    analysis.export(golden, again := tmp_path / "again")
-    claim_software(again, **{"edition": None} | wrote)
-    published, fresh = files(golden), files(again)
-    assert [name for name in published | fresh if published.get(name) != fresh.get(name)] == [], NEW_EDITION
-
-
-def test_the_database_changes_only_with_the_edition(tmp_path):
-    analysis.export(BUNDLE, tmp_path / "again", sqlite=True)
-    with closing(sqlite3.connect(tmp_path / "again/projections.sqlite")) as connection:
-        schema = connection.execute("SELECT name, sql FROM sqlite_master").fetchall()
-        tables = [(sql, connection.execute(f"SELECT * FROM {name}").fetchall()) for name, sql in schema]
-
-    assert hashlib.sha256(json.dumps(tables).encode()).hexdigest() == DATABASES.get(EDITION), NEW_EDITION
 
 
 def test_the_golden_ledger_replays_and_exports_the_same_log(tmp_path):

@@ -157,7 +157,7 @@ def test_what_is_withheld_is_in_no_file_and_the_rest_replays(harbour, tmp_path, 
         assert analysis.scores(tmp_path) == harbour.scores()
 
 
-def test_reasoning_goes_with_the_materials_and_a_quoting_answer_is_named(tmp_path):
+def test_reasoning_goes_with_the_materials_and_so_does_a_quoting_answer(tmp_path):
     text = "Gulls wheel over the slipway while the last trawler noses in past the green buoy."
     items = [{"id": "long", "text": text}, {"id": "short", "text": "Fog."}]
     with Marketplace(judge=lambda question: question.text + '\n{"clarity": 4}', echo_in_answer=True) as market:
@@ -167,7 +167,7 @@ def test_reasoning_goes_with_the_materials_and_a_quoting_answer_is_named(tmp_pat
     whole = study.json("export", study.id, "--out", tmp_path / "whole")
     less = study.json("export", tmp_path / "whole", "--out", tmp_path / "less", "--withhold", "materials")
     assert "contents/reasoning.jsonl" in set(whole["files"]) - set(less["files"])
-    assert less["quoting_attempts"] == [row["attempt"] for row in study.scores() if row["item"] == "long"]
+    assert (less["readings"], holding(tmp_path / "less", text), holding(tmp_path / "less", "Fog.")) == (2, [], [])
 
 
 def test_any_bytes_survive_a_content_line():

@@ -10,7 +10,7 @@ import zipfile
 import pytest
 
 import analysis
-from analysis.bundle import reading, software
+from analysis.bundle import reading
 from ledger.errors import BrokenLog, Refused
 from tests.analysis.bundle.forging import (
     claim_software,
@@ -158,72 +158,8 @@ def test_claiming_other_software_hides_no_edit(copy):
         analysis.verify(copy)
 
 
-@pytest.mark.parametrize("entry", [{"numpy": "1.0.0"}, {"source": "0"}, {"edition": None}, {"novelty": "1"}])
-def test_a_flipped_verdict_fails_and_names_any_software_to_try(harbour, copy, entry):
-    replace(copy / "report/report.html", b"failed<", b"held<")
-    claim_software(copy, **entry)
-
-    output = harbour.cli("verify", copy, exit_code=1).output
-    assert "report/report.html differs" in output and "verdicts.csv do agree" in output
-    assert ("written with numpy 1.0.0 (here " in output) == ("numpy" in entry)
-
-
-def test_an_earlier_edition_may_be_worded_differently_and_that_is_said(harbour, copy, monkeypatch):
-    monkeypatch.setattr(software, "EDITION", software.EDITION + 1)
-    assert analysis.verify(copy).not_reproduced == []
-    (copy / "report/report.md").write_text("Worded otherwise.")
-    (copy / "report/report.json").rename(copy / "report/numbers.json")
-    replace(copy / "spend.csv", b"the provider's bill", b"a bill")
-    with pytest.raises(BrokenLog, match=r"checksum|SHA256SUMS"):
-        analysis.verify(copy)
-    mend_sums(copy)
-
-    named = set(analysis.verify(copy).not_reproduced)
-    assert {"report/report.md", "report/report.json", "report/numbers.json", "spend.csv"} <= named
-    assert "EXCEPT" in harbour.cli("verify", copy).output.splitlines()[0]
-
-    claim_software(copy, edition=str(software.EDITION))
-    harbour.cli("verify", copy, exit_code=1)
-
-
-def test_a_newer_edition_passes_only_if_it_is_reproduced(harbour, copy):
-    claim_software(copy, edition=str(software.EDITION + 1))
-    assert analysis.verify(copy).not_reproduced == []
-
-    (copy / "report/report.md").write_text("Worded otherwise.")
-    mend_descriptions(copy)
-    output = harbour.cli("verify", copy, exit_code=2).output
-    assert "report/report.md is not reproduced" in output and "upgrade earmark" in output
-
-
-@pytest.mark.parametrize("edition", ["0", "-1", "0.5", "01", "first"])
-def test_an_edition_that_never_existed_is_a_fault(copy, monkeypatch, edition):
-    monkeypatch.setattr(software, "EDITION", software.EDITION + 1)
-    claim_software(copy, edition=edition)
-
-    with pytest.raises(BrokenLog, match="never existed"):
-        analysis.verify(copy)
-
-
-@pytest.mark.parametrize(
-    ("name", "old", "new"),
-    [
-        ("spend.csv", b",0.002,", b",0.001,"),
-        ("scores.csv", b"clarity,2,", b"clarity,5,"),
-        ("verdicts.csv", b"failed", b"held"),
-    ],
-)
-def test_claiming_an_earlier_edition_changes_no_figure(copy, monkeypatch, name, old, new):
-    monkeypatch.setattr(software, "EDITION", software.EDITION + 1)
-    replace(copy / name, old, new)
-    mend_sums(copy)
-
-    with pytest.raises(BrokenLog, match=f"{name}, row"):
-        analysis.verify(copy)
-
-
 def test_a_newer_format_is_refused(harbour, copy):
-    edit_manifest(copy, format=2, novelty=True)
+    edit_manifest(copy, format=3, novelty=True)
 
     for command in ("verify", "audit", "scores"):
         assert "upgrade earmark" in harbour.cli(command, copy, exit_code=2).output
