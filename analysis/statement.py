@@ -149,6 +149,8 @@ def _evidence(attempt: Attempt) -> str:
         return "the user's decision" if attempt.resolved else "the provider's bill"
     if attempt.basis == "billed":
         return "refused before any inference" if attempt.reported_cost is None else "the cost in the reply"
+    if attempt.basis == "estimated" and attempt.committed == attempt.stated_cost:
+        return "the cost stated in the reply, which may not be the bill"
     if attempt.basis == "estimated" and (usage := attempt.usage) is not None:
         output = attempt.terms.tariff.output_tokens(usage, attempt.finish, attempt.max_tokens)
         return f"{usage.prompt:,} tokens in and {output:,} out, at the price bounds"

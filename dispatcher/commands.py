@@ -9,6 +9,7 @@ from dispatcher import results
 from dispatcher.providers import BillRow
 from ledger.design.base import Name
 from ledger.errors import Refused
+from ledger.events import FailureCause
 from ledger.submission import Submission
 
 Reason = Annotated[str, Meta(max_length=10_000)]
@@ -154,17 +155,36 @@ class Reconcile(Command[results.Reconciliation], frozen=True):
     id: str
     rows: list[BillRow] | None = None
     only_unbilled: bool = False
+    dry_run: bool = False
+    trust: Reason = ""  # why the rows are right although they contradict the replies
 
 
-class Resolve(Command[results.Done], frozen=True):
-    """Record what an attempt cost, where no bill can be matched to it."""
+class Retract(Command[results.Settlement], frozen=True):
+    """Take back an imported bill file, by its number. None is needed where only one stands."""
 
+    answer = results.Settlement
     id: str
-    attempt: int
-    cost: str
     reason: Reason
+    file: int | None = None
+    dry_run: bool = False
+
+
+class Resolve(Command[results.Settlement], frozen=True):
+    """Record a cost, with a reason, for each attempt that is numbered or for each held attempt of a class."""
+
+    answer = results.Settlement
+    id: str
+    attempt: int | tuple[int, ...] = ()
+    cost: str = ""
+    reason: Reason = ""
     evidence: str = ""
     request_id: Annotated[str, Meta(pattern=r"^[\w.:-]{1,128}$(?!\n)")] | None = None
+    causes: tuple[FailureCause, ...] = ()
+    statuses: tuple[int, ...] = ()
+    in_doubt: bool = False
+    seat: str | None = None
+    all_held: bool = False
+    dry_run: bool = False
 
 
 class Import(Command[results.Done], frozen=True):

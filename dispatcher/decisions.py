@@ -7,8 +7,7 @@ from dispatcher.copies import copy_pause
 from dispatcher.desk import Desk
 from dispatcher.results import Done
 from ledger import events
-from ledger.attempt import Attempt, Phase
-from ledger.content import Content
+from ledger.attempt import Phase
 from ledger.errors import Refused
 from ledger.money import parse_dollars, usd
 
@@ -151,42 +150,6 @@ def dispose(desk: Desk, command: commands.Dispose) -> Done:
     return done(
         replay, f"finding {finding} is {command.decision}ed; blocking findings left: {len(replay.open_findings())}"
     )
-
-
-def resolve(desk: Desk, command: commands.Resolve) -> Done:
-    replay = desk.books.replay(command.id)
-    cost, attempt = parse_dollars(command.cost), replay.experiment.attempts.get(command.attempt)
-    require_reason(command.reason)
-    if attempt is None or attempt.phase is Phase.IN_FLIGHT:
-        raise Refused(
-            f"{command.id} has no finished attempt {command.attempt}; `earmark audit {command.id}` lists them"
-        )
-    billed = attempt.reported_cost if attempt.reconciled_cost is None else attempt.reconciled_cost
-    if billed is not None and cost < billed:
-        raise Refused(f"the provider billed {usd(billed)} for attempt {attempt.number}, and its bill stands")
-    if command.request_id not in (None, attempt.request_id):
-        _require_unclaimed(replay, attempt, command.request_id)
-    if not (attempt.resolved and attempt.confirmed_cost == cost and command.request_id in (None, attempt.request_id)):
-        evidence = [Content.of(command.evidence)] if command.evidence else []
-        ref = evidence[0].ref if evidence else None
-        desk.books.record(
-            replay, events.Resolved(attempt.number, cost, command.reason, ref, command.request_id), evidence
-        )
-    return done(
-        replay, f"attempt {attempt.number} cost {usd(cost)}; {usd(replay.experiment.spend.committed)} is committed"
-    )
-
-
-def _require_unclaimed(replay: Replay, attempt: Attempt, request_id: str | None) -> None:
-    """Bills are matched by request id, so a wrong one would keep a true cost out of the log."""
-    experiment = replay.experiment
-    if owner := next((other for other in experiment.attempts.records() if other.request_id == request_id), None):
-        raise Refused(f"the request id {request_id} belongs to attempt {owner.number}")
-    typed = {entry.event.request_id for entry in experiment.history if isinstance(entry.event, events.Resolved)}
-    if attempt.request_id is not None and attempt.request_id not in typed:
-        raise Refused(
-            f"the provider gave attempt {attempt.number} the request id {attempt.request_id}; leave out --request-id"
-        )
 
 
 def timestamp(desk: Desk, command: commands.Timestamp) -> Done:

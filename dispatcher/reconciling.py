@@ -7,7 +7,9 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from analysis.replay import Replay
+from dispatcher.bill_checks import contradiction
 from dispatcher.books import Books
+from dispatcher.commands import Reconcile
 from dispatcher.providers import BillRow, adapter_for
 from dispatcher.results import Difference, LikelyRow, Reconciliation, Unknown
 from dispatcher.wire import Send
@@ -33,12 +35,7 @@ async def fetch_bills(
     designs = {registration.source: addressed(experiment, registration) for registration in experiment.registrations}
     wanted: dict[tuple[str, Provider], list[Attempt]] = {}
     for attempt in experiment.attempts.records():
-        settled = attempt.confirmed_cost is not None and not attempt.resolved
-        if (
-            attempt.phase is Phase.IN_FLIGHT
-            or settled
-            or (attempt.basis == "billed" and (only_unbilled or _is_free(attempt)))
-        ):
+        if attempt.phase is Phase.IN_FLIGHT or (attempt.basis == "billed" and (only_unbilled or _is_free(attempt))):
             continue
         design = designs[experiment.registration_of(attempt).source]
         name = design.seats[attempt.cell.seat].provider
@@ -48,7 +45,7 @@ async def fetch_bills(
     if wanted and not adapters and not only_unbilled:
         raise Refused(
             f"no provider of {experiment.id} can be asked for the bill of a request. Give a table of `request_id,cost` "
-            f"with `earmark reconcile {experiment.id} FILE`, or settle one attempt with `earmark resolve`"
+            f"with `earmark reconcile {experiment.id} FILE`, or settle attempts with `earmark resolve`"
         )
     rows = []
     for key, adapter in adapters.items():
@@ -60,37 +57,48 @@ async def fetch_bills(
 
 
 def _is_free(attempt: Attempt) -> bool:
-    return attempt.failure is not None and attempt.failure.free
+    return attempt.failure is not None and attempt.failure.free and not attempt.confirmations
 
 
-def reconcile(books: Books, replay: Replay, rows: Sequence[BillRow], source: Literal["api", "file"]) -> Reconciliation:
+def reconcile(books: Books, replay: Replay, rows: Sequence[BillRow], command: Reconcile) -> Reconciliation:
     experiment = replay.experiment
-    before = experiment.spend.committed
+    source: Literal["api", "file"] = "api" if command.rows is None else "file"
+    before = after = experiment.spend.committed
     bills = _by_request(rows)
     uses = Counter(attempt.request_id for attempt in _ended(experiment))
     others = _Others([row for row in bills.values() if row.request_id not in uses])
 
+    def row_of(attempt: Attempt) -> BillRow | None:
+        return bills.get(attempt.request_id) if attempt.request_id and uses[attempt.request_id] == 1 else None
+
+    file, reason = 0, ""
+    if source == "file":
+        matches = ((attempt, row) for attempt in _ended(experiment) if (row := row_of(attempt)))
+        file, reason = len(experiment.bill_files) + 1, _reason_to_trust(command, contradiction(matches, rows))
+
     at, matched, recorded = books.now(), 0, 0
-    differing, conflicts, unknown = [], [], []
+    differing, conflicts, unknown, overruns = [], [], [], []
     for attempt in _ended(experiment):
-        row = bills.get(attempt.request_id) if attempt.request_id and uses[attempt.request_id] == 1 else None
-        if row is None or row.cost is None:
-            if attempt.basis != "billed":
-                unknown.append(_unknown(experiment, attempt, row, uses[attempt.request_id], others))
-            continue
-        matched += 1
-        if row.cost != attempt.committed:
+        row, overran = row_of(attempt), attempt.overran
+        if row is not None and row.cost is not None:
+            matched += 1
             difference = Difference(
                 attempt.number, row.request_id, to_dollars(attempt.committed), attempt.basis, to_dollars(row.cost)
             )
-            # Two bills disagree, and nothing says which is stale. Keeping the higher cannot overspend.
-            if attempt.confirmed_cost is not None and row.cost < attempt.confirmed_cost:
+            if _conflicts(attempt, row.cost, source):
                 conflicts.append(difference)
-                continue
-            differing.append(difference)
-        if row.cost != attempt.confirmed_cost or attempt.resolved:
-            books.record(replay, Reconciled(attempt.number, row.cost, source), at=at)
-            recorded += 1
+            elif _is_news(attempt, row.cost, source):
+                if row.cost != attempt.committed:
+                    differing.append(difference)
+                after, overran = after + row.cost - attempt.committed, row.cost > attempt.worst_case
+                if not command.dry_run:
+                    event = Reconciled(attempt.number, row.cost, source, file, "" if recorded else reason)
+                    books.record(replay, event, at=at)
+                recorded += 1
+        elif attempt.basis != "billed":
+            unknown.append(_unknown(experiment, attempt, row, uses[attempt.request_id], others))
+        if overran:
+            overruns.append(attempt.number)
     return Reconciliation(
         id=experiment.id,
         matched=matched,
@@ -99,10 +107,36 @@ def reconcile(books: Books, replay: Replay, rows: Sequence[BillRow], source: Lit
         conflicts=conflicts,
         unknown=unknown,
         unmatched=others.count,
-        overruns=[attempt.number for attempt in _ended(experiment) if attempt.overran],
+        overruns=overruns,
         committed_before=to_dollars(before),
-        committed=to_dollars(experiment.spend.committed),
+        committed=to_dollars(after),
+        file=file if file and recorded and not command.dry_run else None,
+        dry_run=command.dry_run,
     )
+
+
+def _reason_to_trust(command: Reconcile, cause: str | None) -> str:
+    if cause and not command.trust.strip():
+        raise Refused(
+            f"the bill contradicts the replies, and nothing was recorded: {cause}. Export it again in US dollars, "
+            f"unrounded. If it is right as it is, `earmark reconcile {command.id} FILE --trust REASON` records it"
+        )
+    return command.trust if cause else ""
+
+
+def _conflicts(attempt: Attempt, cost: int, source: str) -> bool:
+    """Where two figures disagree and nothing says which is stale, keeping the higher cannot overspend.
+
+    What the provider says when asked does replace what it said when asked before.
+    """
+    if cost >= (attempt.confirmed_cost or 0):
+        return False
+    return source == "file" or cost < (attempt.last_cost_from("file", "decision") or 0)
+
+
+def _is_news(attempt: Attempt, cost: int, source: str) -> bool:
+    """The same figure is news from a firmer source: a bill outlasts a decision, and a file can be retracted."""
+    return cost != attempt.confirmed_cost or attempt.confirmations[-1].source not in (source, "api")
 
 
 def _ended(experiment: Experiment) -> Iterator[Attempt]:

@@ -81,6 +81,15 @@ class Unknown(Struct, frozen=True):
     likely: list[LikelyRow] = field(default_factory=list)
 
 
+class Settlement(Done, frozen=True):
+    """What a decision on costs did, or in a dry run would do."""
+
+    attempts: list[int]
+    committed_before: str
+    committed: str
+    dry_run: bool
+
+
 class Reconciliation(Struct, frozen=True):
     id: str
     matched: int  # attempts that have a row with a cost
@@ -92,3 +101,5 @@ class Reconciliation(Struct, frozen=True):
     overruns: list[int]
     committed_before: str
     committed: str
+    file: int | None = None  # the number that `retract` takes, if a file's rows were recorded
+    dry_run: bool = False

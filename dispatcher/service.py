@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import anyio
 from anyio.abc import TaskGroup
 
-from dispatcher import commands, decisions, importing, reconciling
+from dispatcher import commands, decisions, importing, reconciling, settling
 from dispatcher.books import Books
 from dispatcher.clock import Clock
 from dispatcher.commands import Answer, Command
@@ -45,7 +45,8 @@ DECISIONS: dict[type[Command[Any]], Callable[[Desk, Any], Any]] = {
     commands.Close: decisions.close,
     commands.Reveal: decisions.reveal,
     commands.Dispose: decisions.dispose,
-    commands.Resolve: decisions.resolve,
+    commands.Resolve: settling.resolve,
+    commands.Retract: settling.retract,
     commands.Import: importing.record_import,
     commands.Timestamp: decisions.timestamp,
     commands.SetBudget: decisions.set_budget,
@@ -177,7 +178,7 @@ class Dispatcher:
             rows = await reconciling.fetch_bills(
                 experiment, self.send, self.desk.environ_of(command.id), only_unbilled=command.only_unbilled
             )
-        return reconciling.reconcile(books, books.replay(command.id), rows, "api" if command.rows is None else "file")
+        return reconciling.reconcile(books, books.replay(command.id), rows, command)
 
     async def _follow(self, command: commands.Follow) -> Progress:
         with anyio.move_on_after(command.seconds):
@@ -243,7 +244,7 @@ def _attempts_needed(command: Command[Any]) -> Keep | None:
     match command:
         case commands.Reconcile(only_unbilled=True, rows=None):
             return lambda attempt: attempt.basis != "billed"
-        case commands.Reconcile() | commands.Resolve() | commands.Amend():
+        case commands.Reconcile() | commands.Resolve() | commands.Retract() | commands.Amend():
             return lambda attempt: True
     return None
 

@@ -18,6 +18,9 @@ attempt's money can always be explained, and can change only when something new 
     usable token counts                                    estimated
     nothing                                                held, whole, for ever
 
+A reply may also state a cost that is not known to be the bill. It counts as an estimate where it is above what the last
+two lines give. The rows of a retracted bill file stop being evidence, and whatever else is known applies again.
+
 The awkward part is that a bill may exceed the reservation. It is recorded all the same, even past the cap,
 since the money is gone whatever the log says.
 """
@@ -25,7 +28,7 @@ since the money is gone whatever the log says.
 from enum import Enum
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ledger.errors import BrokenLog
 from ledger.events import (
@@ -82,6 +85,14 @@ class Terms:
         self.tariff = tariff
 
 
+class Confirmation(Struct, frozen=True, array_like=True, gc=False):
+    """A bill, or the user's decision, on what one attempt cost."""
+
+    cost: int
+    source: Literal["api", "file", "decision"]
+    file: int = 0
+
+
 class Attempt(Struct, array_like=True, omit_defaults=True, gc=False):
     number: int
     cell: Cell
@@ -107,9 +118,28 @@ class Attempt(Struct, array_like=True, omit_defaults=True, gc=False):
     usage: Usage | None = None
     reported_cost: int | None = None
     failure: Failed | None = None
-    reconciled_cost: int | None = None
-    confirmed_cost: int | None = None
-    resolved: bool = False  # the confirmed cost is the user's decision, not a bill
+    confirmations: tuple[Confirmation, ...] = ()  # oldest first; the last one stands
+    stated_cost: int | None = None
+
+    @property
+    def confirmed_cost(self) -> int | None:
+        return self.confirmations[-1].cost if self.confirmations else None
+
+    @property
+    def resolved(self) -> bool:
+        """Whether the confirmed cost is the user's decision, not a bill."""
+        return bool(self.confirmations) and self.confirmations[-1].source == "decision"
+
+    @property
+    def reconciled_cost(self) -> int | None:
+        return self.last_cost_from("api", "file")
+
+    def last_cost_from(self, *sources: str) -> int | None:
+        return next((one.cost for one in reversed(self.confirmations) if one.source in sources), None)
+
+    def without_file(self, number: int) -> "Attempt":
+        """A copy, as if that bill file had never been imported. Its money has not moved yet."""
+        return structs.replace(self, confirmations=tuple(one for one in self.confirmations if one.file != number))
 
     @property
     def day(self) -> str:
@@ -129,7 +159,7 @@ class Attempt(Struct, array_like=True, omit_defaults=True, gc=False):
         """Whether the cell's next attempt has the larger allowance."""
         return self.escalated or self.finish == "length"
 
-    def advance(self, event: Step, seq: int) -> None:
+    def advance(self, event: Step, seq: int, bill_file: int = 0) -> None:
         phase = LIFECYCLE.get((self.phase, type(event)))
         if phase is None:
             raise BrokenLog(f"attempt {self.number} is {self.phase.value} and cannot be {KIND_NAMES[type(event)]}")
@@ -137,21 +167,21 @@ class Attempt(Struct, array_like=True, omit_defaults=True, gc=False):
         if type(event) is Responded:
             self.outcome_seq, self.answer, self.request_id = seq, event.answer, event.request_id or self.request_id
             self.finish, self.model, self.provider = event.finish, event.model, event.provider
-            self.usage, self.reported_cost = event.usage, event.cost
+            self.usage, self.reported_cost, self.stated_cost = event.usage, event.cost, event.stated_cost
         elif type(event) is Failed:
             self.failure, self.request_id, self.reported_cost = event, event.request_id or self.request_id, event.cost
         elif type(event) is Identified:
             self.request_id = event.request_id
+            self.stated_cost = event.stated_cost
         elif type(event) is Reconciled:
-            self.reconciled_cost = self.confirmed_cost = event.cost
-            self.resolved = False
+            self.confirmations += (Confirmation(event.cost, event.source, bill_file),)
         elif type(event) is Resolved:
-            self.confirmed_cost, self.resolved = event.cost, True
+            self.confirmations += (Confirmation(event.cost, "decision"),)
             self.request_id = event.request_id or self.request_id
 
     def due(self) -> tuple[int, Basis]:
-        if self.confirmed_cost is not None:
-            return self.confirmed_cost, "billed"
+        if self.confirmations:
+            return self.confirmations[-1].cost, "billed"
         reported = self.reported_cost
         if self.failure is not None and self.failure.free and not reported:
             return 0, "billed"
@@ -161,6 +191,8 @@ class Attempt(Struct, array_like=True, omit_defaults=True, gc=False):
         bound = self.ceiling if estimate is None else estimate
         if reported is not None and reported >= bound:
             return reported, "billed"
+        if self.stated_cost is not None and self.stated_cost > bound:
+            return self.stated_cost, "estimated"
         return bound, "held" if estimate is None else "estimated"
 
     def settlement(self) -> Released | Reserved | None:

@@ -241,6 +241,7 @@ class Responded(Event, frozen=True):
     cost: Nanos | None = None
     request_id: str | None = None
     reasoning: Ref | None = None
+    stated_cost: Nanos | None = None  # not known to be the bill, so it can raise the amount and never lower it
 
 
 class Failed(Event, frozen=True):
@@ -252,6 +253,7 @@ class Failed(Event, frozen=True):
     request_id: str | None = None
     envelope: Ref | None = None
     detail: Ref | None = None  # private: the provider's own words
+    stated_cost: Nanos | None = None
 
 
 class Doubted(Event, frozen=True):
@@ -268,6 +270,8 @@ class Reconciled(Event, frozen=True):
     attempt: int
     cost: Nanos
     source: Literal["api", "file"]
+    file: Annotated[int, Meta(ge=0)] = 0  # the number of its bill file
+    reason: str = ""  # on a file's first row: why it was trusted although it contradicts the replies
 
 
 # Decisions
@@ -279,6 +283,13 @@ class Resolved(Event, frozen=True):
     reason: str
     evidence: Ref | None = None  # private: it may be a page of the account's bill
     request_id: str | None = None
+
+
+class BillRetracted(Event, frozen=True):
+    """The rows of this bill file are no longer evidence."""
+
+    file: int
+    reason: str
 
 
 class RetryAllowed(Event, frozen=True):
@@ -371,6 +382,7 @@ KINDS: dict[str, type[Event]] = {
     "released": Released,
     "reconciled": Reconciled,
     "resolved": Resolved,
+    "bill_retracted": BillRetracted,
     "retry_allowed": RetryAllowed,
     "paused": Paused,
     "resumed": Resumed,

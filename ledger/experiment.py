@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 from ledger import events
 from ledger.attempt import Attempt, Phase, Step, Terms
+from ledger.bill_files import BillFiles
 from ledger.cells import Cells
 from ledger.chain import GENESIS, Chain, Entry
 from ledger.design import Design
@@ -30,6 +31,7 @@ _ALLOWED_AFTER_CLOSE = (
     | events.Doubted
     | events.Reconciled
     | events.Resolved
+    | events.BillRetracted
     | events.GateJudged
     | events.RunStopped
     | events.Timestamped
@@ -61,6 +63,7 @@ class Experiment:
         self.tariffs: dict[str, Tariff] = {}
 
         self.spend = Spend()
+        self.bill_files = BillFiles()
         self._terms: list[dict[str, Terms]] = []  # by registration and seat
         self.attempts = _packed_attempts(self._terms, spooled)
         self.attempt_count = 0
@@ -86,6 +89,9 @@ class Experiment:
     def registration_of(self, attempt: Attempt) -> events.Registration:
         """The one in force when it was sent."""
         return self.registrations[attempt.terms.amendments]
+
+    def billed_by(self, bill_file: int) -> list[Attempt]:
+        return [one for one in self.attempts.records() if any(row.file == bill_file for row in one.confirmations)]
 
     def every_cell(self) -> Iterator[tuple[int, Cell]]:
         """With its number: those in force, then the superseded."""
@@ -173,6 +179,11 @@ class Experiment:
                 if not droppable or event.from_pass < 2:
                     raise BrokenLog("the design registers no such drop")
                 self.dropped_passes[event.stage] = event.from_pass
+            case events.BillRetracted():
+                self.bill_files.retract(event.file)
+                for attempt in self.billed_by(event.file):
+                    self.attempts[attempt.number] = restored = attempt.without_file(event.file)
+                    self._note_if_unsettled(restored)
             case events.Closed():
                 self.closed = True
             case events.BudgetSet() | events.RequestServed() | events.GatewayKeyIssued():
@@ -274,7 +285,11 @@ class Experiment:
 
     def _advance(self, event: Step, entry: Entry) -> None:
         attempt = self._attempt(event.attempt)
-        attempt.advance(event, entry.seq)
+        if type(event) is events.Reconciled and (bill_file := self.bill_files.number_of(event, entry.at)):
+            attempt.advance(event, entry.seq, bill_file)
+            self.bill_files.count(bill_file, event.cost, entry.at)
+        else:
+            attempt.advance(event, entry.seq)
         self.attempts[attempt.number] = attempt
         if attempt.phase is not Phase.IN_FLIGHT:
             self.in_flight.pop(attempt.number, None)

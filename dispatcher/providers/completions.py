@@ -8,6 +8,7 @@ from msgspec import structs
 from dispatcher.providers.adapter import Adapter
 from dispatcher.providers.address import is_within
 from dispatcher.providers.outcome import Reading
+from dispatcher.providers.stated_cost import stated_cost
 from dispatcher.providers.stream import join_stream
 from dispatcher.providers.values import Json, as_count, as_counts, as_object, as_objects, as_text, parse
 from dispatcher.wire import Response
@@ -53,14 +54,14 @@ class ChatCompletions(Adapter):
         streamed = response.headers.get("content-type", "").lower().startswith("text/event-stream")
         if streamed and not response.body.lstrip().startswith(b"{"):
             body, finished = join_stream(response.body)
-            reading = _read_completion(body)
+            reading = _read_completion(body, response)
             reading.joined_stream = _encode_stream(body)
             if not finished and reading.error is None and response.status == 200:
                 reading.cause = "cut"
                 body.pop("usage", None)  # a running total is not the bill
         else:
             body = parse(response.body)
-            reading = _read_completion(body)
+            reading = _read_completion(body, response)
         usage = reading.usage
         if usage and not _counts_reasoning(usage) and (reading.reasoning or self._may_hide_reasoning(reading.model)):
             reading.usage = structs.replace(usage, uncounted_reasoning=True)
@@ -82,13 +83,14 @@ def error_code(body: Json) -> str:
     return as_text(error.get("code")) or as_text(error.get("type"))
 
 
-def _read_completion(body: Json) -> Reading:
+def _read_completion(body: Json, response: Response) -> Reading:
     choices = body.get("choices")
     choice = as_object(choices[0]) if type(choices) is list and choices else {}
     reading = Reading(
         finish=choice.get("finish_reason") or choice.get("native_finish_reason"),
         model=body.get("model"),
         provider=body.get("provider"),
+        stated_cost=stated_cost(body, response.headers),
     )
     message = choice.get("message")
     if type(message) is dict:

@@ -47,7 +47,8 @@ class Reading(Struct, gc=False):
     provider: object = None
     request_id: object = None
     usage: Usage | None = None
-    cost: int | None = None
+    cost: int | None = None  # the bill
+    stated_cost: int | None = None  # a figure that may not be
     error: str | None = None  # the provider's words, if it reported an error in its own dialect
     cause: FailureCause | None = None  # where the body says more than the status
     before_inference: bool = False
@@ -79,6 +80,7 @@ def make_outcome(
         provider=admit(reading.provider, PROVIDER, scrubber),
         usage=reading.usage,
         cost=reading.cost,
+        stated_cost=reading.stated_cost if reading.cost is None else None,
         request_id=request_id,
         reasoning=contents[2].ref if reading.reasoning else None,
     )
@@ -101,7 +103,8 @@ def _failure(
     attempt: int, response: Response, reading: Reading, scrubber: Scrubber, cause: FailureCause, request_id: str | None
 ) -> Outcome:
     status = response.status
-    worked = reading.cost or reading.answer or (reading.usage and (reading.usage.prompt or reading.usage.completion))
+    used_tokens = reading.usage and (reading.usage.prompt or reading.usage.completion)
+    worked = reading.cost or reading.stated_cost or reading.answer or used_tokens
     refused = reading.before_inference and not response.broke and (status or 0) >= 400 and not worked
     detail = Content.of(one_line(_describe(response, reading, cause), scrubber))
     envelope = None if status is None else _envelope(response, reading, scrubber)
@@ -111,6 +114,7 @@ def _failure(
         free=cause == "unsent" or refused,
         status=status,
         cost=reading.cost,
+        stated_cost=reading.stated_cost if reading.cost is None else None,
         request_id=request_id,
         envelope=envelope.ref if envelope else None,
         detail=detail.ref,

@@ -59,6 +59,8 @@ def _describe(entry: Entry) -> str | None:
             return f"Retry allowed for {len(event.cells):,} of the cells"
         case events.Resolved():
             return f"Attempt {event.attempt} resolved at {usd(event.cost)}"
+        case events.BillRetracted():
+            return f"Bill file {event.file} retracted"
         case events.Disposed():
             return f"Finding {event.finding} {event.decision}ed"
         case events.Imported():

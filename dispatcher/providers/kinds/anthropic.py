@@ -5,6 +5,7 @@ import msgspec
 from dispatcher.providers.adapter import Adapter
 from dispatcher.providers.address import Home
 from dispatcher.providers.outcome import Reading
+from dispatcher.providers.stated_cost import stated_cost
 from dispatcher.providers.values import Json, as_count, as_counts, as_object, as_objects, as_text, parse
 from dispatcher.wire import Response
 from ledger.design import Seat
@@ -92,6 +93,7 @@ class Anthropic(Adapter):
             model=body.get("model"),
             request_id=response.headers.get("request-id") or body.get("request_id") or body.get("id"),
             usage=_read_usage(as_object(body.get("usage"))),
+            stated_cost=stated_cost(body, response.headers),
         )
         if type(body.get("content")) is list:
             blocks = as_objects(body["content"])

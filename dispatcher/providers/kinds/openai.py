@@ -6,10 +6,10 @@ from dispatcher.hosts import is_loopback
 from dispatcher.providers.address import Home, is_within
 from dispatcher.providers.completions import REFUSAL_STATUSES, ChatCompletions, error_code
 from dispatcher.providers.outcome import Reading
+from dispatcher.providers.stated_cost import TICK_EXPONENT
 from dispatcher.providers.values import Json, as_nanos, as_object
 from dispatcher.wire import Response
 
-_TICK_EXPONENT = -10
 _REFUSAL_CODES = ("model_not_found", "context_length_exceeded", "unsupported_parameter", "unsupported_value")
 _TOO_LONG = "This model's maximum context length is"
 _BAD_KEY = re.compile(r"Incorrect API key|API key not valid")  # xAI and Google answer it with a 400
@@ -26,9 +26,9 @@ class OpenAI(ChatCompletions):
     def _read_dialect(self, response: Response, body: Json, reading: Reading) -> None:
         reading.request_id = response.headers.get("x-request-id") or body.get("id")
         ticks = as_object(body.get("usage")).get("cost_in_usd_ticks")
-        # Relayed by a reseller, xAI's charge is the reseller's cost and not ours.
+        # Relayed by a reseller, xAI's charge is the reseller's cost: a stated cost, and not our bill.
         if ticks is not None and (is_within(self.host, "x.ai") or is_loopback(self.host)):
-            reading.cost = as_nanos(ticks, _TICK_EXPONENT) or None
+            reading.cost = as_nanos(ticks, TICK_EXPONENT) or None
 
         code, words = error_code(body), reading.error or ""
         if response.status in REFUSAL_STATUSES:

@@ -44,6 +44,7 @@ class Surplus(ChatCompletions):
 
     def _read_dialect(self, response: Response, body: Json, reading: Reading) -> None:
         # The body's `id`, `provider`, `cost` and `usage.cost` are the seller's, not the marketplace's.
+        reading.stated_cost = None  # it is up to 13 times the charge
         reading.request_id = (
             response.headers.get("x-request-id") or _stated("request-id", response, body) or body.get("request_id")
         )
