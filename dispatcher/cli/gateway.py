@@ -1,22 +1,85 @@
 """`earmark gateway`."""
 
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
 import click
 
 from analysis.cli.common import json_option, ledger_option, print_json, say
+from analysis.cli.status import spend_text
+from analysis.standing import status_of
+from analysis.text import counted
 from dispatcher import api
+from dispatcher.gateway.environment import closing_script
+from ledger.log import ledger_path
+from ledger.money import usd
 
 
-@click.command("gateway")
+def close_the_shell(arguments: Sequence[str]) -> None:
+    """After a failure. `eval "$(...)"` ignores the exit code, so what it reads must itself stop the spending."""
+    own = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    runs_a_command = len(own) < len(arguments) - 1 and any(word.lower().endswith(".toml") for word in own)
+    if runs_a_command or "--json" in own or sys.stdout.isatty():
+        return
+    script, unset = closing_script(arguments)
+    say(script)
+    if unset:
+        say(f"The gateway did not open. Under `eval`, this shell has lost {', '.join(unset)}.", err=True)
+
+
+@contextmanager
+def _failing_closed(arguments: Sequence[str]) -> Iterator[None]:
+    try:
+        yield
+    except click.exceptions.Exit:  # --help, or the end of a command
+        raise
+    except BaseException:
+        close_the_shell(arguments)
+        raise
+
+
+class _Gateway(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["arguments"] = arguments = tuple(args)
+        with _failing_closed(arguments):
+            rest = super().parse_args(ctx, args)
+            if ctx.params.get("command") and "--" not in arguments:
+                raise click.UsageError("put -- before the command: earmark gateway DESIGN -- COMMAND ...", ctx)
+            return rest
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if ctx.params["command"]:
+            return super().invoke(ctx)
+        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            with _failing_closed(ctx.meta["arguments"]):
+                return super().invoke(ctx)
+        finally:
+            signal.signal(signal.SIGTERM, previous)
+
+
+@click.command("gateway", cls=_Gateway)
 @click.argument("design", type=click.Path(dir_okay=False))
+@click.argument("command", nargs=-1, metavar="[-- COMMAND ...]")
 @click.option("--revoke", is_flag=True, help="Revoke the keys issued earlier for this design.")
 @ledger_option
 @json_option
-def gateway(design: str, revoke: bool, ledger: str | None, as_json: bool) -> None:
-    """Freeze a design that has a budget and seats but no stages, and print a base URL and a key for it.
+def gateway(design: str, command: tuple[str, ...], revoke: bool, ledger: str | None, as_json: bool) -> None:
+    """Freeze a design that has a budget and seats but no stages, and run COMMAND under its cap.
 
-    Any OpenAI-compatible script that uses the two can spend that budget and no more, through `earmark serve`.
-    The key is shown only now; running this again issues another.
+    COMMAND gets OPENAI_BASE_URL and OPENAI_API_KEY for the gateway, and no provider's key. It needs no daemon, and its
+    exit code is passed on.
+
+    Without COMMAND, print the two for a shell's `eval`; `earmark serve` answers at that URL. The key is shown only
+    now, and running this again issues another.
     """
+    if command:
+        if as_json:
+            raise click.UsageError("the output is the command's own; `earmark status ID --json` gives the spend")
+        raise click.exceptions.Exit(_run(design, command, revoke, ledger))
     access = api.open_gateway(design, revoke=revoke, ledger=ledger)
     if as_json:
         print_json(access)
@@ -25,3 +88,18 @@ def gateway(design: str, revoke: bool, ledger: str | None, as_json: bool) -> Non
         say(f"export OPENAI_BASE_URL={access.base_url}\nexport OPENAI_API_KEY={access.api_key}")
     if not access.serving:
         say("\nNo daemon is running. `earmark serve` answers at that URL; with --port, change it to match.", err=True)
+
+
+def _run(design: str, command: tuple[str, ...], revoke: bool, ledger: str | None) -> int:
+    from dispatcher.gateway.command import run_command
+
+    result = run_command(design, command, ledger_path(ledger), _tell, revoke=revoke)
+    before, after = result.before, result.after
+    calls, spent = counted(after.attempts - before.attempts, "call"), usd(max(0, after.committed - before.committed))
+    _tell(f"\n{after.id} spent {spent} on {calls} while the command ran.\n{spend_text(status_of(after, live=False))}")
+    return result.exit_code
+
+
+def _tell(text: str) -> None:
+    with suppress(OSError):  # the terminal may have closed
+        say(text, err=True)
