@@ -80,6 +80,15 @@ class _Root(click.Group):
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
         return [CompletionItem(name, help=line) for name, (_, line) in _LISTED.items() if name.startswith(incomplete)]
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        arguments = tuple(args)
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError:
+            if "gateway" in arguments:  # as in `earmark --ledger FILE gateway DESIGN`
+                import_module(_LISTED["gateway"][0]).close_the_shell(arguments)
+            raise
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             try:
