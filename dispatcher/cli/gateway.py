@@ -1,5 +1,6 @@
 """`earmark gateway`."""
 
+import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -48,6 +49,8 @@ class _Gateway(click.Command):
             rest = super().parse_args(ctx, args)
             if ctx.params.get("command") and "--" not in arguments:
                 raise click.UsageError("put -- before the command: earmark gateway DESIGN -- COMMAND ...", ctx)
+            if arguments[-1:] == ("--",):
+                raise click.UsageError("there is no command after --", ctx)
             return rest
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -86,6 +89,8 @@ def gateway(design: str, command: tuple[str, ...], revoke: bool, ledger: str | N
     else:
         say(f"{access.message}\ndigest {access.digest}\n", err=True)
         say(f"export OPENAI_BASE_URL={access.base_url}\nexport OPENAI_API_KEY={access.api_key}")
+        if "OPENAI_API_BASE" in os.environ:  # some libraries prefer this older name
+            say(f"export OPENAI_API_BASE={access.base_url}")
     if not access.serving:
         say("\nNo daemon is running. `earmark serve` answers at that URL; with --port, change it to match.", err=True)
 

@@ -15,7 +15,7 @@ from analysis.summary import Summary, read_summary
 from dispatcher import api, commands
 from dispatcher.gateway.environment import command_environment
 from dispatcher.gateway.keys import key_hash, new_key
-from dispatcher.hangup import discard_closed_output, hangup_signals
+from dispatcher.hangup import discard_closed_output
 from dispatcher.results import Done
 from dispatcher.session import LOOP_OPTIONS, find_daemon
 from ledger.lock import has_writer
@@ -26,7 +26,7 @@ EXIT_NOT_FOUND = 127
 _EXIT_SIGNALLED = 128
 _POLL_SECONDS = 0.1
 _KEYBOARD_SIGNALS = (signal.SIGINT, signal.SIGQUIT)
-_OTHER_SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
+_OTHER_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
 
 class CommandResult(Struct, frozen=True):
@@ -85,8 +85,9 @@ class _Child:
         self._ended = False
 
     def run(self, command: Sequence[str], environ: dict[str, str], tell: Callable[[str], None]) -> int:
-        for number in (*_KEYBOARD_SIGNALS, *_OTHER_SIGNALS, *hangup_signals()):
-            signal.signal(number, self._receive)
+        for number in (*_KEYBOARD_SIGNALS, *_OTHER_SIGNALS):
+            if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup; the command ignores it too
+                signal.signal(number, self._receive)
         try:
             # Python's own files close at exec anyway, and those that the shell opened are meant for the command.
             self._process = subprocess.Popen(command, env=environ, close_fds=False)

@@ -18,7 +18,8 @@ ASK = f"""
 import json, os, sys, urllib.error, urllib.request
 def ask():
     url, key = os.environ["OPENAI_BASE_URL"], os.environ["OPENAI_API_KEY"]
-    request = urllib.request.Request(url + "/chat/completions", {json.dumps(HELLO).encode()}, {{"authorization": "Bearer " + key}})
+    body = {json.dumps(HELLO).encode()}
+    request = urllib.request.Request(url + "/chat/completions", body, {{"authorization": "Bearer " + key}})
     try:
         return urllib.request.urlopen(request).status
     except urllib.error.HTTPError as error:
@@ -87,6 +88,13 @@ def test_a_signal_reaches_the_command_and_its_call_still_lands(tmp_path, stop, d
             assert "spent $0.02 on 1 call" in process.stderr.read()
     assert process.returncode == 128 + stop
     assert len(study.events("responded")) == 1
+
+
+def test_an_eval_that_works_undoes_one_that_was_refused(tmp_path):
+    study = gateway_study(tmp_path, None)
+    script = f'eval "$({EARMARK} gateway absent.toml)"; eval "$({EARMARK} gateway {study.path})" && env'
+    seen = subprocess.run(["sh", "-c", script], cwd=tmp_path, capture_output=True, text=True).stdout
+    assert "OPENAI_API_KEY=earmark-" in seen and "did-not-open" not in seen
 
 
 def test_a_refused_design_runs_no_command(tmp_path):
