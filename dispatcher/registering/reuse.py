@@ -1,7 +1,8 @@
-"""Proof that items and prompts are, byte for byte, those of an earlier experiment."""
+"""Proof that items, prompts and requests are, byte for byte, those of an earlier experiment."""
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 import msgspec
 
@@ -11,7 +12,7 @@ from dispatcher.registering.draft import Draft
 from ledger.content import unpack
 from ledger.design import CRITIC_STAGE, Reuse
 from ledger.errors import Refused
-from ledger.events import Ref
+from ledger.events import Ref, Registration
 from ledger.experiment import Experiment
 from ledger.plan import Cell, decode_exactly, required
 
@@ -45,6 +46,59 @@ def check_reuse(name: str, reuse: Reuse, draft: Draft, amended: Experiment | Non
                 raise Refused(f"{place}: field {field!r} of item {item!r} differs from that in {reuse.experiment}")
         if reuse.prompts and set(map(ours, our_prompts[item])) - set(map(earlier_data, their_prompts[item])):
             raise Refused(f"{place}: a prompt for item {item!r} differs from those of {reuse.experiment}")
+    if reuse.requests:
+        _check_requests(place, set(shared), draft, amended, earlier.experiment)
+
+
+def _check_requests(place: str, items: set[str], draft: Draft, amended: Experiment | None, earlier: Experiment) -> None:
+    """Each seat must send for an item what some seat sent for it then. Seats may be renamed or left out."""
+    ours, theirs = _senders(draft.cells, items), _senders(earlier.cells.records(), items)
+    sent = {sender: _request(earlier.registration, *sender) for sender in theirs}
+    # What is in force already is not judged again, unless the amendment is to the claim itself.
+    standing = amended.registration if amended and amended.design.reuse == draft.registration.design.reuse else None
+    for (seat, instrument), own_items in ours.items():
+        request = _request(draft.registration, seat, instrument)
+        if standing and seat in standing.design.seats and _request(standing, seat, instrument) == request:
+            continue
+        if unmatched := own_items.difference(*(theirs[sender] for sender in theirs if sent[sender] == request)):
+            item = min(unmatched)
+            gaps = [_differences(sent[sender], request) for sender in theirs if item in theirs[sender]]
+            raise Refused(
+                f"{place}: seat {seat} would send another request for item {item!r} than {earlier.id} did: "
+                f"{'; '.join(min(gaps, key=len, default=['it sent none']))}. "
+                "Undo that, or write `requests = false` under [reuse] to claim only the same materials"
+            )
+
+
+def _senders(cells: Iterable[Cell], items: set[str]) -> dict[tuple[str, str], set[str]]:
+    """The items of each seat and instrument."""
+    found = defaultdict(set)
+    for cell in cells:
+        if cell.stage != CRITIC_STAGE and cell.item in items:
+            found[cell.seat, cell.instrument].add(cell.item)
+    return found
+
+
+def _request(registration: Registration, name: str, instrument: str) -> dict[str, Any]:
+    """Less its messages and its price ceiling, which follows the catalogue from day to day."""
+    design, requests = registration.design, registration.requests[name]
+    seat, body = design.seats[name], msgspec.json.decode(requests.get(instrument, requests[""]))
+    if isinstance(routing := body.get("provider"), dict):
+        routing.pop("max_price", None)
+    return {
+        **body,
+        "the provider's kind": design.providers[seat.provider].kind,
+        "pin": seat.pin,
+        "min_discount": seat.min_discount,
+    }
+
+
+def _differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    def shown(value: object) -> str:
+        return "not set" if value is None else msgspec.json.encode(value).decode()[:100]
+
+    keys = (key for key in before | now if before.get(key) != now.get(key))
+    return [f"{key} was {shown(before.get(key))} and is {shown(now.get(key))}" for key in keys]
 
 
 def _prompts(cells: Iterable[Cell]) -> dict[str, set[Ref]]:

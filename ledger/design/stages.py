@@ -91,4 +91,5 @@ class Reuse(Part, frozen=True, kw_only=True):
     experiment: Name
     items: tuple[Label, ...] | None = None
     prompts: bool = True
+    requests: bool = True
     scores: bool = False
