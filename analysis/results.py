@@ -33,7 +33,7 @@ class Results(Struct, frozen=True):
 
 
 def analyse(replay: Replay, *, as_frozen: bool = False) -> Results:
-    """By default under the design in force. `as_frozen` takes the freeze's cells, parser rules and analysis."""
+    """By default under the design in force. `as_frozen` gives what the frozen design alone would have given."""
     return results_of(Scope(replay, as_frozen=as_frozen))
 
 

@@ -134,13 +134,15 @@ def test_imports_that_only_an_amendment_allows_are_left_out(tmp_path):
     assert (row.value, row.n) == (2, 1)
 
 
-def test_a_bundle_gives_the_same_result_as_frozen(tmp_path):
+@pytest.mark.parametrize("options", [(), ("--withhold", "materials")])
+def test_a_bundle_gives_the_same_result_as_frozen(tmp_path, options):
     with flat("0.01") as market:
         study = gated(tmp_path, market, 5)
         study.run()
         study.amend(stages=[gate(4), RATE])
         study.run()
-    study.cli("export", study.id, "--out", tmp_path / "bundle")
+    study.cli("export", study.id, "--out", tmp_path / "bundle", *options)
+    study.cli("verify", tmp_path / "bundle")
     report = json.loads((tmp_path / "bundle" / "report" / "report.json").read_text())
     assert [one["verdict"] for one in report["as_frozen"]["verdicts"]] == ["indeterminate", "failed"]
     assert analysis.analyse(tmp_path / "bundle", as_frozen=True) == as_frozen(study)[1]

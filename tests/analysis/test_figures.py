@@ -101,7 +101,8 @@ def test_change_is_measured_from_the_scores_copied_at_the_freeze(tmp_path):
         market.judge = lambda question: '{"clarity": 6}'
         second = Study(tmp_path / "second", market, items=3, ledger=first.ledger, seats={"P1": {"model": "acme/other"}})
         second.edit(
-            reuse={"experiment": "first", "scores": True}, figures={"c": {"statistic": "change", "by": ["item"]}}
+            reuse={"experiment": "first", "scores": True, "requests": False},
+            figures={"c": {"statistic": "change", "by": ["item"]}},
         )
         second.run()
 
