@@ -10,6 +10,7 @@ from hashlib import sha256
 
 from dispatcher.simulator import Fault
 from ledger.content import unpack
+from tests.simulation.outages import OutageRules
 from tests.simulation.promises import (
     AS_FROZEN,
     CAP_HOLDS,
@@ -33,6 +34,7 @@ class Account:
         self._path = path
         self._connection = sqlite3.connect(path, isolation_level=None)
         self.known = Known()
+        self.outages = OutageRules()
         self.forgotten = 0  # what was charged for calls that a restore took out of the ledger
         self.asked = {}  # by an experiment's id for its freeze, and otherwise by the command's reason
         self.chats: dict[str, Chat] = {}  # by text
@@ -132,6 +134,7 @@ class Account:
                 call.phase = kind
             case "responded" | "failed":
                 call.phase, call.request_id, call.reported = kind, event.get("request_id"), event.get("cost")
+                call.free = event.get("free", False)
                 if kind == "responded":
                     call.answer = contents[event["answer"]].decode()
                     self._check_reply(call, call.answer)
@@ -155,6 +158,8 @@ class Account:
                 study.passed_gate.add(event["seat"])
             case "run_stopped":
                 self._check_stop(study, event)
+        if study is not None:
+            self.outages.take(study, kind, event)
         if kind in ("responded", "failed", "reconciled") and (event.get("cost") or 0) > call.peak:
             study.overran.add(call.seat)
 
@@ -162,8 +167,8 @@ class Account:
         chat = self.chats[json.loads(request)["messages"][-1]["content"]]
         require(chat.call is None, NOT_TWICE, "the script sent it once:", chat)
         require(sha256(chat.key.encode()).hexdigest() in study.keys, CAP_HOLDS, "its key may not spend:", chat)
-        require(chat.number > study.last_chat, AS_FROZEN, "out of order:", chat)
-        study.last_chat = chat.number
+        require(chat.number > study.last_chat.get(chat.seat, -1), AS_FROZEN, "out of order:", chat)
+        study.last_chat[chat.seat] = chat.number
         max_tokens = chat.max_tokens or study.terms.seats[chat.seat].max_tokens
         chat.call = Call(study.terms, event["attempt"], None, chat.text, chat.seat, day, max_tokens)
         return chat.call

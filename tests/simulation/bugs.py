@@ -23,10 +23,12 @@ from dispatcher.gateway.endpoint import Endpoint
 from dispatcher.gateway.keys import Keys
 from dispatcher.gateway.queueing import Gateway
 from dispatcher.gateway.relay import StreamRelay
+from dispatcher.outages import Outages
 from dispatcher.panel import Panel
 from dispatcher.providers.kinds import openrouter
 from dispatcher.providers.scrubber import Scrubber
 from dispatcher.registering import recording
+from dispatcher.sending import Sender
 from ledger.attempt import Attempt, Phase
 from ledger.errors import StorageError
 from ledger.events import Released
@@ -42,6 +44,7 @@ from tests.simulation.promises import (
     NOT_INVENTED,
     NOT_TWICE,
     NOT_ZERO,
+    OUTAGES,
     RUNS_END,
 )
 
@@ -224,6 +227,31 @@ def misses_an_older_state_put_in_its_place(mark, home, last_seq):
 @bug(NOT_TWICE, books_module, "pause_copy")
 def carries_on_in_a_copy(pause_copy, log, summary, at):
     return summary
+
+
+@bug(OUTAGES, Outages, "_why_give_up")
+def gives_up_at_the_first_try(why_give_up, outages, outage, *arguments):
+    return "no reply" if outage.tries else ""
+
+
+@bug(OUTAGES, Outages, "_why_give_up")
+def tries_whatever_it_holds(why_give_up, *arguments):
+    return ""
+
+
+@bug(OUTAGES, Outages, "_delay")
+def tries_without_a_delay(delay, *arguments):
+    return 0.0
+
+
+@bug(OUTAGES, Outages, "trying")
+def sends_many_tries_at_once(trying, outages, seat):
+    return False
+
+
+@bug(RUNS_END, Sender, "_wake_for_try")
+def never_wakes_for_a_try(wake_for_try, sender, seat):
+    pass
 
 
 @bug(RUNS_END, Home, "_is_original")

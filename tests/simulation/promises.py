@@ -7,6 +7,7 @@ LOG_IS_TRUTH = "4. The log is the truth"
 AS_FROZEN = "5. What ran is what was frozen"
 NOT_INVENTED = "6. No score is invented"
 CHECKABLE = "7. A stranger can check it"
+OUTAGES = "An outage is waited out, at a bounded cost"
 RUNS_END = "Runs end, and for the reason that they give"
 
 

@@ -45,7 +45,8 @@ class Call:
     phase: str = "reserved"
     exchange: Exchange | None = field(default=None, repr=False)  # once it has left
     streamed: int = 0  # bytes of its response
-    heard: bool = False  # the response reached the dispatcher
+    heard_at: float | None = None  # when the response reached the dispatcher
+    free: bool = False  # by the ledger's word
     answer: str | None = None
     request_id: str | None = None
     reported: int | None = None
@@ -53,6 +54,10 @@ class Call:
     resolved: bool = False
     after_length: bool = False
     other_figures: set[int] = field(default_factory=set)  # from a wrong bill, or the user's own guess
+
+    @property
+    def heard(self):
+        return self.heard_at is not None
 
     @property
     def charge(self):
@@ -95,7 +100,7 @@ class Study:
     overran: set = field(default_factory=set)
     passed_gate: set = field(default_factory=set)
     keys: set = field(default_factory=set)  # hashes of those that may spend its budget
-    last_chat: int = -1
+    last_chat: dict[str, int] = field(default_factory=dict)  # by seat
     restored: bool = False  # from a backup, and not resumed since
 
     def committed(self, seat=None):

@@ -35,6 +35,7 @@ from tests.simulation.user import User
 from tests.simulation.world import DAY, Crash, Disk, Network, UnreliableLog, VirtualClock
 
 STEPS = (15, 15, 30, 80)
+OUTAGE_STEPS = 40
 MOST_STEPS_TO_END = 2000
 EXPORT_EVERY = 20  # seeds
 _IN_MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
@@ -107,7 +108,9 @@ class Simulation:
     async def _run(self):
         for command in self.user.opening():
             await self._step(self._perform, command)
-        upsets = [self._jump_clock, self._change_offers, self._tidy, self._restart]
+        if self.user.meets_a_long_outage:
+            await self._sit_through_an_outage()
+        upsets = [self._go_down, self._jump_clock, self._change_offers, self._tidy, self._restart]
         restore_rate = self.random.choice([0, 0, 0, 0.12])
         for _ in range(self.random.choice(STEPS)):
             draw = self.random.random()
@@ -123,6 +126,15 @@ class Simulation:
                 await self._step(self._turn)
         await self._come_to_rest()
         self._check_from_outside()
+
+    async def _sit_through_an_outage(self):
+        """With nobody at the keyboard, as at night."""
+        self.network.go_down(self.random.choice([10, 100, DAY]))
+        for _ in range(OUTAGE_STEPS):
+            if self._serves_the_script and not self.script.connections:
+                await self._step(self._call_the_gateway)
+            if not self._idle:
+                await self._step(self._turn)
 
     @property
     def _idle(self):
@@ -152,6 +164,7 @@ class Simulation:
         patient = self.random.random() < (0.9 if GATEWAY in self.user.names else 0.5)
         self.counts["desks.patient" if patient else "desks.impatient"] += 1
         self.trace("start,", "patient" if patient else "impatient")
+        self.account.outages.start_process(daemon=patient)
         self.log = UnreliableLog(self.path, self.disk)
         try:
             self.desk = Desk(Books(self.log, self.clock), {"MARKET_KEY": KEY}, patient=patient)
@@ -180,6 +193,7 @@ class Simulation:
         kind, writes = type(command).__name__.lower(), self.log.writes
         self.trace(kind, getattr(command, "id", ""), getattr(command, "seat", ""), getattr(command, "reason", ""))
         self.wake_at = self.clock.elapsed
+        self.account.outages.commanded(self.clock.elapsed)
         try:
             await self.dispatcher.perform(command)
         except Refused as refusal:
@@ -205,7 +219,7 @@ class Simulation:
             self._stream(job, response, call, 1)
             self.trace("land", call and f"{call.terms.id} {call.number}", response.status, response.broke)
             if call is not None:
-                call.heard = True
+                call.heard_at = clock.elapsed
                 self.counts["faults.reordered"] += any(
                     other and other.terms.id == call.terms.id and other.number < call.number
                     for *_, other in self.flights
@@ -236,6 +250,7 @@ class Simulation:
         call = None
         if job.request.method == "POST":
             call = self.account.leaves(job.request, self.clock.now().date().isoformat())
+            self.account.outages.leaves(call, self.clock.elapsed)
         exchange = self.network.exchange(job.request)
         if call is not None:
             call.exchange = exchange
@@ -252,6 +267,10 @@ class Simulation:
             self.clock.offset += self.random.choice([60, DAY]) * (1 if jump == "forwards" else -1)
         self.counts[f"faults.clock_{jump}"] += 1
         self.trace("the clock jumps to", self.clock.now())
+
+    async def _go_down(self):
+        self.network.go_down(self.random.choice([2, 10, 600]))
+        self.trace("outage:", self.network.outage)
 
     async def _change_offers(self):
         self.network.change_offers()

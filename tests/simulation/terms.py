@@ -140,9 +140,9 @@ def draw_seat(random: Random, name):
     )
 
 
-def draw_terms(random: Random, name):
+def draw_terms(random: Random, name, most_items=6):
     gated, cap = random.random() < 0.2, draw_amount(random) + TYPICAL_HOLD
-    items = [FIXTURE] * gated + [f"i{number}" for number in range(random.randint(2, 6))]
+    items = [FIXTURE] * gated + [f"i{number}" for number in range(random.randint(most_items // 3, most_items))]
     return Terms(
         id=name,
         seats={seat: draw_seat(random, seat) for seat in ("P1", "P2")[: random.randint(1, 2)]},

@@ -9,6 +9,7 @@ from tests.simulation.bugs import BUGS
 from tests.simulation.promises import Violation
 from tests.simulation.simulation import simulate
 from tests.simulation.terms import KINDS
+from tests.simulation.world import OUTAGES
 
 QUICK_SEEDS = 60
 MOST_SEEDS_TO_CATCH_A_BUG = 200
@@ -23,6 +24,7 @@ def test_the_promises_hold_through_every_kind_of_fault():
     commands = ["amend", "retry", "pause", "resume", "reconcile", "resolve", "close", "refused"]
     wanted = [f"faults.{fault}" for fault in faults] + [f"commands.{command}" for command in commands]
     wanted += [f"calls.{kind}" for kind in KINDS] + ["desks.patient", "desks.impatient", "exports_verified"]
+    wanted += [f"outages.{outage}" for outage in OUTAGES]
     wanted += [f"script_told.{status}" for status in (200, 401, 402, 403, 424)]
     assert [name for name in wanted if not counts[name]] == []
 

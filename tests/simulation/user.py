@@ -25,7 +25,11 @@ class User:
     def __init__(self, random: Random, counts: Counter, account: Account, market: Market):
         self.random, self.counts, self.account, self.market = random, counts, account, market
         self.names = ["a", "b", "c"][: random.randint(1, 3)]
-        account.asked |= {name: draw_terms(random, name) for name in self.names}
+        self.meets_a_long_outage = random.random() < 0.15
+        if self.meets_a_long_outage:  # with enough cells to reach the bound on tries
+            self.names = ["a"]
+        most_items = 18 if self.meets_a_long_outage else 6
+        account.asked |= {name: draw_terms(random, name, most_items) for name in self.names}
         self.keys = []  # for the gateway: each that was asked for, whether or not it was issued
         if random.random() < 0.35:
             self.names[-1] = GATEWAY

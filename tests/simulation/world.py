@@ -15,6 +15,7 @@ from ledger.writer import LogWriter
 from tests.simulation.terms import ACCOUNT_DATA, KEY, LIST_PRICE, LOWEST_PRICE
 
 DAY = 86_400
+OUTAGES = ("unsent", "unavailable", "lost_request", Fault.RATE_LIMIT, Fault.BILLED_504)
 _A_MIDNIGHT = datetime(2031, 3, 1, tzinfo=UTC).timestamp()
 
 
@@ -115,7 +116,8 @@ class Network:
     """Stands where the HTTP transport would, in front of the simulated marketplace."""
 
     def __init__(self, random: Random, counts: Counter, clock: VirtualClock):
-        self.random, self.counts = random, counts
+        self.random, self.counts, self._clock = random, counts, clock
+        self._outage, self._down_until = None, 0
         self.fault_rate = random.choice([0.05, 0.25, 0.6])
         self.loss_rate = random.choice([0, 0.05, 0.2])
         # A few kinds of fault at a time reach states that an even mix of all of them seldom does.
@@ -139,8 +141,17 @@ class Network:
         )
 
     def heal(self):
-        self.fault_rate = self.loss_rate = 0
+        self.fault_rate = self.loss_rate = self._down_until = 0
         self._model.offers = [Offer("Acme", *map(str, LOWEST_PRICE))]
+
+    def go_down(self, seconds):
+        """Every paid call meets the same fate for so long."""
+        self._outage, self._down_until = self.random.choice(OUTAGES), self._clock.elapsed + seconds
+        self.counts[f"outages.{self._outage}"] += 1
+
+    @property
+    def outage(self):
+        return self._outage if self._clock.elapsed < self._down_until else None
 
     def change_offers(self):
         dear, ill = Offer("Acme", "9", "50"), Offer("Acme", "2", "12", healthy=False)
@@ -152,6 +163,8 @@ class Network:
         return self._said
 
     def _fault(self, question):
+        if isinstance(self.outage, Fault):
+            return self.outage
         if self.random.random() >= self.fault_rate:
             return None
         fault = self.random.choice(self._faults)
@@ -164,8 +177,10 @@ class Network:
 
     def exchange(self, request: Request) -> Exchange:
         timed_out, seconds = Response(broke="timeout"), self.random.expovariate(1)
-        loss = None
-        if self.random.random() < self.loss_rate:
+        loss = self.outage if request.method == "POST" else None
+        if loss == "unavailable":
+            return Exchange(Response(503, body=b"<h1>Service Unavailable</h1>"), seconds)
+        if loss is None and self.random.random() < self.loss_rate:
             loss = self.random.choice(["unsent", "lost_request", "lost_response"])
             self.counts[f"faults.{loss}"] += 1
         if loss == "unsent":
