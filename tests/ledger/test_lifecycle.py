@@ -11,6 +11,7 @@ from ledger.errors import BrokenLog
 
 EVENTS = {
     "dispatched": events.Dispatched(1),
+    "identified": events.Identified(1, "request"),
     "responded": events.Responded(1, "answer", "envelope"),
     "failed": events.Failed(1, "timeout"),
     "doubted": events.Doubted(1),
@@ -22,6 +23,7 @@ HEADING, *ROWS = map(
     """\
     event       reserved   in_flight  responded  failed  in_doubt
     dispatched  in_flight  -          -          -       -
+    identified  -          in_flight  -          -       -
     responded   -          responded  -          -       -
     failed      -          failed     -          -       -
     doubted     -          in_doubt   -          -       -

@@ -130,10 +130,13 @@ class Account:
                 call.committed, call.basis = call.committed + change, event.get("basis", "held")
                 call.peak = max(call.peak, call.committed)
                 self.known.by_day[call.day] += change
+            case "identified":
+                call.request_id = event["request_id"]
             case "dispatched" | "doubted":
                 call.phase = kind
             case "responded" | "failed":
-                call.phase, call.request_id, call.reported = kind, event.get("request_id"), event.get("cost")
+                call.phase, call.reported = kind, event.get("cost")
+                call.request_id = event.get("request_id", call.request_id)
                 call.free = event.get("free", False)
                 if kind == "responded":
                     call.answer = contents[event["answer"]].decode()

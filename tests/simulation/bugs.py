@@ -71,10 +71,10 @@ def bug(breaks, owner, name):
 
 
 @bug(CAP_HOLDS, Desk, "turn")
-def sends_before_the_commit(turn, desk):
+def sends_before_the_commit(turn, desk, room):
     with patch.object(desk.books, "commit"):
-        jobs = turn(desk)
-    return jobs or turn(desk)
+        jobs = turn(desk, room)
+    return jobs or turn(desk, room)
 
 
 @bug(CAP_HOLDS, SharedSpend, "limits")
@@ -148,6 +148,11 @@ def reads_a_blank_cost_as_zero(reconcile, books, replay, rows, source):
 @bug(NOT_ZERO, Tariff, "output_tokens")
 def estimates_without_hidden_reasoning(output_tokens, tariff, usage, *arguments):
     return output_tokens(tariff, structs.replace(usage, total=0), *arguments)
+
+
+@bug(NOT_ZERO, Desk, "_identify")
+def drops_an_early_request_id(identify, *arguments):
+    pass
 
 
 @bug(LOG_IS_TRUTH, SharedSpend, "__init__")
@@ -254,9 +259,9 @@ def never_wakes_for_a_try(wake_for_try, sender, seat):
     pass
 
 
-@bug(RUNS_END, Home, "_is_original")
-def takes_the_original_for_a_copy(is_original, home, last_seq):
-    return False
+@bug(RUNS_END, Home, "_examine")
+def takes_the_original_for_a_copy(examine, home, last_seq):
+    return examine(home, -1)
 
 
 @bug(RUNS_END, Desk, "seconds_to_wait")

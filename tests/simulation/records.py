@@ -45,6 +45,7 @@ class Call:
     phase: str = "reserved"
     exchange: Exchange | None = field(default=None, repr=False)  # once it has left
     streamed: int = 0  # bytes of its response
+    id_shown: str | None = None  # in the part of its response that has arrived
     heard_at: float | None = None  # when the response reached the dispatcher
     free: bool = False  # by the ledger's word
     answer: str | None = None

@@ -23,12 +23,13 @@ from dispatcher.books import Books
 from dispatcher.desk import Desk
 from dispatcher.residence import IDLE_SECONDS
 from dispatcher.service import Dispatcher
+from dispatcher.wire import Response
 from ledger import packed
 from ledger.errors import Refused, StorageError
 from ledger.writer import LogWriter
 from tests.simulation.account import BY_HAND, Account
 from tests.simulation.backups import Backups
-from tests.simulation.promises import CAP_HOLDS, CHECKABLE, LOG_IS_TRUTH, RUNS_END, require
+from tests.simulation.promises import CAP_HOLDS, CHECKABLE, LOG_IS_TRUTH, NOT_ZERO, RUNS_END, require
 from tests.simulation.script import Script
 from tests.simulation.terms import ACCOUNT_DATA, BUDGET, GATEWAY, KEY
 from tests.simulation.user import User
@@ -91,6 +92,7 @@ class Simulation:
         self.backups = Backups(random, self.counts, self.account, path)
         self.log = self.desk = self.dispatcher = self.tasks = None
         self.flights = []  # when each lands, its job, its response, and its call unless it only asks for offers
+        self.connections = random.choice([2, 1000, 1000, 1000])  # that may be open at once
         self.wake_at = None
 
     def close(self):
@@ -225,9 +227,9 @@ class Simulation:
                     for *_, other in self.flights
                 )
             job.land(response)
-        for job in desk.turn():
+        for job in desk.turn(self.connections - len(self.flights)):
             self._send(job)
-        seconds = desk.seconds_to_wait()
+        seconds = desk.seconds_to_wait() if len(self.flights) < self.connections or desk.fault else None
         self.wake_at = None if seconds is None else clock.elapsed + seconds
         require(not (desk.runs and self._idle), RUNS_END, "nothing will ever wake", list(desk.runs))
         await self.script.listen()
@@ -238,13 +240,24 @@ class Simulation:
             flying = {flight[3] for flight in self.flights}
             lost = [call for call in self.account.calls() if call.phase == "dispatched" and call not in flying]
             require(not lost, LOG_IS_TRUTH, "no outcome is on disk for", lost)
+            unnamed = [call for call in flying if call and call.id_shown != call.request_id]
+            require(not unnamed, NOT_ZERO, "after a crash no bill could be matched to", unnamed)
 
     def _stream(self, job, response, call, share):
         """Pass on this share of the bytes that are still to come."""
-        if job.on_chunk is not None and (rest := response.body[call.streamed :]):
-            piece = rest[: ceil(len(rest) * share)]
-            call.streamed += len(piece)
+        if call is None or not (rest := response.body[call.streamed :]):
+            return
+        piece = rest[: ceil(len(rest) * share)]
+        call.streamed += len(piece)
+        if job.on_chunk is not None:
             job.on_chunk(response.status, piece)
+        if share < 0.5 and call.id_shown is None:  # the transport looks only in a reply that takes a while
+            call.id_shown = job.request.read_id(
+                Response(response.status, response.headers, response.body[: call.streamed])
+            )
+            if call.id_shown is not None:
+                self.counts["ids_shown_early"] += 1
+                job.identify(call.id_shown)
 
     def _send(self, job):
         call = None

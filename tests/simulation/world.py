@@ -171,7 +171,7 @@ class Network:
         self.counts[f"faults.{fault}"] += 1
         return fault
 
-    async def send(self, request: Request, on_chunk: None = None) -> Response:
+    async def send(self, request: Request, on_chunk=None, on_id=None) -> Response:
         """For prices and bills, which take no virtual time."""
         return self.exchange(request).response
 
