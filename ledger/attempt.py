@@ -170,9 +170,9 @@ class Attempt(Struct, array_like=True, omit_defaults=True, gc=False):
             self.usage, self.reported_cost, self.stated_cost = event.usage, event.cost, event.stated_cost
         elif type(event) is Failed:
             self.failure, self.request_id, self.reported_cost = event, event.request_id or self.request_id, event.cost
+            self.stated_cost = event.stated_cost
         elif type(event) is Identified:
             self.request_id = event.request_id
-            self.stated_cost = event.stated_cost
         elif type(event) is Reconciled:
             self.confirmations += (Confirmation(event.cost, event.source, bill_file),)
         elif type(event) is Resolved:
