@@ -53,6 +53,8 @@ class Status(Struct, frozen=True):
     events: int
     head: str
     last_at: str
+    copy: str | None = None  # what may be bought again, while this is paused as part of a copied ledger
+    damage: str | None = None  # why its log cannot be replayed; `held` is then the most that it can have spent
 
 
 def read_status(log: Log, experiment: str) -> Status:
@@ -98,6 +100,8 @@ def status_of(summary: Summary, *, live: bool) -> Status:
         summary.events,
         summary.head.hex(),
         summary.last_at,
+        next((pause.reason for pause in summary.paused if pause.cause == "copy" and not summary.closed), None),
+        summary.damage,
     )
 
 
@@ -111,6 +115,8 @@ def _cells(parts: Iterable[Mapping[CellState, int]], live: bool) -> Cells:
 
 
 def _state(summary: Summary, cells: Cells, live: bool, paused: bool) -> str:
+    if summary.damage:
+        return "damaged"
     if summary.closed:
         return "closed"
     if paused:

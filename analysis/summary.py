@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 CellState = Literal["valid", "invalid", "failed", "in_doubt", "in_flight", "dropped", "pending"]
 
 
-class Summary(Struct, frozen=True, forbid_unknown_fields=True):
+class Summary(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     id: str
     title: str
     simulated: bool
@@ -46,6 +46,7 @@ class Summary(Struct, frozen=True, forbid_unknown_fields=True):
     paused: list[Paused]
     halted: list[str]
     open_findings: int
+    damage: str | None = None  # set by `analysis.damage`, and never stored
 
     @property
     def committed(self) -> int:

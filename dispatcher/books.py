@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
+from analysis.damage import UNREADABLE, damaged_summary
 from analysis.replay import Replay
 from analysis.shared import SharedSpend
 from analysis.summary import Summary, cached_summary, read_budgets, summarise
@@ -41,7 +42,10 @@ class Books:
 
     def _summary_at_start(self, name: str) -> Summary:
         cached = cached_summary(self.log, name)
-        summary = cached or summarise(lean_replay(self.log, name))
+        try:
+            summary = cached or summarise(lean_replay(self.log, name))
+        except UNREADABLE as error:  # nothing can be sent for it, since that needs a replay too
+            return damaged_summary(self.log, name, error)
         if summary.in_flight or summary.running:
             summary = recover(self.log, summary, self.now())
         if self.log.home.is_copy:

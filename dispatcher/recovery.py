@@ -34,13 +34,15 @@ def _without_outcome(log: Log, summary: Summary) -> list[int]:
     found: list[int] = []
     landed: set[int] = set()
     newest_first = (
-        "SELECT kind, json_extract(body, '$.attempt') FROM events "
+        "SELECT kind, CASE WHEN json_valid(body) THEN json_extract(body, '$.attempt') END FROM events "
         "WHERE experiment = ? AND kind IN ('dispatched', 'responded', 'failed', 'doubted') ORDER BY seq DESC"
     )
     with log.storage, closing(log.connection.execute(newest_first, (summary.id,))) as rows:
         for kind, number in rows:
             if len(found) == summary.in_flight:
                 break
+            if not isinstance(number, int):  # damaged, which must not stop the other experiments
+                continue
             if kind != "dispatched":
                 landed.add(number)
             elif number in landed:

@@ -4,8 +4,10 @@ import click
 from msgspec import structs
 
 from analysis.cli.common import json_option, ledger_option, print_json, say, table
-from analysis.standing import Cells, Status, read_status
+from analysis.damage import every_summary
+from analysis.standing import Cells, Status, is_live, read_status, status_of
 from analysis.text import counted
+from ledger.errors import BrokenLog
 from ledger.log import Log
 from ledger.money import money, places_needed
 
@@ -19,8 +21,7 @@ def status(name: str | None, missing: bool, ledger: str | None, as_json: bool) -
     """Show where an experiment stands, or list them all."""
     with Log(ledger) as log:
         if name is None:
-            every = [read_status(log, one) for one in log.experiments()]
-            return print_json(every) if as_json else say(_overview(every))
+            return _show_all([status_of(one, live=is_live(log, one)) for one in every_summary(log)], as_json)
         found = read_status(log, name)
         if not missing:
             return print_json(found) if as_json else say(status_text(found))
@@ -32,6 +33,15 @@ def status(name: str | None, missing: bool, ledger: str | None, as_json: bool) -
         return print_json(structs.asdict(found) | {"missing": groups})
     rows = [(cell, group.state, group.reason) for group in groups for cell in group.cells]
     return say(f"{status_text(found)}\n\n{table(('Cell', 'State', 'Why'), rows) if rows else 'No cell is missing.'}")
+
+
+def _show_all(every: list[Status], as_json: bool) -> None:
+    if as_json:
+        print_json(every)
+    else:
+        say(_overview(every))
+    if damage := [one.damage for one in every if one.damage]:
+        raise BrokenLog("\n".join(damage))
 
 
 def _overview(every: list[Status]) -> str:
@@ -80,6 +90,8 @@ def status_text(found: Status) -> str:
     header = ("Seat", *("Cells" if s == "total" else s.replace("_", " ").capitalize() for s in states), "Committed")
     notes = [f"Seat {name} is paused: {seat.paused}" for name, seat in found.seats.items() if seat.paused]
     notes += [f"Seat {name} was halted by a gate" for name, seat in found.seats.items() if seat.halted]
+    if found.copy:
+        notes.append(f"Nothing is sent until `earmark resume {found.id}`: {found.copy}")
     if found.open_findings:
         notes.append(f"Waiting for a disposition: {counted(found.open_findings, 'blocking finding')} of the critic")
     if found.amendments:

@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 import click
 
 from analysis.cli.common import json_option, ledger_option, print_json, say, table
+from analysis.damage import every_summary
 from analysis.shared import SharedSpend
-from analysis.summary import read_budgets, read_summary
+from analysis.summary import read_budgets
 from ledger.log import Log
 from ledger.money import money, to_dollars
 
@@ -39,7 +40,7 @@ def budget(action: str, name: str | None, amount: str | None, reason: str, ledge
 
 def _show(ledger: str | None, as_json: bool) -> None:
     with Log(ledger) as log:
-        shared = SharedSpend(read_budgets(log), [read_summary(log, name) for name in log.experiments()])
+        shared = SharedSpend(read_budgets(log), every_summary(log))
     limits = shared.every_limit(datetime.now(UTC).date().isoformat())
     rows = {
         name: {

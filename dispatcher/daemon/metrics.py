@@ -7,9 +7,10 @@ from msgspec import structs
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from analysis.damage import every_summary
 from analysis.shared import SharedSpend
 from analysis.standing import status_of
-from analysis.summary import read_budgets, read_summary
+from analysis.summary import read_budgets
 from ledger.log import Log
 from ledger.money import NANOS_PER_DOLLAR
 
@@ -40,7 +41,7 @@ class _Ledger:
         running = gauge("running", "1 while a run is under way.", "experiment")
         pauses = gauge("pauses", "Pauses in force, of seats or of the whole experiment.", "experiment")
         attempts = CounterMetricFamily("earmark_attempts", "Calls reserved.", labels=["experiment"])
-        summaries = [read_summary(self.log, name) for name in self.log.experiments()]
+        summaries = every_summary(self.log)
         for summary in summaries:
             for basis, nanos in summary.by_basis.items():
                 spend.add_metric([summary.id, basis], nanos / NANOS_PER_DOLLAR)

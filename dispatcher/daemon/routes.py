@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
+from analysis.damage import every_summary
 from analysis.score_table import score_rows
 from analysis.standing import Status, status_of
 from analysis.summary import read_summary
@@ -85,7 +86,7 @@ class Api:
         return StreamingResponse(stream, media_type="text/event-stream", headers={"cache-control": "no-store"})
 
     async def _experiments(self, _: Request) -> Response:
-        return await self._read(lambda log: json_response([_status(log, name) for name in log.experiments()]))
+        return await self._read(lambda log: json_response([status_of(one, live=True) for one in every_summary(log)]))
 
     async def _experiment(self, request: Request) -> Response:
         name = self._named(request)

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from analysis.damage import summary_or_bound
 from analysis.replay import Replay
 from analysis.shared import SharedSpend
-from analysis.summary import read_budgets, read_summary
+from analysis.summary import read_budgets
 from dispatcher.clock import Clock
 from ledger import events
 from ledger.chain import Chain, Entry, timestamp
@@ -66,7 +67,7 @@ def copy_budgets(real: Log | None, scratch: LogWriter, designs: list[Design], ap
     `apart` are the experiments whose spend the rehearsal's ledger will count for itself.
     """
     now, others = timestamp(Clock().now()), set(real.experiments() if real else ()) - set(apart)
-    shared = SharedSpend(read_budgets(real) if real else {}, [read_summary(real, name) for name in others if real])
+    shared = SharedSpend(read_budgets(real) if real else {}, [summary_or_bound(real, name) for name in others if real])
     limits = shared.every_limit(now[:10])
     amounts = {name: max(0, one.amount - one.committed) for name, one in limits.items()}
     lacking = sorted({name for design in designs for name in design.budget.join} - set(amounts))

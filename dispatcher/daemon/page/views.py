@@ -1,14 +1,17 @@
 """What the page shows of an experiment as a whole, and of the limits that experiments share."""
 
+from contextlib import suppress
+
 from msgspec import Struct
 
+from analysis.damage import UNREADABLE, every_summary
 from analysis.shared import DAY
 from analysis.standing import Status, status_of
-from analysis.summary import read_summary
+from analysis.summary import Summary, read_summary
 from dispatcher.daemon.page.followed import Followed
 from dispatcher.daemon.page.history import AmendmentView, Note, view_amendment
 from dispatcher.daemon.page.journal import AttemptRow
-from dispatcher.daemon.page.series import Chart, Step, milliseconds, summed
+from dispatcher.daemon.page.series import Chart, Series, Step, milliseconds, summed
 from ledger.errors import Refused
 from ledger.events import LEDGER_STREAM, BudgetSet
 
@@ -64,7 +67,7 @@ def view_grid(followed: Followed, name: str) -> GridView:
 
 def view_shared(followed: Followed, today: str, day: str | None) -> SharedView:
     log = followed.log
-    days = {today, *(one for name in log.experiments() for one in read_summary(log, name).by_day)}
+    days = {today, *(one for summary in every_summary(log) for one in summary.by_day)}
     if (day := day or today) not in days:
         raise Refused(f"nothing was spent on {day!r}")
     budgets = tuple(name for name, caps in _caps(followed).items() if name != DAY and caps[-1][1] is not None)
@@ -80,15 +83,27 @@ def _caps(followed: Followed, until_day: str | None = None) -> dict[str, list[St
 
 
 def _shared_charts(followed: Followed, day: str | None, budgets: tuple[str, ...]) -> list[Chart]:
-    summaries = [read_summary(followed.log, name) for name in followed.log.experiments()]
+    summaries = every_summary(followed.log)
     caps, charts = _caps(followed) if budgets else {}, []
     if day is not None:
-        points = summed(followed.journal(one.id).by_day[day] for one in summaries if day in one.by_day)
+        points = summed(_series(followed, one, day) for one in summaries if day in one.by_day)
         charts.append(Chart(DAY, f"Day {day} UTC", points, _caps(followed, day).get(DAY, [])))
     for budget in budgets:
-        points = summed(followed.journal(one.id).whole for one in summaries if budget in one.joins)
+        points = summed(_series(followed, one) for one in summaries if budget in one.joins)
         charts.append(Chart(f"budget {budget}", f"Budget {budget}", points, caps.get(budget, [])))
     return charts
+
+
+def _series(followed: Followed, summary: Summary, day: str | None = None) -> Series:
+    """A damaged experiment is drawn as one hold, of the amount that the shared limits count."""
+    if not summary.damage:
+        with suppress(*UNREADABLE):
+            journal = followed.journal(summary.id)
+            return journal.whole if day is None else journal.by_day[day]
+    at = f"{day or min(summary.by_day, default=summary.last_at[:10])}T00:00:00.000Z"
+    series = Series()
+    series.note(milliseconds(at), (0, 0, summary.committed if day is None else summary.by_day[day]))
+    return series
 
 
 def view_report(followed: Followed, name: str) -> dict[str, str]:
