@@ -2,10 +2,13 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from dispatcher import commands
 from dispatcher.daemon.address import DEFAULT_PORT, HOST
+from dispatcher.design_receipt import ReceiptFile
 from dispatcher.forecast import Plan, forecast
 from dispatcher.gateway.keys import key_hash, new_key
 from dispatcher.material_checks import run_checks
@@ -14,7 +17,7 @@ from dispatcher.results import Amendment, Done, GatewayAccess, Reconciliation, R
 from dispatcher.session import Session, connect, find_daemon
 from ledger.design.base import NAME_PATTERN
 from ledger.errors import Refused
-from ledger.log import LedgerPath
+from ledger.log import LedgerPath, Log
 from ledger.submission import read_design
 
 FilePath = str | os.PathLike[str]
@@ -22,6 +25,9 @@ FilePath = str | os.PathLike[str]
 
 class Watcher:
     """Told how a run goes. This one says nothing."""
+
+    def frozen(self, done: Done) -> None:
+        pass
 
     def tick(self, name: str, waiting: str) -> None:
         pass
@@ -38,12 +44,12 @@ def perform(command: commands.Command[commands.Answer], *, ledger: LedgerPath = 
 
 def plan(design: FilePath, *, ledger: LedgerPath = None) -> Plan:
     """What the design would send and cost. It spends nothing and writes nothing."""
-    return forecast(read_design(design), ledger)
+    return forecast(design, ledger)
 
 
 def freeze(design: FilePath, *, ledger: LedgerPath = None) -> Done:
     """Register the design. The answer's `digest` is the one to post publicly."""
-    return perform(freezing(design, start=False), ledger=ledger)
+    return _submit(freezing(design, start=False), design, ledger)
 
 
 def run(design_or_id: FilePath, *, ledger: LedgerPath = None, watcher: Watcher | None = None) -> RunResult:
@@ -52,25 +58,23 @@ def run(design_or_id: FilePath, *, ledger: LedgerPath = None, watcher: Watcher |
     KeyboardInterrupt stops new calls and waits for those in flight. A second one leaves them in doubt, and is raised.
     """
     command = starting(design_or_id)
-    with connect(ledger) as session:
-        name = session.perform(command).id
+    with _submitted(command, design_or_id, ledger, watcher) as (session, done):
         del command  # it holds every item, and a run may last for days
-        return follow(session, name, watcher)
+        return follow(session, done.id, watcher)
 
 
-def detach(design_or_id: FilePath, *, ledger: LedgerPath = None) -> Done:
+def detach(design_or_id: FilePath, *, ledger: LedgerPath = None, watcher: Watcher | None = None) -> Done:
     """Start a run in the ledger's daemon, and return at once."""
     if find_daemon(ledger) is None:
         raise Refused("a detached run needs the daemon; start `earmark serve` on this ledger first")
-    return perform(starting(design_or_id), ledger=ledger)
+    return _submit(starting(design_or_id), design_or_id, ledger, watcher)
 
 
 def open_gateway(design: FilePath, *, revoke: bool = False, ledger: LedgerPath = None) -> GatewayAccess:
     """Freeze a design without stages, and issue a key that can spend its budget through the daemon."""
     freeze, key = freezing(design, start=False), new_key()
-    done = perform(
-        commands.OpenGateway(freeze.submission, key_hash(key.encode()), freeze.checks, revoke), ledger=ledger
-    )
+    command = commands.OpenGateway(freeze.submission, key_hash(key.encode()), freeze.checks, revoke)
+    done = _submit(command, design, ledger)
     daemon = find_daemon(ledger)
     url = daemon.url if daemon else f"http://{HOST}:{DEFAULT_PORT}"
     return GatewayAccess(done.id, done.message, done.digest, f"{url}/v1", key, daemon is not None)
@@ -109,6 +113,42 @@ def reconcile(name: str, bill: FilePath | None = None, *, ledger: LedgerPath = N
 def freezing(design: FilePath, *, start: bool) -> commands.Freeze:
     submission = read_design(design)
     return commands.Freeze(submission, run_checks(submission.design, Path(design).parent), start)
+
+
+def _submit(
+    command: commands.Command[Done], design: FilePath, ledger: LedgerPath, watcher: Watcher | None = None
+) -> Done:
+    with _submitted(command, design, ledger, watcher) as (_, done):
+        return done
+
+
+@contextmanager
+def _submitted(
+    command: commands.Command[Done], design: FilePath, ledger: LedgerPath, watcher: Watcher | None
+) -> Iterator[tuple[Session, Done]]:
+    """A command that brings a design is checked against that design's receipt, which is then kept up to date."""
+    with connect(ledger) as session:
+        if isinstance(command, commands.Start) or (name := command.experiment) is None:
+            yield session, session.perform(command)
+            return
+        receipt = ReceiptFile(design, name)
+        with Log(ledger) as log:
+            is_new = not log.has(name)
+            if objection := receipt.objection(log, log.path):
+                raise Refused(objection)
+        done = session.perform(command)
+        del command
+        try:
+            receipt.write(ledger)
+            if is_new and watcher is not None:
+                watcher.frozen(done)
+        except KeyboardInterrupt:  # a daemon must not go on to spend after a Ctrl-C
+            session.perform(commands.Interrupt(name))
+            raise
+        try:
+            yield session, done
+        finally:
+            receipt.write(ledger)
 
 
 def names_a_file(design_or_id: FilePath) -> bool:

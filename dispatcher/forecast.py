@@ -6,11 +6,14 @@ from contextlib import aclosing, nullcontext
 
 from msgspec import Struct
 
+from analysis.damage import every_summary
 from analysis.replay import Replay
 from analysis.shared import SharedSpend
-from analysis.summary import Summary, read_budgets, read_summary
+from analysis.summary import Summary, read_budgets
 from dispatcher.blinding import Message
 from dispatcher.clock import Clock
+from dispatcher.design_receipt import ReceiptFile
+from dispatcher.earlier_answers import earlier_answers
 from dispatcher.providers import adapter_for
 from dispatcher.registering.draft import Draft, worst_cases
 from dispatcher.registering.prepare import departures, look_up_prices, prepare
@@ -20,7 +23,7 @@ from ledger.events import PriceSnapshot
 from ledger.log import LedgerPath, Log, ledger_path
 from ledger.money import to_dollars
 from ledger.spend import Limit, OwnLimits, Spend
-from ledger.submission import Submission
+from ledger.submission import read_design
 
 
 class SeatPlan(Struct, frozen=True):
@@ -60,21 +63,26 @@ class Plan(Struct, frozen=True):
     prompts: dict[str, list[Message]]  # the first of each stage and condition
     frozen: bool
     departures: list[str]  # from the frozen design
+    answered_before: dict[str, int]  # by other experiment: how many of the cells to send it has a reply for
+    elsewhere: str | None  # why the design's receipt bars this ledger
 
 
-def forecast(submission: Submission, ledger: LedgerPath) -> Plan:
+def forecast(file: str | os.PathLike[str], ledger: LedgerPath) -> Plan:
+    submission = read_design(file)
     design, path = submission.design, ledger_path(ledger)
     with Log(path) if path.exists() and path.stat().st_size else nullcontext() as log:
-        summaries = [read_summary(log, name) for name in log.experiments()] if log else []
+        summaries = every_summary(log) if log else []
         shared = SharedSpend(read_budgets(log) if log else {}, summaries)
         shared.require(design.budget.join)
         experiment = Replay.of(log.chain(design.id)).experiment if log and log.has(design.id) else None
         snapshots = _current_prices(design)
         draft = prepare(submission, snapshots, log, experiment)
         differs = departures(submission, experiment) if experiment else []
+        unsent = [cell for cell in draft.cells if experiment is None or experiment.wants_attempt(cell.id)]
+        answered_before = earlier_answers(log, draft, unsent, summaries) if log else {}
+        elsewhere = ReceiptFile(file, design.id).objection(log, path)
 
     priced = draft.registration.design
-    unsent = [cell for cell in draft.cells if experiment is None or experiment.wants_attempt(cell.id)]
     worst = worst_cases(priced, unsent)
     limits = OwnLimits(priced).on(design.seats, experiment.spend if experiment else Spend())
     limits += shared.limits(design.budget.join, timestamp(Clock().now())[:10])
@@ -93,6 +101,8 @@ def forecast(submission: Submission, ledger: LedgerPath) -> Plan:
         prompts=draft.samples,
         frozen=experiment is not None,
         departures=differs,
+        answered_before=answered_before,
+        elsewhere=elsewhere,
     )
 
 

@@ -9,7 +9,6 @@ from analysis.text import counted
 from dispatcher.forecast import Plan, forecast
 from ledger.design import Price
 from ledger.money import money, places_needed
-from ledger.submission import read_design
 
 _PROMPT_CHARACTERS = 900
 
@@ -21,7 +20,7 @@ _PROMPT_CHARACTERS = 900
 @json_option
 def plan(design: str, full: bool, ledger: str | None, as_json: bool) -> None:
     """Show what a design would send, where, and the most it could cost. It spends and writes nothing."""
-    planned = forecast(read_design(design), ledger)
+    planned = forecast(design, ledger)
     return print_json(planned) if as_json else say("\n".join([*_prompts(planned, full), *_lines(planned)]))
 
 
@@ -42,6 +41,10 @@ def _lines(planned: Plan) -> Iterator[str]:
         yield f"It is frozen, with {counted(planned.to_send, 'cell')} still to send."
     if planned.departures:
         yield f"It differs from the frozen design in {', '.join(planned.departures)}, so it needs `earmark amend`."
+    if planned.elsewhere:
+        yield f"A run here would be refused: {planned.elsewhere}"
+    for name, count in planned.answered_before.items():
+        yield f"Bought before: {name}, in this ledger, already holds answers to {count:,} of the same requests."
     places = places_needed(seat.worst_case for seat in planned.seats.values())
     rows = [
         (name, seat.model, f"{seat.cells:,}", money(seat.worst_case, places), _price(seat.price), seat.price_source)

@@ -47,7 +47,7 @@ def freeze(desk: Desk, command: commands.Freeze, snapshots: Mapping[str, events.
         replay = books.freeze(frozen)
         _record_prices(desk, replay, snapshots)
         _record_checks(desk, replay, command.checks)
-        message = f"{design.id} is frozen, with {count:,} cells"
+        message = f"{design.id} is frozen, with {count:,} cells, in {books.log.path}"
     if command.start:
         desk.start(desk.new_run(replay))
     return Done(design.id, message, replay.experiment.history[0].hash.hex())
