@@ -15,7 +15,7 @@ from analysis.summary import read_summary
 from analysis.text import counted
 from dispatcher.api import Watcher
 from dispatcher.hangup import discard_closed_output, hangup_signals
-from dispatcher.results import RunResult
+from dispatcher.results import Done, RunResult
 from dispatcher.session import find_daemon
 from ledger.lock import has_writer
 from ledger.log import LedgerPath, Log, ledger_path
@@ -30,7 +30,12 @@ _LEFT_IN_DOUBT = "Stopped at once. Any call in flight is in doubt and keeps its 
 _LEFT_TO_DAEMON = "Stopped. The daemon sends no more calls, and records those in flight as they land."
 
 
-class _Terminal(Watcher):
+class FreezeNotice(Watcher):
+    def frozen(self, done: Done) -> None:
+        say(f"{done.message}\ndigest {done.digest}", err=True)
+
+
+class _Terminal(FreezeNotice):
     def __init__(self, ledger: LedgerPath) -> None:
         self._ledger = ledger
         self._bars: Bars | None = None

@@ -8,7 +8,7 @@ from msgspec import structs
 from analysis.cli.common import json_option, ledger_option
 from dispatcher import api, commands
 from dispatcher.cli.decide import reason_option, seat_option, show
-from dispatcher.cli.following import finish, watch
+from dispatcher.cli.following import FreezeNotice, finish, watch
 
 
 @click.command("run")
@@ -25,7 +25,7 @@ def run(target: str, simulate: bool, detach: bool, ledger: str | None, as_json: 
     if detach:
         if simulate:
             raise click.UsageError("a rehearsal never goes through the daemon, so it takes no --detach")
-        started = api.detach(target, ledger=ledger)
+        started = api.detach(target, ledger=ledger, watcher=FreezeNotice())
         following = f"{started.id} is running in the daemon; `earmark status {started.id}` shows how it goes"
         return show(structs.replace(started, message=following), as_json)
     if simulate:
