@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from analysis.replay import Replay
-from analysis.score_table import score_rows
+from analysis.score_table import score_rows, standing_labels
 from analysis.sources import AsOf, Source, moment, open_chain
 from analysis.standing import Status, is_live, read_status
 from analysis.statement import Statement, audited, check_summary, statement_of
@@ -44,7 +44,9 @@ def scores(
 ) -> list[dict[str, Any]]:
     """The tidy table, as rows that `pandas.DataFrame` and `polars.DataFrame` take directly."""
     with open_chain(source, ledger) as chain:
-        return [msgspec.to_builtins(row) for row in score_rows(Replay.of(chain, moment(as_of)), as_frozen=as_frozen)]
+        replay = Replay.of(chain, moment(as_of))
+        labels = standing_labels(replay, as_frozen=as_frozen)
+        return [msgspec.to_builtins(row) | labels for row in score_rows(replay, as_frozen=as_frozen)]
 
 
 def analyse(source: Source, *, ledger: LedgerPath = None, as_of: AsOf = None, as_frozen: bool = False) -> "Results":

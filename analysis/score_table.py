@@ -56,6 +56,12 @@ def score_rows(replay: Replay, *, as_frozen: bool = False) -> Iterator[ScoreRow]
     return (ScoreRow(*_columns(mark, mark.setting.evidence)) for mark in marks)
 
 
+def standing_labels(replay: Replay, *, as_frozen: bool = False) -> dict[str, str]:
+    """The column that carries the design's labels onto every row. A design without any has no such column."""
+    labels = replay.experiment.registrations[0 if as_frozen else -1].design.labels
+    return {"labels": "; ".join(labels)} if labels else {}
+
+
 def flat(mark: Mark) -> tuple[object, ...]:
     """Under SCORE_COLUMNS, for a table that has no lists: span ids are separated by spaces."""
     return _columns(mark, " ".join(mark.setting.evidence))

@@ -42,6 +42,7 @@ class SeatStatus(Struct, frozen=True):
 class Status(Struct, frozen=True):
     id: str
     title: str
+    labels: tuple[str, ...]
     state: str
     simulated: bool
     spend: Spent
@@ -89,6 +90,7 @@ def status_of(summary: Summary, *, live: bool) -> Status:
     return Status(
         summary.id,
         summary.title,
+        summary.labels,
         _state(summary, cells, live, None in paused),
         summary.simulated,
         spend,

@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 
 from analysis.missing import describe_failure
 from analysis.replay import Replay
+from analysis.runner_changes import RunnerChange, runner_changes
 from analysis.standing import Status, status_of
 from analysis.summary import summarise
 from ledger import events
@@ -57,6 +58,7 @@ class Statement(Status, frozen=True):
     by_stage: dict[str, Total]
     by_day: dict[str, Total]
     overruns: list[int]  # attempts that cost more than their worst case
+    runner_changes: list[RunnerChange]
 
 
 class CheckedChain:
@@ -122,6 +124,7 @@ def statement_of(replay: Replay, *, live: bool, lines: bool = True) -> Statement
         by_stage=sums.by("stage"),
         by_day=sums.by("day"),
         overruns=overruns,
+        runner_changes=runner_changes(replay.experiment),
     )
 
 

@@ -22,6 +22,7 @@ CellState = Literal["valid", "invalid", "failed", "in_doubt", "in_flight", "drop
 class Summary(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     id: str
     title: str
+    labels: tuple[str, ...]
     simulated: bool
     events: int
     head: bytes
@@ -59,6 +60,7 @@ def summarise(replay: "Replay") -> Summary:
     return Summary(
         id=experiment.id,
         title=design.title,
+        labels=design.labels,
         simulated=experiment.simulated,
         events=experiment.length,
         head=experiment.head,

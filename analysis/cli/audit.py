@@ -41,6 +41,8 @@ def audit(source: str, as_of: str | None, totals: bool, ledger: str | None, as_j
         if groups:
             say(_totals(title, groups, places) + "\n")
     say(f"{spend_text(statement)}\nPeak committed: {money(statement.spend.peak)}")
+    for change in statement.runner_changes:
+        say(change.describe())
     if statement.overruns:
         say(f"Cost more than their worst case: attempts {', '.join(map(str, statement.overruns))}")
     return say(f"\nAll {statement.events:,} events match their hashes and follow the rules. Head: {statement.head}")

@@ -4,10 +4,11 @@ import io
 import sys
 
 import click
+import msgspec
 
 from analysis.cli.common import as_of_option, json_option, ledger_option, print_json, say, table
 from analysis.replay import Replay
-from analysis.score_table import SCORE_COLUMNS, flat_row, score_rows
+from analysis.score_table import SCORE_COLUMNS, flat_row, score_rows, standing_labels
 from analysis.sources import moment, open_chain
 from analysis.spreadsheet import write_csv
 
@@ -16,7 +17,7 @@ _COLUMNS = ("stage", "condition", "item", "unit", "seat", "pass_", "order", "mea
 
 @click.command("scores")
 @click.argument("source", metavar="ID|BUNDLE", type=click.Path(readable=False))
-@click.option("--as-frozen", is_flag=True, help="The cells and parser rules of the freeze, before any amendment.")
+@click.option("--as-frozen", is_flag=True, help="The scores that the frozen design alone would have given.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, with every column.")
 @as_of_option
 @ledger_option
@@ -26,14 +27,17 @@ def scores(source: str, as_frozen: bool, as_csv: bool, as_of: str | None, ledger
     if as_csv and as_json:
         raise click.UsageError("give --csv or --json, not both")
     with open_chain(source, ledger) as chain:
-        rows = list(score_rows(Replay.of(chain, moment(as_of)), as_frozen=as_frozen))
+        replay = Replay.of(chain, moment(as_of))
+        rows, labels = list(score_rows(replay, as_frozen=as_frozen)), standing_labels(replay, as_frozen=as_frozen)
     if as_json:
-        return print_json(rows)
+        return print_json([msgspec.to_builtins(row) | labels for row in rows] if labels else rows)
     if as_csv:
         text = io.StringIO(newline="")
-        write_csv(SCORE_COLUMNS, map(flat_row, rows), text)
+        write_csv((*SCORE_COLUMNS, *labels), ((*flat_row(row), *labels.values()) for row in rows), text)
         if sys.stdout.isatty():
             return say(text.getvalue().replace("\r\n", "\n").rstrip("\n"))
         return click.echo(text.getvalue().encode(), nl=False)
+    if labels:
+        say(f"Labels: {labels['labels']}\n")
     shown = [name for name in _COLUMNS if name == "value" or any(getattr(row, name) for row in rows)]
     return say(table([name.rstrip("_") for name in shown], ([getattr(row, name) for name in shown] for row in rows)))

@@ -48,7 +48,7 @@ def _overview(every: list[Status]) -> str:
     places = places_needed(one.spend.committed for one in every)
     rows = [
         (
-            one.id,
+            one.id + _labels(one),
             one.state,
             _calls(one) or f"{one.cells.valid:,}/{one.cells.total:,}",
             money(one.spend.committed, places),
@@ -67,7 +67,11 @@ def _calls(found: Status) -> str:
 
 def heading(found: Status) -> str:
     title = f" ({found.title})" if found.title else ""
-    return f"{found.id}{title}: {found.state}{', SIMULATED' if found.simulated else ''}"
+    return f"{found.id}{title}{_labels(found)}: {found.state}{', SIMULATED' if found.simulated else ''}"
+
+
+def _labels(found: Status) -> str:
+    return f" [{'; '.join(found.labels)}]" if found.labels else ""
 
 
 def spend_text(found: Status) -> str:

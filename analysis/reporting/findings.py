@@ -12,6 +12,7 @@ from analysis.reading.critique import Finding
 from analysis.reporting.exploration import Exploration, explore
 from analysis.reporting.spending import Spending
 from analysis.results import Results, results_of
+from analysis.runner_changes import RunnerChange, runner_changes
 from analysis.standing import Status, status_of
 from analysis.summary import summarise
 from ledger import events
@@ -78,6 +79,7 @@ class Report(Struct, frozen=True):
     gates: list[events.GateJudged]
     critic: list[Critic]
     amendments: list[Amendment]
+    runner_changes: list[RunnerChange]
     imports: list[Import]
     coverage: list[Coverage]
     missing: list[Missing]
@@ -118,6 +120,7 @@ def gather(scope: Scope, spending: Spending) -> Report:
             for cell, critique in replay.critiques.items()
         ],
         amendments=amendments,
+        runner_changes=runner_changes(experiment),
         imports=[
             Import(entry.number, entry.at, entry.event.source, entry.event.rows)
             for entry in history

@@ -48,7 +48,7 @@ def warnings(report: Report) -> list[str]:
             f"{lacking:,} of {counted(lacking + cells.valid, 'cell')} got no valid answer. "
             "The results rest on the others."
         )
-    return found
+    return found + [change.describe() for change in report.runner_changes]
 
 
 def summary(report: Report) -> list[tuple[str, str]]:
