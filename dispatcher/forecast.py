@@ -14,6 +14,7 @@ from dispatcher.blinding import Message
 from dispatcher.clock import Clock
 from dispatcher.design_receipt import ReceiptFile
 from dispatcher.earlier_answers import earlier_answers
+from dispatcher.price_drift import catalogue_prices
 from dispatcher.providers import adapter_for
 from dispatcher.registering.draft import Draft, worst_cases
 from dispatcher.registering.prepare import departures, look_up_prices, prepare
@@ -33,6 +34,7 @@ class SeatPlan(Struct, frozen=True):
     price: Price | None
     price_source: str
     earlier_price: Price | None  # in this ledger's last snapshot of the model, where it has drifted since
+    catalogue_price: Price | None  # for a price written in the design, where the catalogue could be read
 
 
 class Destination(Struct, frozen=True):
@@ -91,7 +93,7 @@ def forecast(file: str | os.PathLike[str], ledger: LedgerPath) -> Plan:
         cells=len(draft.cells),
         to_send=len(unsent),
         stages=dict(Counter(cell.stage for cell in draft.cells)),
-        seats=_seats(draft, worst, snapshots, summaries),
+        seats=_seats(draft, worst, snapshots, summaries, catalogue_prices(design)),
         worst_case=to_dollars(worst.total()),
         expected=_expected(worst.total(), summaries),
         headroom=[
@@ -122,7 +124,11 @@ def _current_prices(design: Design) -> dict[str, PriceSnapshot]:
 
 
 def _seats(
-    draft: Draft, worst: Counter[str], snapshots: dict[str, PriceSnapshot], summaries: list[Summary]
+    draft: Draft,
+    worst: Counter[str],
+    snapshots: dict[str, PriceSnapshot],
+    summaries: list[Summary],
+    listed: dict[str, Price],
 ) -> dict[str, SeatPlan]:
     noted = sorted((pair for summary in summaries for pair in summary.snapshots.values()), key=lambda pair: pair[0])
     last = {(snapshot.provider, snapshot.model): snapshot.price for _, snapshot in noted}
@@ -133,7 +139,9 @@ def _seats(
         earlier = last.get((snapshot.provider, snapshot.model)) if snapshot else None
         source = snapshot.source if snapshot else "the design"
         drift = None if earlier == seat.price else earlier
-        plans[name] = SeatPlan(seat.model, cells[name], to_dollars(worst[name]), seat.price, source, drift)
+        plans[name] = SeatPlan(
+            seat.model, cells[name], to_dollars(worst[name]), seat.price, source, drift, listed.get(name)
+        )
     return plans
 
 

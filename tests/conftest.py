@@ -1,7 +1,12 @@
+import os
+
 import pytest
 import structlog
 
 from tests.support import KEY
+
+# `plan` would ask the providers that a design names for their prices. Tests that want that serve their own.
+os.environ["EARMARK_NO_PRICE_CHECK"] = "1"
 
 # Left to itself it draws each traceback with its locals, which takes seconds and shows the environment's keys.
 structlog.configure(processors=[structlog.processors.format_exc_info, structlog.processors.JSONRenderer()])
