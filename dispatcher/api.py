@@ -11,7 +11,7 @@ from dispatcher.daemon.address import DEFAULT_PORT, HOST
 from dispatcher.design_receipt import ReceiptFile
 from dispatcher.forecast import Plan, forecast
 from dispatcher.gateway.keys import key_hash, new_key
-from dispatcher.material_checks import run_checks
+from dispatcher.material_checks import checked
 from dispatcher.providers import read_bill
 from dispatcher.results import Amendment, Done, GatewayAccess, Reconciliation, RunResult
 from dispatcher.session import Session, connect, find_daemon
@@ -100,8 +100,7 @@ def amend(
     design: FilePath, *, reason: str, reprice: bool = False, dry_run: bool = False, ledger: LedgerPath = None
 ) -> Amendment:
     """Record how the design differs from the one in force. `reprice` takes fresh bounds from the catalogue."""
-    submission = read_design(design)
-    checks = run_checks(submission.design, Path(design).parent)
+    submission, checks = checked(read_design(design), Path(design))
     return perform(commands.Amend(submission, reason, checks, reprice, dry_run), ledger=ledger)
 
 
@@ -111,8 +110,7 @@ def reconcile(name: str, bill: FilePath | None = None, *, ledger: LedgerPath = N
 
 
 def freezing(design: FilePath, *, start: bool) -> commands.Freeze:
-    submission = read_design(design)
-    return commands.Freeze(submission, run_checks(submission.design, Path(design).parent), start)
+    return commands.Freeze(*checked(read_design(design), Path(design)), start)
 
 
 def _submit(

@@ -6,13 +6,28 @@ import subprocess
 from pathlib import Path
 from tempfile import TemporaryFile
 
+from msgspec.structs import replace
+
 from dispatcher.commands import CheckResult
 from dispatcher.providers import adapter_for
+from ledger.check_files import hash_check_files
 from ledger.design import Design, MaterialCheck
+from ledger.submission import Submission
 
 OUTPUT_KEPT_BYTES = 64_000
 _COULD_NOT_RUN = 127
 _TIMED_OUT = 124
+
+
+def checked(submission: Submission, path: Path) -> tuple[Submission, tuple[CheckResult, ...]]:
+    """Run the checks. A file that changes meanwhile is their output, so the submission no longer vouches for it."""
+    results = run_checks(submission.design, path.parent)
+    after = hash_check_files(submission.design.checks, path)
+    unchanged = {
+        check: {name: digest for name, digest in files.items() if after[check].get(name) == digest}
+        for check, files in submission.check_files.items()
+    }
+    return replace(submission, check_files=unchanged), results
 
 
 def run_checks(design: Design, folder: Path) -> tuple[CheckResult, ...]:

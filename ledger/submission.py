@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from ledger.check_files import CheckFiles, hash_check_files
 from ledger.design import Choice, Design, Part
 from ledger.design.consistency import check_design
 from ledger.design.old_limits import limits_as_written
@@ -43,6 +44,7 @@ class Submission(Struct, frozen=True, forbid_unknown_fields=True):
     items: dict[str, list[Item]] = {}  # by the file names that the design uses
     name: str = "the design"  # for messages
     text: str = ""  # the file as written
+    check_files: CheckFiles = {}
 
     def check(self) -> None:
         check_design(self.design, self.name)
@@ -62,7 +64,7 @@ class Submission(Struct, frozen=True, forbid_unknown_fields=True):
             for item in self.items[source]:
                 digest.update(_canonical(item))
             digest.update(b"\n")
-        return Source(self.design, digest.hexdigest(), self.text)
+        return Source(self.design, digest.hexdigest(), self.text, self.check_files)
 
 
 class Source(Struct, frozen=True):
@@ -71,6 +73,7 @@ class Source(Struct, frozen=True):
     design: Design
     items_digest: str
     text: str
+    check_files: CheckFiles = {}
 
 
 def read_source(experiment: Experiment, registration: Registration | None = None) -> Source:
@@ -116,7 +119,7 @@ def read_design(path: str | os.PathLike[str]) -> Submission:
     check_design(design, str(path))
     seen: _Seen = {}
     items = {source: _read_items(files[source], design, seen) for source in _item_sources(design)}
-    return Submission(design, items, str(path), text)
+    return Submission(design, items, str(path), text, hash_check_files(design.checks, path))
 
 
 def _parse_toml(text: str, path: Path) -> dict[str, Any]:

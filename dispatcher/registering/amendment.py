@@ -10,6 +10,7 @@ from dispatcher.registering.changes import public_changes
 from dispatcher.registering.draft import Draft
 from dispatcher.registering.revisions import purpose
 from ledger.attempt import Phase, Terms
+from ledger.check_files import changed_check_files
 from ledger.design import CRITIC_STAGE, Design
 from ledger.design.differences import differences
 from ledger.errors import Refused
@@ -35,6 +36,8 @@ def amendment(replay: Replay, draft: Draft, before: Source, after: Source, reaso
     if before.items_digest != after.items_digest:
         grew = set(draft.items) != set(replay.reader.items)
         changes.append(Change("items", "prompt" if judge_visible else "panel" if grew else "analysis"))
+    rewritten = changed_check_files(before.check_files, after.check_files)
+    changes += [Change(f"checks.{check}.files", "analysis") for check in rewritten]
     if not changes and registration.requests != experiment.registration.requests:
         changes.append(Change("requests", "transport"))
     if not changes:

@@ -7,6 +7,7 @@ from dispatcher.providers import adapter_for
 from dispatcher.registering.draft import Draft, make_draft
 from dispatcher.registering.reuse import check_reuse, earlier_scores
 from dispatcher.wire import Send
+from ledger.check_files import changed_check_files
 from ledger.design import Design
 from ledger.design.differences import differences
 from ledger.errors import Refused
@@ -76,7 +77,9 @@ def departures(submission: Submission, experiment: Experiment) -> list[str]:
     """The places where a submission differs from the design in force. Comments and layout do not count."""
     frozen, given = read_source(experiment), submission.source()
     places = list(differences(frozen.design, given.design))
-    return places if frozen.items_digest == given.items_digest else [*places, "the items"]
+    places += ["the items"] * (frozen.items_digest != given.items_digest)
+    changed = changed_check_files(frozen.check_files, given.check_files)
+    return places + [f"{name} (named by the check {check})" for check, names in changed.items() for name in names]
 
 
 def require_unchanged(submission: Submission, experiment: Experiment) -> None:

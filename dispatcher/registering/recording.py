@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from msgspec.structs import replace
+
 from analysis.reading import identity_problem
 from analysis.replay import Replay
 from dispatcher import commands
@@ -29,6 +31,8 @@ def freeze(desk: Desk, command: commands.Freeze, snapshots: Mapping[str, events.
         unlocked_adapters(design, desk.environ_of(design.id))
     if books.has(design.id):
         replay = books.replay(design.id)
+        if any(result.exit_code for result in command.checks):  # on the record, whatever has become of its files
+            submission = replace(submission, check_files={})
         require_unchanged(submission, replay.experiment)
         if command.checks and not replay.experiment.closed:
             _record_checks(desk, replay, command.checks)
