@@ -81,6 +81,7 @@ def _upper_bound(log: Log, name: str) -> Summary:
     return Summary(
         id=name,
         title="",
+        labels=(),
         simulated=False,
         events=0,
         head=previous,

@@ -52,7 +52,7 @@ class Total(Struct, frozen=True):
     committed: str
 
 
-class Statement(Status, frozen=True):
+class Statement(Status, frozen=True, kw_only=True):
     lines: list[Line]
     by_seat: dict[str, Total]
     by_stage: dict[str, Total]

@@ -5,6 +5,7 @@ import re
 import shlex
 from contextlib import suppress
 from hashlib import file_digest, sha256
+from itertools import pairwise
 from pathlib import Path
 
 from ledger.design import MaterialCheck
@@ -38,7 +39,7 @@ def _named(check: MaterialCheck, design: Path) -> dict[str, Path]:
         return {}
     # Names also stand inside a word, as in `--rules=a.toml`, `sh -c "python a.py"` and `a.py::test`.
     parts = [part for word in words for part in re.split(r"""[\s=:;,&|<>()'"]+""", word)]
-    modules = [name.replace(".", "/") for flag, name in zip(parts, parts[1:], strict=False) if flag == "-m"]
+    modules = [name.replace(".", "/") for flag, name in pairwise(parts) if flag == "-m"]
     folder, found = design.resolve().parent, {}
     for name in filter(None, [*words, *parts, *modules, *(f"{module}.py" for module in modules)]):
         with suppress(OSError, ValueError, RuntimeError):  # most words are no file's name
