@@ -43,6 +43,7 @@ class Replay:
         self.snapshots: dict[str, events.PriceSnapshot] = {}
         self.snapshot_times: dict[str, str] = {}
         self.material_checks: dict[str, int] = {}  # the latest exit code of each
+        self.run_only: frozenset[str] = frozenset()
         self.stop: events.StopCause | None = None
         self.set_aside: dict[str, str] = {}
         self.answers_withheld = False
@@ -120,6 +121,8 @@ class Replay:
             set_aside = {seat for seat, pause in experiment.paused.items() if pause.cause == "user"}
             if earlier.barrier and any(self._unanswered(earlier.name, seat) for seat in set(seats) - set_aside):
                 return f"stage {earlier.name} is a barrier and has cells without a reply"
+        if self.run_only and cell.seat not in self.run_only and cell.id not in self.run_only:
+            return "the last run was for other seats or cells only"
         return None
 
     def _unanswered(self, stage: str, seat: str) -> bool:
@@ -199,7 +202,7 @@ class Replay:
             case events.MaterialsChecked():
                 self.material_checks[event.name] = event.exit_code
             case events.RunStarted():
-                self.stop = None
+                self.stop, self.run_only = None, frozenset(event.only)
             case events.RunStopped():
                 self.stop, self.set_aside = event.cause, event.set_aside
 

@@ -117,12 +117,13 @@ class Pause(Command[results.Done], frozen=True):
 
 
 class Resume(Command[results.Done], frozen=True):
-    """Lift the pause of one seat. With none named, that of the experiment if it has one, or else of every seat."""
+    """Lift the pause of one seat. With none named, that of the experiment, or else of the seats paused since."""
 
     id: str
     reason: Reason = ""
     seat: str | None = None
-    start: bool = False
+    start: bool = False  # a run, which is for `seat` alone if one is named
+    or_seats: bool = True  # false lifts no pause of a seat that is not named
 
 
 class Close(Command[results.Done], frozen=True):

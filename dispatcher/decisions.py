@@ -68,7 +68,7 @@ def retry(desk: Desk, command: commands.Retry) -> Done:
             desk.books.record(replay, events.Resumed("its failed calls are retried", seat))
     desk.refresh(command.id)
     if run is not None:
-        desk.start(run)
+        desk.start(run, command.cells or ([command.seat] if command.seat else ()))
     return done(replay, f"{len(wanted):,} {'cell' if len(wanted) == 1 else 'cells'} will be sent again")
 
 
@@ -99,17 +99,37 @@ def resume(desk: Desk, command: commands.Resume) -> Done:
         going = f". `earmark run {command.id}` goes on" if replay.experiment.design.stages else ""
         return done(replay, f"{command.id} resumed, although {copied.reason}{going}")
     paused = replay.experiment.paused
-    seats = [command.seat] if command.seat in paused else list(paused) if command.seat is None else []
+    seats = [command.seat] if command.seat in paused else []
+    if not seats and command.seat is None and command.or_seats:
+        seats = _paused_since_last_resumed(replay)
     run = desk.new_run(replay) if command.start else None
     for seat in seats:
         desk.books.record(replay, events.Resumed(command.reason, seat))
     if seats:
         desk.refresh(command.id)
     if run is not None:
-        desk.start(run)
+        desk.start(run, [command.seat] if command.seat else ())
     lifted = ", ".join(f"seat {seat}" if seat else command.id for seat in seats)
-    going = "" if command.id in desk.runs else f"; `earmark run {command.id}` goes on"
-    return done(replay, (f"{lifted} resumed" if seats else "there was no such pause") + going)
+    said = [f"{lifted} resumed" if seats else "there was no such pause"]
+    said += [
+        f"{f'seat {seat}' if seat else command.id} stays paused until "
+        f"`earmark resume {command.id}{f' --seat {seat}' if seat else ''}`"
+        for seat in paused
+    ]
+    if command.id not in desk.runs and replay.experiment.design.stages:
+        said.append(f"`earmark run {command.id}` goes on")
+    return done(replay, "; ".join(said))
+
+
+def _paused_since_last_resumed(replay: Replay) -> list[str | None]:
+    """A pause that one resume of the experiment left in place is left by the next too, so a repeat changes nothing."""
+    seats = set()
+    for entry in reversed(replay.experiment.history):
+        if isinstance(entry.event, events.Resumed) and entry.event.seat is None:
+            break
+        if isinstance(entry.event, events.Paused):
+            seats.add(entry.event.seat)
+    return [seat for seat in replay.experiment.paused if seat in seats]
 
 
 def close(desk: Desk, command: commands.Close) -> Done:

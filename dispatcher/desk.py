@@ -5,7 +5,7 @@ Everything here is synchronous and takes its time from a clock, so the same code
 
 import sys
 from collections import ChainMap, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import partial
 from operator import attrgetter
@@ -28,6 +28,7 @@ from dispatcher.wire import Response
 from ledger import events
 from ledger.errors import BrokenLog, Refused, StorageError
 from ledger.experiment import Experiment
+from ledger.plan import seat_of
 
 if TYPE_CHECKING:
     from dispatcher.gateway.queueing import Gateway
@@ -98,17 +99,23 @@ class Desk:
         self.gateways[gateway.experiment.id] = gateway
         self._declare_rates()
 
-    def lift_free_pauses(self, replay: Replay) -> None:
-        for seat in [seat for seat, pause in replay.experiment.paused.items() if pause.lifts_on_run]:
-            self.books.record(replay, events.Resumed("run again", seat))
+    def lift_free_pauses(self, replay: Replay, only: Collection[str] = ()) -> None:
+        named = {seat_of(name) if "/" in name else name for name in only}
+        for seat, pause in list(replay.experiment.paused.items()):
+            if pause.lifts_on_run and (not named or seat in named):
+                self.books.record(replay, events.Resumed("run again", seat))
 
-    def start(self, run: Run) -> None:
+    def start(self, run: Run, only: Collection[str] = ()) -> None:
+        """`only` names the seats and cells to send. A run that is under way gains them, and loses none."""
         replay, experiment = run.replay, run.experiment
-        self.lift_free_pauses(replay)
+        self.lift_free_pauses(replay, only)
+        if experiment.running and replay.run_only and not (only and replay.run_only.issuperset(only)):
+            wider = sorted(replay.run_only.union(only)) if only else ()
+            self.books.record(replay, events.RunStarted(this_runner(), tuple(wider)))
         if experiment.id in self.runs:
             self.refresh(experiment.id)
         if not experiment.running:
-            self.books.record(replay, events.RunStarted(this_runner()))
+            self.books.record(replay, events.RunStarted(this_runner(), tuple(sorted(only))))
             # A run that is still landing its last calls carries on, since those calls belong to it.
             self.runs.setdefault(experiment.id, run).stop_cause = None
             self.results.pop(experiment.id, None)

@@ -41,7 +41,8 @@ def pause(name: str, seat: str | None, reason: str, ledger: str | None, as_json:
 def resume(name: str, seat: str | None, reason: str, ledger: str | None, as_json: bool) -> None:
     """Lift a pause.
 
-    Without --seat it lifts the experiment's pause if there is one, and otherwise every seat's.
+    Without --seat it lifts the experiment's pause. If there is none, it lifts those of the seats that were paused since
+    the experiment was last resumed. In a copy of a ledger, it accepts that calls may be bought again.
     """
     show(api.perform(commands.Resume(name, reason, seat), ledger=ledger), as_json)
 

@@ -56,7 +56,7 @@ def retry(
 ) -> None:
     """Send failed cells again, identically and each under a new reservation, and carry on the run.
 
-    A reply is never bought again, valid or not.
+    With --seat or --cell, the run sends nothing for any other. A reply is never bought again, valid or not.
     """
     if no_run:
         command = commands.Retry(name, reason, in_doubt, seat, cells, start=False)

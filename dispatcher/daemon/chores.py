@@ -42,7 +42,7 @@ async def resume_runs(dispatcher: Dispatcher) -> None:
             if was_cut_short(summary):
                 async with dispatcher.residence.held(name):
                     if was_cut_short(read_summary(ledger, name)):  # someone may have decided while it was replayed
-                        desk.start(desk.new_run(desk.books.replay(name)))
+                        desk.start(desk.new_run(replay := desk.books.replay(name)), replay.run_only)
                         dispatcher.wake()
                         log.info("run resumed", experiment=name)
         except EarmarkError as error:

@@ -9,6 +9,7 @@ function experiment() {
       h("div", h("h1", status.id, " ", badges(status)), status.title && h("p.quiet", status.title)),
       h("div.actions", runButtons(view))),
     typeof waiting === "string" && h("p.notice", { "data-key": "waiting" }, capitalised(waiting)),
+    status.copy && h("p.notice", { "data-key": "copy" }, `Nothing is sent: ${status.copy}.`),
     status.open_findings > 0 && h("p.notice", { "data-key": "findings" },
       `Waiting for a disposition of ${counted(status.open_findings, "blocking finding")}: `, h("code", `earmark dispose ${status.id}`)),
     h("div.totals", { "data-key": "totals" },
@@ -35,10 +36,9 @@ const total = (label, figure, under) => h("div", h("span.label", label), h("b", 
 function runButtons({ status, gateway }) {
   if (["closed", "complete"].includes(status.state)) return null;
   const canStart = !gateway && status.state !== "running" && status.cells.pending > 0;
+  if (status.copy) return resumeButton("button.primary", null, false, "Resume", `${capitalised(status.copy)}. `);
   if (status.state === "paused") return resumeButton("button.primary", null, !gateway);
-  // Resuming a run that is not paused would also lift each seat's own pause, which is a decision of its own.
-  const seatPaused = Object.values(status.seats).some((seat) => seat.paused);
-  return [pauseButton("button", null), canStart && !seatPaused && resumeButton("button", null, true, status.attempts ? "Resume" : "Run")];
+  return [pauseButton("button", null), canStart && resumeButton("button", null, true, status.attempts ? "Resume" : "Run")];
 }
 
 function pauseButton(selector, seat) {
@@ -47,10 +47,10 @@ function pauseButton(selector, seat) {
   return h(selector, { "aria-label": title, onclick: () => decide({ title, text, verb: "Pause", command: "pause", body: { seat } }) }, "Pause");
 }
 
-function resumeButton(selector, seat, start, verb = "Resume") {
+function resumeButton(selector, seat, start, verb = "Resume", warning = "") {
   const title = seat ? `${verb} seat ${seat}` : `${verb} ${state.view.id}`;
-  const text = `${start ? "Paid calls are sent" : "Paid calls are allowed again"}, within the caps.`;
-  return h(selector, { "aria-label": title, onclick: () => decide({ title, text, verb, command: "resume", body: { seat, start } }) }, verb);
+  const text = `${warning}Paid calls${seat ? " to this seat" : ""} are ${start ? "sent" : "allowed again"}, within the caps.`;
+  return h(selector, { "aria-label": title, onclick: () => decide({ title, text, verb, command: "resume", body: { seat, start, or_seats: false } }) }, verb);
 }
 
 function revealButton(selector) {
