@@ -54,8 +54,8 @@ class Status(Struct, frozen=True):
     events: int
     head: str
     last_at: str
-    copy: str | None = None  # what may be bought again, while this is paused as part of a copied ledger
-    damage: str | None = None  # why its log cannot be replayed; `held` is then the most that it can have spent
+    copy: str | None  # what may be bought again, while this is paused as part of a copied ledger
+    damage: str | None  # why its log cannot be replayed; `held` is then the most that it can have spent
 
 
 def read_status(log: Log, experiment: str) -> Status:
