@@ -108,12 +108,12 @@ def _omitted(chain: Chain, withheld: tuple[Withholdable, ...], all_answers: bool
     if all_answers and source and (source.readings or "answers" in source.withheld):
         raise Refused("--all-answers cannot be met, since this bundle lacks some; export from the ledger")
     readings = Readings()
-    # The critic's brief is withheld along with any text that a model was shown.
-    if "answers" not in withheld and not all_answers and ("briefs" in withheld or (source and source.readings)):
+    if withheld and "answers" not in withheld and not all_answers:
+        # The critic's brief is withheld along with any text that a model was shown.
         with replaying(chain.id):
-            readings = Readings(stand_ins(audited(chain, for_report=True)))
+            readings = Readings(stand_ins(audited(chain, for_report=True), only_reasoning="briefs" not in withheld))
     # A conversation sends earlier answers and reasoning back, in any of its fields.
-    return Omitted(withheld, readings, bool(withheld) or (source is not None and not source.gateway_requests))
+    return Omitted(withheld, readings, gateway_requests=bool(withheld))
 
 
 def _write(
@@ -156,7 +156,7 @@ def _write(
     notes = cautions(manifest, simulated=experiment.simulated)
     if readings:
         notes.append("If they may be read, export again from the ledger with `--all-answers`.")
-    elif all_answers and "briefs" in withheld:
+    elif all_answers and withheld:
         notes.append("Every answer is published, and any of them may quote what is withheld.")
     names = list_files(folder, target)
     return Export(

@@ -25,7 +25,7 @@ from analysis.bundle.layout import (
 from analysis.bundle.readings import Readings, read_readings
 from ledger.chain import GENESIS, Entry, Row, check_chain, read_ahead
 from ledger.content import Content
-from ledger.errors import BrokenLog, Refused
+from ledger.errors import BrokenLog, NeedsNewerRelease, Refused
 from ledger.events import Ref
 from ledger.references import named_contents
 
@@ -73,7 +73,7 @@ class Bundle:
         text = self.listing(MANIFEST)
         try:
             if (version := msgspec.json.decode(text, type=_Versioned).format) > BUNDLE_FORMAT:
-                raise Refused(
+                raise NeedsNewerRelease(
                     f"{self.shown} is in format {version}, newer than this release, which knows up to "
                     f"{BUNDLE_FORMAT}; upgrade earmark"
                 )

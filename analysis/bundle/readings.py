@@ -3,6 +3,7 @@
 A reader of the bundle cannot check them, and `verify` says how many scores rest on them.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -25,6 +26,8 @@ from ledger.plan import Cell, read_cells
 from ledger.sharing import shared
 
 _WITHHELD_TEXT = "[withheld]"
+# Some servers leave a model's reasoning in its answer, at times with only the closing tag.
+_REASONING_TAG = re.compile(rb"[<\[]/?(?:think|thinking|thought|reasoning)[>\]]", re.IGNORECASE)
 
 
 class StatedReading(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
@@ -84,11 +87,15 @@ def read_readings(path: Path, shown: Path) -> Iterator[ReadingLine]:
                 raise BrokenLog(f"{READINGS}, line {number}, is not well formed: {error}") from None
 
 
-def stand_ins(replay: Replay) -> Iterator[ReadingLine]:
-    """For every answer that holds more than its verdict, or that the source already lacks."""
+def stand_ins(replay: Replay, *, only_reasoning: bool) -> Iterator[ReadingLine]:
+    """For every answer that holds more than its verdict, or with `only_reasoning` a block of reasoning.
+
+    Also for those that the source already lacks.
+    """
     for attempt, readers in _replies(replay):
-        answer = replay.answers.of(attempt)
-        bare = answer is not None and not answer.strip()
+        answer, bare = replay.answers.of(attempt), False
+        if answer is not None and (not answer.strip() or (only_reasoning and not _REASONING_TAG.search(answer))):
+            continue
         stated: list[StatedReading] = []
         for number, reader, cell in readers:
             reading = reader.read(cell, attempt)

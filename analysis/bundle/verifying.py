@@ -23,7 +23,7 @@ from analysis.results import Results, results_of
 from analysis.standing import Cells, Spent
 from analysis.statement import audited
 from analysis.text import counted
-from ledger.errors import Refused
+from ledger.errors import NeedsNewerRelease, Refused
 from ledger.experiment import Experiment
 
 
@@ -87,7 +87,7 @@ def verify(
         roots = read_authority(authority)
     with open_bundle(path) as bundle:
         if (manifest := bundle.manifest).statistics > STATISTICS:
-            raise Refused(
+            raise NeedsNewerRelease(
                 f"{bundle.shown} was computed with version {manifest.statistics} of the statistics, and this release "
                 f"knows up to {STATISTICS}; upgrade earmark"
             )
