@@ -32,6 +32,12 @@ class Cells(Struct, frozen=True):
     pending: int = 0
 
 
+class CellsWithoutAnswers(Cells, frozen=True):
+    """Of a bundle that withholds them."""
+
+    withheld: int = 0  # answered, validly or not
+
+
 class SeatStatus(Struct, frozen=True):
     cells: Cells
     committed: str
@@ -72,7 +78,11 @@ def status_of(summary: Summary, *, live: bool) -> Status:
     paused = {pause.seat: pause.reason or "paused by the user" for pause in summary.paused}
     seats = {
         seat: SeatStatus(
-            _cells((counts for _, of_seat, counts in summary.counts if of_seat == seat), live),
+            _cells(
+                (counts for _, of_seat, counts in summary.counts if of_seat == seat),
+                live,
+                summary.withheld.get(seat, 0),
+            ),
             to_dollars(committed),
             paused.get(seat),
             seat in summary.halted,
@@ -86,7 +96,7 @@ def status_of(summary: Summary, *, live: bool) -> Status:
         peak=to_dollars(summary.peak),
         **{basis: to_dollars(amount) for basis, amount in summary.by_basis.items()},
     )
-    cells = _cells((counts for _, _, counts in summary.counts), live)
+    cells = _cells((counts for _, _, counts in summary.counts), live, sum(summary.withheld.values()))
     return Status(
         summary.id,
         summary.title,
@@ -107,13 +117,16 @@ def status_of(summary: Summary, *, live: bool) -> Status:
     )
 
 
-def _cells(parts: Iterable[Mapping[CellState, int]], live: bool) -> Cells:
+def _cells(parts: Iterable[Mapping[CellState, int]], live: bool, withheld: int) -> Cells:
     counts: Counter[CellState] = Counter()
     for part in parts:
         counts.update(part)
     if not live:
         counts["in_doubt"] += counts.pop("in_flight", 0)
-    return Cells(total=counts.total(), **{str(state): count for state, count in counts.items()})
+    named = {str(state): count for state, count in counts.items()} | {"total": counts.total()}
+    if withheld:
+        return CellsWithoutAnswers(**named | {"invalid": counts["invalid"] - withheld, "withheld": withheld})
+    return Cells(**named)
 
 
 def _state(summary: Summary, cells: Cells, live: bool, paused: bool) -> str:
@@ -127,7 +140,11 @@ def _state(summary: Summary, cells: Cells, live: bool, paused: bool) -> str:
         return "gateway"
     if summary.running and live:
         return "running"
-    if cells.total and cells.valid + cells.dropped == cells.total and not summary.halted:
+    if (
+        cells.total
+        and cells.valid + cells.dropped + sum(summary.withheld.values()) == cells.total
+        and not summary.halted
+    ):
         return "complete"
     if summary.running or summary.stop == "died":
         return "crashed"

@@ -4,6 +4,7 @@ The writer stores a summary in the same commit as the events that it covers. One
 chain's last hash is ignored and replayed afresh, so the cache can be deleted at any time.
 """
 
+from collections import Counter
 from typing import TYPE_CHECKING, Literal
 
 import msgspec
@@ -48,6 +49,7 @@ class Summary(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     halted: list[str]
     open_findings: int
     damage: str | None = None  # set by `analysis.damage`, and never stored
+    withheld: dict[str, int] = {}  # of a bundle, by seat: cells counted as invalid only because it lacks their answers
 
     @property
     def committed(self) -> int:
@@ -83,6 +85,15 @@ def summarise(replay: "Replay") -> Summary:
         paused=list(experiment.paused.values()),
         halted=sorted(experiment.halted),
         open_findings=len(replay.open_findings()),
+        withheld=_withheld(replay) if replay.answers_withheld else {},
+    )
+
+
+def _withheld(replay: "Replay") -> dict[str, int]:
+    return Counter(
+        cell.seat
+        for number, cell in replay.experiment.cells.numbered()
+        if replay.state_at(number, cell) == "invalid" and (one := replay.reading_at(number)) and one.is_withheld
     )
 
 

@@ -8,6 +8,7 @@ import click
 from analysis import api
 from analysis.cli.common import as_of_option, json_option, ledger_option, print_json, say, table
 from analysis.cli.status import heading, spend_text
+from analysis.standing import CellsWithoutAnswers
 from analysis.statement import Statement, Total
 from ledger.errors import BrokenLog, DamagedFile
 from ledger.money import money, places_needed
@@ -35,6 +36,8 @@ def audit(source: str, as_of: str | None, totals: bool, ledger: str | None, as_j
     amounts.update(amount for groups in groupings.values() for one in groups.values() for amount in _amounts(one))
     places = places_needed(amounts)
     say(f"Spend statement of {heading(statement)}\nAs of {statement.last_at}, in US dollars\n")
+    if isinstance(cells := statement.cells, CellsWithoutAnswers):
+        say(f"{cells.withheld:,} of {cells.total:,} cells have an answer that is withheld, and may be valid or not\n")
     if statement.lines:
         say(_lines(statement, places) + "\n")
     for title, groups in groupings.items():

@@ -24,6 +24,7 @@ from analysis.reporting.findings import Amendment, Report
 from analysis.results import Results
 from analysis.rules.figure_set import figures_read
 from analysis.rules.hearing import Verdict, listed
+from analysis.standing import CellsWithoutAnswers
 from analysis.text import counted
 from ledger.design import Design
 from ledger.money import money, places_needed
@@ -54,7 +55,9 @@ def warnings(report: Report) -> list[str]:
 def summary(report: Report) -> list[tuple[str, str]]:
     status, spend = report.status, report.status.spend
     facts = [("Frozen", when(report.frozen_at)), ("As of", f"{when(status.last_at)}, {status.state}")]
-    if status.cells.total:
+    if isinstance(status.cells, CellsWithoutAnswers):
+        facts.append(("Cells", f"{status.cells.withheld:,} of {status.cells.total:,} answered, and withheld"))
+    elif status.cells.total:
         facts.append(("Cells", f"{status.cells.valid:,} valid of {status.cells.total:,}"))
     if report.imports:
         facts.append(("Imported", counted(sum(one.rows for one in report.imports), "score")))

@@ -159,3 +159,17 @@ def test_an_answer_with_any_more_in_it_is_not_bare(answer, instrument, scores):
     for more in ("fog", "7", "1984", "\u6e2f", "\U0001f511", "... --- ...", "4 4 4", "\u2003"):
         for place in chance.choices(range(len(answer) + 1), k=8):
             assert not is_bare(f"{answer[:place]} {more} {answer[place:]}".encode(), Reading(scores), instrument)
+
+
+def test_a_bundle_without_answers_does_not_call_them_invalid(tmp_path):
+    with Marketplace(judge=lambda _: ANSWERS[0]) as market:
+        study = Study(tmp_path / "study", market)
+        study.run()
+    analysis.export(study.id, out := tmp_path / "out", ledger=study.ledger, withhold="answers")
+
+    found = study.json("audit", out)
+    assert found["state"] == study.status().state == "complete"
+    for cells in (found["cells"], found["seats"]["P1"]["cells"], study.json("verify", out)["cells"]):
+        assert (cells["total"], cells["withheld"], cells["invalid"]) == (6, 6, 0)
+    assert "6 of 6 cells have an answer that is withheld" in study.cli("audit", out).output
+    assert "0 valid" not in (out / "report/report.md").read_text()
