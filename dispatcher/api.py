@@ -104,9 +104,21 @@ def amend(
     return perform(commands.Amend(submission, reason, checks, reprice, dry_run), ledger=ledger)
 
 
-def reconcile(name: str, bill: FilePath | None = None, *, ledger: LedgerPath = None) -> Reconciliation:
-    """Match attempts to a saved bill, or without one ask the provider."""
-    return perform(commands.Reconcile(name, None if bill is None else read_bill(Path(bill))), ledger=ledger)
+def reconcile(
+    name: str,
+    bill: FilePath | None = None,
+    *,
+    only_unbilled: bool = False,
+    dry_run: bool = False,
+    trust: str = "",
+    ledger: LedgerPath = None,
+) -> Reconciliation:
+    """Match attempts to a saved bill, or without one ask the provider.
+
+    A file that contradicts the replies is refused, unless `trust` says why it is right.
+    """
+    rows = None if bill is None else read_bill(Path(bill))
+    return perform(commands.Reconcile(name, rows, only_unbilled, dry_run, trust), ledger=ledger)
 
 
 def freezing(design: FilePath, *, start: bool) -> commands.Freeze:

@@ -34,7 +34,8 @@ COMMANDS = {
         ("log", "analysis.cli.log", "Print the events, or one cell's prompt and replies"),
         ("audit", "analysis.cli.audit", "Check the whole log and print the spend statement"),
         ("reconcile", "dispatcher.cli.reconcile", "Match attempts to the provider's bill"),
-        ("resolve", "dispatcher.cli.reconcile", "Record what an attempt cost where no bill says"),
+        ("resolve", "dispatcher.cli.reconcile", "Record what attempts cost where no bill says"),
+        ("retract", "dispatcher.cli.reconcile", "Take back a bill file that was wrong"),
     ],
     "Analyse": [
         ("scores", "analysis.cli.scores", "Print the tidy score table"),

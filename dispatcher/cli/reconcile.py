@@ -1,6 +1,7 @@
-"""`earmark reconcile` and `resolve`."""
+"""`earmark reconcile`, `resolve` and `retract`."""
 
 from collections.abc import Iterator
+from typing import Any, get_args
 
 import click
 
@@ -9,26 +10,38 @@ from analysis.text import counted
 from dispatcher import api, commands
 from dispatcher.cli.decide import required_reason_option, show
 from dispatcher.results import Reconciliation
+from ledger.events import FailureCause
 from ledger.money import money
 
 _ROWS_SHOWN = 20
+
+dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would change, and record nothing.")
 
 
 @click.command("reconcile")
 @click.argument("name", metavar="ID")
 @click.argument("file", required=False, type=click.Path(dir_okay=False))
+@click.option("--only-unbilled", is_flag=True, help="Ask the provider only about money that is held or estimated.")
+@click.option("--trust", default="", metavar="REASON", help="Why a FILE that contradicts the replies is right.")
+@dry_run_option
 @ledger_option
 @json_option
-def reconcile(name: str, file: str | None, ledger: str | None, as_json: bool) -> None:
+def reconcile(
+    name: str, file: str | None, only_unbilled: bool, trust: str, dry_run: bool, ledger: str | None, as_json: bool
+) -> None:
     """Match attempts to the provider's bill by request id: by asking the provider, or from its saved export FILE.
 
-    A missing row or a blank cost releases nothing. Running it again changes nothing.
+    The provider is asked again about bills that it gave before, since they can change. A FILE that is rounded or in
+    another unit is refused, and `earmark retract` takes back one that was imported. A missing row or a blank cost
+    releases nothing. The same bill again changes nothing.
     """
-    result = api.reconcile(name, file, ledger=ledger)
+    result = api.reconcile(name, file, only_unbilled=only_unbilled, dry_run=dry_run, trust=trust, ledger=ledger)
     return print_json(result) if as_json else say("\n".join(_lines(result)))
 
 
 def _lines(result: Reconciliation) -> Iterator[str]:
+    if result.dry_run:
+        yield "Dry run: nothing is recorded. Otherwise:"
     yield (
         f"{result.id}: {counted(result.matched, 'attempt')} matched ({result.recorded:,} newly), "
         f"{len(result.differing):,} differing, {len(result.unknown):,} still unknown, "
@@ -48,10 +61,15 @@ def _lines(result: Reconciliation) -> Iterator[str]:
             for row in unknown.likely:
                 yield f"    may be {row.request_id} at {row.at}, {money(row.cost) if row.cost else 'no cost given'}"
         yield from _more(len(result.unknown))
-        yield f"Bills can lag. `earmark resolve {result.id} ATTEMPT --cost AMOUNT --reason TEXT` settles one."
+        yield (
+            f"Bills can lag. `earmark resolve {result.id} ATTEMPT --cost AMOUNT --reason TEXT` settles one, or with "
+            "--cause, --status or --in-doubt in place of ATTEMPT a whole class."
+        )
     if result.overruns:
         yield f"\nBilled above their worst case: attempts {', '.join(map(str, result.overruns))}"
     yield f"\nCommitted: {money(result.committed)} (it was {money(result.committed_before)})"
+    if result.file:
+        yield f"Bill file {result.file}: `earmark retract {result.id} {result.file} --reason TEXT` takes it back."
 
 
 def _more(count: int) -> Iterator[str]:
@@ -61,22 +79,41 @@ def _more(count: int) -> Iterator[str]:
 
 @click.command("resolve")
 @click.argument("name", metavar="ID")
-@click.argument("attempt", type=int)
-@click.option("--cost", required=True, metavar="AMOUNT", help="What it cost, in dollars. 0 releases the whole hold.")
+@click.argument("attempts", metavar="[ATTEMPT]...", type=int, nargs=-1)
+@click.option("--cost", required=True, metavar="AMOUNT", help="What each cost, in dollars. 0 releases the whole hold.")
 @required_reason_option
+@click.option(
+    "--cause", "causes", multiple=True, type=click.Choice(get_args(FailureCause)), help="Held failures of this cause."
+)
+@click.option(
+    "--status", "statuses", multiple=True, type=int, metavar="CODE", help="Held failures with this HTTP status."
+)
+@click.option("--in-doubt", is_flag=True, help="Held attempts that are in doubt.")
+@click.option("--seat", metavar="NAME", help="Held attempts of this seat only.")
+@click.option("--all-held", is_flag=True, help="Every held attempt.")
 @click.option("--evidence", default="", metavar="TEXT", help="What shows it. Kept in the ledger, and never exported.")
 @click.option("--request-id", metavar="ID", help="The bill's row that is this attempt.")
+@dry_run_option
 @ledger_option
 @json_option
-def resolve(
-    name: str,
-    attempt: int,
-    cost: str,
-    reason: str,
-    evidence: str,
-    request_id: str | None,
-    ledger: str | None,
-    as_json: bool,
-) -> None:
-    """Record what an attempt cost, where no bill can be matched to it. `earmark audit` gives attempts' numbers."""
-    show(api.perform(commands.Resolve(name, attempt, cost, reason, evidence, request_id), ledger=ledger), as_json)
+def resolve(name: str, attempts: tuple[int, ...], ledger: str | None, as_json: bool, **options: Any) -> None:
+    """Record what attempts cost, where no bill can be matched to them.
+
+    Give their numbers, which `earmark audit` lists, or a class of held attempts. --cause and --status can be repeated.
+    """
+    show(api.perform(commands.Resolve(name, attempts, **options), ledger=ledger), as_json)
+
+
+@click.command("retract")
+@click.argument("name", metavar="ID")
+@click.argument("file", metavar="[NUMBER]", type=int, required=False)
+@required_reason_option
+@dry_run_option
+@ledger_option
+@json_option
+def retract(name: str, file: int | None, reason: str, dry_run: bool, ledger: str | None, as_json: bool) -> None:
+    """Take back a bill file that `reconcile` imported. Its attempts return to what the other evidence gives.
+
+    Files are numbered from 1 as they are imported. Without NUMBER it takes the only one, or lists them.
+    """
+    show(api.perform(commands.Retract(name, reason, file, dry_run), ledger=ledger), as_json)

@@ -143,7 +143,7 @@ def _describe(event: events.Event) -> str:
     match event:
         case events.Reserved():
             return _RESERVATIONS[event.reason]
-        case events.Responded(cost=int(cost)):
+        case events.Responded(cost=int(cost)) | events.Responded(stated_cost=int(cost)):
             return f"Responded, reporting {usd(cost)}"
         case events.Failed():
             return f"Failed{', free' if event.free else ''}: {describe_failure(event)}"
@@ -151,6 +151,8 @@ def _describe(event: events.Event) -> str:
             return f"The reply began, with request id {event.request_id}"
         case events.Doubted():
             return "In doubt: the process ended with no outcome recorded"
+        case events.Reconciled(file=file) if file:
+            return f"Matched to bill file {file} at {usd(event.cost)}"
         case events.Reconciled():
             return f"Matched to the provider's bill at {usd(event.cost)}"
         case events.Resolved():
