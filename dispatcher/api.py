@@ -17,7 +17,7 @@ from dispatcher.results import Amendment, Done, GatewayAccess, Reconciliation, R
 from dispatcher.session import Session, connect, find_daemon
 from ledger.design.base import NAME_PATTERN
 from ledger.errors import Refused
-from ledger.log import LedgerPath, Log
+from ledger.log import LedgerPath
 from ledger.submission import read_design
 
 FilePath = str | os.PathLike[str]
@@ -142,10 +142,7 @@ def _submitted(
             yield session, session.perform(command)
             return
         receipt = ReceiptFile(design, name)
-        with Log(ledger) as log:
-            is_new = not log.has(name)
-            if objection := receipt.objection(log, log.path):
-                raise Refused(objection)
+        is_new = not receipt.require_ledger(ledger)
         done = session.perform(command)
         del command
         try:

@@ -75,6 +75,13 @@ class ReceiptFile:
             f"id, or delete its receipt {path}"
         )
 
+    def require_ledger(self, ledger: LedgerPath) -> bool:
+        """Refuses a ledger that the receipt bars, and otherwise says whether it holds the experiment already."""
+        with Log(ledger) as log:
+            if objection := self.objection(log, log.path):
+                raise Refused(objection)
+            return log.has(self._name)
+
     def write(self, ledger: LedgerPath) -> None:
         """A failure is only a warning: the run is under way or over, and its result matters more."""
         try:

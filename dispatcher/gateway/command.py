@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from analysis.summary import Summary, read_summary
 from dispatcher import api, commands
+from dispatcher.design_receipt import ReceiptFile
 from dispatcher.gateway.environment import command_environment
 from dispatcher.gateway.keys import key_hash, new_key
 from dispatcher.hangup import discard_closed_output
@@ -42,7 +43,9 @@ def run_command(
     key = new_key()
     freeze = api.freezing(design, start=False)
     opening = commands.OpenGateway(freeze.submission, key_hash(key.encode()), freeze.checks, revoke)
-    with _gateway(ledger, opening) as (opened, url, stop_sending):
+    receipt = ReceiptFile(design, freeze.submission.design.id)
+    with _gateway(ledger, opening, receipt) as (opened, url, stop_sending):
+        receipt.write(ledger)
         tell(f"{opened.message}\ndigest {opened.digest}")
         before = _summary(ledger, opened.id)
         child = _Child()
@@ -53,13 +56,17 @@ def run_command(
             while not child.impatient and has_writer(ledger) and not _has_landed(ledger, ended):
                 time.sleep(_POLL_SECONDS)
     discard_closed_output()
+    receipt.write(ledger)
     return CommandResult(exit_code, before, _summary(ledger, opened.id))
 
 
 @contextmanager
-def _gateway(ledger: Path, opening: commands.OpenGateway) -> Iterator[tuple[Done, str, Callable[[], None]]]:
+def _gateway(
+    ledger: Path, opening: commands.OpenGateway, receipt: ReceiptFile
+) -> Iterator[tuple[Done, str, Callable[[], None]]]:
     """Gives the opening's answer, the URL, and what to call once the command has ended."""
     if (daemon := find_daemon(ledger)) is not None:
+        receipt.require_ledger(ledger)
         yield api.perform(opening, ledger=ledger), daemon.url, lambda: None  # it withdraws the calls of one who left
         return
 
@@ -70,6 +77,7 @@ def _gateway(ledger: Path, opening: commands.OpenGateway) -> Iterator[tuple[Done
         serving = ExitStack()
         dispatcher, address = serving.enter_context(portal.wrap_async_context_manager(server.serve_privately(ledger)))
         try:
+            receipt.require_ledger(ledger)
             yield portal.call(dispatcher.perform, opening), address.url, lambda: portal.call(dispatcher.desk.drain)
         finally:
             serving.close()  # not `with`, whose task groups would wrap this thread's exception

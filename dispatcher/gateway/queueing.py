@@ -117,7 +117,8 @@ class Gateway(Sender):
         if (pause := experiment.paused.get(None) or experiment.paused.get(call.purchase.seat)) is not None:
             what = f"seat {pause.seat}" if pause.seat else experiment.id
             why = pause.reason or "by the user"
-            raise Denial(403, "paused", f"{what} is paused ({why}); `earmark resume {experiment.id}` lifts that")
+            resume = f"earmark resume {experiment.id}{f' --seat {pause.seat}' if pause.seat else ''}"
+            raise Denial(403, "paused", f"{what} is paused ({why}); `{resume}` lifts that")
         return call.purchase
 
     def _waits_out_outage(self, seat: str) -> bool:

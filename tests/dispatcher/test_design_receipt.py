@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ import dispatcher
 from dispatcher.simulator import Fault, Marketplace, on_calls
 from ledger.errors import Refused
 from tests.serving import gateway_study, serving
-from tests.support import Study, rates_four, seat
+from tests.support import EARMARK, Study, rates_four, seat
 
 
 @pytest.fixture
@@ -47,6 +48,9 @@ def test_a_gateway_is_not_opened_again_under_a_fresh_cap(tmp_path, market):
     dispatcher.open_gateway(study.path, ledger=study.ledger)
     with pytest.raises(Refused, match="is frozen in"):
         dispatcher.open_gateway(study.path)
+    command = [EARMARK, "gateway", study.path, "--", "touch", tmp_path / "ran"]
+    refused = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (refused.returncode, "is frozen in" in refused.stderr, (tmp_path / "ran").exists()) == (2, True, False)
 
 
 def test_a_crashed_ledger_copied_without_its_wal_is_refused(tmp_path):
