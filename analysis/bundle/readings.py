@@ -137,7 +137,7 @@ def _is_possible(reader: Reader, cell: Cell, reading: Reading) -> bool:
 def _replies(replay: Replay) -> Iterator[tuple[Attempt, list[tuple[int, Reader, Cell]]]]:
     """Each attempt that has a reply, with the number, reader and cell of each registration that may read it."""
     experiment = replay.experiment
-    registered = []
+    registered: list[tuple[Reader, dict[str, Cell]]] = []
     for registration in experiment.registrations:
         cells = {cell.id: cell for cell in read_cells(experiment.chain, registration)}
         if registered and cells == registered[-1][1]:  # most amendments change no cell
