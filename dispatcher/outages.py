@@ -12,6 +12,7 @@ from ledger.experiment import Experiment
 from ledger.money import usd
 
 FAILURES_TO_BEGIN = 3  # fewer in a row are the usual scattered errors, and slow nothing down
+IN_FLIGHT_PER_FAILURE = 4
 FIRST_DELAY_SECONDS = 1.0
 LONGEST_FREE_DELAY_SECONDS = 30.0
 LONGEST_DELAY_SECONDS = 1800.0
@@ -53,6 +54,7 @@ class Outages:
         self.by_seat: dict[str, Outage] = {}
         self.in_a_row: Counter[str] = Counter()
         self._counted_after: dict[str, int] = {}
+        self._row_began_with: dict[str, int] = {}
         self._experiment = experiment
         self._clock = clock
 
@@ -96,7 +98,8 @@ class Outages:
             if failure.cause != "rate_limited" or attempt.number > self._counted_after.get(seat, 0):
                 self.in_a_row[seat] += 1
                 self._counted_after[seat] = last
-            if self.in_a_row[seat] < FAILURES_TO_BEGIN and asked <= SHORT_RETRY_AFTER_SECONDS:
+            self._row_began_with.setdefault(seat, attempt.number)
+            if not self._looks_down(seat) and asked <= SHORT_RETRY_AFTER_SECONDS:
                 return None
             outage = self.by_seat[seat] = Outage(last)
         else:
@@ -111,7 +114,16 @@ class Outages:
         outage.next_try_at = self._clock.monotonic() + outage.delay
         return None
 
+    def _looks_down(self, seat: str) -> bool:
+        """Errors land sooner than replies, so a few among many calls that are still out show nothing."""
+        if (failures := self.in_a_row[seat]) < FAILURES_TO_BEGIN:
+            return False
+        first, flying = self._row_began_with[seat], self._experiment.in_flight.values()
+        later = sum(attempt.cell.seat == seat and attempt.number > first for attempt in flying)
+        return later <= IN_FLIGHT_PER_FAILURE * failures
+
     def _end(self, seat: str) -> None:
+        self._row_began_with.pop(seat, None)
         self.by_seat.pop(seat, None)
         self.in_a_row.pop(seat, None)
 
