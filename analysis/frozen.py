@@ -7,6 +7,7 @@ What follows from a design (settlements, gate verdicts, dropped passes) is worke
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -14,6 +15,7 @@ from msgspec.structs import replace
 
 from analysis.reading import identity_problem
 from analysis.replay import Replay
+from analysis.request_settings import request_settings
 from ledger import events
 from ledger.attempt import Attempt
 from ledger.chain import Entry
@@ -22,18 +24,12 @@ from ledger.errors import BrokenLog
 from ledger.plan import Cell, read_items
 from ledger.spend import Limit
 
+_REPLACED = "the amended design was run in place of the frozen one"
 _WORKED_OUT_AGAIN = (events.Reserved, events.Released, events.GateJudged, events.PassDropped)
 
 
 def replay_as_frozen(replay: Replay) -> Replay:
     return replay if len(replay.experiment.registrations) == 1 else FrozenReplay(replay)
-
-
-def request_of(registration: events.Registration, cell: Cell) -> tuple[object, ...]:
-    """All that decides what is sent for a cell and where, besides its prompt."""
-    seat, requests = registration.design.seats[cell.seat], registration.requests[cell.seat]
-    provider = registration.design.providers[seat.provider]
-    return requests.get(cell.instrument, requests[""]), provider.kind, provider.base_url, seat.pin, seat.min_discount
 
 
 class FrozenReplay(Replay):
@@ -48,13 +44,15 @@ class FrozenReplay(Replay):
         self._waiting: dict[int, list[Entry]] = {}  # the events of calls that must wait for room under a limit
         self._stopped_at: dict[str | None, Cell] = {}  # the cell that met a seat's cap, or under None the experiment's
         self._recognised: set[str] = set()  # seats that have answered under a frozen name
+        self._priced_out: set[str] = set()  # seats that last found no route within their frozen price
+        self._sends_alike = cache(self._compare_requests)
         for entry in islice(self._whole.chain.entries(), self._whole.length):
             if isinstance(entry.event, events.Amended):
                 self._amended = entry.event.registration
                 self._note_changed_checks(entry.event)
             elif self._amended is None:
                 self.apply(entry)
-                self._recognise(entry)
+                self._note_outcome(entry)
             else:
                 self._consider(entry, self._amended)
                 self._send_waiting()
@@ -107,7 +105,8 @@ class FrozenReplay(Replay):
                 self._imported_under[entry.seq] = amended
                 self._take(entry)
             case events.RunStopped():
-                self._take(entry, replace(event, cause=self._limit_met(entry) or event.cause))
+                why = dict.fromkeys(experiment.design.seats, _REPLACED) | event.set_aside
+                self._take(entry, replace(event, cause=self._limit_met(entry) or event.cause, set_aside=why))
             case _:
                 self._take(entry)
 
@@ -127,13 +126,18 @@ class FrozenReplay(Replay):
             due = stage.checks and seat in experiment.design.seats_of(stage)
             if due and (stage.name, seat) not in experiment.gates and (verdict := self.verdict(stage, seat)):
                 self.apply(replace(entry, event=verdict))
-        self._recognise(entry)
+        self._note_outcome(entry)
         if cause := self._pause_amended_away(flying):
             self._take(entry, events.Paused(cause, "under the frozen design", seat))
 
-    def _recognise(self, entry: Entry) -> None:
-        if isinstance(entry.event, events.Responded):
-            attempt = self.experiment.attempts[entry.event.attempt]
+    def _note_outcome(self, entry: Entry) -> None:
+        if isinstance(event := entry.event, events.Failed) and event.cause == "no_route":
+            self._priced_out.add(self.experiment.attempts[event.attempt].cell.seat)
+        elif isinstance(event, events.OfferChecked):
+            (self._priced_out.discard if event.offer else self._priced_out.add)(event.seat)
+        elif isinstance(event, events.Responded):
+            attempt = self.experiment.attempts[event.attempt]
+            self._priced_out.discard(attempt.cell.seat)
             if identity_problem(self.experiment.design.seats[attempt.cell.seat], attempt) is None:
                 self._recognised.add(attempt.cell.seat)
 
@@ -165,7 +169,10 @@ class FrozenReplay(Replay):
         experiment, cell = self.experiment, attempt.cell
         if cell.seat not in experiment.design.seats or any(self.material_checks.values()):
             return None
-        if request_of(self._whole.registration_of(attempt), cell) != request_of(experiment.registration, cell):
+        if not self._sends_alike(attempt.terms.amendments, cell.seat, cell.instrument):
+            return None
+        price = self._whole.registration_of(attempt).design.seats[cell.seat].price
+        if cell.seat in self._priced_out and price != experiment.design.seats[cell.seat].price:
             return None
         if not attempt.cell_number:  # a gateway's
             return cell
@@ -175,6 +182,13 @@ class FrozenReplay(Replay):
             return None
         stopped = cell.seat in experiment.halted or cell.seat in experiment.paused
         return None if stopped or attempt.max_tokens != experiment.max_tokens(cell.id, cell.seat) else cell
+
+    def _compare_requests(self, amendments: int, seat: str, instrument: str) -> bool:
+        frozen, amended = (
+            (request_settings(one, seat, instrument), one.design.providers[one.design.seats[seat].provider].base_url)
+            for one in (self._whole.registrations[0], self._whole.registrations[amendments])
+        )
+        return frozen == amended
 
     def _send(self, entry: Entry, cell: Cell, attempt: Attempt) -> None:
         experiment, event = self.experiment, entry.event

@@ -7,12 +7,13 @@ from typing import Any
 import msgspec
 
 from analysis.replay import Replay
+from analysis.request_settings import request_settings
 from analysis.score_table import score_rows
 from dispatcher.registering.draft import Draft
 from ledger.content import unpack
 from ledger.design import CRITIC_STAGE, Reuse
 from ledger.errors import Refused
-from ledger.events import Ref, Registration
+from ledger.events import Ref
 from ledger.experiment import Experiment
 from ledger.plan import Cell, decode_exactly, required
 
@@ -53,12 +54,12 @@ def check_reuse(name: str, reuse: Reuse, draft: Draft, amended: Experiment | Non
 def _check_requests(place: str, items: set[str], draft: Draft, amended: Experiment | None, earlier: Experiment) -> None:
     """Each seat must send for an item what some seat sent for it then. Seats may be renamed or left out."""
     ours, theirs = _senders(draft.cells, items), _senders(earlier.cells.records(), items)
-    sent = {sender: _request(earlier.registration, *sender) for sender in theirs}
+    sent = {sender: request_settings(earlier.registration, *sender) for sender in theirs}
     # What is in force already is not judged again, unless the amendment is to the claim itself.
     standing = amended.registration if amended and amended.design.reuse == draft.registration.design.reuse else None
     for (seat, instrument), own_items in ours.items():
-        request = _request(draft.registration, seat, instrument)
-        if standing and seat in standing.design.seats and _request(standing, seat, instrument) == request:
+        request = request_settings(draft.registration, seat, instrument)
+        if standing and seat in standing.design.seats and request_settings(standing, seat, instrument) == request:
             continue
         if unmatched := own_items.difference(*(theirs[sender] for sender in theirs if sent[sender] == request)):
             item = min(unmatched)
@@ -77,20 +78,6 @@ def _senders(cells: Iterable[Cell], items: set[str]) -> dict[tuple[str, str], se
         if cell.stage != CRITIC_STAGE and cell.item in items:
             found[cell.seat, cell.instrument].add(cell.item)
     return found
-
-
-def _request(registration: Registration, name: str, instrument: str) -> dict[str, Any]:
-    """Less its messages and its price ceiling, which follows the catalogue from day to day."""
-    design, requests = registration.design, registration.requests[name]
-    seat, body = design.seats[name], msgspec.json.decode(requests.get(instrument, requests[""]))
-    if isinstance(routing := body.get("provider"), dict):
-        routing.pop("max_price", None)
-    return {
-        **body,
-        "the provider's kind": design.providers[seat.provider].kind,
-        "pin": seat.pin,
-        "min_discount": seat.min_discount,
-    }
 
 
 def _differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:

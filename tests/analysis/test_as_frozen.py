@@ -72,6 +72,7 @@ def amendments(rate):
         {"instruments": {"quality": {"pattern": r"(\{.*\})"}}},
         {"criteria": {"out": {"each": "seat", "figure": "mean", "below": 4, "excludes_from": "all"}}},
         {"budget": {"headroom": "0.5"}},
+        {"seats": {"P2": {"price": {"request": "0.02"}}}},
     ]
 
 
@@ -121,6 +122,15 @@ def test_a_retry_counts_only_if_the_frozen_design_could_have_sent_it(tmp_path, f
         study.cli("retry", study.id)
     assert study.scores()[0]["state"] == "valid"
     assert study.scores(as_frozen=True)[0]["state"] == ("valid" if counts else "failed")
+
+
+def test_a_route_that_only_a_higher_price_opens_is_left_out(tmp_path):
+    with flat("0.02") as market:
+        study = Study(tmp_path, market, items=2, seats={"P1": per_call("0.01")})
+        assert not study.run().status.cells.valid
+        study.amend(seats={"P1": per_call("0.02")})
+        assert study.run().complete
+    assert [row["value"] for row in study.scores(as_frozen=True)] == [None, None]
 
 
 def test_imports_that_only_an_amendment_allows_are_left_out(tmp_path):
