@@ -64,9 +64,10 @@ def _check_requests(place: str, items: set[str], draft: Draft, amended: Experime
         if unmatched := own_items.difference(*(theirs[sender] for sender in theirs if sent[sender] == request)):
             item = min(unmatched)
             gaps = [_differences(sent[sender], request) for sender in theirs if item in theirs[sender]]
+            nearest = min(gaps or [["it sent none"]], key=len)
             raise Refused(
                 f"{place}: seat {seat} would send another request for item {item!r} than {earlier.id} did: "
-                f"{'; '.join(min(gaps, key=len, default=['it sent none']))}. "
+                f"{'; '.join(nearest)}. "
                 "Undo that, or write `requests = false` under [reuse] to claim only the same materials"
             )
 

@@ -8,9 +8,9 @@ import pytest
 
 import analysis
 import dispatcher
-from dispatcher.simulator import Fault, on_calls
+from dispatcher.simulator import Fault, Marketplace, Model, on_calls
 from tests.analysis.imported import Imported, figure, outcomes
-from tests.support import Study, flat, per_call
+from tests.support import Study, flat, per_call, rates_four, seat
 
 RATE = {"name": "rate", "instrument": "quality"}
 REGISTERED = {
@@ -125,10 +125,10 @@ def test_a_retry_counts_only_if_the_frozen_design_could_have_sent_it(tmp_path, f
 
 
 def test_a_route_that_only_a_higher_price_opens_is_left_out(tmp_path):
-    with flat("0.02") as market:
-        study = Study(tmp_path, market, items=2, seats={"P1": per_call("0.01")})
+    with Marketplace(judge=rates_four, any_model=Model()) as market:
+        study = Study(tmp_path, market, items=2, seats={"P1": seat(price={"input": "0.0001", "output": "0.0001"})})
         assert not study.run().status.cells.valid
-        study.amend(seats={"P1": per_call("0.02")})
+        study.amend(seats={"P1": seat()})
         assert study.run().complete
     assert [row["value"] for row in study.scores(as_frozen=True)] == [None, None]
 
