@@ -49,7 +49,7 @@ class _Gateway(click.Command):
             rest = super().parse_args(ctx, args)
             if ctx.params.get("command") and "--" not in arguments:
                 raise click.UsageError("put -- before the command: earmark gateway DESIGN -- COMMAND ...", ctx)
-            if arguments[-1:] == ("--",):
+            if arguments[-1:] == ("--",) and not ctx.params.get("command"):
                 raise click.UsageError("there is no command after --", ctx)
             return rest
 
