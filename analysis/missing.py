@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from msgspec import Struct
 
+from analysis.remedies import remedy
 from analysis.replay import Replay
 from analysis.summary import CellState
 from ledger.events import Failed
@@ -100,6 +101,10 @@ def missing_cells(replay: Replay) -> list[Missing]:
     return [Missing(state, seat, reason, cells) for (state, seat, reason), cells in sorted(groups.items())]
 
 
+def _paused_for_replies(replay: Replay, seat: str) -> bool:
+    return (pause := replay.experiment.paused.get(seat)) is not None and pause.cause == "invalid_replies"
+
+
 def next_steps(replay: Replay, missing: list[Missing]) -> list[str]:
     experiment = replay.experiment
     name, states = experiment.id, {group.state for group in missing}
@@ -110,8 +115,14 @@ def next_steps(replay: Replay, missing: list[Missing]) -> list[str]:
         return steps
     for _, finding in replay.open_findings():
         steps.append(f"`earmark dispose {name} {finding.id} accept|reject --reason TEXT` answers: {finding.text}")
+    invalid: defaultdict[str, list[str]] = defaultdict(list)
+    for group in (group for group in missing if group.state == "invalid"):
+        invalid[group.seat] += group.cells
+    steps += filter(None, (remedy(replay, seat, cells) for seat, cells in invalid.items()))
     for seat, pause in experiment.paused.items():
-        if pause.cause == "wrong_model":
+        if pause.cause == "invalid_replies":
+            steps.append(f"if such replies are what you expect, `earmark resume {name} --seat {seat}` buys more")
+        elif pause.cause == "wrong_model":
             steps.append(
                 f"if that is the right judge, add its name to the `aliases` of seat {seat} and `earmark amend`"
             )
@@ -123,14 +134,10 @@ def next_steps(replay: Replay, missing: list[Missing]) -> list[str]:
         wanted = (cell for group in missing if group.state == state for cell in group.cells)
         if any(experiment.may_retry(cell, in_doubt=True) and not experiment.wants_attempt(cell) for cell in wanted):
             steps.append(f"`earmark retry {name}{flag}` sends {cells} again, each under a new reservation")
-    if "invalid" in states:
-        steps.append(
-            f"`earmark log {name} --cell CELL` shows an invalid reply; a parser amendment re-reads it for free"
-        )
     if "pending" in states and replay.stop in ("cap", "stop_line"):
         steps.append("to go on, raise the limit in the design, `earmark amend DESIGN --reason TEXT`, and run again")
     elif "pending" in states and replay.stop in ("day_cap", "budget"):
         steps.append(f"`earmark budget` shows the shared limits; `earmark run {name}` goes on once there is room")
-    elif "pending" in states:
+    elif any(group.state == "pending" and not _paused_for_replies(replay, group.seat) for group in missing):
         steps.append(f"`earmark run {name}` goes on from here")
     return steps

@@ -79,7 +79,16 @@ def _why_not(replay: Replay, cells: list[str], in_doubt: bool) -> str:
         return "a call in doubt may have been billed, so sending it again needs --in-doubt"
     if phases & {Phase.FAILED, Phase.IN_DOUBT} and (allowed := experiment.design.failures.retries) is not None:
         return f"the design allows {allowed} a cell (`failures.retries`), and they are used up"
-    return "only a failed call is sent again, and a reply is never re-rolled, valid or not"
+    cut_off = [attempt for cell in cells if (attempt := experiment.latest.find(cell)) and attempt.finish == "length"]
+    if cut_off and any(experiment.max_tokens(one.cell.id, one.cell.seat) > one.max_tokens for one in cut_off):
+        return "what was cut off is already due at a larger limit, or has used up `failures.retries`"
+    if cut_off:
+        key = "length_retry_tokens" if cut_off[0].escalated else "max_tokens"
+        return (
+            f"a reply that was cut off at {cut_off[0].max_tokens:,} tokens is sent again only at a larger limit. "
+            f"Raise `{key}` of seat {cut_off[0].cell.seat}, `earmark amend DESIGN --reason TEXT`, and retry"
+        )
+    return "only a call that failed or was cut off is sent again, and any other reply is never re-rolled, valid or not"
 
 
 def pause(desk: Desk, command: commands.Pause) -> Done:

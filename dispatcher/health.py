@@ -1,7 +1,9 @@
-"""When a seat must stop being called, so that a lasting failure or a wrong model cannot use up the cap."""
+"""When a seat must stop being called, so that lasting failures or useless replies cannot use up the cap."""
 
 from analysis.missing import describe_failure
 from analysis.reading import identity_problem
+from analysis.replay import Replay
+from dispatcher.invalid_replies import InvalidReplies
 from dispatcher.outages import may_pass
 from ledger.attempt import Attempt
 from ledger.design import Design
@@ -23,7 +25,9 @@ def _address(design: Design, seat: str) -> tuple[str, str | None]:
 
 
 class SeatHealth:
-    def __init__(self, experiment: Experiment) -> None:
+    def __init__(self, replay: Replay) -> None:
+        experiment = replay.experiment
+        self.invalid = InvalidReplies(replay)
         self.proved: set[str] = set()  # until a seat has answered as it should in this run, its calls go alone
         self._failures: dict[str, list[bool]] = {}  # the current run of them, each with whether it was free
         self._strangers: dict[str, int] = {}
@@ -31,6 +35,7 @@ class SeatHealth:
         self._answered: set[tuple[str, str | None]] = set()  # addresses
         for attempt in experiment.attempts.records():
             if attempt.answer:
+                self.invalid.count(attempt)
                 self._answered.add(_address(experiment.registration_of(attempt).design, attempt.cell.seat))
                 if identity_problem(experiment.design.seats[attempt.cell.seat], attempt) is None:
                     self._recognised.add(attempt.cell.seat)
@@ -47,6 +52,7 @@ class SeatHealth:
         seat = attempt.cell.seat
         if (failure := attempt.failure) is None:
             if attempt.number in self._outdated:
+                self.invalid.count(attempt)
                 return None  # it shows nothing about the seat as it now stands
             self._failures.pop(seat, None)
             self._answered.add(_address(design, seat))
@@ -72,6 +78,8 @@ class SeatHealth:
             self._strangers.pop(seat, None)
             if not attempt.overran:
                 self.proved.add(seat)
+            if self.invalid.count(attempt) and (reason := self.invalid.reason_to_pause(seat)):
+                return "invalid_replies", reason
             return None
         self._strangers[seat] = self._strangers.get(seat, 0) + 1
         if seat not in self._recognised or self._strangers[seat] >= FAILURES_IN_A_ROW:

@@ -142,7 +142,7 @@ class Run(Sender):
             return None
         max_tokens = experiment.max_tokens(cell_id, cell.seat)
         worst_case = experiment.tariffs[cell.seat].worst_case(cell.prompt_bytes, max_tokens)
-        clearance = self._clearance(cell.seat, worst_case, at)
+        clearance = self._clearance(cell.seat, worst_case, at, self._health.invalid.goes_alone(cell))
         if isinstance(clearance, list):
             self._meet(clearance, cell, worst_case)
             return None

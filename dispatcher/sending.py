@@ -84,7 +84,7 @@ class Sender(ABC):
                 raise Refused(f"the material check {check.name} has not passed; run it again with `{command}`")
         self._panel = Panel(experiment, self._environ)
         self._banned = BannedStrings(read_source(experiment).design.blinding.banned)
-        self._health = SeatHealth(experiment)
+        self._health = SeatHealth(self.replay)
         self._paces = {seat: self._pace_of(adapter) for seat, adapter in self._panel.adapters.items()}
         self._offers.forget()
         self._outages.try_now()
@@ -103,10 +103,12 @@ class Sender(ABC):
             "Set the clock right or, if it was wrong at the freeze, give the design a new id"
         )
 
-    def _clearance(self, seat: str, worst_case: int, at: str) -> Literal[True] | list[Limit] | Job | None:
+    def _clearance(
+        self, seat: str, worst_case: int, at: str, alone: bool = False
+    ) -> Literal[True] | list[Limit] | Job | None:
         """True to go; the limits that bar it and that no settlement can ease; a check to make first; None to wait."""
         experiment, pace = self.experiment, self._paces[seat]
-        goes_alone = seat not in self._health.proved or experiment.design.on_failure(seat) == "stop_seat"
+        goes_alone = alone or seat not in self._health.proved or experiment.design.on_failure(seat) == "stop_seat"
         if goes_alone and any(attempt.cell.seat == seat for attempt in experiment.in_flight.values()):
             return None
         limits = self.books.limits(self.replay, seat, at[:10])

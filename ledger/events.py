@@ -39,7 +39,9 @@ FailureCause = Literal[
     "unreadable",
     "too_large",
 ]
-PauseCause = Literal["user", "copy", "overrun", "wrong_model", "failures", "bad_key", "no_credit", "refusals"]
+PauseCause = Literal[
+    "user", "copy", "overrun", "wrong_model", "failures", "bad_key", "no_credit", "refusals", "invalid_replies"
+]
 StopCause = Literal[
     "finished",  # nothing more could be sent
     "interrupted",  # by the user

@@ -1,7 +1,7 @@
 """An experiment's state, and the rules for what may happen next. The writer and every replay share them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from operator import attrgetter
 from typing import Any, get_args
@@ -120,11 +120,25 @@ class Experiment:
         last, allowed = self.latest.find(cell_id), self.design.failures.retries
         return (
             last is not None
-            and (last.phase is Phase.FAILED or (in_doubt and last.phase is Phase.IN_DOUBT))
+            and (last.phase is Phase.FAILED or (in_doubt and last.phase is Phase.IN_DOUBT) or self._limit_rose(last))
             and cell_id in self.cells
             and cell_id not in self.retry_allowed
             and (allowed is None or self.retries_used[cell_id] < allowed)
         )
+
+    def _limit_rose(self, last: Attempt) -> bool:
+        """Whether it was cut off, and so is invalid under any parser, at a limit that an amendment has since raised."""
+        if last.finish != "length" or self.wants_attempt(cell_id := last.cell.id):
+            return False
+        return self.max_tokens(cell_id, last.cell.seat) > last.max_tokens
+
+    def _reopen_gates(self, cells: Sequence[str]) -> None:
+        """A gate or control that was judged on cut-off replies is judged again on those that replace them."""
+        for attempt in (self.latest[cell_id] for cell_id in cells):
+            if attempt.phase is Phase.RESPONDED:
+                self.gates.pop((attempt.cell.stage, attempt.cell.seat), None)
+        failed = (judged for judged in self.gates.values() if not judged.passed)
+        self.halted = {judged.seat for judged in failed if self.design.stage(judged.stage).kind == "gate"}
 
     def apply(self, entry: Entry) -> None:
         """Raises BrokenLog, having changed nothing, if the event is not allowed here."""
@@ -161,6 +175,7 @@ class Experiment:
                         raise BrokenLog(f"cell {cell_id} may not be retried")
                 self.retry_allowed.update(event.cells)
                 self.retries_used.update(event.cells)
+                self._reopen_gates(event.cells)
             case events.Paused():
                 self._require_seat(event.seat)
                 self.paused[event.seat] = event

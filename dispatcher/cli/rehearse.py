@@ -35,6 +35,7 @@ def rehearse_and_finish(target: str, ledger: str | None, as_json: bool) -> None:
 def _closing(rehearsed: Rehearsed) -> str:
     lines = [
         f"\nThis was a rehearsal: the scores are made up, and so is the bill of {money(rehearsed.bill)}.",
+        "It proves nothing about real replies: a real model may be cut off at `max_tokens`, or answer in another form.",
         "It is kept in a ledger of its own, which the next rehearsal of this design replaces.",
     ]
     return "\n".join([*lines, *(f"Note: {note}." for note in rehearsed.notes)])

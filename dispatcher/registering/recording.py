@@ -9,6 +9,7 @@ from analysis.replay import Replay
 from dispatcher import commands
 from dispatcher.decisions import require_reason, unclosed
 from dispatcher.desk import Desk
+from dispatcher.invalid_replies import InvalidReplies
 from dispatcher.panel import unlocked_adapters
 from dispatcher.registering.amendment import amendment, committed_under, standing_drops
 from dispatcher.registering.changes import text_differences
@@ -77,6 +78,7 @@ def amend(desk: Desk, command: commands.Amend, snapshots: Mapping[str, events.Pr
         _record_checks(desk, replay, command.checks)
         books.judge_gates(replay, list(experiment.design.seats))
         _lift_identity_pauses(desk, replay)
+        _lift_invalid_reply_pauses(desk, replay)
         desk.refresh(experiment.id)
     return Amendment(
         id=experiment.id,
@@ -108,6 +110,13 @@ def _lift_identity_pauses(desk: Desk, replay: Replay) -> None:
             and not identity_problem(experiment.design.seats[seat], last_replies[seat])
         ):
             desk.books.record(replay, events.Resumed("the amendment accepts the name that it answers under", seat))
+
+
+def _lift_invalid_reply_pauses(desk: Desk, replay: Replay) -> None:
+    """A seat goes on once an amendment reads its replies, or changes what it is asked."""
+    for seat, pause in list(replay.experiment.paused.items()):
+        if seat and pause.cause == "invalid_replies" and not InvalidReplies.of(replay).reason_to_pause(seat):
+            desk.books.record(replay, events.Resumed("the amendment changes its request or how it is read", seat))
 
 
 def _require_passed(submission: Submission, results: Sequence[commands.CheckResult]) -> None:
