@@ -78,10 +78,12 @@ def test_a_troubled_study_is_recorded_whole_by_the_cli(tmp_path):
             False,
         )
 
-        # The main pass: a 504 for the first seat, and cut-off replies and an outage for the second.
+        # The main pass: a 504 for the first seat, and cut-off replies and then garbage for the second.
         trouble["gorse-large"] = lambda made: Fault.BILLED_504 if made == 7 else None
-        trouble["heather-pro"] = lambda made: Fault.BILLED_504 if made > 9 else Fault.TRUNCATED if made > 6 else None
+        trouble["heather-pro"] = lambda made: Fault.GARBAGE if made > 9 else Fault.TRUNCATED if made > 6 else None
         cli("resume", "--seat", "first", "--reason", "its turn")
+        assert "last 20 replies are all invalid" in run()["seats"]["first"]["paused"]
+        cli("resume", "--seat", "first", "--reason", "a parser amendment will read them")
         status = run()
         assert cells(status, "first") == {"valid": 1, "invalid": 29, "failed": 1}
         assert cells(status, "second") == {"valid": 6, "invalid": 3, "failed": 5, "pending": 17}
