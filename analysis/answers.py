@@ -12,6 +12,7 @@ class Answers:
         """A report keeps them, since it wants them all again, item by item."""
         self._chain = chain
         self.keeps = keep
+        self.some_unread = False  # a pattern ran out of time on one, under any registration
         self._kept = Spool(BYTES_IN_MEMORY)  # by attempt number
 
     def of(self, attempt: Attempt) -> bytes | None:

@@ -3,19 +3,38 @@
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 
+from msgspec import Struct
+
 from analysis.reading import Reading
-from ledger.design import FixtureCheck, Stage
+from ledger.design import Design, FixtureCheck, Stage
 from ledger.events import GateJudged
 
 Answers = Callable[[str], Sequence[Reading] | None]
 """One seat's readings of an item, over passes and orders. None while any is still to come."""
 
 
+class WordedVerdict(Struct, frozen=True, omit_defaults=True):
+    """A gate's verdict as it is shown. The log holds no wording, so this may change."""
+
+    stage: str
+    seat: str
+    passed: bool
+    missed: tuple[str, ...] = ()
+
+
+def worded(design: Design, judged: GateJudged) -> WordedVerdict:
+    checks = design.stage(judged.stage).checks
+    missed = tuple(describe(checks[number - 1]) for number in judged.missed)
+    if not (judged.passed or missed):
+        missed = ("one of its checks",)  # format 1, where the answers cannot be read
+    return WordedVerdict(judged.stage, judged.seat, judged.passed, missed)
+
+
 def judge(stage: Stage, seat: str, answers: Answers) -> GateJudged | None:
     """None while undecided. A gate fails at its first miss, so that the seat spends no more."""
-    results = [(check, outcome(check, answers)) for check in stage.checks]
-    missed = tuple(describe(check) for check, held in results if held is False)
-    if any(held is None for _, held in results) and not (missed and stage.kind == "gate"):
+    results = [outcome(check, answers) for check in stage.checks]
+    missed = tuple(number for number, held in enumerate(results, 1) if held is False)
+    if None in results and not (missed and stage.kind == "gate"):
         return None
     return GateJudged(stage.name, seat, not missed, missed)
 

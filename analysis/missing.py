@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from msgspec import Struct
 
+from analysis.gates import worded
 from analysis.remedies import remedy
 from analysis.replay import Replay
 from analysis.summary import CellState
@@ -54,7 +55,7 @@ def why_missing(replay: Replay, cell_id: str, cell: Cell, state: CellState) -> s
     match state:
         case "valid":
             return None
-        case "invalid":
+        case "invalid" | "unread":
             return reading.reason if (reading := replay.reading(cell_id)) else None
         case "failed":
             failure = experiment.latest[cell_id].failure
@@ -70,7 +71,8 @@ def why_missing(replay: Replay, cell_id: str, cell: Cell, state: CellState) -> s
         case "dropped":
             failed = (one for one in experiment.gates.values() if one.seat == cell.seat and not one.passed)
             gate = next(one for one in failed if experiment.design.stage(one.stage).kind == "gate")
-            return f"halted by gate {gate.stage}, which it missed on {'; '.join(gate.missed)}"
+            missed = worded(experiment.design, gate).missed
+            return f"halted by gate {gate.stage}, which it missed on {'; '.join(missed)}"
         case "pending":
             return f"not sent: {_why_unsent(replay, cell)}"
 
@@ -134,6 +136,10 @@ def next_steps(replay: Replay, missing: list[Missing]) -> list[str]:
         wanted = (cell for group in missing if group.state == state for cell in group.cells)
         if any(experiment.may_retry(cell, in_doubt=True) and not experiment.wants_attempt(cell) for cell in wanted):
             steps.append(f"`earmark retry {name}{flag}` sends {cells} again, each under a new reservation")
+    if "unread" in states:
+        steps.append(
+            "simplify the `pattern` and `earmark amend DESIGN --reason TEXT`: unread replies are read for free"
+        )
     if "pending" in states and replay.stop in ("cap", "stop_line"):
         steps.append("to go on, raise the limit in the design, `earmark amend DESIGN --reason TEXT`, and run again")
     elif "pending" in states and replay.stop in ("day_cap", "budget"):

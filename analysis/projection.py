@@ -6,6 +6,7 @@ from decimal import Decimal
 from operator import attrgetter
 
 from analysis.figures.scope import Scope
+from analysis.gates import worded
 from analysis.missing import why_missing
 from analysis.replay import Replay
 from analysis.score_table import SCORE_COLUMNS, flat, flat_row
@@ -74,7 +75,8 @@ def _rows(scope: Scope, table: str) -> Iterable[Sequence[object]]:
         case "lengths":
             return ((one.id, field, *map(_storable, sizes)) for one in items for field, sizes in one.lengths.items())
         case "gates":
-            return ((one.stage, one.seat, one.passed, "; ".join(one.missed)) for one in experiment.gates.values())
+            verdicts = (worded(experiment.design, one) for one in experiment.gates.values())
+            return ((one.stage, one.seat, one.passed, "; ".join(one.missed)) for one in verdicts)
         case _:
             checks = ((entry.number, entry.event) for entry in experiment.history)
             return ((n, one.name, _storable(one.exit_code)) for n, one in checks if isinstance(one, MaterialsChecked))

@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from analysis import gates
 from analysis.answers import Answers
-from analysis.reading import WITHHELD, Reader, Reading
+from analysis.reading import UNREAD, WITHHELD, Reader, Reading
 from analysis.reading.critique import Critique, Finding
 from analysis.summary import CellState
 from ledger import events
@@ -47,6 +49,7 @@ class Replay:
         self.stop: events.StopCause | None = None
         self.set_aside: dict[str, str] = {}
         self.answers_withheld = False
+        self.unchecked_verdict: Entry | None = None  # of a gate, taken on trust because a fixture is unread here
         self.reading_fault: Exception | None = None  # once set, the money is right but a cell's state is not
         self._fixtures: dict[tuple[str, str, str], list[str]] = {}  # cells by stage, seat and item
         self._prerequisites: dict[str, list[Stage]] = {}
@@ -77,7 +80,7 @@ class Replay:
             return "dropped" if cell.seat in experiment.halted else "pending"
         if isinstance(outcome, str):
             return outcome
-        return "valid" if outcome.reason is None else "invalid"
+        return outcome.state
 
     def reading(self, cell_id: str) -> Reading | None:
         """Of a cell in force whose latest attempt has a reply."""
@@ -134,7 +137,7 @@ class Replay:
             readings = [
                 one for cell in cells if not self.experiment.wants_attempt(cell) and (one := self.reading(cell))
             ]
-            return readings if len(readings) == len(cells) else None
+            return readings if len(readings) == len(cells) and all(one.reason != UNREAD for one in readings) else None
 
         return answers
 
@@ -156,14 +159,27 @@ class Replay:
             else:  # a gateway call, or a cell superseded while in flight
                 experiment.apply(entry)
         else:
-            if isinstance(event, events.GateJudged) and not self._follows(event):
-                raise experiment.broken_by(entry, "the verdict does not follow from the seat's answers")
+            if isinstance(event, events.GateJudged):
+                entry = replace(entry, event=self._checked_verdict(entry, event))
             experiment.apply(entry)
             self._note(event)
 
-    def _follows(self, judged: events.GateJudged) -> bool:
-        stages = [stage for stage in self.experiment.design.stages if stage.name == judged.stage]
-        return self.answers_withheld or any(self.verdict(stage, judged.seat) == judged for stage in stages)
+    def _checked_verdict(self, entry: Entry, judged: events.GateJudged) -> events.GateJudged:
+        """With the checks that it missed, which an event of format 1 does not number."""
+        experiment = self.experiment
+        stage = next((stage for stage in experiment.design.stages if stage.name == judged.stage), None)
+        if stage is not None and max(judged.missed, default=0) <= len(stage.checks):
+            if self.answers_withheld:
+                return judged
+            if (found := self.verdict(stage, judged.seat)) and judged in (found, replace(found, missed=())):
+                return found
+            possible = found is None or found.passed == judged.passed
+            if possible and self.counts.get((stage.name, judged.seat), {}).get("unread"):
+                # Format 1 counted a pattern's timeout as a miss.
+                if judged.passed or judged.missed:
+                    self.unchecked_verdict = self.unchecked_verdict or entry
+                return judged
+        raise experiment.broken_by(entry, "the verdict does not follow from the seat's answers")
 
     def _apply_to_cell(self, entry: Entry, number: int, cell: Cell, landing: Attempt | None) -> None:
         """`landing` is the attempt that the event ends, or None if it begins one."""

@@ -130,7 +130,7 @@ def _answer_as_frozen(replay: Replay, reader: Reader, cell: Cell) -> _Answer:
     if reading is None or replay.experiment.pass_dropped(cell):
         reading = _lacking(replay, cell, state, reading)
     else:
-        state = "valid" if reading.reason is None else "invalid"
+        state = reading.state
     return cell, 0 if attempt is None else attempt.number, state, reading
 
 

@@ -30,6 +30,7 @@ class Cells(Struct, frozen=True):
     in_flight: int = 0
     dropped: int = 0
     pending: int = 0
+    unread: int = 0
 
 
 class CellsWithoutAnswers(Cells, frozen=True):

@@ -17,7 +17,7 @@ from ledger import events
 from ledger.attempt import Attempt, Phase
 from ledger.chain import Chain, Entry
 from ledger.content import Content
-from ledger.errors import BrokenLog
+from ledger.errors import BrokenLog, Refused
 from ledger.log import StoredChain
 from ledger.money import to_dollars
 from ledger.references import named_contents
@@ -87,6 +87,11 @@ def audited(chain: Chain, as_of: int | str | None = None, *, for_report: bool = 
     replay = Replay.of(CheckedChain(chain) if isinstance(chain, StoredChain) else chain, as_of, for_report=for_report)
     if as_of is None and (unsettled := replay.experiment.unsettled):
         raise BrokenLog(f"{chain.id} ends before attempt {min(unsettled)} is settled: its last events were removed")
+    if entry := replay.unchecked_verdict:
+        raise Refused(
+            f"event {entry.seq} ({entry.kind}) of {chain.id} cannot be checked here: a `pattern` ran out of time on a "
+            "reply that the verdict rests on. Try again on a faster or less busy machine"
+        )
     return replay
 
 

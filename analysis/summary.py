@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from analysis.replay import Replay
 
 
-CellState = Literal["valid", "invalid", "failed", "in_doubt", "in_flight", "dropped", "pending"]
+CellState = Literal["valid", "invalid", "unread", "failed", "in_doubt", "in_flight", "dropped", "pending"]
 
 
 class Summary(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

@@ -181,7 +181,7 @@ class GateJudged(Event, frozen=True):
     stage: str
     seat: str
     passed: bool
-    missed: tuple[str, ...] = ()
+    missed: tuple[Annotated[int, Meta(ge=1)], ...] = ()  # places in the stage's checks, from 1
 
 
 class PassDropped(Event, frozen=True):

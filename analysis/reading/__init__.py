@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import cached_property
-from typing import Protocol, runtime_checkable
+from typing import Literal, Protocol, runtime_checkable
 
 from msgspec import Struct
 
@@ -11,7 +11,7 @@ from analysis.answers import Answers
 from analysis.reading.annotation import read_annotation
 from analysis.reading.choice import read_choice
 from analysis.reading.critique import Critique, read_critique
-from analysis.reading.grammar import Invalid, Score
+from analysis.reading.grammar import Invalid, PatternTimeout, Score
 from analysis.reading.rating import read_rating
 from ledger.attempt import Attempt
 from ledger.chain import Chain
@@ -21,6 +21,7 @@ from ledger.plan import Cell, ItemFacts, UnitFacts, encode_exactly, read_items, 
 from ledger.sharing import shared
 
 WITHHELD = "the answer is withheld"
+UNREAD = "the pattern ran out of time, so the reply cannot be checked here"
 
 _FINISH_PROBLEMS = {"length": "cut off at the token limit", "content_filter": "stopped by a content filter"}
 _SHORT_ANSWERS_KEPT = 20_000
@@ -35,6 +36,10 @@ class Reading(Struct, frozen=True, cache_hash=True, gc=False):
     reason: str | None = None  # why it is invalid
     critique: Critique | None = None
     served: Served = (None, None)
+
+    @property
+    def state(self) -> Literal["valid", "invalid", "unread"]:
+        return "valid" if self.reason is None else "unread" if self.reason == UNREAD else "invalid"
 
     @property
     def is_withheld(self) -> bool:
@@ -125,6 +130,9 @@ class Reader:
             scores = self._scores(cell, text)
         except Invalid as invalid:
             return shared(Reading(reason=str(invalid), served=served))
+        except PatternTimeout:
+            self._answers.some_unread = True
+            return shared(Reading(reason=UNREAD, served=served))
         return shared(Reading(scores, served=served))
 
     def _scores(self, cell: Cell, answer: str) -> tuple[Score, ...]:

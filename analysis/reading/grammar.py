@@ -22,6 +22,10 @@ class Invalid(Exception):
     """The reason is published even when answers are withheld, so it never quotes the reply."""
 
 
+class PatternTimeout(Exception):
+    """It says how fast this machine is, and nothing about the reply."""
+
+
 class Score(Struct, frozen=True, gc=False):
     measure: str
     value: int | str
@@ -76,7 +80,7 @@ def captured(pattern: str, text: str, group: str | None = None) -> str:
     try:
         matches = list(compiled(pattern).finditer(text, timeout=PATTERN_SECONDS))
     except TimeoutError:
-        raise Invalid("the pattern took too long") from None
+        raise PatternTimeout from None
     found = set()
     for match in matches:
         taken = (number for number, part in enumerate(match.groups(), 1) if part is not None)

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from analysis.figures.exact import grouped
 from analysis.figures.scope import Scope
+from analysis.gates import WordedVerdict, worded
 from analysis.marks import Mark, fields
 from analysis.missing import Missing, missing_cells
 from analysis.reading.critique import Finding
@@ -76,7 +77,7 @@ class Report(Struct, frozen=True):
     as_frozen: Results | None  # only after an amendment
     exploratory: list[Exploration]
     rerouted: list[Rerouted]
-    gates: list[events.GateJudged]
+    gates: list[WordedVerdict]
     critic: list[Critic]
     amendments: list[Amendment]
     runner_changes: list[RunnerChange]
@@ -114,7 +115,7 @@ def gather(scope: Scope, spending: Spending) -> Report:
         registered=results_of(scope),
         exploratory=explore(scope),
         rerouted=_rerouted(scope),
-        gates=list(experiment.gates.values()),
+        gates=[worded(experiment.design, one) for one in experiment.gates.values()],
         critic=[
             Critic(critique.verdict, [(one, replay.dispositions.get((cell, one.id))) for one in critique.findings])
             for cell, critique in replay.critiques.items()

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from analysis.figures.scope import Exclusions, natural
+from analysis.gates import worded
 from analysis.rules.comparison import Comparison, Finding, merged
 from analysis.rules.figure_set import FigureSet, figures_read, names, with_sources
 from analysis.rules.truth import Truth, every, negated, some
@@ -229,7 +230,7 @@ class Hearing:
             if one is None
             else f"{seat} passed {stage}"
             if one.passed
-            else f"{seat} failed {stage}: {'; '.join(one.missed)}"
+            else f"{seat} failed {stage}: {'; '.join(worded(self.design, one).missed)}"
             for seat, one in judged.items()
         )
         return Finding(some(None if one is None else not one.passed for one in judged.values()), tuple(lines))

@@ -39,6 +39,7 @@ class Bars:
 
 
 def _troubles(seat: SeatStatus) -> str:
-    counts = {state: getattr(seat.cells, state) for state in ("in_flight", "invalid", "failed", "in_doubt", "dropped")}
+    states = ("in_flight", "invalid", "unread", "failed", "in_doubt", "dropped")
+    counts = {state: getattr(seat.cells, state) for state in states}
     notes = [f"{count:,} {state.replace('_', ' ')}" for state, count in counts.items() if count]
     return "".join(f", {note}" for note in (*notes, *(["paused"] if seat.paused else [])))

@@ -4,6 +4,7 @@ import msgspec
 
 from dispatcher.blinding import Message
 from ledger.design import Design
+from ledger.design.written import written
 
 _BRIEF = """\
 Review the experiment below before any money is spent on it. Look for confounds, for leaks that unblind a judge, \
@@ -19,7 +20,7 @@ def critic_messages(design: Design, samples: dict[str, list[Message]]) -> list[M
     shown = msgspec.structs.replace(design, providers={}, checks=design.terms().checks)
     sections = [
         design.critic.prompt or _BRIEF,
-        f"THE DESIGN\n{msgspec.json.encode(shown).decode()}",
+        f"THE DESIGN\n{msgspec.json.encode(written(shown)).decode()}",
         *(f"A PROMPT OF STAGE {name}\n" + "\n".join(m.content for m in sample) for name, sample in samples.items()),
         _FORM,
     ]

@@ -8,7 +8,7 @@ from typing import Any
 
 from analysis.reading.annotation import read_annotation
 from analysis.reading.choice import read_choice
-from analysis.reading.grammar import Invalid, Score, compiled
+from analysis.reading.grammar import Invalid, PatternTimeout, Score, compiled
 from analysis.reading.rating import read_rating
 from dispatcher.rehearsal.patterns import spellings
 from ledger.design import TIE, Annotation, Choice, Rating
@@ -73,7 +73,7 @@ def _first_read(
     candidates: Iterator[str], read: Callable[[str], tuple[Score, ...]], meant: Sequence[Score]
 ) -> str | None:
     for text in candidates:
-        with suppress(Invalid):
+        with suppress(Invalid, PatternTimeout):
             if [score.value for score in read(text)] == [score.value for score in meant]:
                 return text
     return None

@@ -9,7 +9,12 @@ from tests.support import Study, flat
 
 SLOW = r"(?:(?:a|aa)+$)?Score: (\d)"
 ENDLESS = "a" * 60 + "! Score: 6"
-GATE = {"name": "check", "kind": "gate", "instrument": "quality", "checks": [{"item": "i0", "measure": "clarity", "above": 4}]}
+GATE = {
+    "name": "check",
+    "kind": "gate",
+    "instrument": "quality",
+    "checks": [{"item": "i0", "measure": "clarity", "above": 4}],
+}
 RATE = {"name": "rate", "instrument": "quality"}
 
 

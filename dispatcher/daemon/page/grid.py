@@ -13,6 +13,7 @@ from ledger.log import StoredChain
 LETTERS: dict[CellState, int] = {
     "valid": ord("v"),
     "invalid": ord("i"),
+    "unread": ord("u"),
     "failed": ord("f"),
     "in_doubt": ord("d"),
     "in_flight": ord("s"),

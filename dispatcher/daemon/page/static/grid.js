@@ -1,6 +1,8 @@
 // Each seat's cells as squares on a canvas, in dispatch order. Only the squares that changed are painted again.
 
-const STATES = { v: "valid", i: "invalid", f: "failed", d: "in_doubt", s: "in_flight", x: "dropped", p: "pending" };
+const STATES = {
+  v: "valid", i: "invalid", u: "unread", f: "failed", d: "in_doubt", s: "in_flight", x: "dropped", p: "pending",
+};
 const stateName = (name) => name.replace("_", " ");
 const painted = new WeakMap();
 
