@@ -5,6 +5,7 @@ from collections import defaultdict
 from msgspec import Struct
 
 from analysis.gates import worded
+from analysis.holds import resolve_steps
 from analysis.remedies import remedy
 from analysis.replay import Replay
 from analysis.summary import CellState
@@ -113,6 +114,7 @@ def next_steps(replay: Replay, missing: list[Missing]) -> list[str]:
     steps = []
     if experiment.spend.by_basis["held"]:
         steps.append(f"`earmark reconcile {name}` matches held money to the provider's bill")
+        steps += resolve_steps(experiment)
     if experiment.closed:
         return steps
     for _, finding in replay.open_findings():

@@ -15,7 +15,8 @@ from ledger.attempt import Attempt
 from ledger.money import NANOS_PER_DOLLAR, usd
 
 _ROUNDING_TOLERATED = 0.02  # of the total
-_ROWS_FOR_A_PATTERN = 3  # asked only of errors that free nothing
+_ROWS_FOR_A_PATTERN = 3
+_CENT = NANOS_PER_DOLLAR // 100
 _NEAR_A_POWER_OF_TEN = 0.05  # in its logarithm: about 12%
 # An estimate is an upper bound, so a bill in cents is up to a hundred times it. A thousand times is let in: that is
 # what a true bill looks like when the price was typed for a thousand tokens.
@@ -28,6 +29,7 @@ class _Pair(Struct, frozen=True, gc=False):
     row: BillRow
     billed: int
     known: int
+    listed: float  # `known`, without the headroom of an estimate
 
     @property
     def ratio(self) -> float:
@@ -40,7 +42,8 @@ def contradiction(matches: Iterable[tuple[Attempt, BillRow]], rows: Iterable[Bil
     for attempt, row in matches:
         known, exact = _known_cost(attempt)
         if known and row.cost is not None:
-            groups[attempt.cell.seat, exact].append(_Pair(row, row.cost, known))
+            listed = known if exact else known / (1 + float(attempt.terms.tariff.headroom))
+            groups[attempt.cell.seat, exact].append(_Pair(row, row.cost, known, listed))
     common = gcd(NANOS_PER_DOLLAR, *(row.cost or 0 for row in rows))
     unit = max(10**power for power in range(10) if common % 10**power == 0)
     for (seat, exact), pairs in groups.items():
@@ -98,6 +101,11 @@ def _against_costs(pairs: Sequence[_Pair], unit: int) -> tuple[str, list[_Pair]]
 def _against_estimates(pairs: Sequence[_Pair], unit: int) -> tuple[str, list[_Pair]] | None:
     if found := _zeros(pairs, unit):
         return found
+    # Calls of different lengths do not all come to whole cents.
+    near = _most(pairs, lambda pair: unit >= _CENT and abs(pair.billed - pair.listed) < unit)
+    lowered = sum(pair.billed for pair in near) < (1 - _ROUNDING_TOLERATED) * sum(pair.listed for pair in near)
+    if lowered and len({pair.known for pair in near}) >= _ROWS_FOR_A_PATTERN:
+        return f"its costs look rounded to {usd(unit)}", near
     cents = _most(pairs, lambda pair: _CENTS_OF_ESTIMATE[0] <= pair.ratio <= _CENTS_OF_ESTIMATE[1])
     if len(cents) >= _ROWS_FOR_A_PATTERN:
         return "its costs look like cents", cents

@@ -56,10 +56,13 @@ def test_a_file_that_contradicts_the_replies_is_refused_with_its_cause(tmp_path,
     assert study.status().head == head
 
 
-def test_rounding_to_a_cent_that_is_not_zero_frees_nothing(tmp_path):
-    with flat("0.014") as market:
-        study = Study(tmp_path, market, seats={"P1": per_call("0.02")})
+@pytest.mark.parametrize("kind", ["openrouter", "openai"])
+def test_rounding_to_a_cent_that_is_not_zero_frees_nothing(tmp_path, kind):
+    items = [{"id": f"i{n}", "text": "A passage. " * (2200 + 50 * n)} for n in range(6)]
+    with Marketplace({}, rates_four, any_model=Model("2", "12")) as market:
+        study = Study(tmp_path, market, kind=kind, items=items)
         study.run()
+    assert {round(one.nanos, -7) for one in market.charges} == {CENT}
     with pytest.raises(Refused, match=r"rounded to \$0.01\."):
         dispatcher.reconcile("study", bill(study, market, lambda cost: CENT), ledger=study.ledger)
 
