@@ -54,9 +54,10 @@ def retry(
     ledger: str | None,
     as_json: bool,
 ) -> None:
-    """Send failed cells again, identically and each under a new reservation, and carry on the run.
+    """Send failed cells again, each under a new reservation, and carry on the run.
 
-    With --seat or --cell, the run sends nothing for any other. A reply is never bought again, valid or not.
+    With --seat or --cell, the run sends nothing for any other. A reply is bought again only if it was cut off and an
+    amendment has since raised `max_tokens`.
     """
     if no_run:
         command = commands.Retry(name, reason, in_doubt, seat, cells, start=False)
