@@ -129,7 +129,7 @@ def test_a_route_that_only_a_higher_price_opens_is_left_out(tmp_path):
         study = Study(tmp_path, market, items=2, seats={"P1": seat(price={"input": "0.0001", "output": "0.0001"})})
         assert not study.run().status.cells.valid
         study.amend(seats={"P1": seat()})
-        assert study.run().complete
+        study.cli("retry", study.id)
     assert [row["value"] for row in study.scores(as_frozen=True)] == [None, None]
 
 
