@@ -58,7 +58,7 @@ def run(design_or_id: FilePath, *, ledger: LedgerPath = None, watcher: Watcher |
     KeyboardInterrupt stops new calls and waits for those in flight. A second one leaves them in doubt, and is raised.
     """
     command = starting(design_or_id)
-    with _submitted(command, design_or_id, ledger, watcher) as (session, done):
+    with _submitted(command, design_or_id, ledger, watcher, follows=True) as (session, done):
         del command  # it holds every item, and a run may last for days
         return follow(session, done.id, watcher)
 
@@ -134,7 +134,12 @@ def _submit(
 
 @contextmanager
 def _submitted(
-    command: commands.Command[Done], design: FilePath, ledger: LedgerPath, watcher: Watcher | None
+    command: commands.Command[Done],
+    design: FilePath,
+    ledger: LedgerPath,
+    watcher: Watcher | None,
+    *,
+    follows: bool = False,
 ) -> Iterator[tuple[Session, Done]]:
     """A command that brings a design is checked against that design's receipt, which is then kept up to date."""
     with connect(ledger) as session:
@@ -149,9 +154,11 @@ def _submitted(
             receipt.write(ledger)
             if is_new and watcher is not None:
                 watcher.frozen(done)
-        except KeyboardInterrupt:  # a daemon must not go on to spend after a Ctrl-C
+        except KeyboardInterrupt:  # calls are leaving already
             session.perform(commands.Interrupt(name))
-            raise
+            if not follows:
+                raise
+            (watcher or Watcher()).interrupted()
         try:
             yield session, done
         finally:

@@ -87,7 +87,7 @@ def test_ctrl_c_sends_no_more_and_waits_for_calls_in_flight(tmp_path, stop):
         with study.spawn("run", study.path) as process:
             market.wait_for(5)
             process.send_signal(stop)
-            assert "in flight" in process.stderr.readline()
+            assert any("in flight" in line for line in process.stderr)
             market.release()
             assert process.wait() == 3
 
@@ -101,7 +101,7 @@ def test_a_second_ctrl_c_leaves_calls_in_doubt(tmp_path):
         with study.spawn("run", study.path) as process:
             market.wait_for(5)
             process.send_signal(signal.SIGINT)
-            process.stderr.readline()
+            assert any("in flight" in line for line in process.stderr)
             process.send_signal(signal.SIGINT)
             assert process.wait() == 3
             assert "Traceback" not in process.stderr.read()

@@ -98,6 +98,7 @@ def test_commands_answer_as_they_do_without_a_daemon(daemon, tmp_path):
                 (0, "budget", "set", "thesis", "3"),
             ]:
                 said.append(re.sub(r"gen-\S+", "ID", study.cli(*command, exit_code=exit_code).output))
+            (tmp_path / "same.earmark.lock").unlink()  # it is run again in another ledger, on purpose
             return said, [arrival.question.text for arrival in market.requests]
 
     assert transcript(daemon.ledger) == transcript(tmp_path / "alone.sqlite")
