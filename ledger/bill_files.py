@@ -25,7 +25,7 @@ class BillFiles(list[BillFile]):
             raise BrokenLog(f"the next bill file is number {len(self) + 1}")
         return number
 
-    def count(self, number: int, cost: int, at: str) -> None:
+    def add_row(self, number: int, cost: int, at: str) -> None:
         if number > len(self):
             self.append(BillFile(number, at))
         self[-1].rows += 1

@@ -302,7 +302,7 @@ class Experiment:
         attempt = self._attempt(event.attempt)
         if type(event) is events.Reconciled and (bill_file := self.bill_files.number_of(event, entry.at)):
             attempt.advance(event, entry.seq, bill_file)
-            self.bill_files.count(bill_file, event.cost, entry.at)
+            self.bill_files.add_row(bill_file, event.cost, entry.at)
         else:
             attempt.advance(event, entry.seq)
         self.attempts[attempt.number] = attempt

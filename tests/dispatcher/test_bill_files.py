@@ -11,6 +11,7 @@ from dispatcher.providers import BillRow
 from dispatcher.simulator import Fault, Marketplace, Model, on_calls
 from ledger.errors import Refused
 from ledger.events import Reconciled
+from tests.golden.test_old_files import unpacked
 from tests.serving import HELLO, gateway_study, serving
 from tests.support import Study, flat, nanos, per_call, rates_four
 
@@ -142,6 +143,15 @@ def test_rows_that_name_no_file_are_retracted_by_the_time_of_their_import(tmp_pa
     assert study.committed() == 0
     study.cli("retract", "study", 1, "--reason", "rounded")
     assert study.committed() == before
+
+
+def test_a_file_that_the_first_release_imported_can_be_retracted(tmp_path):
+    study = unpacked("reconciled", tmp_path)
+    assert study.audit().lines[0].committed == "0"
+    study.cli("retract", study.id, "--reason", "Its first cost was rounded")
+    lines = study.audit().lines
+    assert [line.basis for line in lines[:4]] == ["billed", "held", "estimated", "billed"]
+    assert lines[0].committed == lines[4].committed != "0"
 
 
 def test_the_provider_is_asked_again_and_its_later_word_stands(tmp_path):
