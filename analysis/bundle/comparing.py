@@ -4,6 +4,7 @@ Results are compared by value, whatever wrote them. Presentation must be reprodu
 can claim another release, so in that case the files that are not reproduced are named.
 """
 
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,6 +17,7 @@ from analysis.bundle.layout import (
     DATABASE,
     EVENTS,
     MANIFEST,
+    MAX_LINE_BYTES,
     READINGS,
     RESULTS,
     SIGNATURE,
@@ -28,7 +30,7 @@ from analysis.bundle.reading import Bundle
 from analysis.bundle.values import FIXED_COLUMNS, first_wrong_result, first_wrong_row, first_wrong_setting
 from analysis.figures.scope import STATISTICS, Scope
 from analysis.reporting.findings import Report
-from ledger.errors import BrokenLog
+from ledger.errors import BrokenLog, Refused
 from ledger.spool import no_room
 
 _REPORT_JSON = "report/report.json"
@@ -51,6 +53,21 @@ def check_files(bundle: Bundle, scope: Scope) -> tuple[Report, list[str]]:
             return _compare(bundle, scope, files, Path(scratch), ours)
     except OSError as error:  # the bundle's own files have all been read by now
         raise no_room(error) from None
+    except BrokenLog as difference:
+        if not (scope.replay.answers.some_unread or _has_unread_scores(bundle)):
+            raise
+        _check_sums(bundle, files)
+        raise Refused(
+            f"{bundle.shown} cannot be checked here: a `pattern` ran out of time, on this machine or on the author's, "
+            f"which may be why {difference}. `earmark scores` lists the replies that are unread here"
+        ) from None
+
+
+def _has_unread_scores(bundle: Bundle) -> bool:
+    if "scores.csv" not in bundle.files:
+        return False
+    with (bundle.folder / "scores.csv").open("rb") as file:
+        return any(b",unread," in line for line in iter(partial(file.readline, MAX_LINE_BYTES), b""))
 
 
 def _compare(

@@ -70,3 +70,21 @@ def test_a_slower_machine_cannot_check_and_does_not_call_it_broken(tmp_path, mon
         analysis.verify(tmp_path / "bundle")
     study.cli("audit", study.id, exit_code=2 if GATE in stages else 0)
     study.cli("close", study.id)
+
+
+def test_a_bundle_with_an_unread_reply_verifies_where_it_is_unread_too(tmp_path, market):
+    study = slow_study(tmp_path, market)
+    study.run()
+    analysis.export(study.id, tmp_path / "bundle.zip", ledger=study.ledger)
+
+    assert analysis.verify(tmp_path / "bundle.zip").cells.unread == 1
+
+
+def test_a_faster_machine_does_not_call_the_bundle_broken(tmp_path, monkeypatch):
+    with flat("0.001", lambda question: "Score: 5") as market, monkeypatch.context() as slower:
+        slower.setattr(grammar, "PATTERN_SECONDS", 0)
+        (study := slow_study(tmp_path, market)).run()
+        analysis.export(study.id, tmp_path / "bundle", ledger=study.ledger)
+
+    with pytest.raises(Refused, match="cannot be checked here"):
+        analysis.verify(tmp_path / "bundle")
