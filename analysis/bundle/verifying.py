@@ -177,6 +177,8 @@ def _checked(found: Verification) -> Iterator[str]:
 
 
 def _unchecked(found: Verification, experiment: Experiment, manifest: Manifest) -> Iterator[str]:
+    if found.cells.unread:
+        yield f"the replies on which a `pattern` ran out of time, here as for the author: {found.cells.unread:,}"
     if found.not_reproduced:
         yield (
             f"the presentation, in {', '.join(found.not_reproduced)}: the bundle says that another release wrote it "

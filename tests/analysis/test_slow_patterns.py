@@ -77,7 +77,9 @@ def test_a_bundle_with_an_unread_reply_verifies_where_it_is_unread_too(tmp_path,
     study.run()
     analysis.export(study.id, tmp_path / "bundle.zip", ledger=study.ledger)
 
-    assert analysis.verify(tmp_path / "bundle.zip").cells.unread == 1
+    found = analysis.verify(tmp_path / "bundle.zip")
+    assert found.cells.unread == 1
+    assert any("ran out of time" in line for line in found.unchecked)
 
 
 def test_a_faster_machine_does_not_call_the_bundle_broken(tmp_path, monkeypatch):

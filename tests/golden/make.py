@@ -1,24 +1,14 @@
-"""Writes the format's generated files.
+"""`python -m tests.golden.make` writes the JSON Schemas and test vectors in docs/format/.
 
-    python -m tests.golden.make            the JSON Schemas and test vectors in docs/format/
-    python -m tests.golden.make --golden   also the golden ledger and bundle
-
-Every later release must open the golden files as they are, so they are made again only before a format's first release.
+The golden ledgers and bundles were written by 0.1.0, and are never made again.
 """
 
-import os
-import shutil
-import sqlite3
-import sys
-from contextlib import closing
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import msgspec
 
-import analysis
 from analysis.bundle.layout import ContentLine, Manifest, content_line, event_line, pretty
 from ledger import events
 from ledger.chain import GENESIS, Entry, link
@@ -26,8 +16,7 @@ from ledger.content import Content
 from ledger.design import Price
 from ledger.plan import Cell, ItemFacts
 from ledger.tariff import Tariff
-from tests.golden.study import conduct, marketplace
-from tests.support import KEY, ROOT
+from tests.support import ROOT
 
 GOLDEN = Path(__file__).parent
 GENERATED = ROOT / "docs" / "format"
@@ -92,23 +81,7 @@ def generated():
     return files | {"vectors.json": pretty(vectors())}
 
 
-def make_golden():
-    os.environ["MARKET_KEY"] = KEY
-    ledger, bundle = GOLDEN / "ledger.sqlite", GOLDEN / "bundle"
-    with TemporaryDirectory() as scratch, marketplace() as market:
-        study = conduct(scratch, market)
-        ledger.unlink(missing_ok=True)
-        shutil.rmtree(bundle, ignore_errors=True)
-        analysis.export(study.id, bundle, ledger=study.ledger)
-        with closing(sqlite3.connect(study.ledger)) as connection:
-            connection.execute("VACUUM INTO ?", (str(ledger),))
-    facts = {"frozen": study.frozen, "closed": study.closed, "marketplace_bill": market.bill}
-    (GOLDEN / "expected.json").write_bytes(pretty(facts))
-
-
 if __name__ == "__main__":
     GENERATED.mkdir(exist_ok=True)
     for name, data in generated().items():
         (GENERATED / name).write_bytes(data)
-    if "--golden" in sys.argv:
-        make_golden()
