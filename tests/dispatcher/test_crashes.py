@@ -131,7 +131,8 @@ def test_writers_racing_to_make_a_ledger_buy_each_cell_once(tmp_path):
         errors = [process.communicate()[1] for process in processes]
 
     assert 0 in [process.returncode for process in processes]
-    assert all(error == "" or "one writer" in error for error in errors)
+    assert sum(error.startswith("study is frozen") for error in errors) == 1
+    assert sum(error == "" or "one writer" in error for error in errors) == 2
     assert len(market.requests) == 6
 
 
