@@ -14,6 +14,7 @@ from ledger.chain import GENESIS, link, timestamp
 from ledger.errors import BrokenLog, DamagedFile, Refused
 from ledger.log import Log
 from ledger.money import to_nanos
+from ledger.upgrade import Newer, read_event
 
 UNREADABLE = (BrokenLog, DamagedFile, Refused)
 
@@ -56,10 +57,10 @@ def _upper_bound(log: Log, name: str) -> Summary:
     with log.storage:
         for kind, at, body, stored_hash in log.connection.execute(query, (name,)):
             event = None
-            with suppress(KeyError, ValueError, RecursionError):
+            with suppress(Newer, ValueError, RecursionError):
                 times.add(timestamp(datetime.fromisoformat(at[:10]).replace(tzinfo=UTC)))
                 if link(previous, name, kind, at, body) == stored_hash:
-                    event = msgspec.json.decode(body, type=events.KINDS[kind])
+                    event = read_event(kind, body)
             previous = stored_hash
             match event:
                 case events.Frozen() | events.Amended():

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from heapq import nlargest
 from typing import Literal
 
-from analysis.reading import identity_problem
+from analysis.reading import UNREAD, identity_problem
 from analysis.replay import Replay
 from analysis.text import on_one_line
 from ledger.attempt import Attempt
@@ -16,10 +16,11 @@ REPLIES_EXAMINED = 5
 CHARACTERS_SHOWN = 300
 _CHARACTERS_SEARCHED = 4000  # at each end, which is where a verdict stands
 
-Fault = Literal["token_limit", "parser", "prompt"]
+Fault = Literal["token_limit", "slow_pattern", "parser", "prompt"]
 
 IN_BRIEF: dict[Fault, str] = {
     "token_limit": "raise `max_tokens`",
+    "slow_pattern": "simplify the `pattern`",
     "parser": "a parser amendment may read them for free",
     "prompt": "change the prompt",
 }
@@ -55,6 +56,8 @@ def remedy(replay: Replay, seat: str, cells: Sequence[str]) -> str | None:
 
 def _advice(replay: Replay, attempt: Attempt, fault: Fault) -> str:
     experiment, cell = replay.experiment, attempt.cell
+    if fault == "slow_pattern":
+        return f"Simplify the `pattern` of instrument {cell.instrument}: {_AMEND} then reads it again, for free"
     if fault == "parser":
         return (
             f"It seems to hold a verdict in another form. Give instrument {cell.instrument} a `pattern` that finds it: "
@@ -76,6 +79,8 @@ def _advice(replay: Replay, attempt: Attempt, fault: Fault) -> str:
 
 
 def _fault(replay: Replay, attempt: Attempt, text: str) -> Fault:
+    if (reading := replay.reading_at(attempt.cell_number)) and reading.reason == UNREAD:
+        return "slow_pattern"
     usage = attempt.usage
     starved = not text and usage is not None and max(usage.reasoning, usage.completion) >= attempt.max_tokens
     if attempt.finish == "length" or starved:

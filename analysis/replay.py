@@ -174,7 +174,8 @@ class Replay:
             if (found := self.verdict(stage, judged.seat)) and judged in (found, replace(found, missed=())):
                 return found
             possible = found is None or found.passed == judged.passed
-            if possible and self.counts.get((stage.name, judged.seat), {}).get("unread"):
+            counts = self.counts.get((stage.name, judged.seat))
+            if possible and counts and counts.get("unread"):
                 # Format 1 counted a pattern's timeout as a miss.
                 if judged.passed or judged.missed:
                     self.unchecked_verdict = self.unchecked_verdict or entry

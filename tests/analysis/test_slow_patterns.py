@@ -90,3 +90,13 @@ def test_a_faster_machine_does_not_call_the_bundle_broken(tmp_path, monkeypatch)
 
     with pytest.raises(Refused, match="cannot be checked here"):
         analysis.verify(tmp_path / "bundle")
+
+
+def test_a_seat_whose_replies_are_all_unread_pauses_and_goes_on_once_they_can_be_read(tmp_path):
+    with flat("0.001", lambda question: ENDLESS) as market:
+        study = Study(tmp_path, market, items=8, instruments={"quality": {"pattern": SLOW}})
+        assert study.run().status.cells.unread == market.account.calls == 5
+        assert "simplify the `pattern`" in study.events("paused")[0]["body"]["reason"]
+
+        study.amend(instruments={"quality": {"pattern": r"Score: (\d)"}})
+        assert study.run().status.cells.valid == market.account.calls == 8

@@ -13,6 +13,7 @@ from ledger import events
 from ledger.errors import Refused
 from ledger.log import Log
 from ledger.money import to_dollars, usd
+from ledger.upgrade import read_event
 
 LONGEST_TEXT = 100_000
 
@@ -83,11 +84,11 @@ def view_attempt(followed: Followed, name: str, number: int) -> AttemptView:
 
 def _steps(log: Log, name: str, number: int, first: int, last: int) -> list[tuple[int, str, events.Event]]:
     rows = log.query(
-        "SELECT seq, at, kind, body FROM events "
+        "SELECT seq, at, kind, CAST(body AS BLOB) FROM events "
         "WHERE experiment = ? AND seq BETWEEN ? AND ? AND json_extract(body, '$.attempt') = ? ORDER BY seq",
         *(name, first, last, number),
     )
-    return [(seq, at, msgspec.json.decode(body, type=events.KINDS[kind])) for seq, at, kind, body in rows]
+    return [(seq, at, read_event(kind, body)) for seq, at, kind, body in rows]
 
 
 def _add_cell(view: AttemptView, followed: Followed, name: str) -> None:
