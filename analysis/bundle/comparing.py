@@ -30,7 +30,7 @@ from analysis.bundle.reading import Bundle
 from analysis.bundle.values import FIXED_COLUMNS, first_wrong_result, first_wrong_row, first_wrong_setting
 from analysis.figures.scope import STATISTICS, Scope
 from analysis.reporting.findings import Report
-from ledger.errors import BrokenLog, Refused
+from ledger.errors import BrokenLog, Refused, Refused
 from ledger.spool import no_room
 
 _REPORT_JSON = "report/report.json"
@@ -88,6 +88,11 @@ def _compare(
         if (size := files[name].size) > max(_MAX_GROWTH * expected[name].size, _ALWAYS_PARSED_BYTES):
             raise BrokenLog(f"{name} has {size:,} bytes, and a fresh replay of the log gives {expected[name].size:,}")
         if place := _first_wrong_value(name, bundle.folder / name, fresh / name, scope, report, ours):
+            if manifest.unread or scope.replay.answers.some_unread:
+                raise Refused(
+                    f"{bundle.shown} cannot be checked here: {name}, {place}, differs from a fresh replay, and a "
+                    "pattern ran out of time on some replies, here or at the export. Try another machine"
+                )
             raise BrokenLog(f"{name}, {place}, differs from a fresh replay of the log{_software_to_try(bundle)}")
     _check_sums(bundle, files)
 

@@ -137,16 +137,16 @@ def _write(
         stamps_of(experiment, [])
         scope, readings = Scope(replay), len(omitted.readings.by_attempt)
         hides_requests = omitted.gateway_requests and any(not one.cell_number for one in experiment.attempts.records())
-        manifest = Manifest(
-            *(BUNDLE_FORMAT, chain.id, length, head, closed, withheld, database, signer, this_software()),
-            *(scope.statistics, readings, not hides_requests),
-        )
         if readings:
             omitted.readings.write(folder / READINGS)
-        (folder / MANIFEST).write_bytes(pretty(manifest))
         copied = list_files(folder, target)
         _, derived = write_derived(scope, folder, database=database)
-        files = {name: Checksum.of(folder / name) for name in (*copied, *derived)}
+        manifest = Manifest(
+            *(BUNDLE_FORMAT, chain.id, length, head, closed, withheld, database, signer, this_software()),
+            *(scope.statistics, readings, not hides_requests, replay.answers.some_unread),
+        )
+        (folder / MANIFEST).write_bytes(pretty(manifest))
+        files = {name: Checksum.of(folder / name) for name in (MANIFEST, *copied, *derived)}
         write_descriptions(replay, manifest, files, folder)
     sums = checksum_list(files | {name: Checksum.of(folder / name) for name in DESCRIPTIONS})
     (folder / SUMS).write_bytes(sums)

@@ -62,6 +62,7 @@ class Manifest(Struct, frozen=True, forbid_unknown_fields=True):
     statistics: Annotated[int, Meta(ge=1)] = 1  # the version that computed the results
     readings: Annotated[int, Meta(ge=0)] = 0  # how many answers are left out, with only their readings given
     gateway_requests: bool = True  # whether they are among the prompts
+    unread: bool = False  # a pattern ran out of time on some reply, which another machine may be able to read
 
 
 class ContentLine(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):

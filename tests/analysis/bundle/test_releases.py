@@ -10,10 +10,12 @@ import pytest
 import analysis
 from analysis.bundle import comparing, verifying
 from analysis.figures.scope import STATISTICS
+from analysis.reading import grammar
+from dispatcher.simulator import Marketplace
 from ledger.errors import BrokenLog
 from tests.analysis.bundle.forging import claim_software, edit_manifest, mend_descriptions, mend_sums
 from tests.analysis.bundle.test_verify import replace
-from tests.support import ROOT
+from tests.support import ROOT, Study
 
 GOLDEN = ROOT / "tests/golden"
 
@@ -134,3 +136,16 @@ def test_intervals_are_compared_only_under_todays_statistics(copy, monkeypatch):
     for module in (comparing, verifying):
         monkeypatch.setattr(module, "STATISTICS", STATISTICS + 1)
     assert analysis.verify(copy).statistics == json.loads((copy / "bundle.json").read_bytes())["statistics"]
+
+
+def test_a_pattern_that_runs_out_of_time_on_one_machine_is_no_fault(tmp_path, monkeypatch):
+    with Marketplace(judge=lambda _: "Score: 4") as market:
+        study = Study(tmp_path, market, items=2, instruments={"quality": {"pattern": r"Score: (\d)"}})
+        study.run()
+    study.cli("export", study.id, "--out", tmp_path / "fast")
+    with monkeypatch.context() as slow:
+        slow.setattr(grammar, "PATTERN_SECONDS", 0)
+        study.cli("export", study.id, "--out", tmp_path / "slow")
+        study.cli("verify", tmp_path / "slow")
+        assert "cannot be checked here" in study.cli("verify", tmp_path / "fast", exit_code=2).output
+    assert "cannot be checked here" in study.cli("verify", tmp_path / "slow", exit_code=2).output
