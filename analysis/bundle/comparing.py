@@ -30,7 +30,7 @@ from analysis.bundle.reading import Bundle
 from analysis.bundle.values import FIXED_COLUMNS, first_wrong_result, first_wrong_row, first_wrong_setting
 from analysis.figures.scope import STATISTICS, Scope
 from analysis.reporting.findings import Report
-from ledger.errors import BrokenLog, Refused, Refused
+from ledger.errors import BrokenLog, Refused
 from ledger.spool import no_room
 
 _REPORT_JSON = "report/report.json"

@@ -196,9 +196,10 @@ def test_any_unicode_survives_the_round_trip(tmp_path):
         "".join(chr(chance.choice([chance.randrange(0xD800), chance.randrange(0xE000, 0x110000)])) for _ in range(9))
         for _ in range(12)
     ]
+    odd = [f"{text} Score: 4" for text in odd]  # a row of invalid replies would pause the seat
     with Marketplace(judge=lambda question: odd[question.number - 1]) as market:
         study = Study(tmp_path, market, items=len(odd), title="<b>\u2028`x`", authors=["\x1b[2J"])
-        study.run()
+        study.edit(instruments={"quality": {"pattern": r"Score: (\d)"}}).run()
     study.perform(commands.Close(study.id, "".join(odd)))
     analysis.export(study.id, tmp_path / "out.zip", ledger=study.ledger, sqlite=True)
 
