@@ -1,5 +1,6 @@
 """On a marketplace of sellers, each call follows its own recorded check for a trusted offer within the bounds."""
 
+from collections.abc import Callable
 from functools import partial
 from math import inf
 
@@ -19,13 +20,14 @@ NO_OFFER = "there is no available, healthy and trusted offer within the seat's b
 
 
 class OfferChecks:
-    def __init__(self, books: Books, replay: Replay, patient: bool) -> None:
+    def __init__(self, books: Books, replay: Replay, patient: bool, has_answered: Callable[[str], bool]) -> None:
         self.asking = False
         self.lacking: dict[str, str] = {}  # seats set aside, with the reason
         self.retry_at: float | None = None
         self._books = books
         self._replay = replay
         self._patient = patient
+        self._has_answered = has_answered
         self._waits: dict[str, float] = {}  # the next of each seat that has found no offer
         self._found: tuple[str, Adapter, float] | None = None
 
@@ -56,7 +58,8 @@ class OfferChecks:
             self._waits.pop(name, None)
             return
         self.lacking[name] = NO_OFFER if response.status == 200 else "the marketplace's offers could not be read"
-        if self._patient:
+        down = response.status is None or response.status == 429 or response.status >= 500
+        if self._patient or (down and self._has_answered(name) and not experiment.simulated):
             wait = self._waits.get(name, FIRST_WAIT_SECONDS)
             self._waits[name] = min(2 * wait, LONGEST_WAIT_SECONDS)
             self.retry_at = min(now + wait, self.retry_at or inf)

@@ -196,7 +196,7 @@ class Run(Sender):
             self._observe(attempt)
         if not kept_back:
             # An address that has never answered is more likely mistyped than down, and someone is watching.
-            persist = self._patient or self._health.has_answered(experiment.design, seat)
+            persist = self._patient or self._has_answered(seat)
             self._note_outage(flight, outcome.retry_after, persist=persist)
         if again:
             heapq.heappush(self._queue, experiment.cells.place_of(cell_id))

@@ -64,7 +64,7 @@ class Sender(ABC):
         self._pace_of = pace_of
         self._patient = patient
         self._earliest = timestamp(datetime.fromisoformat(self.experiment.history[0].at) - CLOCK_CORRECTION)
-        self._offers = OfferChecks(books, replay, patient)
+        self._offers = OfferChecks(books, replay, patient, self._has_answered)
         self._outages = Outages(self.experiment, books.clock)
         self.refresh()
 
@@ -93,6 +93,9 @@ class Sender(ABC):
         design = self._panel.design  # not the one in force, if that could not be taken up
         for seat, pace in self._paces.items():
             pace.declared[f"{design.id}/{design.seats[seat].provider}"] = design.providers[design.seats[seat].provider]
+
+    def _has_answered(self, seat: str) -> bool:
+        return self._health.has_answered(self.experiment.design, seat)
 
     def _wrong_clock(self, at: str) -> str | None:
         """Such a call would count against another day's cap, and its export could never be verified."""

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from itertools import pairwise
+from random import Random
 
 import pytest
 
@@ -12,6 +13,8 @@ from dispatcher.gateway.queueing import Call, Gateway
 from dispatcher.simulator import Fault, Marketplace
 from dispatcher.wire import Response
 from tests.serving import HELLO, gateway_study
+from tests.simulation.terms import KEY
+from tests.simulation.world import Network, VirtualClock
 from tests.stepping import Stepper, reply
 from tests.support import Study, rates_four, seat
 
@@ -98,6 +101,21 @@ def test_the_command_line_says_what_it_waits_for(tmp_path, monkeypatch):
     with Marketplace(judge=rates_four, faults=limited) as market:
         study = Study(tmp_path, market, concurrency=1)
         assert "waiting for the provider of seat P1: rate limited" in study.cli("run", study.path).stderr
+
+
+def test_an_outage_that_meets_the_offer_check_is_waited_out_too(tmp_path, monkeypatch):
+    monkeypatch.setenv("MARKET_KEY", KEY)
+    random = Random(0)
+    network = Network(random, Counter(), VirtualClock(random))
+    network.heal()
+    network.market.judge, network.market.faults = rates_four, None
+    with Stepper(study_of(tmp_path, market=network.market, kind="surplus", items=10), None) as stepper:
+        decisions.start(stepper.desk, commands.Start("study"))
+        while stepper.desk.runs:
+            stepper.clock.elapsed += 1
+            for job in stepper.desk.turn():
+                job.land(REFUSED if 5 <= stepper.clock.elapsed < 20 else network.exchange(job.request).response)
+        assert stepper.desk.results["study"].complete
 
 
 def calls_to(gateway, count):
