@@ -10,6 +10,7 @@ from hashlib import sha256
 
 from dispatcher.simulator import Fault
 from ledger.content import unpack
+from tests.simulation.bills import check_money, take_bill, take_decision, take_retraction
 from tests.simulation.outages import OutageRules
 from tests.simulation.promises import (
     AS_FROZEN,
@@ -18,7 +19,6 @@ from tests.simulation.promises import (
     LOG_IS_TRUTH,
     NOT_INVENTED,
     NOT_TWICE,
-    NOT_ZERO,
     RUNS_END,
     require,
 )
@@ -78,7 +78,7 @@ class Account:
             require(KEY.encode() not in b" ".join([body, *contents.values()]), CHECKABLE, "the key is in event", seq)
             self._take(name, kind, at, json.loads(body), contents)
         for call in self.calls() if rows else ():
-            self._check_money(call)
+            check_money(call)
 
     def check_history(self):
         rows = self._connection.execute(_ROWS, (0,)).fetchall()
@@ -136,15 +136,19 @@ class Account:
                 call.phase = kind
             case "responded" | "failed":
                 call.phase, call.reported = kind, event.get("cost")
+                if kind == "responded" and call.exchange and call.exchange.states_cost:
+                    call.reported = call.cost
                 call.request_id = event.get("request_id", call.request_id)
-                call.free = event.get("free", False)
+                call.cause, call.free = event.get("cause"), event.get("free", False)
                 if kind == "responded":
                     call.answer = contents[event["answer"]].decode()
                     self._check_reply(call, call.answer)
             case "reconciled":
-                call.bill = max(call.bill or 0, event["cost"])
+                take_bill(study, call, event)
             case "resolved":
-                call.resolved = True
+                take_decision(call, event, self.asked[event["reason"]])
+            case "bill_retracted":
+                take_retraction(study, event, self.asked[event["reason"]])
             case "retry_allowed":
                 study.retries |= dict.fromkeys(event["cells"], self.asked[event["reason"]].in_doubt)
             case "paused":
@@ -163,7 +167,7 @@ class Account:
                 self._check_stop(study, event)
         if study is not None:
             self.outages.take(study, kind, event)
-        if kind in ("responded", "failed", "reconciled") and (event.get("cost") or 0) > call.peak:
+        if kind in ("responded", "failed", "reconciled") and (event.get("cost", call.reported) or 0) > call.peak:
             study.overran.add(call.seat)
 
     def _open_chat(self, study, day, event, request):
@@ -220,17 +224,6 @@ class Account:
         if last.phase == "doubted":
             return in_doubt_too
         return last.truncated and not last.after_length and study.terms.length_retry_tokens
-
-    def _check_money(self, call):
-        if call.told_nothing and call.bill is None and not call.resolved:
-            require(call.committed >= call.reserved, NOT_ZERO, "released with no evidence:", call)
-        if call.within_bounds:
-            require(call.committed >= call.cost, NOT_ZERO, f"less is committed than the {call.cost} charged:", call)
-        stated = call.reported if call.bill is None else call.bill
-        require(call.committed >= (stated or 0), NOT_ZERO, "less is committed than the provider billed:", call)
-        if call.basis == "billed":
-            known = call.committed == call.cost or call.committed in call.other_figures
-            require(known, LOG_IS_TRUTH, f"billed, but the charge was {call.cost}:", call)
 
     def _check_reply(self, call, answer):
         whole = call.heard and call.charge is not None and not call.exchange.response.broke

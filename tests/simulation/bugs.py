@@ -15,7 +15,7 @@ from analysis.reading import Reader, Reading
 from analysis.reading.grammar import Score
 from analysis.shared import SharedSpend
 from dispatcher import books as books_module
-from dispatcher import reconciling
+from dispatcher import reconciling, settling
 from dispatcher.books import Books
 from dispatcher.desk import Desk
 from dispatcher.gateway import queueing
@@ -25,13 +25,14 @@ from dispatcher.gateway.queueing import Gateway
 from dispatcher.gateway.relay import StreamRelay
 from dispatcher.outages import Outages
 from dispatcher.panel import Panel
+from dispatcher.providers import completions
 from dispatcher.providers.kinds import openrouter
 from dispatcher.providers.scrubber import Scrubber
 from dispatcher.registering import recording
 from dispatcher.sending import Sender
 from ledger.attempt import Attempt, Phase
 from ledger.errors import StorageError
-from ledger.events import Released
+from ledger.events import Failed, Released
 from ledger.experiment import Experiment
 from ledger.home import Home
 from ledger.spend import OwnLimits
@@ -141,8 +142,8 @@ def takes_own_key_calls_for_free(bill, charge, own_key, upstream):
 
 
 @bug(NOT_ZERO, reconciling, "reconcile")
-def reads_a_blank_cost_as_zero(reconcile, books, replay, rows, source):
-    return reconcile(books, replay, [structs.replace(row, cost=row.cost or 0) for row in rows], source)
+def reads_a_blank_cost_as_zero(reconcile, books, replay, rows, command):
+    return reconcile(books, replay, [structs.replace(row, cost=row.cost or 0) for row in rows], command)
 
 
 @bug(NOT_ZERO, Tariff, "output_tokens")
@@ -153,6 +154,27 @@ def estimates_without_hidden_reasoning(output_tokens, tariff, usage, *arguments)
 @bug(NOT_ZERO, Desk, "_identify")
 def drops_an_early_request_id(identify, *arguments):
     pass
+
+
+@bug(NOT_ZERO, reconciling, "contradiction")
+def takes_a_bill_rounded_to_cents(contradiction, *arguments):
+    return None
+
+
+@bug(NOT_ZERO, Attempt, "without_file")
+def frees_what_a_retracted_bill_covered(without_file, attempt, number):
+    left = without_file(attempt, number)
+    return left if left.confirmations else structs.replace(left, failure=Failed(1, "unsent", True), reported_cost=None)
+
+
+@bug(NOT_ZERO, settling, "held_attempts")
+def resolves_a_class_beyond_its_holds(held_attempts, experiment):
+    return (attempt for attempt in experiment.attempts.records() if attempt.phase is not Phase.IN_FLIGHT)
+
+
+@bug(NOT_ZERO, completions, "stated_cost")
+def ignores_a_stated_cost(stated_cost, *arguments):
+    return None
 
 
 @bug(LOG_IS_TRUTH, SharedSpend, "__init__")

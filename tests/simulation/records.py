@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from dispatcher.simulator import Fault
 from tests.simulation.terms import ACCOUNT_DATA, Terms
@@ -29,6 +30,13 @@ class Chat:
         return json.dumps(fields | {"max_tokens": self.max_tokens, "user": user}).encode()
 
 
+class Confirmation(NamedTuple):
+    cost: int
+    source: str  # "api", "file" or "decision"
+    file: int | None = None
+    trusted: bool = False
+
+
 @dataclass(eq=False)
 class Call:
     terms: Terms = field(repr=False)
@@ -47,14 +55,31 @@ class Call:
     streamed: int = 0  # bytes of its response
     id_shown: str | None = None  # in the part of its response that has arrived
     heard_at: float | None = None  # when the response reached the dispatcher
+    cause: str | None = None  # of its failure
     free: bool = False  # by the ledger's word
     answer: str | None = None
     request_id: str | None = None
     reported: int | None = None
-    bill: int | None = None
-    resolved: bool = False
+    confirmations: list[Confirmation] = field(default_factory=list)  # those not retracted, oldest first
+    unconfirmed: int = 0  # what it had committed before the first of them
     after_length: bool = False
     other_figures: set[int] = field(default_factory=set)  # from a wrong bill, or the user's own guess
+
+    @property
+    def bill(self):
+        return max((one.cost for one in self.confirmations if one.source != "decision"), default=None)
+
+    @property
+    def stated(self):
+        """The provider's own figure, as far as the dispatcher has been told."""
+        return self.reported if self.bill is None else self.bill
+
+    @property
+    def misled(self):
+        """By a bill that is too low, and that nothing contradicted or the user vouched for."""
+        last = self.confirmations[-1] if self.confirmations else None
+        wrong = last and last.source == "file" and last.cost in self.other_figures
+        return wrong and (last.trusted or not self.reported)
 
     @property
     def heard(self):
@@ -102,6 +127,7 @@ class Study:
     passed_gate: set = field(default_factory=set)
     keys: set = field(default_factory=set)  # hashes of those that may spend its budget
     last_chat: dict[str, int] = field(default_factory=dict)  # by seat
+    bill_files: dict[int, bool] = field(default_factory=dict)  # those that stand: whether the user vouched for each
     restored: bool = False  # from a backup, and not resumed since
 
     def committed(self, seat=None):

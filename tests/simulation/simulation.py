@@ -123,7 +123,7 @@ class Simulation:
             elif draw < 0.09:
                 await self._step(self.random.choice(upsets))
             elif draw < 0.27 or self._idle:
-                await self._step(self._perform, self.user.command())
+                await self._step(self._perform, self.user.command(self.log is None or not self.log.has_staged))
             else:
                 await self._step(self._turn)
         await self._come_to_rest()
@@ -207,6 +207,8 @@ class Simulation:
         else:
             self.counts[f"commands.{kind}"] += 1
             require(not self.log.has_staged, LOG_IS_TRUTH, "a command was answered before it was on disk:", kind)
+            if getattr(command, "dry_run", False):
+                require(self.log.writes == writes, LOG_IS_TRUTH, "a dry run wrote to the log:", kind)
 
     async def _turn(self):
         clock, desk = self.clock, self.desk

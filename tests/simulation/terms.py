@@ -130,10 +130,11 @@ def draw_amount(random: Random):
 
 def draw_seat(random: Random, name):
     kind = random.choice(KINDS)
+    prices = [LIST_PRICE, (3, 15)] + [LOWEST_PRICE] * (kind == "openai")  # where nothing checks the price typed
     return SeatTerms(
         kind=kind,
         model=f"acme/{name}",
-        price=None if kind == "openrouter" and random.random() < 0.2 else random.choice([LIST_PRICE, (3, 15)]),
+        price=None if kind == "openrouter" and random.random() < 0.2 else random.choice(prices),
         max_tokens=random.choice([20, 60]),
         accounting=random.choice(["bill", "bill", "bill", "usage", "allowance"]),
         cap=draw_amount(random) if random.random() < 0.2 else None,

@@ -20,8 +20,8 @@ def test_the_promises_hold_through_every_kind_of_fault():
 
     faults = [*Fault, "unsent", "lost_request", "lost_response", "reordered", "failed_commit", "cache_deleted"]
     faults += ["clock_midnight", "clock_backwards", "bill_late", "bill_higher", "bill_lower", "offers_changed"]
-    faults += ["hung_up", "restored"]
-    commands = ["amend", "retry", "pause", "resume", "reconcile", "resolve", "close", "refused"]
+    faults += ["hung_up", "restored", "bill_rounded", "bill_in_cents"]
+    commands = ["amend", "retry", "pause", "resume", "reconcile", "resolve", "retract", "close", "refused"]
     wanted = [f"faults.{fault}" for fault in faults] + [f"commands.{command}" for command in commands]
     wanted += [f"calls.{kind}" for kind in KINDS] + ["desks.patient", "desks.impatient", "exports_verified"]
     wanted += [f"outages.{outage}" for outage in OUTAGES]

@@ -41,7 +41,8 @@ class User:
             yield commands.SetBudget("day", dollars(2 * draw_amount(self.random)))
         yield from map(self._freeze, self.names)
 
-    def command(self):
+    def command(self, up_to_date):
+        """`up_to_date` says that the writer holds nothing that is not yet on disk."""
         name = self.random.choice(self.names)
         if name not in self.account.studies:
             return self._freeze(name)
@@ -54,13 +55,19 @@ class User:
             lambda: commands.Close(name, BY_HAND): 0.3,
             lambda: commands.Reconcile(name, only_unbilled=self.random.random() < 0.3): 2,
             lambda: commands.Reconcile(name, self._doubtful_bill(name)): 3,
-            lambda: self._retry(name, seat): 6,
+            lambda: self._wrong_bill(name): 2,
+            lambda: self._retract(name): 6 if self.account.studies[name].bill_files else 0.2,
+            lambda: self._ask(commands.Retry, name, in_doubt=self.random.random() < 0.5, seat=seat): 6,
             lambda: self._amend(name): 6,
-            lambda: self._resolve(name): 4,
+            lambda: self._resolve(name, up_to_date): 3,
+            lambda: self._resolve_class(name, seat): 2,
             self._set_budget: 2,
             self._open_gateway: 6 * (name == GATEWAY),
         }
-        return self.random.choices(list(weighted), list(weighted.values()))[0]()
+        command = self.random.choices(list(weighted), list(weighted.values()))[0]()
+        if hasattr(command, "dry_run") and self.random.random() < 0.1:
+            return msgspec.structs.replace(command, dry_run=True)
+        return command
 
     def true_bill(self, blank=()):
         """The marketplaces' own exports, and a plain table for the providers that have none."""
@@ -114,21 +121,48 @@ class User:
         self.account.asked[reason] = terms
         return commands.Amend(_submission(terms), reason)
 
-    def _retry(self, name, seat):
-        reason = f"retry {len(self.account.asked)}"
-        self.account.asked[reason] = commands.Retry(name, reason, self.random.random() < 0.5, seat)
+    def _ask(self, kind, name, **fields):
+        """With a reason of its own, by which the account finds the command again."""
+        reason = f"{kind.__name__.lower()} {len(self.account.asked)}"
+        self.account.asked[reason] = kind(name, reason=reason, **fields)
         return self.account.asked[reason]
 
-    def _resolve(self, name):
+    def _resolve(self, name, up_to_date):
         """The true cost or more; or nothing, where the provider has stated a cost and that must be refused."""
         calls = list(self.account.studies[name].calls.values())
         if not calls:
-            return commands.Resolve(name, 1, "0", BY_HAND) if self.random.random() < 0.1 else commands.Start(name)
-        call = self.random.choice([call for call in calls if call.resolved and self.random.random() < 0.5] or calls)
-        cost = 0 if (call.bill or call.reported) and self.random.random() < 0.4 else call.cost
+            return self._ask(commands.Resolve, name, attempt=1, cost="0")
+        call = self.random.choice(
+            [call for call in calls if call.confirmations and self.random.random() < 0.5] or calls
+        )
+        cost = 0 if up_to_date and call.stated and self.random.random() < 0.4 else call.cost
         if cost == call.cost:
             call.other_figures.add(cost := cost * self.random.choice([1, 2]))
-        return commands.Resolve(name, call.number, dollars(cost), BY_HAND)
+        return self._ask(commands.Resolve, name, attempt=call.number, cost=dollars(cost))
+
+    def _resolve_class(self, name, seat):
+        """At a cost that none of them can have passed."""
+        calls = self.account.studies[name].calls.values()
+        cost = max((call.cost for call in calls if call.basis == "held"), default=0)
+        for call in calls:
+            call.other_figures.add(cost)
+        which = self.random.choice([{"all_held": True}, {"in_doubt": True}, {"causes": ("timeout", "server_error")}])
+        return self._ask(commands.Resolve, name, cost=dollars(cost), seat=seat, **which)
+
+    def _wrong_bill(self, name):
+        """A whole file rounded to cents, or in cents. The user may insist on it."""
+        change = self.random.choice(["rounded", "in_cents"])
+        self.counts[f"faults.bill_{change}"] += 1
+        bill = []
+        for call in self.account.studies[name].calls.values():
+            if call.charge:
+                call.other_figures.add(cost := round(call.cost, -7) if change == "rounded" else call.cost * 100)
+                bill.append(BillRow(call.charge.request_id, cost))
+        return commands.Reconcile(name, bill, trust=self.random.choice(["", BY_HAND]))
+
+    def _retract(self, name):
+        file = self.random.choice([None, *self.account.studies[name].bill_files])
+        return self._ask(commands.Retract, name, file=file)
 
     def _set_budget(self):
         amount = None if self.random.random() < 0.1 else dollars(2 * draw_amount(self.random))

@@ -10,12 +10,14 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from dispatcher import simulator
 from dispatcher.clock import Clock
 from dispatcher.simulator import Charge, Delivery, Fault, Market, Model, Offer
+from dispatcher.simulator.records import dollars
 from dispatcher.wire import Request, Response
 from ledger.writer import LogWriter
 from tests.simulation.terms import ACCOUNT_DATA, KEY, LIST_PRICE, LOWEST_PRICE
 
 DAY = 86_400
 OUTAGES = ("unsent", "unavailable", "lost_request", Fault.RATE_LIMIT, Fault.BILLED_504)
+_USAGE = b'"usage":{'
 _A_MIDNIGHT = datetime(2031, 3, 1, tzinfo=UTC).timestamp()
 
 
@@ -107,6 +109,7 @@ class Exchange:
     seconds: float
     charge: Charge | None = None
     said: str | None = None  # by the judge, before any truncation
+    states_cost: bool = False  # in `usage.cost`, where its dialect has no such field
 
     def __deepcopy__(self, memo):
         return self  # no restore undoes it
@@ -124,6 +127,7 @@ class Network:
         self._faults = random.sample(sorted(Fault), random.choice([2, 5, len(Fault)]))
         self._faults += [Fault.OVERRUN, Fault.OWN_KEY] * (random.random() < 0.3)  # rare otherwise, and easily got wrong
         self._said = None
+        self._states_cost = random.random() < 0.5
         self._model = Model(*map(str, LIST_PRICE), hidden_reasoning=random.choice([0, 0, 9]))
         self.market = Market(
             models={},
@@ -194,6 +198,9 @@ class Network:
                 request.method, unquote(url.path), request.headers, request.body, dict(parse_qsl(url.query))
             )
         )
+        states_cost = self._states_cost and reply.charge and reply.charge.kind == "openai" and _USAGE in reply.body
+        if states_cost:
+            reply.body = reply.body.replace(_USAGE, b'%b"cost":%b,' % (_USAGE, dollars(reply.charge.nanos).encode()))
         if loss == "lost_response" or reply.delivery is Delivery.STALLED:
             response, seconds = timed_out, request.timeout
         elif reply.delivery is Delivery.CUT_BEFORE_HEADERS:
@@ -201,4 +208,4 @@ class Network:
         else:
             broke = {Delivery.CUT_MID_BODY: "cut", Delivery.ENDLESS: "too_large"}.get(reply.delivery)
             response = Response(reply.status, reply.headers, reply.body, broke)
-        return Exchange(response, seconds, reply.charge, self._said)
+        return Exchange(response, seconds, reply.charge, self._said, bool(states_cost))
