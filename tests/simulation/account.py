@@ -38,6 +38,7 @@ class Account:
         self.forgotten = 0  # what was charged for calls that a restore took out of the ledger
         self.asked = {}  # by an experiment's id for its freeze, and otherwise by the command's reason
         self.chats: dict[str, Chat] = {}  # by text
+        self.runs_asked = []  # each experiment and its `only`, until the writer has put all that it holds on disk
 
     def close(self):
         self._connection.close()
@@ -163,7 +164,13 @@ class Account:
                 study.paused.add(None)
             case "gate_judged" if event["passed"]:
                 study.passed_gate.add(event["seat"])
+            case "run_started":
+                asked = [only for asked_of, only in self.runs_asked if asked_of == name]
+                allowed = [only | study.only if only and study.running else only for only in asked]
+                study.running, study.only = True, set(event.get("only", ()))
+                require(study.only in allowed, AS_FROZEN, "nobody asked for this run:", event.get("only", name))
             case "run_stopped":
+                study.running = False
                 self._check_stop(study, event)
         if study is not None:
             self.outages.take(study, kind, event)
@@ -189,6 +196,7 @@ class Account:
         max_tokens = (after_length and terms.length_retry_tokens) or terms.seats[seat].max_tokens
         call = Call(terms, event["attempt"], cell, terms.prompt(item), seat, day, max_tokens)
         call.after_length = after_length
+        require(seat in (study.only or terms.seats), AS_FROZEN, "the run is for another seat:", call)
         if item != FIXTURE:
             require(not terms.gated or seat in study.passed_gate, AS_FROZEN, "before its gate:", call)
             require(last or study.unsent(seat)[0] == question[1:3], AS_FROZEN, "out of order:", call)
@@ -234,7 +242,7 @@ class Account:
     def _check_stop(self, study, event):
         terms = study.terms
         if event["cause"] == "finished":
-            for seat in terms.seats.keys() - study.paused - event.get("set_aside", {}).keys():
+            for seat in (terms.seats.keys() & (study.only or terms.seats)) - study.paused - event.get("set_aside", {}).keys():
                 ungated = terms.gated and seat not in study.passed_gate
                 require(ungated or not study.unsent(seat), RUNS_END, f"{terms.id} finished with cells unsent for", seat)
         elif event["cause"] == "cap":

@@ -203,6 +203,11 @@ def sends_another_token_limit(request, panel, cell, messages, max_tokens):
     return request(panel, cell, messages, max_tokens + 1)
 
 
+@bug(AS_FROZEN, Desk, "start")
+def starts_every_seat_when_one_is_resumed(start, desk, run, only=()):
+    start(desk, run)
+
+
 @bug(NOT_INVENTED, Reader, "read")
 def scores_an_invalid_reply(read, *arguments):
     reading = read(*arguments)

@@ -128,6 +128,8 @@ class Study:
     keys: set = field(default_factory=set)  # hashes of those that may spend its budget
     last_chat: dict[str, int] = field(default_factory=dict)  # by seat
     bill_files: dict[int, bool] = field(default_factory=dict)  # those that stand: whether the user vouched for each
+    running: bool = False
+    only: set = field(default_factory=set)  # the seats that its last run was for, or none for all
     restored: bool = False  # from a backup, and not resumed since
 
     def committed(self, seat=None):

@@ -16,10 +16,12 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import anyio
+from structlog.testing import capture_logs
 
 import analysis
 from dispatcher import commands
 from dispatcher.books import Books
+from dispatcher.daemon.chores import resume_runs
 from dispatcher.desk import Desk
 from dispatcher.residence import IDLE_SECONDS
 from dispatcher.service import Dispatcher
@@ -150,7 +152,7 @@ class Simulation:
         self.counts["steps"] += 1
         try:
             if self.desk is None:
-                self._start_process()
+                await self._start_process()
             await action(*arguments)
             await self.script.listen()
         except (Crash, _CannotStart) as end:
@@ -160,9 +162,10 @@ class Simulation:
         self.account.read()
         self.script.check()
         if self.desk is not None and not self.log.has_staged:
+            self.account.runs_asked.clear()
             self._check_live_totals()
 
-    def _start_process(self):
+    async def _start_process(self):
         patient = self.random.random() < (0.9 if GATEWAY in self.user.names else 0.5)
         self.counts["desks.patient" if patient else "desks.impatient"] += 1
         self.trace("start,", "patient" if patient else "impatient")
@@ -174,6 +177,12 @@ class Simulation:
             raise _CannotStart from None
         self.dispatcher = Dispatcher(self.desk)
         self.dispatcher.transport = self.network
+        if patient:
+            self.account.read()
+            self.account.runs_asked += [(name, study.only) for name, study in self.account.studies.items()]
+            with capture_logs():
+                await resume_runs(self.dispatcher)
+            self.wake_at = self.clock.elapsed
 
     def _die(self):
         if self.log is not None:
@@ -196,6 +205,8 @@ class Simulation:
         self.trace(kind, getattr(command, "id", ""), getattr(command, "seat", ""), getattr(command, "reason", ""))
         self.wake_at = self.clock.elapsed
         self.account.outages.commanded(self.clock.elapsed)
+        if command.starts_a_run:
+            self.account.runs_asked.append((command.experiment, only := {getattr(command, "seat", None)} - {None}))
         try:
             await self.dispatcher.perform(command)
         except Refused as refusal:
@@ -207,6 +218,10 @@ class Simulation:
         else:
             self.counts[f"commands.{kind}"] += 1
             require(not self.log.has_staged, LOG_IS_TRUTH, "a command was answered before it was on disk:", kind)
+            self.account.read()
+            if command.starts_a_run and (study := self.account.studies[command.experiment]).running:
+                covered = not study.only or (only and only <= study.only)
+                require(covered, RUNS_END, "the run leaves out", only or "seats")
             if getattr(command, "dry_run", False):
                 require(self.log.writes == writes, LOG_IS_TRUTH, "a dry run wrote to the log:", kind)
 
