@@ -17,6 +17,7 @@ from tests.simulation.promises import (
     CAP_HOLDS,
     CHECKABLE,
     LOG_IS_TRUTH,
+    NO_WASTE,
     NOT_INVENTED,
     NOT_TWICE,
     RUNS_END,
@@ -26,6 +27,7 @@ from tests.simulation.records import Call, Chat, Known, Study
 from tests.simulation.terms import BUDGET, FIXTURE, KEY
 
 BY_HAND = "by hand"
+FIRST_INVALID_REPLIES = 5  # that pause a seat
 _ROWS = "SELECT seq, experiment, kind, at, CAST(body AS BLOB), hash, attached FROM events WHERE seq > ? ORDER BY seq"
 
 
@@ -151,6 +153,10 @@ class Account:
             case "bill_retracted":
                 take_retraction(study, event, self.asked[event["reason"]])
             case "retry_allowed":
+                for last in study.latest.values():
+                    if last.cell in event["cells"] and last.phase == "responded":
+                        raised = last.truncated and study.max_tokens(last.seat, last) > last.max_tokens
+                        require(raised, NOT_TWICE, "a reply is to be bought again:", last)
                 study.retries |= dict.fromkeys(event["cells"], self.asked[event["reason"]].in_doubt)
             case "paused":
                 require(study.restored or event["cause"] != "copy", RUNS_END, "taken for a copy:", name)
@@ -172,6 +178,8 @@ class Account:
             case "run_stopped":
                 study.running = False
                 self._check_stop(study, event)
+        if kind == "amended" or (kind == "resumed" and event["reason"] == BY_HAND):
+            study.reviewed = len(study.calls)
         if study is not None:
             self.outages.take(study, kind, event)
         if kind in ("responded", "failed", "reconciled") and (event.get("cost", call.reported) or 0) > call.peak:
@@ -192,10 +200,10 @@ class Account:
         _, item, seat, pass_, _ = cell.split("/")
         question = study.question(seat, item, int(pass_[1:]))
         last = study.latest.get(question)
-        after_length = last is not None and (last.truncated or last.after_length)
-        max_tokens = (after_length and terms.length_retry_tokens) or terms.seats[seat].max_tokens
+        max_tokens = study.max_tokens(seat, last)
         call = Call(terms, event["attempt"], cell, terms.prompt(item), seat, day, max_tokens)
-        call.after_length = after_length
+        call.after_length = last is not None and last.escalates
+        self._check_invalid_replies(study, call)
         require(seat in (study.only or terms.seats), AS_FROZEN, "the run is for another seat:", call)
         if item != FIXTURE:
             require(not terms.gated or seat in study.passed_gate, AS_FROZEN, "before its gate:", call)
@@ -231,7 +239,16 @@ class Account:
             return in_doubt_too is not None or (last.shown_free and study.terms.retry_refusals)
         if last.phase == "doubted":
             return in_doubt_too
-        return last.truncated and not last.after_length and study.terms.length_retry_tokens
+        by_design = not last.after_length and study.terms.length_retry_tokens
+        return last.truncated and (by_design or in_doubt_too is not None)
+
+    def _check_invalid_replies(self, study, call):
+        """A user who goes on all the same is asked again once the row has doubled."""
+        replies = [one for one in study.calls.values() if one.seat == call.seat and one.phase == "responded"]
+        if not any(one.score for one in replies):
+            reviewed = sum(one.number <= study.reviewed for one in replies)
+            since = sum(one.number > study.reviewed and one.charge.fault is None for one in replies)
+            require(since < max(FIRST_INVALID_REPLIES, reviewed), NO_WASTE, f"after {since} invalid replies:", call)
 
     def _check_reply(self, call, answer):
         whole = call.heard and call.charge is not None and not call.exchange.response.broke
@@ -242,7 +259,10 @@ class Account:
     def _check_stop(self, study, event):
         terms = study.terms
         if event["cause"] == "finished":
-            for seat in (terms.seats.keys() & (study.only or terms.seats)) - study.paused - event.get("set_aside", {}).keys():
+            passed_over = study.paused | event.get("set_aside", {}).keys()
+            for seat in (
+                (terms.seats.keys() & (study.only or terms.seats)) - passed_over
+            ):
                 ungated = terms.gated and seat not in study.passed_gate
                 require(ungated or not study.unsent(seat), RUNS_END, f"{terms.id} finished with cells unsent for", seat)
         elif event["cause"] == "cap":
@@ -260,7 +280,5 @@ class Account:
         require(len(rows) == wanted, NOT_INVENTED, f"{len(rows)} rows for {wanted} cells of", name)
         for row in rows:
             call = study.latest.get(study.question(row["seat"], row["item"], row["pass"]))
-            value = None
-            if call and call.phase == "responded" and call.charge.fault not in (Fault.TRUNCATED, Fault.WRONG_MODEL):
-                value = {f'{{"clarity": {score}}}': score for score in range(1, 8)}.get(call.exchange.said)
+            value = call and call.score
             require(row["value"] == value and bool(row["reason"]) == (value is None), NOT_INVENTED, value, row)

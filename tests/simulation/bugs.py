@@ -23,6 +23,7 @@ from dispatcher.gateway.endpoint import Endpoint
 from dispatcher.gateway.keys import Keys
 from dispatcher.gateway.queueing import Gateway
 from dispatcher.gateway.relay import StreamRelay
+from dispatcher.invalid_replies import InvalidReplies
 from dispatcher.outages import Outages
 from dispatcher.panel import Panel
 from dispatcher.providers import completions
@@ -42,23 +43,26 @@ from tests.simulation.promises import (
     CAP_HOLDS,
     CHECKABLE,
     LOG_IS_TRUTH,
+    NO_WASTE,
     NOT_INVENTED,
     NOT_TWICE,
     NOT_ZERO,
     OUTAGES,
     RUNS_END,
 )
+from tests.simulation.themes import EVERY_SEED, WITH_A_GATEWAY, WITH_A_LONG_OUTAGE, WITH_BAD_REPLIES, WITH_RESTORES
 
 
 class Bug(NamedTuple):
     breaks: str
     planted: Callable  # a context manager
+    seeds: range  # where it can show
 
 
 BUGS: dict[str, Bug] = {}
 
 
-def bug(breaks, owner, name):
+def bug(breaks, owner, name, seeds=EVERY_SEED):
     """The function replaces `owner.name`, and is given the original first."""
 
     def register(wrong):
@@ -66,7 +70,7 @@ def bug(breaks, owner, name):
             right = getattr(owner, name)
             return patch.object(owner, name, lambda *arguments, **options: wrong(right, *arguments, **options))
 
-        BUGS[wrong.__name__] = Bug(breaks, planted)
+        BUGS[wrong.__name__] = Bug(breaks, planted, seeds)
 
     return register
 
@@ -208,6 +212,16 @@ def starts_every_seat_when_one_is_resumed(start, desk, run, only=()):
     start(desk, run)
 
 
+@bug(NO_WASTE, InvalidReplies, "reason_to_pause", WITH_BAD_REPLIES)
+def goes_on_buying_invalid_replies(reason_to_pause, invalid, seat):
+    return None
+
+
+@bug(NOT_TWICE, Experiment, "_limit_rose", WITH_BAD_REPLIES)
+def retries_a_cut_off_reply_at_the_same_limit(limit_rose, experiment, last):
+    return last.finish == "length"
+
+
 @bug(NOT_INVENTED, Reader, "read")
 def scores_an_invalid_reply(read, *arguments):
     reading = read(*arguments)
@@ -219,69 +233,69 @@ def stores_an_echoed_key(scrub, scrubber, data):
     return data
 
 
-@bug(CAP_HOLDS, Keys, "apply")
+@bug(CAP_HOLDS, Keys, "apply", WITH_A_GATEWAY)
 def honours_a_revoked_key(apply, keys, issued):
     apply(keys, structs.replace(issued, revokes_earlier=False))
 
 
-@bug(CAP_HOLDS, Endpoint, "_withdraw_at_hang_up")
+@bug(CAP_HOLDS, Endpoint, "_withdraw_at_hang_up", WITH_A_GATEWAY)
 async def sends_for_a_script_that_hung_up(withdraw, *arguments):
     pass
 
 
-@bug(CAP_HOLDS, queueing, "purchase")
+@bug(CAP_HOLDS, queueing, "purchase", WITH_A_GATEWAY)
 def reserves_nothing_for_a_scripts_prompt(purchase, *arguments):
     return structs.replace(purchase(*arguments), prompt_bytes=0)
 
 
-@bug(NOT_TWICE, queueing, "denial_of")
+@bug(NOT_TWICE, queueing, "denial_of", WITH_A_GATEWAY)
 def asks_the_script_to_resend_a_billed_failure(denial_of, *arguments):
     denial = denial_of(*arguments)
     denial.status = 502
     return denial
 
 
-@bug(LOG_IS_TRUTH, Gateway, "deliver")
+@bug(LOG_IS_TRUTH, Gateway, "deliver", WITH_A_GATEWAY)
 def answers_the_script_despite_a_failed_commit(deliver, gateway, fault):
     deliver(gateway, None)
 
 
-@bug(NOT_INVENTED, StreamRelay, "feed")
+@bug(NOT_INVENTED, StreamRelay, "feed", WITH_A_GATEWAY)
 def loses_an_event_that_spans_two_chunks(feed, relay, chunk):
     return feed(relay, chunk.rpartition(b"\n\n")[0] + b"\n\n")
 
 
-@bug(NOT_TWICE, Home, "mark")
+@bug(NOT_TWICE, Home, "mark", WITH_RESTORES)
 def misses_an_older_state_put_in_its_place(mark, home, last_seq):
     mark(home, 0)
 
 
-@bug(NOT_TWICE, books_module, "pause_copy")
+@bug(NOT_TWICE, books_module, "pause_copy", WITH_RESTORES)
 def carries_on_in_a_copy(pause_copy, log, summary, at):
     return summary
 
 
-@bug(OUTAGES, Outages, "_why_give_up")
+@bug(OUTAGES, Outages, "_why_give_up", WITH_A_LONG_OUTAGE)
 def gives_up_at_the_first_try(why_give_up, outages, outage, *arguments):
     return "no reply" if outage.tries else ""
 
 
-@bug(OUTAGES, Outages, "_why_give_up")
+@bug(OUTAGES, Outages, "_why_give_up", WITH_A_LONG_OUTAGE)
 def tries_whatever_it_holds(why_give_up, *arguments):
     return ""
 
 
-@bug(OUTAGES, Outages, "_delay")
+@bug(OUTAGES, Outages, "_delay", WITH_A_LONG_OUTAGE)
 def tries_without_a_delay(delay, *arguments):
     return 0.0
 
 
-@bug(OUTAGES, Outages, "trying")
+@bug(OUTAGES, Outages, "trying", WITH_A_LONG_OUTAGE)
 def sends_many_tries_at_once(trying, outages, seat):
     return False
 
 
-@bug(RUNS_END, Sender, "_wake_for_try")
+@bug(RUNS_END, Sender, "_wake_for_try", WITH_A_LONG_OUTAGE)
 def never_wakes_for_a_try(wake_for_try, sender, seat):
     pass
 

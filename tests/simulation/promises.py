@@ -8,6 +8,7 @@ AS_FROZEN = "5. What ran is what was frozen"
 NOT_INVENTED = "6. No score is invented"
 CHECKABLE = "7. A stranger can check it"
 OUTAGES = "An outage is waited out, at a bounded cost"
+NO_WASTE = "A seat whose replies cannot be read is paused"
 RUNS_END = "Runs end, and for the reason that they give"
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from dispatcher.simulator import Fault
 from tests.simulation.terms import ACCOUNT_DATA, Terms
-from tests.simulation.world import Exchange
+from tests.simulation.world import SCORES, Exchange
 
 
 @dataclass(eq=False)
@@ -108,6 +108,16 @@ class Call:
         return not self.heard or (self.exchange.response.status is None and self.exchange.response.broke != "unsent")
 
     @property
+    def escalates(self):
+        return self.truncated or self.after_length
+
+    @property
+    def score(self):
+        if self.phase != "responded" or self.charge.fault in (Fault.TRUNCATED, Fault.WRONG_MODEL):
+            return None
+        return SCORES.get(self.exchange.said)
+
+    @property
     def shown_free(self):
         return self.charge is None and not self.told_nothing
 
@@ -128,6 +138,7 @@ class Study:
     keys: set = field(default_factory=set)  # hashes of those that may spend its budget
     last_chat: dict[str, int] = field(default_factory=dict)  # by seat
     bill_files: dict[int, bool] = field(default_factory=dict)  # those that stand: whether the user vouched for each
+    reviewed: int = 0  # how many calls had left when the user last amended or resumed it
     running: bool = False
     only: set = field(default_factory=set)  # the seats that its last run was for, or none for all
     restored: bool = False  # from a backup, and not resumed since
@@ -140,6 +151,9 @@ class Study:
 
     def question(self, seat, item, pass_):
         return seat, item, pass_, self.terms.wording, self.terms.seats[seat].model
+
+    def max_tokens(self, seat, last: Call | None):
+        return (last and last.escalates and self.terms.length_retry_tokens) or self.terms.seats[seat].max_tokens
 
     def unsent(self, seat):
         return [place for place in self.terms.judged() if self.question(seat, *place) not in self.latest]

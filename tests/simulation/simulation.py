@@ -34,6 +34,7 @@ from tests.simulation.backups import Backups
 from tests.simulation.promises import CAP_HOLDS, CHECKABLE, LOG_IS_TRUTH, NOT_ZERO, RUNS_END, require
 from tests.simulation.script import Script
 from tests.simulation.terms import ACCOUNT_DATA, BUDGET, GATEWAY, KEY
+from tests.simulation.themes import WITH_A_LONG_OUTAGE, WITH_BAD_REPLIES, WITH_RESTORES
 from tests.simulation.user import User
 from tests.simulation.world import DAY, Crash, Disk, Network, UnreliableLog, VirtualClock
 
@@ -87,9 +88,9 @@ class Simulation:
         self.counts = Counter()
         self.clock = VirtualClock(random)
         self.disk = Disk(random, self.counts, crash_at)
-        self.network = Network(random, self.counts, self.clock)
+        self.network = Network(random, self.counts, self.clock, bad_replies=seed in WITH_BAD_REPLIES)
         self.account = Account(path)
-        self.user = User(random, self.counts, self.account, self.network.market)
+        self.user = User(random, self.counts, self.account, self.network.market, seed)
         self.script = Script(random, self.counts, self.account, self.trace)
         self.backups = Backups(random, self.counts, self.account, path)
         self.log = self.desk = self.dispatcher = self.tasks = None
@@ -112,15 +113,14 @@ class Simulation:
     async def _run(self):
         for command in self.user.opening():
             await self._step(self._perform, command)
-        if self.user.meets_a_long_outage:
+        if self.seed in WITH_A_LONG_OUTAGE:
             await self._sit_through_an_outage()
         upsets = [self._go_down, self._jump_clock, self._change_offers, self._tidy, self._restart]
-        restore_rate = self.random.choice([0, 0, 0, 0.12])
         for _ in range(self.random.choice(STEPS)):
             draw = self.random.random()
             if self._serves_the_script and self.random.random() < (0.6 if self._idle else 0.2):
                 await self._step(self._call_the_gateway)
-            elif self.random.random() < restore_rate:
+            elif self.seed in WITH_RESTORES and self.random.random() < 0.12:
                 await self._step(self._back_up_or_restore)
             elif draw < 0.09:
                 await self._step(self.random.choice(upsets))

@@ -9,15 +9,14 @@ from tests.simulation.bugs import BUGS
 from tests.simulation.promises import Violation
 from tests.simulation.simulation import simulate
 from tests.simulation.terms import KINDS
+from tests.simulation.themes import WITH_A_GATEWAY, WITH_RESTORES
 from tests.simulation.world import OUTAGES
 
 QUICK_SEEDS = 60
-MOST_SEEDS_TO_CATCH_A_BUG = 200
+MOST_SEEDS = 200
 
 
 def test_the_promises_hold_through_every_kind_of_fault():
-    counts = sum(map(simulate, range(QUICK_SEEDS)), Counter())
-
     faults = [*Fault, "unsent", "lost_request", "lost_response", "reordered", "failed_commit", "cache_deleted"]
     faults += ["clock_midnight", "clock_backwards", "bill_late", "bill_higher", "bill_lower", "offers_changed"]
     faults += ["hung_up", "restored", "bill_rounded", "bill_in_cents"]
@@ -26,13 +25,18 @@ def test_the_promises_hold_through_every_kind_of_fault():
     wanted += [f"calls.{kind}" for kind in KINDS] + ["desks.patient", "desks.impatient", "exports_verified"]
     wanted += [f"outages.{outage}" for outage in OUTAGES]
     wanted += [f"script_told.{status}" for status in (200, 401, 402, 403, 424)]
+    counts = Counter()
+    for seed in range(MOST_SEEDS):
+        counts += simulate(seed)
+        if seed >= QUICK_SEEDS and all(counts[name] for name in wanted):
+            break
     assert [name for name in wanted if not counts[name]] == []
 
 
 @pytest.mark.parametrize("side", ["before", "after"])
-@pytest.mark.parametrize("feature", ["gateway_calls", "faults.restored"])
-def test_the_promises_hold_with_a_crash_at_each_commit_in_turn(side, feature):
-    runs = ((seed, simulate(seed, crash_at=(0, side))) for seed in range(MOST_SEEDS_TO_CATCH_A_BUG))
+@pytest.mark.parametrize(("feature", "seeds"), [("gateway_calls", WITH_A_GATEWAY), ("faults.restored", WITH_RESTORES)])
+def test_the_promises_hold_with_a_crash_at_each_commit_in_turn(side, feature, seeds):
+    runs = ((seed, simulate(seed, crash_at=(0, side))) for seed in seeds[:MOST_SEEDS])
     seed, undisturbed = next((seed, counts) for seed, counts in runs if counts[feature] and 15 < counts["commits"] < 30)
     for commit in range(1, undisturbed["commits"] + 1):
         assert simulate(seed, crash_at=(commit, side))[f"crashes.{side}_commit"] == 1
@@ -50,6 +54,6 @@ def test_a_seed_replays_step_for_step():
 @pytest.mark.parametrize("name", BUGS)
 def test_the_account_catches_a_deliberate_bug(name):
     with BUGS[name].planted(), pytest.raises(Violation) as caught:
-        for seed in range(MOST_SEEDS_TO_CATCH_A_BUG):
+        for seed in BUGS[name].seeds[:MOST_SEEDS]:
             simulate(seed)
     assert caught.value.promise == BUGS[name].breaks

@@ -1,6 +1,7 @@
 """A restless user, who gives any command at any moment. Many are refused, and that is tested too."""
 
 from collections import Counter
+from dataclasses import replace
 from hashlib import sha256
 from random import Random
 
@@ -15,6 +16,7 @@ from ledger.design import Design
 from ledger.submission import Submission
 from tests.simulation.account import BY_HAND, Account
 from tests.simulation.terms import BUDGET, GATEWAY, draw_amendment, draw_amount, draw_gateway, draw_terms
+from tests.simulation.themes import WITH_A_GATEWAY, WITH_A_LONG_OUTAGE
 
 
 def _submission(terms):
@@ -22,16 +24,15 @@ def _submission(terms):
 
 
 class User:
-    def __init__(self, random: Random, counts: Counter, account: Account, market: Market):
+    def __init__(self, random: Random, counts: Counter, account: Account, market: Market, seed: int):
         self.random, self.counts, self.account, self.market = random, counts, account, market
         self.names = ["a", "b", "c"][: random.randint(1, 3)]
-        self.meets_a_long_outage = random.random() < 0.15
-        if self.meets_a_long_outage:  # with enough cells to reach the bound on tries
+        if seed in WITH_A_LONG_OUTAGE:  # with enough cells to reach the bound on tries
             self.names = ["a"]
-        most_items = 18 if self.meets_a_long_outage else 6
+        most_items = 18 if seed in WITH_A_LONG_OUTAGE else 6
         account.asked |= {name: draw_terms(random, name, most_items) for name in self.names}
         self.keys = []  # for the gateway: each that was asked for, whether or not it was issued
-        if random.random() < 0.35:
+        if seed in WITH_A_GATEWAY:
             self.names[-1] = GATEWAY
             account.asked[GATEWAY] = draw_gateway(random, GATEWAY)
 
@@ -47,14 +48,16 @@ class User:
         if name not in self.account.studies:
             return self._freeze(name)
         seat = self.random.choice([None, *self.account.studies[name].terms.seats])
+        cut_off = [call for call in self.account.studies[name].latest.values() if call.truncated]
         weighted = {
+            lambda: self._raise_limit_then_retry(name, cut_off[0]): 15 * bool(cut_off),
             lambda: commands.Start(name): 8,
             lambda: commands.Resume(name, BY_HAND, seat, start=True): 6,
             lambda: commands.Pause(name, BY_HAND, seat): 1,
             lambda: commands.Interrupt(name): 1,
             lambda: commands.Close(name, BY_HAND): 0.3,
             lambda: commands.Reconcile(name, only_unbilled=self.random.random() < 0.3): 2,
-            lambda: commands.Reconcile(name, self._doubtful_bill(name)): 3,
+            lambda: commands.Reconcile(name, self._doubtful_bill(name, up_to_date)): 3,
             lambda: self._wrong_bill(name): 2,
             lambda: self._retract(name): 6 if self.account.studies[name].bill_files else 0.2,
             lambda: self._ask(commands.Retry, name, in_doubt=self.random.random() < 0.5, seat=seat): 6,
@@ -80,7 +83,7 @@ class User:
             rows += read_export(kind, self.market.bill_csv(kind, other_work=0, blank=blank))
         return rows
 
-    def _doubtful_bill(self, name):
+    def _doubtful_bill(self, name, up_to_date):
         """Rows may be late, blank, too high, or lower than a bill that came before."""
         rows = self.true_bill({charge.request_id for charge in self.market.charges if self.random.random() < 0.2})
         calls = {call.request_id: call for call in self.account.studies[name].calls.values()}
@@ -88,7 +91,9 @@ class User:
         for row in rows:
             call = calls.get(row.request_id)
             change = self.random.choices(["late", "higher", "lower", "twice", None], [10, 5, 15, 1, 69])[0]
-            if call is None or row.cost is None or change is None or (change == "lower" and call.bill is None):
+            if change == "lower" and not (up_to_date and call and call.bill and call.bill >= call.cost):
+                change = None
+            if call is None or row.cost is None or change is None:
                 bill.append(row)
                 continue
             self.counts[f"faults.bill_{change}"] += 1
@@ -115,8 +120,17 @@ class User:
             return self._open_gateway()
         return commands.Freeze(_submission(self.account.asked[name]), start=True)
 
+    def _raise_limit_then_retry(self, name, call):
+        terms = self.account.studies[name].terms
+        if call.seat not in terms.seats or terms.seats[call.seat].max_tokens > call.max_tokens:
+            return self._ask(commands.Retry, name)
+        seat = replace(terms.seats[call.seat], max_tokens=call.max_tokens + 10)
+        return self._amend_to("limit", replace(terms, seats=terms.seats | {call.seat: seat}))
+
     def _amend(self, name):
-        change, terms = draw_amendment(self.random, self.account.studies[name].terms)
+        return self._amend_to(*draw_amendment(self.random, self.account.studies[name].terms))
+
+    def _amend_to(self, change, terms):
         reason = f"{change} {len(self.account.asked)}"
         self.account.asked[reason] = terms
         return commands.Amend(_submission(terms), reason)

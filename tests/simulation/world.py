@@ -16,6 +16,8 @@ from ledger.writer import LogWriter
 from tests.simulation.terms import ACCOUNT_DATA, KEY, LIST_PRICE, LOWEST_PRICE
 
 DAY = 86_400
+SCORES = {f'{{"clarity": {score}}}': score for score in range(1, 8)}
+UNREADABLE = ['{"clarity": 8}', "I would say 4."]
 OUTAGES = ("unsent", "unavailable", "lost_request", Fault.RATE_LIMIT, Fault.BILLED_504)
 _USAGE = b'"usage":{'
 _A_MIDNIGHT = datetime(2031, 3, 1, tzinfo=UTC).timestamp()
@@ -118,14 +120,15 @@ class Exchange:
 class Network:
     """Stands where the HTTP transport would, in front of the simulated marketplace."""
 
-    def __init__(self, random: Random, counts: Counter, clock: VirtualClock):
-        self.random, self.counts, self._clock = random, counts, clock
+    def __init__(self, random: Random, counts: Counter, clock: VirtualClock, bad_replies=False):
+        self.random, self.counts, self._clock, self._bad_replies = random, counts, clock, bad_replies
         self._outage, self._down_until = None, 0
         self.fault_rate = random.choice([0.05, 0.25, 0.6])
         self.loss_rate = random.choice([0, 0.05, 0.2])
         # A few kinds of fault at a time reach states that an even mix of all of them seldom does.
         self._faults = random.sample(sorted(Fault), random.choice([2, 5, len(Fault)]))
         self._faults += [Fault.OVERRUN, Fault.OWN_KEY] * (random.random() < 0.3)  # rare otherwise, and easily got wrong
+        self._faults += [Fault.TRUNCATED] * len(self._faults) * bad_replies
         self._said = None
         self._states_cost = random.random() < 0.5
         self._model = Model(*map(str, LIST_PRICE), hidden_reasoning=random.choice([0, 0, 9]))
@@ -163,7 +166,8 @@ class Network:
         self.counts["faults.offers_changed"] += 1
 
     def _judge(self, question):
-        self._said = self.random.choice([*(f'{{"clarity": {score}}}' for score in range(1, 9)), "I would say 4."])
+        bad = self._bad_replies and self.random.random() < 0.95
+        self._said = self.random.choice(UNREADABLE if bad else [*SCORES, *UNREADABLE])
         return self._said
 
     def _fault(self, question):

@@ -1,0 +1,48 @@
+"""What the account requires of one call's money, as bills, decisions and retractions come in."""
+
+from dispatcher import commands
+from tests.simulation.promises import LOG_IS_TRUTH, NOT_ZERO, require
+from tests.simulation.records import Call, Confirmation, Study
+
+
+def take_bill(study: Study, call: Call, event):
+    file = event.get("file")
+    trusted = file is not None and study.bill_files.setdefault(file, "reason" in event)
+    _confirm(call, Confirmation(event["cost"], event["source"], file, trusted))
+
+
+def take_decision(call: Call, event, asked: commands.Resolve):
+    if asked.attempt:
+        named = call.number == asked.attempt
+    else:
+        of_outcome = asked.all_held or (call.phase == "doubted" if asked.in_doubt else call.cause in asked.causes)
+        named = call.basis == "held" and asked.seat in (None, call.seat) and of_outcome
+    require(named, NOT_ZERO, "the decision was not about", call)
+    _confirm(call, Confirmation(event["cost"], "decision"))
+
+
+def take_retraction(study: Study, event, asked: commands.Retract):
+    named = [file for file in study.bill_files if asked.file in (None, file)]
+    require(named == [event["file"]], LOG_IS_TRUTH, "another bill file was retracted:", event)
+    del study.bill_files[event["file"]]
+    for call in study.calls.values():
+        call.confirmations = [one for one in call.confirmations if one.file != event["file"]]
+
+
+def _confirm(call, confirmation):
+    if not call.confirmations:
+        call.unconfirmed = call.committed
+    call.confirmations.append(confirmation)
+
+
+def check_money(call: Call):
+    if not call.confirmations:
+        require(call.committed >= call.unconfirmed, NOT_ZERO, "a retracted bill still frees money:", call)
+        if call.told_nothing:
+            require(call.committed >= call.reserved, NOT_ZERO, "released with no evidence:", call)
+    if call.within_bounds and not call.misled:
+        require(call.committed >= call.cost, NOT_ZERO, f"less is committed than the {call.cost} charged:", call)
+    require(call.committed >= (call.stated or 0), NOT_ZERO, "less is committed than the provider stated:", call)
+    if call.basis == "billed":
+        standing = {one.cost for one in call.confirmations[-1:]} & call.other_figures
+        require(call.committed in (call.cost, *standing), LOG_IS_TRUTH, f"billed, but charged {call.cost}:", call)

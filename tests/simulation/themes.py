@@ -1,0 +1,9 @@
+"""Which seeds dwell on what. Each theme has a period of its own, so that every mix of them comes up."""
+
+from sys import maxsize
+
+EVERY_SEED = range(maxsize)
+WITH_A_GATEWAY = range(1, maxsize, 3)
+WITH_RESTORES = range(3, maxsize, 4)
+WITH_A_LONG_OUTAGE = range(2, maxsize, 7)
+WITH_BAD_REPLIES = range(0, maxsize, 11)  # nearly all of them unreadable or cut off
