@@ -8,7 +8,6 @@ import json
 import sqlite3
 from hashlib import sha256
 
-from dispatcher.simulator import Fault
 from ledger.content import unpack
 from tests.simulation.bills import check_money, take_bill, take_decision, take_retraction
 from tests.simulation.outages import OutageRules
@@ -260,9 +259,7 @@ class Account:
         terms = study.terms
         if event["cause"] == "finished":
             passed_over = study.paused | event.get("set_aside", {}).keys()
-            for seat in (
-                (terms.seats.keys() & (study.only or terms.seats)) - passed_over
-            ):
+            for seat in (terms.seats.keys() & (study.only or terms.seats)) - passed_over:
                 ungated = terms.gated and seat not in study.passed_gate
                 require(ungated or not study.unsent(seat), RUNS_END, f"{terms.id} finished with cells unsent for", seat)
         elif event["cause"] == "cap":

@@ -45,4 +45,5 @@ def check_money(call: Call):
     require(call.committed >= (call.stated or 0), NOT_ZERO, "less is committed than the provider stated:", call)
     if call.basis == "billed":
         standing = {one.cost for one in call.confirmations[-1:]} & call.other_figures
-        require(call.committed in (call.cost, *standing), LOG_IS_TRUTH, f"billed, but charged {call.cost}:", call)
+        promise = NOT_ZERO if call.committed < call.cost else LOG_IS_TRUTH
+        require(call.committed in (call.cost, *standing), promise, f"billed, but charged {call.cost}:", call)

@@ -217,7 +217,7 @@ def goes_on_buying_invalid_replies(reason_to_pause, invalid, seat):
     return None
 
 
-@bug(NOT_TWICE, Experiment, "_limit_rose", WITH_BAD_REPLIES)
+@bug(NOT_TWICE, Experiment, "_limit_rose")
 def retries_a_cut_off_reply_at_the_same_limit(limit_rose, experiment, last):
     return last.finish == "length"
 

@@ -132,10 +132,14 @@ class Simulation:
         self._check_from_outside()
 
     async def _sit_through_an_outage(self):
-        """With nobody at the keyboard, as at night."""
-        self.network.go_down(self.random.choice([10, 100, DAY]))
-        for _ in range(OUTAGE_STEPS):
-            if self._serves_the_script and not self.script.connections:
+        """As at night: nobody decides anything, and a process that dies is started again."""
+        begins = self.random.randrange(6)
+        for step in range(OUTAGE_STEPS):
+            if step == begins:
+                self.network.go_down(self.random.choice([10, DAY, DAY]))
+            if self.desk is None:
+                await self._step(self._perform, commands.Start(self.user.names[0]))
+            elif self._serves_the_script and not self.script.connections:
                 await self._step(self._call_the_gateway)
             if not self._idle:
                 await self._step(self._turn)

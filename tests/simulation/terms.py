@@ -141,9 +141,9 @@ def draw_seat(random: Random, name):
     )
 
 
-def draw_terms(random: Random, name, most_items=6):
+def draw_terms(random: Random, name):
     gated, cap = random.random() < 0.2, draw_amount(random) + TYPICAL_HOLD
-    items = [FIXTURE] * gated + [f"i{number}" for number in range(random.randint(most_items // 3, most_items))]
+    items = [FIXTURE] * gated + [f"i{number}" for number in range(random.randint(2, 6))]
     return Terms(
         id=name,
         seats={seat: draw_seat(random, seat) for seat in ("P1", "P2")[: random.randint(1, 2)]},
@@ -164,6 +164,13 @@ def draw_terms(random: Random, name, most_items=6):
 
 def draw_gateway(random: Random, name):
     return replace(draw_terms(random, name), texts={}, gated=False, on_failure="continue")
+
+
+def enlarged(terms: Terms):
+    """With enough cells and money to reach the bound on an outage's tries."""
+    texts = terms.texts and terms.texts | {f"j{number}": f"Passage j{number}." for number in range(10)}
+    cap = 40 * terms.worst_case("P1", terms.prompt("i0") if texts else "", 60)
+    return replace(terms, texts=texts, cap=cap, stop_at=None, joins=False, on_failure="continue")
 
 
 def draw_amendment(random: Random, terms: Terms):

@@ -15,7 +15,7 @@ from dispatcher.simulator.records import dollars
 from ledger.design import Design
 from ledger.submission import Submission
 from tests.simulation.account import BY_HAND, Account
-from tests.simulation.terms import BUDGET, GATEWAY, draw_amendment, draw_amount, draw_gateway, draw_terms
+from tests.simulation.terms import BUDGET, GATEWAY, draw_amendment, draw_amount, draw_gateway, draw_terms, enlarged
 from tests.simulation.themes import WITH_A_GATEWAY, WITH_A_LONG_OUTAGE
 
 
@@ -27,14 +27,14 @@ class User:
     def __init__(self, random: Random, counts: Counter, account: Account, market: Market, seed: int):
         self.random, self.counts, self.account, self.market = random, counts, account, market
         self.names = ["a", "b", "c"][: random.randint(1, 3)]
-        if seed in WITH_A_LONG_OUTAGE:  # with enough cells to reach the bound on tries
-            self.names = ["a"]
-        most_items = 18 if seed in WITH_A_LONG_OUTAGE else 6
-        account.asked |= {name: draw_terms(random, name, most_items) for name in self.names}
+        account.asked |= {name: draw_terms(random, name) for name in self.names}
         self.keys = []  # for the gateway: each that was asked for, whether or not it was issued
         if seed in WITH_A_GATEWAY:
             self.names[-1] = GATEWAY
             account.asked[GATEWAY] = draw_gateway(random, GATEWAY)
+        if seed in WITH_A_LONG_OUTAGE:
+            self.names = [name := self.names[-1]]
+            account.asked[name] = enlarged(account.asked[name])
 
     def opening(self):
         yield commands.SetBudget(BUDGET, dollars(2 * draw_amount(self.random)))
