@@ -8,16 +8,16 @@ import pytest
 
 from dispatcher.simulator import Fault, Marketplace, Model, Offer, every, on_calls
 from ledger import Log
-from tests.support import KEY, Study, rates_four
+from tests.support import KEY, Study, closed_port, rates_four, time_out
 
 BILLED_FAILURES = [Fault.BILLED_504, Fault.STALL, Fault.CUT, Fault.ERROR_IN_200, Fault.GARBAGE, Fault.ENDLESS]
 
 
 @pytest.mark.parametrize("fault", BILLED_FAILURES)
-def test_a_call_that_may_have_been_billed_keeps_its_hold_and_is_sent_again_only_by_retry(tmp_path, fault):
+def test_a_call_that_may_have_been_billed_keeps_its_hold_and_is_sent_again_only_by_retry(tmp_path, monkeypatch, fault):
     with Marketplace(judge=rates_four, faults=on_calls({2: fault})) as market:
-        timeout = 0.5 if fault is Fault.STALL else 30
-        limits = {"market": {"timeout": timeout, "max_reply_bytes": 100_000}}
+        time_out(monkeypatch, lambda number: number == 2 and fault is Fault.STALL)
+        limits = {"market": {"timeout": 30, "max_reply_bytes": 100_000}}
         study = Study(tmp_path, market, kind="openai", items=3, providers=limits)
         study.cli("run", study.path, exit_code=3)
         study.cli("run", study.path, exit_code=3)
@@ -38,13 +38,14 @@ def short_delays(monkeypatch):
 
 
 def test_an_address_that_never_answered_is_soon_reported_and_the_next_run_goes_on(tmp_path, short_delays):
-    with Marketplace() as gone:
-        study = Study(tmp_path, gone, items=20, concurrency=8)
+    listener = closed_port()
+    market = Marketplace(judge=rates_four, listener=listener, origin=f"http://127.0.0.1:{listener.getsockname()[1]}")
+    study = Study(tmp_path, market, items=20, concurrency=8)
     result = study.run()
     assert (result.status.attempts, result.status.spend.committed) == (6, "0")
     assert "the connection never opened" in result.status.seats["P1"].paused
 
-    with Marketplace(judge=rates_four, port=gone.port):
+    with market:
         assert study.run().complete
 
 
