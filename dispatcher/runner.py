@@ -5,7 +5,7 @@ from functools import cache
 from ledger.events import Runner
 from ledger.source_code import source_hash
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 
 
 @cache
