@@ -103,13 +103,13 @@ def test_hostile_text_stays_text(tmp_path):
 
 def test_an_amendment_shows_the_result_as_frozen_and_as_of_shows_the_past(tmp_path):
     with Marketplace(judge=lambda question: "Score: 5") as market:
-        study = Study(tmp_path, market, **RULES)
+        study = Study(tmp_path, market, items=5, **RULES)
         study.run()
     before, last = report(study), study.status().events
     study.amend("the replies are prose", instruments={"quality": {"pattern": r"Score: (\d)"}})
     after = report(study)
 
-    assert "| P | indeterminate | held |" in after["md"] and "Seen by then: 6 scored replies" in after["md"]
+    assert "| P | indeterminate | held |" in after["md"] and "Seen by then: 5 scored replies" in after["md"]
     assert report(study, "--as-of", last) == before
     assert "not sent" in report(study, "--as-of", 1)["md"]
 
