@@ -50,7 +50,15 @@ from tests.simulation.promises import (
     OUTAGES,
     RUNS_END,
 )
-from tests.simulation.themes import EVERY_SEED, WITH_A_GATEWAY, WITH_A_LONG_OUTAGE, WITH_BAD_REPLIES, WITH_RESTORES
+from tests.simulation.themes import (
+    EVERY_SEED,
+    WITH_A_GATEWAY,
+    WITH_A_LONG_OUTAGE,
+    WITH_BAD_REPLIES,
+    WITH_HIDDEN_COSTS,
+    WITH_MANY_BILLS,
+    WITH_RESTORES,
+)
 
 
 class Bug(NamedTuple):
@@ -140,17 +148,17 @@ def releases_twice(settlement, attempt):
     return structs.replace(movement, amount=2 * movement.amount) if isinstance(movement, Released) else movement
 
 
-@bug(NOT_ZERO, openrouter, "_bill")
+@bug(NOT_ZERO, openrouter, "_bill", WITH_HIDDEN_COSTS)
 def takes_own_key_calls_for_free(bill, charge, own_key, upstream):
     return bill(charge, False, upstream)
 
 
-@bug(NOT_ZERO, reconciling, "reconcile")
+@bug(NOT_ZERO, reconciling, "reconcile", WITH_MANY_BILLS)
 def reads_a_blank_cost_as_zero(reconcile, books, replay, rows, command):
     return reconcile(books, replay, [structs.replace(row, cost=row.cost or 0) for row in rows], command)
 
 
-@bug(NOT_ZERO, Tariff, "output_tokens")
+@bug(NOT_ZERO, Tariff, "output_tokens", WITH_HIDDEN_COSTS)
 def estimates_without_hidden_reasoning(output_tokens, tariff, usage, *arguments):
     return output_tokens(tariff, structs.replace(usage, total=0), *arguments)
 
@@ -160,12 +168,12 @@ def drops_an_early_request_id(identify, *arguments):
     pass
 
 
-@bug(NOT_ZERO, reconciling, "contradiction")
+@bug(NOT_ZERO, reconciling, "contradiction", WITH_MANY_BILLS)
 def takes_a_bill_rounded_to_cents(contradiction, *arguments):
     return None
 
 
-@bug(NOT_ZERO, Attempt, "without_file")
+@bug(NOT_ZERO, Attempt, "without_file", WITH_MANY_BILLS)
 def frees_what_a_retracted_bill_covered(without_file, attempt, number):
     left = without_file(attempt, number)
     return left if left.confirmations else structs.replace(left, failure=Failed(1, "unsent", True), reported_cost=None)
@@ -176,7 +184,7 @@ def resolves_a_class_beyond_its_holds(held_attempts, experiment):
     return (attempt for attempt in experiment.attempts.records() if attempt.phase is not Phase.IN_FLIGHT)
 
 
-@bug(NOT_ZERO, completions, "stated_cost")
+@bug(NOT_ZERO, completions, "stated_cost", WITH_HIDDEN_COSTS)
 def ignores_a_stated_cost(stated_cost, *arguments):
     return None
 
@@ -217,7 +225,7 @@ def goes_on_buying_invalid_replies(reason_to_pause, invalid, seat):
     return None
 
 
-@bug(NOT_TWICE, Experiment, "_limit_rose")
+@bug(NOT_TWICE, Experiment, "_limit_rose", WITH_BAD_REPLIES)
 def retries_a_cut_off_reply_at_the_same_limit(limit_rose, experiment, last):
     return last.finish == "length"
 

@@ -16,7 +16,7 @@ from ledger.design import Design
 from ledger.submission import Submission
 from tests.simulation.account import BY_HAND, Account
 from tests.simulation.terms import BUDGET, GATEWAY, draw_amendment, draw_amount, draw_gateway, draw_terms, enlarged
-from tests.simulation.themes import WITH_A_GATEWAY, WITH_A_LONG_OUTAGE
+from tests.simulation.themes import WITH_A_GATEWAY, WITH_A_LONG_OUTAGE, WITH_MANY_BILLS
 
 
 def _submission(terms):
@@ -28,6 +28,7 @@ class User:
         self.random, self.counts, self.account, self.market = random, counts, account, market
         self.names = ["a", "b", "c"][: random.randint(1, 3)]
         account.asked |= {name: draw_terms(random, name) for name in self.names}
+        self._bill_weight = 6 if seed in WITH_MANY_BILLS else 1
         self.keys = []  # for the gateway: each that was asked for, whether or not it was issued
         if seed in WITH_A_GATEWAY:
             self.names[-1] = GATEWAY
@@ -57,9 +58,9 @@ class User:
             lambda: commands.Interrupt(name): 1,
             lambda: commands.Close(name, BY_HAND): 0.3,
             lambda: commands.Reconcile(name, only_unbilled=self.random.random() < 0.3): 2,
-            lambda: commands.Reconcile(name, self._doubtful_bill(name, up_to_date)): 3,
-            lambda: self._wrong_bill(name): 2,
-            lambda: self._retract(name): 6 if self.account.studies[name].bill_files else 0.2,
+            lambda: commands.Reconcile(name, self._doubtful_bill(name, up_to_date)): 3 * self._bill_weight,
+            lambda: self._wrong_bill(name): 2 * self._bill_weight,
+            lambda: self._retract(name): 6 * self._bill_weight if self.account.studies[name].bill_files else 0.2,
             lambda: self._ask(commands.Retry, name, in_doubt=self.random.random() < 0.5, seat=seat): 6,
             lambda: self._amend(name): 6,
             lambda: self._resolve(name, up_to_date): 3,
@@ -122,7 +123,11 @@ class User:
 
     def _raise_limit_then_retry(self, name, call):
         terms = self.account.studies[name].terms
-        if call.seat not in terms.seats or terms.seats[call.seat].max_tokens > call.max_tokens:
+        if (
+            call.seat not in terms.seats
+            or terms.seats[call.seat].max_tokens > call.max_tokens
+            or self.random.random() < 0.3
+        ):
             return self._ask(commands.Retry, name)
         seat = replace(terms.seats[call.seat], max_tokens=call.max_tokens + 10)
         return self._amend_to("limit", replace(terms, seats=terms.seats | {call.seat: seat}))

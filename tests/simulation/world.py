@@ -14,6 +14,7 @@ from dispatcher.simulator.records import dollars
 from dispatcher.wire import Request, Response
 from ledger.writer import LogWriter
 from tests.simulation.terms import ACCOUNT_DATA, KEY, LIST_PRICE, LOWEST_PRICE
+from tests.simulation.themes import WITH_BAD_REPLIES, WITH_HIDDEN_COSTS
 
 DAY = 86_400
 SCORES = {f'{{"clarity": {score}}}': score for score in range(1, 8)}
@@ -120,7 +121,9 @@ class Exchange:
 class Network:
     """Stands where the HTTP transport would, in front of the simulated marketplace."""
 
-    def __init__(self, random: Random, counts: Counter, clock: VirtualClock, bad_replies=False):
+    def __init__(self, random: Random, counts: Counter, clock: VirtualClock, seed=-1):
+        """The seed says only which themes apply."""
+        bad_replies, hidden_costs = seed in WITH_BAD_REPLIES, seed in WITH_HIDDEN_COSTS
         self.random, self.counts, self._clock, self._bad_replies = random, counts, clock, bad_replies
         self._outage, self._down_until = None, 0
         self.fault_rate = random.choice([0.05, 0.25, 0.6])
@@ -129,9 +132,10 @@ class Network:
         self._faults = random.sample(sorted(Fault), random.choice([2, 5, len(Fault)]))
         self._faults += [Fault.OVERRUN, Fault.OWN_KEY] * (random.random() < 0.3)  # rare otherwise, and easily got wrong
         self._faults += [Fault.TRUNCATED] * len(self._faults) * bad_replies
+        self._faults += [Fault.OWN_KEY] * len(self._faults) * hidden_costs
         self._said = None
-        self._states_cost = random.random() < 0.5
-        self._model = Model(*map(str, LIST_PRICE), hidden_reasoning=random.choice([0, 0, 9]))
+        self._states_cost = hidden_costs or seed % 2 == 0
+        self._model = Model(*map(str, LIST_PRICE), hidden_reasoning=9 if hidden_costs else random.choice([0, 0, 9]))
         self.market = Market(
             models={},
             any_model=self._model,
