@@ -230,7 +230,7 @@ def retries_a_cut_off_reply_at_the_same_limit(limit_rose, experiment, last):
     return last.finish == "length"
 
 
-@bug(NOT_INVENTED, Reader, "read")
+@bug(NOT_INVENTED, Reader, "read", EVERY_SEED[1:])  # in seed 0 the missing pause shows first
 def scores_an_invalid_reply(read, *arguments):
     reading = read(*arguments)
     return reading if reading.reason is None else Reading((Score("clarity", 4),))
