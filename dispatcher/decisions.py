@@ -125,7 +125,7 @@ def resume(desk: Desk, command: commands.Resume) -> Done:
         f"`earmark resume {command.id}{f' --seat {seat}' if seat else ''}`"
         for seat in paused
     ]
-    if command.id not in desk.runs and replay.experiment.design.stages:
+    if command.id not in desk.runs and None not in paused and replay.experiment.design.stages:
         said.append(f"`earmark run {command.id}` goes on")
     return done(replay, "; ".join(said))
 

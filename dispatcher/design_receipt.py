@@ -5,6 +5,7 @@ It may be committed to git: it holds no secret and no home folder, and changes o
 
 import os
 import secrets
+import shlex
 import warnings
 from hashlib import sha256
 from pathlib import Path
@@ -58,16 +59,26 @@ class ReceiptFile:
             return None
         path, receipt = found
         name, there = self._name, self._folder / os.path.expanduser(receipt.ledger)  # noqa: PTH111 - never raises
-        if log is None or _freeze_digest(log, name) != receipt.digest:
+        digest = _freeze_digest(log, name) if log is not None else ""
+        if log is None or not digest:
             lack = "does not hold that experiment"
+        elif digest != receipt.digest:
+            lack = f"holds a separate freeze under that id, which `earmark run {name}` would go on with"
         elif _holds(log, receipt) or _copy_was_accepted(log, receipt):
             return None
         else:
             lack = f"holds an older or different state of it, with {counted(read_summary(log, name).attempts, 'call')}"
-        remedy = f"Use `--ledger {there}`"
-        if there == ledger:
-            remedy = "Put back the ledger that was there; after a crash, its -wal file is part of it"
-        if log is not None and log.has(name) and any(one.cause == "copy" for one in read_summary(log, name).paused):
+        remedy = f"Use `--ledger {shlex.quote(str(there))}`"
+        if there == ledger or not os.path.exists(there):  # noqa: PTH110 - as above
+            remedy = (
+                "That ledger was moved, replaced or deleted, or is on another machine. Name it with --ledger or put "
+                "it back; after a crash, its -wal file is part of it"
+            )
+        if (
+            log is not None
+            and digest == receipt.digest
+            and any(one.cause == "copy" for one in read_summary(log, name).paused)
+        ):
             remedy += f". To go on in this copy, accept the loss with `earmark resume {name}`"
         return (
             f"{name} is frozen in {there}, and had made {counted(receipt.calls, 'call')} by {receipt.at}. {ledger} "

@@ -43,6 +43,32 @@ def test_a_forgotten_ledger_is_refused_and_the_right_one_is_named(tmp_path, mark
     assert dispatcher.run(study.path).complete
 
 
+def test_a_refusal_gives_a_ledger_option_only_if_it_would_work(tmp_path, market):
+    study = Study(tmp_path / "design", market, ledger=tmp_path / "my ledger.sqlite")
+    study.run()
+    with pytest.raises(Refused, match=f"`--ledger '{study.ledger}'`"):
+        dispatcher.run(study.path)
+
+    study.ledger.unlink()  # as in a colleague's clone
+    with pytest.raises(Refused, match="on another machine") as refusal:
+        dispatcher.run(study.path)
+    assert "`--ledger" not in str(refusal.value)
+    assert len(market.charges) == 6
+
+
+def test_after_a_replication_the_first_ledger_is_told_how_to_go_on(tmp_path, market):
+    study = Study(tmp_path / "design", market, ledger=tmp_path / "mine.sqlite")
+    study.cli("freeze", study.path)
+    (study.folder / "study.earmark.lock").unlink()
+    dispatcher.run(study.path)
+
+    assert (
+        "separate freeze under that id, which `earmark run study`" in study.cli("run", study.path, exit_code=2).output
+    )
+    study.cli("run", "study")
+    assert len(market.charges) == 12
+
+
 def test_a_gateway_is_not_opened_again_under_a_fresh_cap(tmp_path, market):
     study = gateway_study(tmp_path, market)
     dispatcher.open_gateway(study.path, ledger=study.ledger)

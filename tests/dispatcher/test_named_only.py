@@ -20,6 +20,14 @@ def test_a_repeated_resume_leaves_a_seat_paused(tmp_path):
         assert study.status().seats["P1"].paused
 
 
+def test_resuming_a_seat_of_a_paused_experiment_does_not_say_that_a_run_goes_on(tmp_path):
+    study = Study(tmp_path)
+    study.cli("freeze", study.path)
+    study.cli("pause", "study")
+    assert "goes on" not in study.cli("resume", "study", "--seat", "P1").output
+    assert "`earmark run study` goes on" in study.cli("resume", "study").output
+
+
 def test_a_resume_from_a_stale_page_leaves_a_newer_pause_of_a_seat(tmp_path):
     study = Study(tmp_path)
     study.cli("freeze", study.path)
