@@ -47,7 +47,8 @@ def contradiction(matches: Iterable[tuple[Attempt, BillRow]], rows: Iterable[Bil
     common = gcd(NANOS_PER_DOLLAR, *(row.cost or 0 for row in rows))
     unit = max(10**power for power in range(10) if common % 10**power == 0)
     for (seat, exact), pairs in groups.items():
-        if found := (_against_costs if exact else _against_estimates)(pairs, unit):
+        check = _against_costs if exact else _against_estimates
+        if found := check(pairs, unit) or _in_whole_cents(pairs, unit):
             cause, shown = found
             source = "the provider stated" if exact else "their token counts give up to"
             first, calls = shown[0], f"{len(pairs):,} {'call' if len(pairs) == 1 else 'calls'}"
@@ -101,11 +102,6 @@ def _against_costs(pairs: Sequence[_Pair], unit: int) -> tuple[str, list[_Pair]]
 def _against_estimates(pairs: Sequence[_Pair], unit: int) -> tuple[str, list[_Pair]] | None:
     if found := _zeros(pairs, unit):
         return found
-    # Calls of different lengths do not all come to whole cents.
-    near = _most(pairs, lambda pair: unit >= _CENT and abs(pair.billed - pair.listed) < unit)
-    lowered = sum(pair.billed for pair in near) < (1 - _ROUNDING_TOLERATED) * sum(pair.listed for pair in near)
-    if lowered and len({pair.known for pair in near}) >= _ROWS_FOR_A_PATTERN:
-        return f"its costs look rounded to {usd(unit)}", near
     cents = _most(pairs, lambda pair: _CENTS_OF_ESTIMATE[0] <= pair.ratio <= _CENTS_OF_ESTIMATE[1])
     if len(cents) >= _ROWS_FOR_A_PATTERN:
         return "its costs look like cents", cents
@@ -113,6 +109,16 @@ def _against_estimates(pairs: Sequence[_Pair], unit: int) -> tuple[str, list[_Pa
         return "its costs look like millionths of a dollar, or a smaller unit", scaled
     if low := _most(pairs, lambda pair: pair.ratio < _FAR_BELOW_ESTIMATE):
         return "most of its costs are far too low", low
+    return None
+
+
+def _in_whole_cents(pairs: Sequence[_Pair], unit: int) -> tuple[str, list[_Pair]] | None:
+    """Calls of different lengths do not all come to whole cents, however exact the file's other rows are."""
+    unit = max(unit, _CENT)
+    near = _most(pairs, lambda pair: pair.billed % unit == 0 and abs(pair.billed - pair.listed) < unit)
+    lowered = sum(pair.billed for pair in near) < (1 - _ROUNDING_TOLERATED) * sum(pair.listed for pair in near)
+    if lowered and len({pair.known for pair in near}) >= _ROWS_FOR_A_PATTERN:
+        return f"its costs look rounded to {usd(unit)}", near
     return None
 
 

@@ -57,15 +57,18 @@ def test_a_file_that_contradicts_the_replies_is_refused_with_its_cause(tmp_path,
     assert study.status().head == head
 
 
+@pytest.mark.parametrize("other_work", ["", "other,0.000123\n"])
 @pytest.mark.parametrize("kind", ["openrouter", "openai"])
-def test_rounding_to_a_cent_that_is_not_zero_frees_nothing(tmp_path, kind):
+def test_rounding_to_a_cent_that_is_not_zero_frees_nothing(tmp_path, kind, other_work):
     items = [{"id": f"i{n}", "text": "A passage. " * (2200 + 50 * n)} for n in range(6)]
     with Marketplace({}, rates_four, any_model=Model("2", "12")) as market:
         study = Study(tmp_path, market, kind=kind, items=items)
         study.run()
     assert {round(one.nanos, -7) for one in market.charges} == {CENT}
+    path = bill(study, market, lambda cost: CENT)
+    path.write_text(path.read_text() + other_work)
     with pytest.raises(Refused, match=r"rounded to \$0.01\."):
-        dispatcher.reconcile("study", bill(study, market, lambda cost: CENT), ledger=study.ledger)
+        dispatcher.reconcile("study", path, ledger=study.ledger)
 
 
 @pytest.mark.parametrize("kind", ["openrouter", "openai"])
