@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from operator import attrgetter
+from typing import Any, Protocol
 
 from analysis.figures.scope import Scope
 from analysis.gates import worded
@@ -34,6 +35,13 @@ _INTEGERS = {
 _cell_place = attrgetter("stage", "condition", "item", "seat", "pass_", "order")
 
 
+class Connection(Protocol):
+    """Of sqlite3 or of apsw."""
+
+    def execute(self, sql: str, /) -> object: ...
+    def executemany(self, sql: str, rows: Iterable[Any], /) -> object: ...
+
+
 def write_projections(scope: Scope, connection: sqlite3.Connection) -> None:
     """Create and fill every table. They hold only what is always published, and scores."""
     create_tables(connection)
@@ -41,7 +49,7 @@ def write_projections(scope: Scope, connection: sqlite3.Connection) -> None:
     connection.commit()
 
 
-def create_tables(connection: sqlite3.Connection) -> None:
+def create_tables(connection: Connection) -> None:
     for table, columns in TABLES.items():
         # `value` is given no type, so that a number stays a number and an arm called "1" stays text.
         typed = (
@@ -50,12 +58,12 @@ def create_tables(connection: sqlite3.Connection) -> None:
         connection.execute(f"CREATE TABLE {table} ({', '.join(typed)})")
 
 
-def fill_tables(scope: Scope, connection: sqlite3.Connection, tables: Iterable[str]) -> None:
+def fill_tables(scope: Scope, connection: Connection, tables: Iterable[str]) -> None:
     for table in tables:
         insert(connection, table, _rows(scope, table))
 
 
-def insert(connection: sqlite3.Connection, table: str, rows: Iterable[Sequence[object]]) -> None:
+def insert(connection: Connection, table: str, rows: Iterable[Sequence[object]]) -> None:
     connection.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(TABLES[table]))})", rows)
 
 

@@ -5,8 +5,6 @@ from functools import cache
 
 from analysis.figures import ABOUT_CHOICES, needs_numbers
 from analysis.figures.scope import SCORE_FIELDS, item_field, labels, matcher, measures_of, number, wheres
-from analysis.figures.sql import try_query
-from analysis.figures.sql_worker import Unanswered
 from analysis.rules.soundness import problems, unknown
 from ledger.design import TIE, Bar, Choice, Design, Figure, Stage, Where, as_label
 from ledger.design.consistency import Problems
@@ -167,8 +165,12 @@ class _Vocabulary:
 
 
 def _query(query: str | None, by: tuple[str, ...]) -> Iterator[str]:
+    if query is None:
+        return
+    from analysis.figures.sql import try_query
+    from analysis.figures.sql_limits import Unanswered
+
     try:
-        if query is not None:
-            try_query(query, by)
+        try_query(query, by)
     except Unanswered as error:
         yield f"the query cannot be run: {error}"

@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from ledger.source_code import source_hash
 
-_LIBRARIES = ("earmark", "jinja2", "msgspec", "numpy", "scipy")
+_LIBRARIES = ("earmark", "apsw", "jinja2", "msgspec", "numpy", "scipy")
 
 
 @cache

@@ -1,13 +1,13 @@
 """Running a registered query. It may come from a stranger's bundle, so it can only read, and only for so long."""
 
 import math
-import re
-import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
 
+import apsw
+
 from analysis.figures.scope import Exclusions, Scope
-from analysis.figures.sql_worker import Answer, Unanswered, connect, run, run_in_worker
+from analysis.figures.sql_limits import HEAP_LOCK, Answer, Unanswered, connect, run
 from analysis.figures.table import Row, Table
 from analysis.projection import TABLES, create_tables, fill_tables, insert
 from analysis.score_table import flat
@@ -17,7 +17,6 @@ BASE_STEPS = 2_000_000
 STEPS_PER_ROW = 200
 
 _DECIMALS = 12
-_HARMLESS_TERMS = 1_000_000
 
 
 def try_query(query: str, by: Sequence[str]) -> None:
@@ -43,8 +42,9 @@ class Database:
             read = _tables_read(query, len(by) + 1)
             if self._scope.replay.answers_withheld and read & {"scores", "cells"}:
                 raise Unanswered("the answers that it reads are withheld")
-            self._fill(read, exclusions)
-            size = sum(self._connection.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in read)
+            with HEAP_LOCK, self._connection:
+                self._fill(read, exclusions)
+                size = sum(self._connection.execute(f"SELECT count(*) FROM {name}").get for name in read)
             found, _ = _execute(self._connection, query, len(by) + 1, BASE_STEPS + STEPS_PER_ROW * size)
             rows = {tuple(map(as_label, key)): _row(value) for *key, value in found}
             if len(rows) < len(found):
@@ -64,7 +64,6 @@ class Database:
             connection.execute("DELETE FROM scores")
             insert(connection, "scores", map(flat, scope.without(scope.rows, exclusions)))
             self._exclusions = exclusions
-        connection.commit()
 
 
 def _row(value: object) -> Row:
@@ -75,10 +74,10 @@ def _row(value: object) -> Row:
     return Row.undefined("the query gave no number", 0, 1)
 
 
-def _empty_database() -> sqlite3.Connection:
-    # With no name, SQLite keeps a bounded cache in memory and the rest in a file that it deletes.
-    connection = connect("")
-    create_tables(connection)
+def _empty_database() -> apsw.Connection:
+    with HEAP_LOCK:
+        connection = connect()
+        create_tables(connection)
     return connection
 
 
@@ -87,11 +86,6 @@ def _tables_read(query: str, columns: int) -> set[str]:
         return _execute(connection, query, columns, BASE_STEPS)[1]
 
 
-def _may_balloon(query: str) -> bool:
-    """SQLite pastes each SELECT into those that use it, so sizes can multiply before any step or check is run."""
-    terms = [1 + len(part) // 2 for part in re.split("select|values", query, flags=re.IGNORECASE)]
-    return math.prod(terms) * max(terms) > _HARMLESS_TERMS
-
-
-def _execute(connection: sqlite3.Connection, query: str, columns: int, steps: int) -> Answer:
-    return (run_in_worker if _may_balloon(query) else run)(connection, query, list(TABLES), columns, steps)
+def _execute(connection: apsw.Connection, query: str, columns: int, steps: int) -> Answer:
+    with HEAP_LOCK:
+        return run(connection, query, list(TABLES), columns, steps)

@@ -1,10 +1,14 @@
 """A design's figures, each computed once for each set of exclusions."""
 
+from typing import TYPE_CHECKING
+
 from analysis import figures
 from analysis.figures.scope import Exclusions, Scope
-from analysis.figures.sql import Database
 from analysis.figures.table import Table
 from ledger.design import Claim, Criterion, Design
+
+if TYPE_CHECKING:
+    from analysis.figures.sql import Database
 
 
 def names(results: str | tuple[str, ...], name: str) -> bool:
@@ -67,6 +71,8 @@ class FigureSet:
 
     def query(self, sql: str, by: tuple[str, ...], exclusions: Exclusions | None) -> Table:
         if self._database is None:
+            from analysis.figures.sql import Database  # loads a second SQLite
+
             self._database = Database(self.scope)
         key = sql, by, exclusions or frozenset()
         if key not in self._tables:
