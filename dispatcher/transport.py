@@ -20,6 +20,8 @@ CONNECT_SECONDS = 20.0
 # Below the 5 seconds after which common servers close an idle connection. A request written to one that is
 # closing looks like a cut call, and would keep its hold.
 KEEPALIVE_SECONDS = 3.0
+# Some gateways keep a stalled stream open with empty events, which must not hold a call for ever.
+LONGEST_STREAM_IN_TIMEOUTS = 10
 _BYTES_SEARCHED_FOR_ID = 65_536
 
 # The transport calls a dropped connection a ConnectError too, so the cause beneath it has to be asked.
@@ -72,6 +74,7 @@ class Transport:
         except (httpx.InvalidURL, ValueError, OSError) as error:
             return Response(broke="unsent", detail=f"the request could not be made: {error}")
         countdown = self._timer.start(request.timeout)
+        allowed, longest = request.timeout, LONGEST_STREAM_IN_TIMEOUTS * request.timeout
         try:
             with countdown.scope:
                 reply = await route.handle_async_request(outgoing)
@@ -88,13 +91,15 @@ class Transport:
                             break
                         # Blank lines and comments only keep a stalled call alive.
                         if countdown.seconds < request.stream_grace and b"data:" in body[-len(chunk) - 4 :]:
-                            countdown.seconds = request.stream_grace
+                            more = min(request.stream_grace - countdown.seconds, longest - allowed)
+                            countdown.seconds += more
+                            allowed += more
                         if on_chunk is not None:
                             on_chunk(status, chunk)
                 finally:
                     await reply.aclose()
             if countdown.scope.cancelled_caught:
-                broke, detail = "timeout", f"no whole reply within {request.timeout:g} seconds"
+                broke, detail = "timeout", f"no whole reply within {allowed:g} seconds"
         except zlib.error as error:
             broke, detail = "unreadable", f"the reply could not be decompressed: {error}"
         except Exception as error:  # whatever it was, the request may have been billed and must be recorded

@@ -18,7 +18,7 @@ class Request(Struct, frozen=True):
     timeout: float = 60.0  # for the whole exchange: some providers keep a stalled call alive with blank lines
     max_reply_bytes: int = 64_000_000
     cell: Cell | None = None  # never sent; it tells a rehearsal what is being asked
-    stream_grace: float = 0.0  # each event of a stream leaves the exchange at least this many seconds more
+    stream_grace: float = 0.0  # each event of a stream leaves the exchange this many seconds more, up to a bound
     read_id: "Callable[[Response], str | None] | None" = None  # finds a paid call's id in the start of its reply
 
     def __repr__(self) -> str:
