@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from ledger.events import Amended, Runner, RunStarted
+from ledger.events import Amended, Runner, RunnerChanged, RunStarted
 from ledger.experiment import Experiment
 
 
@@ -17,11 +17,16 @@ class RunnerChange(Struct, frozen=True):
         return f"The runner changed after the freeze, at event {self.event:,}: from earmark {before} to {after}."
 
 
+def last_runner(experiment: Experiment) -> Runner:
+    changes = runner_changes(experiment)
+    return changes[-1].after if changes else experiment.registrations[0].runner
+
+
 def runner_changes(experiment: Experiment) -> list[RunnerChange]:
     changes, last = [], experiment.registrations[0].runner
     for entry in experiment.history:
         match entry.event:
-            case RunStarted(runner=runner):
+            case RunStarted(runner=runner) | RunnerChanged(runner=runner):
                 pass
             case Amended(registration=registration):
                 runner = registration.runner

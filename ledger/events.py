@@ -162,6 +162,12 @@ class RunStarted(Event, frozen=True):
     only: tuple[str, ...] = ()  # the seats and cells that it may send, if it is not for all
 
 
+class RunnerChanged(Event, frozen=True):
+    """A gateway, which has no runs, is served by other code than the log last named."""
+
+    runner: Runner
+
+
 class RunStopped(Event, frozen=True):
     cause: StopCause
     set_aside: dict[str, str] = {}  # why a seat's cells were passed over, such as its own cap
@@ -372,6 +378,7 @@ KINDS: dict[str, type[Event]] = {
     "prices_noted": PricesNoted,
     "materials_checked": MaterialsChecked,
     "run_started": RunStarted,
+    "runner_changed": RunnerChanged,
     "run_stopped": RunStopped,
     "offer_checked": OfferChecked,
     "gate_judged": GateJudged,

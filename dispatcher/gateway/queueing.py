@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from analysis.replay import Replay
+from analysis.runner_changes import last_runner
 from dispatcher.blinding import Message
 from dispatcher.books import Books
 from dispatcher.gateway.chat import Chat, Purchase, publishable, purchase, seat_for
@@ -15,6 +16,7 @@ from dispatcher.job import NEVER_SENT, Job
 from dispatcher.pace import Pace
 from dispatcher.providers import Adapter, Outcome
 from dispatcher.providers.completions import ChatCompletions
+from dispatcher.runner import this_runner
 from dispatcher.sending import Flight, Sender
 from dispatcher.wire import Response
 from ledger import events
@@ -58,9 +60,15 @@ class Gateway(Sender):
 
     def refresh(self) -> None:
         super().refresh()
+        self._runner_recorded = False
         self._stopped: tuple[events.StopCause, str] | None = None
         for call in self._waiting:
             call.purchase = None
+
+    def _record_runner(self, at: str) -> None:
+        if not self._runner_recorded and last_runner(self.experiment) != this_runner():
+            self.books.record(self.replay, events.RunnerChanged(this_runner()), at=at)
+        self._runner_recorded = True
 
     def declare_rates(self) -> None:
         if not self.experiment.closed:
@@ -147,6 +155,7 @@ class Gateway(Sender):
         if clearance is not True:
             return clearance
 
+        self._record_runner(at)
         scrubber = self._panel.adapters[bought.seat].scrubber
         sent = Content.of(scrubber.scrub(publishable(bought.request.body)))
         outside = events.GatewayCall(bought.seat, sent.ref, bought.prompt_bytes, bought.max_tokens)
