@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from analysis.replay import Replay
 from dispatcher.providers import adapter_for
 from dispatcher.registering.draft import Draft, make_draft
+from dispatcher.registering.price_unit import check_price_unit
 from dispatcher.registering.reuse import check_reuse, earlier_scores
 from dispatcher.wire import Send
 from ledger.check_files import changed_check_files
@@ -26,7 +27,10 @@ async def look_up_prices(
     """For seats that give no price. A seat that `known` priced keeps that bound while its route is the same."""
     snapshots = {}
     for name, seat in design.seats.items():
-        if seat.price is not None or (known is not None and _same_route(design, name, known)):
+        same_route = known is not None and _same_route(design, name, known)
+        if not (known and same_route and known.experiment.design.seats[name].price == seat.price):
+            check_price_unit(design, name)
+        if seat.price is not None or same_route:
             continue
         adapter = adapter_for(seat.provider, design.providers[seat.provider])
         adapter.check_seat(name, seat)
