@@ -27,10 +27,10 @@ async def look_up_prices(
     """For seats that give no price. A seat that `known` priced keeps that bound while its route is the same."""
     snapshots = {}
     for name, seat in design.seats.items():
-        same_route = known is not None and _same_route(design, name, known)
-        if not (known and same_route and known.experiment.design.seats[name].price == seat.price):
+        frozen = None if known is None else known.experiment.design.seats.get(name)
+        if frozen is None or (frozen.model, frozen.price) != (seat.model, seat.price):  # what is frozen can resume
             check_price_unit(design, name)
-        if seat.price is not None or same_route:
+        if seat.price is not None or (known is not None and _same_route(design, name, known)):
             continue
         adapter = adapter_for(seat.provider, design.providers[seat.provider])
         adapter.check_seat(name, seat)
