@@ -2,21 +2,21 @@
 
 from typing import TYPE_CHECKING
 
-from ledger.lazy import lazy_names
+from earmark.ledger.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from analysis.api import analyse, audit, report, scores, status
-    from analysis.bundle.exporting import export
-    from analysis.bundle.verifying import verify
-    from analysis.comparison import diff
+    from earmark.analysis.api import analyse, audit, report, scores, status
+    from earmark.analysis.bundle.diff import diff
+    from earmark.analysis.bundle.export import export
+    from earmark.analysis.bundle.verify import verify
 else:
     __getattr__ = lazy_names(
         __name__,
         {
             "api": "analyse audit report scores status",
-            "bundle.exporting": "export",
-            "bundle.verifying": "verify",
-            "comparison": "diff",
+            "bundle.export": "export",
+            "bundle.verify": "verify",
+            "bundle.diff": "diff",
         },
     )
 

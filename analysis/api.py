@@ -5,17 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from analysis.replay import Replay
-from analysis.score_table import score_rows, standing_labels
-from analysis.sources import AsOf, Source, moment, open_chain
-from analysis.standing import Status, is_live, read_status
-from analysis.statement import Statement, audited, check_summary, statement_of
-from analysis.summary import read_budgets, summarise
-from ledger.errors import Refused
-from ledger.log import LedgerPath, Log, StoredChain
+from earmark.analysis.bundle.sources import AsOf, Source, moment, open_chain
+from earmark.analysis.state.audit import Statement, audited, check_summary, statement_of
+from earmark.analysis.state.replay import Replay
+from earmark.analysis.state.scores import score_rows, standing_labels
+from earmark.analysis.state.status import Status, is_live, read_status
+from earmark.analysis.state.summary import read_budgets, summarise
+from earmark.ledger.store.reader import LedgerPath, Log, StoredChain
 
 if TYPE_CHECKING:
-    from analysis.results import Results
+    from earmark.analysis.verdicts.results import Results
 
 
 def status(name: str, *, ledger: LedgerPath = None) -> Status:
@@ -51,7 +50,7 @@ def scores(
 
 def analyse(source: Source, *, ledger: LedgerPath = None, as_of: AsOf = None, as_frozen: bool = False) -> "Results":
     """The registered analysis: `.verdicts` of the predictions and criteria, and `.figures` by name."""
-    from analysis import results
+    from earmark.analysis.verdicts import results
 
     with open_chain(source, ledger) as chain:
         return results.analyse(Replay.of(chain, moment(as_of)), as_frozen=as_frozen)
@@ -59,14 +58,7 @@ def analyse(source: Source, *, ledger: LedgerPath = None, as_of: AsOf = None, as
 
 def report(source: Source, out: Source, *, ledger: LedgerPath = None, as_of: AsOf = None) -> dict[str, Path]:
     """Write report.html, report.md and report.json into the folder `out`, and give their paths by name."""
-    from analysis.reporting import render_report
+    from earmark.analysis.reporting.render import write_report
 
     with open_chain(source, ledger) as chain:
-        files = render_report(Replay.of(chain, moment(as_of), for_report=True))
-    try:
-        Path(out).mkdir(parents=True, exist_ok=True)
-        for name, data in files.items():
-            Path(out, name).write_bytes(data)
-    except OSError as error:
-        raise Refused(f"the report cannot be written to {error.filename or out}: {error.strerror}") from None
-    return {name: Path(out, name) for name in files}
+        return write_report(Replay.of(chain, moment(as_of), for_report=True), Path(out))

@@ -47,7 +47,7 @@ def run(peers: list[str], rounds: int) -> None:
         rows,
     )
     print(f"\nearmark's log with 3 seats x 2 passes: {race('earmark', 64, 3, 2)[2]:,.0f} bytes a call")
-    loaded = start_seconds(sys.executable, "-c", "import dispatcher.api, dispatcher.transport")
+    loaded = start_seconds(sys.executable, "-c", "import earmark.dispatcher.api, earmark.dispatcher.http.transport")
     print(
         f"Start is `earmark --help`, or a peer's import. Importing all that `earmark run` needs takes {loaded:.2f} s."
     )

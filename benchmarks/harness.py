@@ -15,7 +15,7 @@ from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Any
 
-from analysis.cli.common import table
+from earmark.analysis.cli.common import table
 
 ROOT = Path(__file__).parent.parent
 EARMARK = str(Path(sys.executable).with_name("earmark"))
@@ -101,7 +101,7 @@ class Market:
 
 @contextmanager
 def marketplace(*options: object) -> Iterator[Market]:
-    command = [sys.executable, "-m", "dispatcher.simulator", "--answer", ANSWER, *map(str, options)]
+    command = [sys.executable, "-m", "earmark.dispatcher.simulator", "--answer", ANSWER, *map(str, options)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=ROOT) as server:
         try:
             yield Market(server.stdout.readline().strip())

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from benchmarks.designs import write_design
 from benchmarks.harness import EARMARK, daemon, marketplace, measure, passages, scratch, show, usage
-from ledger import Log
-from ledger.events import Responded
+from earmark.ledger import Log
+from earmark.ledger.format.events import Responded
 
 SIZES = (54, 10_000, 100_000)
 ITEM_BYTES = 1000
 _PYTHON_CALL = """
-import sys, time, analysis
-call, ledger = getattr(analysis, sys.argv[1]), sys.argv[2]
+import sys, time, earmark
+call, ledger = getattr(earmark, sys.argv[1]), sys.argv[2]
 started = time.perf_counter()
 call("bench", ledger=ledger)
 print(time.perf_counter() - started)
@@ -52,7 +52,7 @@ def timings(folder: Path, ledger: Path, url: str, cells: int) -> Iterator[tuple[
 
     for name in ("status", "audit", "scores", "analyse"):
         finished = measure(sys.executable, "-c", _PYTHON_CALL, name, ledger)
-        yield f"analysis.{name}()", usage(finished.reported, finished.peak_mb)
+        yield f"earmark.{name}()", usage(finished.reported, finished.peak_mb)
 
     with daemon(ledger) as served:
         yield "serve, until ready", usage(served.ready_seconds, served.resident_mb())

@@ -2,19 +2,19 @@
 
 from typing import TYPE_CHECKING
 
-from ledger.lazy import lazy_names
+from earmark.ledger.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from dispatcher.api import amend, detach, freeze, open_gateway, perform, plan, reconcile, retry, run
-    from dispatcher.rehearsal import rehearse
-    from dispatcher.results import RunResult
+    from earmark.dispatcher.api import amend, detach, freeze, open_gateway, perform, plan, reconcile, retry, run
+    from earmark.dispatcher.commands import RunResult
+    from earmark.dispatcher.rehearsal import rehearse
 else:
     __getattr__ = lazy_names(
         __name__,
         {
             "api": "amend detach freeze open_gateway perform plan reconcile retry run",
             "rehearsal": "rehearse",
-            "results": "RunResult",
+            "commands": "RunResult",
         },
     )
 

@@ -6,19 +6,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from dispatcher import commands
-from dispatcher.daemon.address import DEFAULT_PORT, HOST
-from dispatcher.design_receipt import ReceiptFile
-from dispatcher.forecast import Plan, forecast
-from dispatcher.gateway.keys import key_hash, new_key
-from dispatcher.material_checks import checked
-from dispatcher.providers import read_bill
-from dispatcher.results import Amendment, Done, GatewayAccess, Reconciliation, RunResult
-from dispatcher.session import Session, connect, find_daemon
-from ledger.design.base import NAME_PATTERN
-from ledger.errors import Refused
-from ledger.log import LedgerPath
-from ledger.submission import read_design
+from earmark.dispatcher import commands
+from earmark.dispatcher.commands import Amendment, Done, GatewayAccess, Reconciliation, RunResult
+from earmark.dispatcher.daemon.address import DEFAULT_PORT, HOST
+from earmark.dispatcher.engine.gateway.keys import key_hash, new_key
+from earmark.dispatcher.providers import read_bill
+from earmark.dispatcher.registration.material_checks import checked
+from earmark.dispatcher.registration.plan import Plan, make_plan
+from earmark.dispatcher.registration.receipt import ReceiptFile
+from earmark.dispatcher.session import Session, connect, find_daemon
+from earmark.ledger.design.base import NAME_PATTERN
+from earmark.ledger.design.load import read_design
+from earmark.ledger.errors import Refused
+from earmark.ledger.store.reader import LedgerPath
 
 FilePath = str | os.PathLike[str]
 
@@ -37,14 +37,14 @@ class Watcher:
 
 
 def perform(command: commands.Command[commands.Answer], *, ledger: LedgerPath = None) -> commands.Answer:
-    """Carry out any command of `dispatcher.commands`, such as `Pause` or `SetBudget`."""
+    """Carry out any command of `earmark.dispatcher.commands`, such as `Pause` or `SetBudget`."""
     with connect(ledger) as session:
         return session.perform(command)
 
 
 def plan(design: FilePath, *, ledger: LedgerPath = None) -> Plan:
     """What the design would send and cost. It spends nothing and writes nothing."""
-    return forecast(design, ledger)
+    return make_plan(design, ledger)
 
 
 def freeze(design: FilePath, *, ledger: LedgerPath = None) -> Done:

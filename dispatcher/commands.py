@@ -1,23 +1,123 @@
-"""Everything that can be asked of the writer. The CLI, the Python API and the daemon all send these values."""
+"""What can be asked of the writer, and its answers. The CLI, the Python API and the daemon all send these values."""
 
 from typing import Annotated, ClassVar, Generic, Literal, TypeVar
 
-from msgspec import Meta, Struct, ValidationError, json, structs
+from msgspec import Meta, Struct, ValidationError, field, json, structs
 
-from analysis.score_table import ScoreRow
-from dispatcher import results
-from dispatcher.providers import BillRow
-from ledger.design.base import Name
-from ledger.errors import Refused
-from ledger.events import FailureCause
-from ledger.submission import Submission
+from earmark.analysis.state.missing import Missing
+from earmark.analysis.state.scores import ScoreRow
+from earmark.analysis.state.status import Status
+from earmark.dispatcher.providers import BillRow
+from earmark.ledger.design.base import Name
+from earmark.ledger.design.load import Submission
+from earmark.ledger.errors import Refused
+from earmark.ledger.format.events import AmendmentKind, Change, FailureCause, Reread, Seen, StopCause
+
+
+class Done(Struct, frozen=True):
+    id: str
+    message: str
+    digest: str  # the chain's last hash
+
+
+class GatewayAccess(Done, frozen=True):
+    base_url: str
+    api_key: str
+    serving: bool  # otherwise the URL is where `earmark serve` will answer
+
+
+class RunResult(Struct, frozen=True):
+    status: Status
+    stop: StopCause
+    note: str
+    missing: list[Missing]
+    provider_messages: dict[str, str]
+    overruns: list[int]
+    next_steps: list[str]
+
+    @property
+    def complete(self) -> bool:
+        return not self.missing
+
+
+class Progress(Struct, frozen=True):
+    """A run has a result once it is over. Until then `waiting` says what, if anything, it is waiting for."""
+
+    result: RunResult | None = None
+    waiting: str = ""
+
+
+class Amendment(Struct, frozen=True):
+    id: str
+    recorded: bool
+    digest: str
+    kinds: list[AmendmentKind]
+    changes: list[Change]
+    judge_visible: bool
+    seen: Seen
+    adaptive_seats: list[str]
+    new_cells: int
+    new_cells_worst_case: str
+    superseded_cells: int
+    reread: list[Reread]
+    committed_before: str
+    committed: str
+    text_changes: dict[str, list[str]]  # lines of wording taken out (-) and put in (+), by place
+
+
+class Difference(Struct, frozen=True):
+    attempt: int
+    request_id: str
+    before: str
+    basis: str
+    bill: str
+
+
+class LikelyRow(Struct, frozen=True):
+    request_id: str
+    cost: str | None
+    at: str
+
+
+class Unknown(Struct, frozen=True):
+    attempt: int
+    cell: str
+    committed: str
+    basis: str
+    reason: str
+    likely: list[LikelyRow] = field(default_factory=list)
+
+
+class Settlement(Done, frozen=True):
+    """What a decision on costs did, or in a dry run would do."""
+
+    attempts: list[int]
+    committed_before: str
+    committed: str
+    dry_run: bool
+
+
+class Reconciliation(Struct, frozen=True):
+    id: str
+    matched: int  # attempts that have a row with a cost
+    recorded: int  # of those, the ones that were news
+    differing: list[Difference]  # the bill was not what had been committed
+    conflicts: list[Difference]  # the row is below an earlier bill, which stands
+    unknown: list[Unknown]
+    unmatched: int  # rows of other work, which are not stored
+    overruns: list[int]
+    committed_before: str
+    committed: str
+    file: int | None = None  # the number that `retract` takes, if a file's rows were recorded
+    dry_run: bool = False
+
 
 Reason = Annotated[str, Meta(max_length=10_000)]
 Answer = TypeVar("Answer")
 
 
 class Command(Struct, Generic[Answer], frozen=True, forbid_unknown_fields=True):
-    answer: ClassVar[type] = results.Done
+    answer: ClassVar[type] = Done
 
     @property
     def experiment(self) -> str | None:
@@ -30,15 +130,15 @@ class Command(Struct, Generic[Answer], frozen=True, forbid_unknown_fields=True):
 
     def check(self) -> None:
         """A value made in Python has not been through a decoder, and what it records must be readable again."""
-        for field in structs.fields(self):
-            value = getattr(self, field.name)
+        for one in structs.fields(self):
+            value = getattr(self, one.name)
             if isinstance(value, Submission):
                 value.check()
             elif not isinstance(value, list | tuple):
                 try:
-                    json.decode(json.encode(value), type=field.type)
+                    json.decode(json.encode(value), type=one.type)
                 except (ValidationError, UnicodeError, TypeError) as error:
-                    raise Refused(f"{field.name}: {error}") from None
+                    raise Refused(f"{one.name}: {error}") from None
 
 
 class CheckResult(Struct, frozen=True, forbid_unknown_fields=True):
@@ -49,7 +149,7 @@ class CheckResult(Struct, frozen=True, forbid_unknown_fields=True):
     output: str = ""
 
 
-class Freeze(Command[results.Done], frozen=True):
+class Freeze(Command[Done], frozen=True):
     """Register a design, or confirm that it is the one in force. With `start`, run it too."""
 
     submission: Submission
@@ -57,7 +157,7 @@ class Freeze(Command[results.Done], frozen=True):
     start: bool = False
 
 
-class OpenGateway(Command[results.Done], frozen=True):
+class OpenGateway(Command[Done], frozen=True):
     """Freeze a design without stages, and let the key with this SHA-256 spend its budget."""
 
     submission: Submission
@@ -66,10 +166,10 @@ class OpenGateway(Command[results.Done], frozen=True):
     revoke: bool = False  # the keys issued earlier
 
 
-class Amend(Command[results.Amendment], frozen=True):
+class Amend(Command[Amendment], frozen=True):
     """Record how a design differs from the one in force."""
 
-    answer = results.Amendment
+    answer = Amendment
     submission: Submission
     reason: Reason
     checks: tuple[CheckResult, ...] = ()
@@ -77,27 +177,27 @@ class Amend(Command[results.Amendment], frozen=True):
     dry_run: bool = False
 
 
-class Start(Command[results.Done], frozen=True):
+class Start(Command[Done], frozen=True):
     """Run or resume a frozen experiment."""
 
     id: str
 
 
-class Follow(Command[results.Progress], frozen=True):
+class Follow(Command[Progress], frozen=True):
     """Wait a while for a run to end."""
 
-    answer = results.Progress
+    answer = Progress
     id: str
     seconds: Annotated[float, Meta(ge=0, le=60)] = 1.0
 
 
-class Interrupt(Command[results.Done], frozen=True):
+class Interrupt(Command[Done], frozen=True):
     """Send no more calls, and let those in flight land."""
 
     id: str
 
 
-class Retry(Command[results.Done], frozen=True):
+class Retry(Command[Done], frozen=True):
     """Allow one more identical attempt at cells whose call failed."""
 
     id: str
@@ -108,7 +208,7 @@ class Retry(Command[results.Done], frozen=True):
     start: bool = True
 
 
-class Pause(Command[results.Done], frozen=True):
+class Pause(Command[Done], frozen=True):
     """Stop calling one seat, or all of them."""
 
     id: str
@@ -116,7 +216,7 @@ class Pause(Command[results.Done], frozen=True):
     seat: str | None = None
 
 
-class Resume(Command[results.Done], frozen=True):
+class Resume(Command[Done], frozen=True):
     """Lift the pause of one seat. With none named, that of the experiment, or else of the seats paused since."""
 
     id: str
@@ -126,21 +226,21 @@ class Resume(Command[results.Done], frozen=True):
     or_seats: bool = True  # false lifts no pause of a seat that is not named
 
 
-class Close(Command[results.Done], frozen=True):
+class Close(Command[Done], frozen=True):
     """End an experiment for good. Late bills can still be recorded."""
 
     id: str
     reason: Reason = ""
 
 
-class Reveal(Command[results.Done], frozen=True):
+class Reveal(Command[Done], frozen=True):
     """Record that the scores of an unfinished run were looked at, after which the daemon shows them."""
 
     id: str
     reason: Reason = ""
 
 
-class Dispose(Command[results.Done], frozen=True):
+class Dispose(Command[Done], frozen=True):
     """Answer a finding of the critic."""
 
     id: str
@@ -149,10 +249,10 @@ class Dispose(Command[results.Done], frozen=True):
     reason: Reason
 
 
-class Reconcile(Command[results.Reconciliation], frozen=True):
+class Reconcile(Command[Reconciliation], frozen=True):
     """Match attempts to the provider's bill: to the rows given, or else by asking the provider."""
 
-    answer = results.Reconciliation
+    answer = Reconciliation
     id: str
     rows: list[BillRow] | None = None
     only_unbilled: bool = False
@@ -160,20 +260,20 @@ class Reconcile(Command[results.Reconciliation], frozen=True):
     trust: Reason = ""  # why the rows are right although they contradict the replies
 
 
-class Retract(Command[results.Settlement], frozen=True):
+class Retract(Command[Settlement], frozen=True):
     """Take back an imported bill file, by its number. None is needed where only one stands."""
 
-    answer = results.Settlement
+    answer = Settlement
     id: str
     reason: Reason
     file: int | None = None
     dry_run: bool = False
 
 
-class Resolve(Command[results.Settlement], frozen=True):
+class Resolve(Command[Settlement], frozen=True):
     """Record a cost, with a reason, for each attempt that is numbered or for each held attempt of a class."""
 
-    answer = results.Settlement
+    answer = Settlement
     id: str
     attempt: int | tuple[int, ...] = ()
     cost: str = ""
@@ -188,7 +288,7 @@ class Resolve(Command[results.Settlement], frozen=True):
     dry_run: bool = False
 
 
-class Import(Command[results.Done], frozen=True):
+class Import(Command[Done], frozen=True):
     """Add ratings that were made elsewhere."""
 
     id: str
@@ -196,7 +296,7 @@ class Import(Command[results.Done], frozen=True):
     rows: list[ScoreRow]
 
 
-class Timestamp(Command[results.Done], frozen=True):
+class Timestamp(Command[Done], frozen=True):
     """Keep an RFC 3161 token for a digest of the chain."""
 
     id: str
@@ -204,7 +304,7 @@ class Timestamp(Command[results.Done], frozen=True):
     token: Annotated[str, Meta(max_length=100_000)]
 
 
-class SetBudget(Command[results.Done], frozen=True):
+class SetBudget(Command[Done], frozen=True):
     """Set the day cap or a named budget. No amount removes it."""
 
     name: Name

@@ -11,17 +11,17 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from dispatcher.commands import Answer, Command
-from dispatcher.daemon.address import Address, read_address
-from dispatcher.wire import Reroute
-from ledger.lock import has_writer
-from ledger.log import LedgerPath, ledger_path
+from earmark.dispatcher.commands import Answer, Command
+from earmark.dispatcher.daemon.address import Address, read_address
+from earmark.dispatcher.http.messages import Reroute
+from earmark.ledger.store.lock import has_writer
+from earmark.ledger.store.reader import LedgerPath, ledger_path
 
 if TYPE_CHECKING:
     from anyio.from_thread import BlockingPortal
 
-    from dispatcher.daemon.client import DaemonSession
-    from dispatcher.service import Dispatcher
+    from earmark.dispatcher.daemon.client import DaemonSession
+    from earmark.dispatcher.engine.service import Dispatcher
 
 LOOP_OPTIONS = {"use_uvloop": sys.platform != "win32"}
 
@@ -51,7 +51,7 @@ def connect(
 
     from anyio.from_thread import start_blocking_portal
 
-    from dispatcher.service import open_dispatcher
+    from earmark.dispatcher.engine.service import open_dispatcher
 
     opening = open_dispatcher(ledger, environ, reroute=reroute)
     with (
@@ -72,7 +72,7 @@ def _daemon_session(ledger: Path, environ: Mapping[str, str]) -> "DaemonSession 
     """The file may be stale or a copy, so it counts only if the lock is held and the server proves that it wrote it."""
     if (address := read_address(ledger)) is None or not has_writer(ledger):
         return None
-    from dispatcher.daemon.client import DaemonSession
+    from earmark.dispatcher.daemon.client import DaemonSession
 
     remote = DaemonSession(ledger, address, environ)
     if remote.is_genuine():

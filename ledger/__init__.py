@@ -2,17 +2,18 @@
 
 from typing import TYPE_CHECKING
 
-from ledger.errors import BrokenLog, EarmarkError, Refused, StorageError
-from ledger.lazy import lazy_names
+from earmark.ledger.errors import BrokenLog, EarmarkError, Refused, StorageError
+from earmark.ledger.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from ledger.design import Design
-    from ledger.log import Log
-    from ledger.money import to_dollars
-    from ledger.submission import Submission, read_design
+    from earmark.ledger.design import Design
+    from earmark.ledger.design.load import Submission, read_design
+    from earmark.ledger.money import to_dollars
+    from earmark.ledger.store.reader import Log
 else:
     __getattr__ = lazy_names(
-        __name__, {"design": "Design", "log": "Log", "money": "to_dollars", "submission": "Submission read_design"}
+        __name__,
+        {"design": "Design", "store.reader": "Log", "money": "to_dollars", "design.load": "Submission read_design"},
     )
 
 __all__ = [

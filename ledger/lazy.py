@@ -1,7 +1,6 @@
 """Public names that load on first use, so that a command imports only what it needs."""
 
 from collections.abc import Callable
-from importlib import import_module
 
 
 def lazy_names(package: str, names_by_module: dict[str, str]) -> Callable[[str], object]:
@@ -11,6 +10,6 @@ def lazy_names(package: str, names_by_module: dict[str, str]) -> Callable[[str],
     def load(name: str) -> object:
         if name not in modules:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return getattr(import_module(f"{package}.{modules[name]}"), name)
+        return getattr(__import__(f"{package}.{modules[name]}", fromlist=[name]), name)  # which may be a submodule
 
     return load

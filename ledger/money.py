@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from decimal import ROUND_CEILING, Context, Decimal, InvalidOperation
 
-from ledger.errors import Refused
+from earmark.ledger.errors import Refused
 
 NANOS_PER_DOLLAR = 10**9
 MAX_DOLLARS = 10**9

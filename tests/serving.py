@@ -11,8 +11,8 @@ from pathlib import Path
 import anyio
 import httpx
 
-from dispatcher.gateway.chat import read_chat
-from dispatcher.gateway.queueing import Call, Gateway
+from earmark.dispatcher.engine.gateway.queue import Call, Gateway
+from earmark.dispatcher.engine.gateway.request import read_chat
 from tests.support import EARMARK, Study
 
 HELLO = {"model": "acme/judge", "messages": [{"role": "user", "content": "Hello"}]}
@@ -25,8 +25,10 @@ def gateway_study(folder, market, **changes):
 
 def gateway_in(dispatcher, name="study"):
     """For a dispatcher in this process, which has no HTTP side."""
-    desk = dispatcher.desk
-    desk.add_gateway(gateway := Gateway(desk.books, desk.books.replay(name), os.environ, desk.pace_of))
+    scheduler = dispatcher.scheduler
+    scheduler.add_gateway(
+        gateway := Gateway(scheduler.recorder, scheduler.recorder.replay(name), os.environ, scheduler.limiter_of)
+    )
     return gateway
 
 

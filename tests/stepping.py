@@ -3,13 +3,14 @@
 import json
 import os
 
-import dispatcher
-from dispatcher import commands, decisions
-from dispatcher.books import Books
-from dispatcher.clock import Clock
-from dispatcher.desk import Desk
-from dispatcher.wire import Response
-from ledger.writer import LogWriter
+from earmark import dispatcher
+from earmark.dispatcher import commands
+from earmark.dispatcher.clock import Clock
+from earmark.dispatcher.engine.decisions import control
+from earmark.dispatcher.engine.recorder import Recorder
+from earmark.dispatcher.engine.scheduler import Scheduler
+from earmark.dispatcher.http.messages import Response
+from earmark.ledger.store.writer import LogWriter
 
 LATENCY = 0.1
 
@@ -37,29 +38,29 @@ class Stepper:
             dispatcher.freeze(study.path, ledger=study.ledger)
         self.provider, self.clock, self.calls, self.notes = provider, SkippingClock(), [], set()
         self.log = LogWriter(study.ledger)
-        self.desk = Desk(Books(self.log, self.clock), os.environ, patient=daemon)
+        self.scheduler = Scheduler(Recorder(self.log, self.clock), os.environ, in_daemon=daemon)
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        self.desk.leave("interrupted")
+        self.scheduler.leave("interrupted")
         self.log.close()
 
     def step(self):
-        jobs = self.desk.turn()
-        self.notes |= {run.note for run in self.desk.runs.values()}
+        jobs = self.scheduler.step()
+        self.notes |= {run.note for run in self.scheduler.runs.values()}
         now = self.clock.elapsed
-        self.clock.elapsed += LATENCY if jobs else self.desk.seconds_to_wait() or 0
+        self.clock.elapsed += LATENCY if jobs else self.scheduler.seconds_to_wait() or 0
         for job in jobs:
             self.calls.append((now, job.request.body, response := self.provider(now, job.request.body)))
-            job.land(response)
+            job.on_response(response)
 
     def run(self, until=10**6):
         """The result, if the run has ended by that time."""
-        decisions.start(self.desk, commands.Start("study"))
+        control.start(self.scheduler, commands.Start("study"))
         for _ in range(10_000):
-            if not self.desk.runs or self.clock.elapsed >= until:
-                return self.desk.results.get("study")
+            if not self.scheduler.runs or self.clock.elapsed >= until:
+                return self.scheduler.results.get("study")
             self.step()
         raise AssertionError("the run neither ends nor waits")

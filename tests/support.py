@@ -17,12 +17,11 @@ import tomli_w
 from click.testing import CliRunner
 from msgspec import structs
 
-import analysis
-import dispatcher
-from dispatcher.cli import earmark
-from dispatcher.clock import Clock
-from dispatcher.simulator import Marketplace, Model
-from dispatcher.transport import Transport
+from earmark import analysis, dispatcher
+from earmark.dispatcher.cli import earmark
+from earmark.dispatcher.clock import Clock
+from earmark.dispatcher.http.transport import Transport
+from earmark.dispatcher.simulator import Marketplace, Model
 
 EARMARK = str(Path(sys.executable).with_name("earmark"))
 ROOT = Path(__file__).parent.parent

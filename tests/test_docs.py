@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 import pytest
 
-from dispatcher.cli import earmark
-from dispatcher.simulator import Fault, Marketplace, Model, on_calls
+from earmark.dispatcher.cli import earmark
+from earmark.dispatcher.simulator import Fault, Marketplace, Model, on_calls
 from tests.support import ROOT, Study, nanos
 
 PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -15,14 +15,14 @@ from functools import reduce
 
 import pytest
 
-import analysis
-from analysis.bundle.container import MAX_COMPRESSION, MAX_FILES, MAX_UNPACKED_BYTES
-from analysis.bundle.layout import MAX_LINE_BYTES
-from ledger.design.patterns import MAX_PATTERN_CHARACTERS
-from ledger.errors import BrokenLog, Refused
-from ledger.submission import MAX_ID_LENGTH, MAX_KEY_PARTS, MAX_TEXT_BYTES
-from ledger.tables import MAX_CELL_CHARACTERS, MAX_FILE_BYTES, MAX_NESTING
-from ledger.template_limits import MAX_PROMPT_CHARACTERS
+from earmark import analysis
+from earmark.analysis.bundle.container import MAX_COMPRESSION, MAX_FILES, MAX_UNPACKED_BYTES
+from earmark.analysis.bundle.files import MAX_LINE_BYTES
+from earmark.ledger.design.instruments import MAX_PATTERN_CHARACTERS
+from earmark.ledger.design.load import MAX_ID_LENGTH, MAX_KEY_PARTS, MAX_TEXT_BYTES
+from earmark.ledger.design.template_limits import MAX_PROMPT_CHARACTERS
+from earmark.ledger.errors import BrokenLog, Refused
+from earmark.ledger.tables import MAX_CELL_CHARACTERS, MAX_FILE_BYTES, MAX_NESTING
 from tests.support import EARMARK, ROOT, Study
 
 MEMORY_BYTES = 2 * 2**30
@@ -30,9 +30,9 @@ MEMORY_BYTES = 2 * 2**30
 # One child plans every design, since starting Python costs more than most cases do.
 PLAN_EACH = """
 import json, sys
-import dispatcher
-from ledger import template_limits
-from ledger.errors import Refused
+from earmark import dispatcher
+from earmark.ledger.design import template_limits
+from earmark.ledger.errors import Refused
 for path, seconds in json.load(sys.stdin):
     template_limits.MAX_SECONDS = seconds
     try:
@@ -277,8 +277,8 @@ def test_a_line_of_a_bundle_is_read_up_to_its_limit(tmp_path, name):
 
 def test_a_table_far_larger_than_its_log_gives_is_not_parsed(tmp_path):
     bundle = shutil.copytree(ROOT / "tests/golden/bundle", tmp_path / "bundle")
-    os.truncate(bundle / "scores.csv", 10**6)
-    with pytest.raises(BrokenLog, match=r"scores\.csv has 1,000,000 bytes"):
+    os.truncate(bundle / "scores.csv", 10**7)
+    with pytest.raises(BrokenLog, match=r"scores\.csv has 10,000,000 bytes"):
         analysis.verify(bundle)
 
 

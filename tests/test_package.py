@@ -3,7 +3,6 @@
 import ast
 import re
 import shutil
-import site
 import subprocess
 import sys
 import tomllib
@@ -23,6 +22,7 @@ NAMED_IN_OPTIONS = {"httptools"}  # uvicorn imports it
 
 def source_files():
     paths = (path for package in PACKAGES for path in (ROOT / package).rglob("*"))
+    paths = (*paths, *(ROOT / "src/earmark").glob("*.*"))
     return [path for path in paths if path.is_file() and "__pycache__" not in path.parts and path.name[0] != "."]
 
 
@@ -35,7 +35,9 @@ def wheel(tmp_path_factory):
 def test_the_wheel_holds_every_file_of_the_packages_and_no_other(wheel):
     with zipfile.ZipFile(wheel) as archive:
         held = {name for name in archive.namelist() if ".dist-info/" not in name}
-    assert held == {path.relative_to(ROOT).as_posix() for path in source_files()}
+    assert held == {
+        "earmark/" + path.relative_to(ROOT).as_posix().removeprefix("src/earmark/") for path in source_files()
+    }
 
 
 def test_the_installed_wheel_runs_among_folders_named_like_its_packages(wheel, tmp_path):
@@ -45,8 +47,10 @@ def test_the_installed_wheel_runs_among_folders_named_like_its_packages(wheel, t
     pip = [sys.executable, "-m", "pip", "--python", python, "--quiet"]
     subprocess.run([*pip, "install", "--no-index", "--no-deps", "--no-compile", wheel], check=True)
     # It borrows the libraries. Python does not follow the link to the checkout that lies among them.
-    (next(home.glob("lib/*/site-packages")) / "libraries.pth").write_text("\n".join(site.getsitepackages()))
-    where = subprocess.check_output([python, "-c", "import analysis; print(analysis.__file__)"], cwd=tmp_path)
+    (next(home.glob("lib/*/site-packages")) / "libraries.pth").write_text(
+        "\n".join(one for one in sys.path if one.endswith("site-packages"))
+    )
+    where = subprocess.check_output([python, "-c", "import earmark; print(earmark.__file__)"], cwd=tmp_path)
     assert where.startswith(bytes(home))
 
     for package in PACKAGES:
@@ -65,7 +69,7 @@ def test_the_dependencies_are_the_libraries_that_are_imported():
                 names = [node.module] if isinstance(node, ast.ImportFrom) else [one.name for one in node.names]
                 imported.update(name.partition(".")[0] for name in names)
     owners = packages_distributions()
-    used = {owners[name][0].lower().replace("_", "-") for name in imported - {*sys.stdlib_module_names, *PACKAGES}}
+    used = {owners[name][0].lower().replace("_", "-") for name in imported - {*sys.stdlib_module_names, "earmark"}}
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     assert {re.match(r"[\w-]+", line)[0] for line in listed} == used | NAMED_IN_OPTIONS
 

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from analysis.bundle.layout import MANIFEST, SIGNATURE, SUMS
-from analysis.bundle.reading import Bundle
-from ledger.chain import CLOCK_CORRECTION, timestamp
-from ledger.errors import BrokenLog, Refused
-from ledger.events import Timestamped
-from ledger.experiment import Experiment
+from earmark.analysis.bundle.files import MANIFEST, SIGNATURE, SUMS
+from earmark.analysis.bundle.reader import Bundle
+from earmark.ledger.errors import BrokenLog, Refused
+from earmark.ledger.format.chain import CLOCK_CORRECTION, timestamp
+from earmark.ledger.format.events import Timestamped
+from earmark.ledger.rules.experiment import Experiment
 
 if TYPE_CHECKING:  # cryptography is loaded only for a bundle that needs it
     from cryptography import x509
@@ -55,7 +55,7 @@ def check_signature(bundle: Bundle, expected: str | None) -> None:
     if signer is None and SIGNATURE in bundle.files:
         raise BrokenLog(f"{SIGNATURE} is no part of the bundle: {MANIFEST} names no signer")
     if signer is not None:
-        from analysis.bundle.signature import is_signed_by
+        from earmark.analysis.bundle.signatures import is_signed_by
 
         if not is_signed_by(signer, bundle.listing(SIGNATURE), bundle.listing(SUMS)):
             raise BrokenLog(f"{SIGNATURE} is not a signature of these files")
@@ -78,7 +78,7 @@ def stamps_of(experiment: Experiment, roots: "list[x509.Certificate]") -> list[S
     stamps, digests = [], {entry.hash.hex() for entry in experiment.history}
     for entry in experiment.history:
         if isinstance(event := entry.event, Timestamped):
-            from analysis.bundle.timestamps import read_stamp
+            from earmark.analysis.bundle.signatures import read_stamp
 
             try:
                 if event.digest not in digests:

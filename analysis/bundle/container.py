@@ -14,8 +14,8 @@ from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from analysis.bundle.layout import EVENTS, MANIFEST
-from ledger.errors import BrokenLog, Refused
+from earmark.analysis.bundle.files import EVENTS, MANIFEST
+from earmark.ledger.errors import BrokenLog, Refused
 
 MAX_FILES = 10_000
 MAX_DIRECTORY_BYTES = 4 * 10**6  # of an archive's list of its files

@@ -10,14 +10,14 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from analysis.bundle.layout import CONTENT_FILES, MAX_LINE_BYTES, read_content_line, too_long
-from analysis.bundle.readings import Readings
-from ledger.chain import Entry
-from ledger.content import Content
-from ledger.errors import BrokenLog
-from ledger.events import Ref, Reserved, Responded
-from ledger.numbering import Numbering
-from ledger.references import Named
+from earmark.analysis.bundle.files import CONTENT_FILES, MAX_LINE_BYTES, read_content_line, too_long
+from earmark.analysis.bundle.trusted_answers import Readings
+from earmark.ledger.errors import BrokenLog
+from earmark.ledger.format.chain import Entry
+from earmark.ledger.format.content import Content
+from earmark.ledger.format.events import Ref, Reserved, Responded
+from earmark.ledger.format.references import Named
+from earmark.ledger.rules.numbering import Numbering
 
 _ROLES = list(CONTENT_FILES)
 _JUST_NAMED_BYTES = 10**6

@@ -6,9 +6,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from analysis.bundle.container import sha256_of
-from analysis.bundle.derived import COLUMNS
-from analysis.bundle.layout import (
+from earmark.analysis.bundle.container import sha256_of
+from earmark.analysis.bundle.files import (
     CONTENT_FILES,
     DATABASE,
     EVENTS,
@@ -23,11 +22,12 @@ from analysis.bundle.layout import (
     Manifest,
     pretty,
 )
-from analysis.replay import Replay
-from analysis.text import counted
-from ledger.events import Closed
-from ledger.experiment import Experiment
-from ledger.money import usd
+from earmark.analysis.bundle.results import COLUMNS
+from earmark.analysis.state.replay import Replay
+from earmark.analysis.text import counted
+from earmark.ledger.format.events import Closed
+from earmark.ledger.money import usd
+from earmark.ledger.rules.experiment import Experiment
 
 README = "README.md"
 PACKAGE = "datapackage.json"

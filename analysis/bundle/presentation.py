@@ -7,8 +7,8 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import get_args
 
-from analysis.bundle.values import same_value
-from analysis.rules.hearing import Outcome
+from earmark.analysis.bundle.values import same_value
+from earmark.analysis.verdicts.evaluate import Outcome
 
 _OUTCOME = f"(?P<verdict>{'|'.join(get_args(Outcome))})"
 _RULINGS = {

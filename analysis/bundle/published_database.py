@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from analysis.bundle.layout import MAX_LINE_BYTES
-from analysis.bundle.values import SCORE_VALUES, first_unequal
-from analysis.projection import TABLES
+from earmark.analysis.bundle.files import MAX_LINE_BYTES
+from earmark.analysis.bundle.values import SCORE_VALUES, first_unequal
+from earmark.analysis.figures.sql_tables import TABLES
 
 _FIXED_COLUMNS: dict[str, Sequence[str]] = {
     "scores": SCORE_VALUES,

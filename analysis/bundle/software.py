@@ -5,7 +5,7 @@ import sqlite3
 from functools import cache
 from importlib.metadata import version
 
-from ledger.source_code import source_hash
+from earmark.ledger.version import source_hash
 
 _LIBRARIES = ("earmark", "apsw", "jinja2", "msgspec", "numpy", "scipy")
 

@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from analysis.bundle.layout import MAX_LINE_BYTES, SCORES, SPEND, VERDICTS
+from earmark.analysis.bundle.files import MAX_LINE_BYTES, SCORES, SPEND, VERDICTS
 
 TOLERANCE = 1e-9
 

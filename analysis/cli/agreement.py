@@ -5,12 +5,12 @@ from pathlib import Path
 
 import click
 
-from analysis import statistics
-from analysis.cli.common import json_option, print_json, say, table
-from analysis.ratings_file import read_ratings
-from analysis.statistics import Agreement, Bootstrap, Figure, Ratings
-from analysis.statistics.judges import MAX_JUDGES_FOR_PAIRS
-from analysis.text import on_one_line
+from earmark.analysis import statistics
+from earmark.analysis.cli.common import json_option, print_json, say, table
+from earmark.analysis.statistics import Agreement, Bootstrap, Estimated, Ratings
+from earmark.analysis.statistics.judges import MAX_JUDGES_FOR_PAIRS
+from earmark.analysis.statistics.ratings_file import read_ratings
+from earmark.analysis.text import on_one_line
 
 _NAMES_SHOWN = 8
 _TOO_MANY_PAIRS = f"Cohen's kappa is given for each pair only up to {MAX_JUDGES_FOR_PAIRS} judges."
@@ -74,7 +74,7 @@ def _plain_values(result: Agreement) -> dict[str, object]:
     }
 
 
-def _labelled(result: Agreement) -> Iterator[tuple[str, Figure]]:
+def _labelled(result: Agreement) -> Iterator[tuple[str, Estimated]]:
     yield "Exact agreement, all judges", result.exact_agreement
     yield "Exact agreement, pairs of judges", result.pairwise_agreement
     yield "Fleiss' kappa", result.fleiss_kappa
@@ -107,7 +107,7 @@ def _text(result: Agreement, counts: dict[str, int], bootstrap: Bootstrap | None
         yield f"Intervals: percentile bootstrap over items, {bootstrap.resamples:,} resamples, seed {bootstrap.seed}."
 
 
-def _notes(figure: Figure) -> Iterator[str]:
+def _notes(figure: Estimated) -> Iterator[str]:
     if figure.reason:
         yield f"Undefined: {figure.reason}."
     if figure.left_out:

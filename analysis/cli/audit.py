@@ -5,13 +5,13 @@ from operator import attrgetter
 
 import click
 
-from analysis import api
-from analysis.cli.common import as_of_option, json_option, ledger_option, print_json, say, table
-from analysis.cli.status import heading, spend_text
-from analysis.standing import CellsWithoutAnswers
-from analysis.statement import Statement, Total
-from ledger.errors import BrokenLog, DamagedFile
-from ledger.money import money, places_needed
+from earmark.analysis import api
+from earmark.analysis.cli.common import as_of_option, json_option, ledger_option, print_json, say, table
+from earmark.analysis.cli.status import heading, spend_text
+from earmark.analysis.state.audit import Statement, Total
+from earmark.analysis.state.status import CellsWithoutAnswers
+from earmark.ledger.errors import BrokenLog, DamagedFile
+from earmark.ledger.money import money, places_needed
 
 
 @click.command("audit")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import click
 import msgspec
 
-from analysis.text import inert, on_one_line
+from earmark.analysis.text import inert, on_one_line
 
 ledger_option = click.option(
     "--ledger",

@@ -6,10 +6,10 @@ from difflib import unified_diff
 import click
 import msgspec
 
-from analysis import comparison
-from analysis.cli.common import json_option, ledger_option, print_json, say, table
-from analysis.comparison import Comparison, Overlap, Pair
-from ledger.money import money
+from earmark.analysis.bundle.diff import Comparison, Overlap, Pair
+from earmark.analysis.bundle.diff import diff as compare
+from earmark.analysis.cli.common import json_option, ledger_option, print_json, say, table
+from earmark.ledger.money import money
 
 _ROWS_SHOWN = 10
 _VALUE_WIDTH = 60
@@ -22,7 +22,7 @@ _VALUE_WIDTH = 60
 @json_option
 def diff(a: str, b: str, ledger: str | None, as_json: bool) -> None:
     """Compare two experiments or bundles: design, prompts, providers, spend and scores."""
-    found = comparison.diff(a, b, ledger=ledger)
+    found = compare(a, b, ledger=ledger)
     return print_json(found) if as_json else say("\n\n".join([f"A is {a}\nB is {b}", *_sections(found)]))
 
 

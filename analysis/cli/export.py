@@ -4,10 +4,10 @@ import shlex
 
 import click
 
-from analysis.bundle import exporting
-from analysis.bundle.layout import WITHHOLDS
-from analysis.cli.common import json_option, ledger_option, print_json, say
-from analysis.text import counted
+from earmark.analysis.bundle.export import export as export_bundle
+from earmark.analysis.bundle.files import WITHHOLDS
+from earmark.analysis.cli.common import json_option, ledger_option, print_json, say
+from earmark.analysis.text import counted
 
 
 @click.command("export")
@@ -44,7 +44,7 @@ def export(
 
     Raw responses, keys, account data and other experiments are never included.
     """
-    written = exporting.export(
+    written = export_bundle(
         source, out, ledger=ledger, withhold=withhold, all_answers=all_answers, sqlite=sqlite, sign=sign
     )
     if as_json:

@@ -7,14 +7,14 @@ import click
 import msgspec
 from msgspec import structs
 
-from analysis.cli.common import json_option, ledger_option, say
-from analysis.sources import open_chain
-from analysis.text import inert
-from ledger import events
-from ledger.chain import Chain, Entry
-from ledger.errors import Refused
-from ledger.money import usd
-from ledger.plan import read_cells
+from earmark.analysis.bundle.sources import open_chain
+from earmark.analysis.cli.common import json_option, ledger_option, say
+from earmark.analysis.text import inert
+from earmark.ledger.errors import Refused
+from earmark.ledger.format import events
+from earmark.ledger.format.cells import read_cells
+from earmark.ledger.format.chain import Chain, Entry
+from earmark.ledger.money import usd
 
 _CONTENT_FIELDS = ("answer", "reasoning", "detail", "output", "evidence")
 _UNSHOWN_FIELDS = {*_CONTENT_FIELDS, "envelope", "registration", "token", "scores"}

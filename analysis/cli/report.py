@@ -7,9 +7,9 @@ import click
 import msgspec
 from msgspec import Struct
 
-from analysis import api
-from analysis.cli.common import as_of_option, json_option, ledger_option, print_json, say, table
-from analysis.rules.hearing import Verdict
+from earmark.analysis import api
+from earmark.analysis.cli.common import as_of_option, json_option, ledger_option, print_json, say, table
+from earmark.analysis.verdicts.evaluate import Verdict
 
 
 class _Registered(Struct):

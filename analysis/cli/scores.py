@@ -6,11 +6,11 @@ import sys
 import click
 import msgspec
 
-from analysis.cli.common import as_of_option, json_option, ledger_option, print_json, say, table
-from analysis.replay import Replay
-from analysis.score_table import SCORE_COLUMNS, flat_row, score_rows, standing_labels
-from analysis.sources import moment, open_chain
-from analysis.spreadsheet import write_csv
+from earmark.analysis.bundle.sources import moment, open_chain
+from earmark.analysis.cli.common import as_of_option, json_option, ledger_option, print_json, say, table
+from earmark.analysis.state.replay import Replay
+from earmark.analysis.state.scores import SCORE_COLUMNS, flat_row, score_rows, standing_labels
+from earmark.analysis.text import write_csv
 
 _COLUMNS = ("stage", "condition", "item", "unit", "seat", "pass_", "order", "measure", "value", "reason")
 

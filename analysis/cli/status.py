@@ -3,13 +3,13 @@
 import click
 from msgspec import structs
 
-from analysis.cli.common import json_option, ledger_option, print_json, say, table
-from analysis.damage import every_summary
-from analysis.standing import Cells, Status, is_live, read_status, status_of
-from analysis.text import counted
-from ledger.errors import BrokenLog
-from ledger.log import Log
-from ledger.money import money, places_needed
+from earmark.analysis.cli.common import json_option, ledger_option, print_json, say, table
+from earmark.analysis.state.damage import every_summary
+from earmark.analysis.state.status import Cells, Status, is_live, read_status, status_of
+from earmark.analysis.text import counted
+from earmark.ledger.errors import BrokenLog
+from earmark.ledger.money import money, places_needed
+from earmark.ledger.store.reader import Log
 
 
 @click.command("status")
@@ -25,8 +25,8 @@ def status(name: str | None, missing: bool, ledger: str | None, as_json: bool) -
         found = read_status(log, name)
         if not missing:
             return print_json(found) if as_json else say(status_text(found))
-        from analysis.missing import missing_cells
-        from analysis.replay import Replay
+        from earmark.analysis.state.missing import missing_cells
+        from earmark.analysis.state.replay import Replay
 
         groups = missing_cells(Replay.of(log.chain(name)))
     if as_json:

@@ -4,10 +4,10 @@ import textwrap
 
 import click
 
-from analysis.bundle import verifying
-from analysis.cli.common import json_option, print_json, say, table
-from analysis.text import counted
-from ledger.money import money
+from earmark.analysis.bundle.verify import verify as verify_bundle
+from earmark.analysis.cli.common import json_option, print_json, say, table
+from earmark.analysis.text import counted
+from earmark.ledger.money import money
 
 _WIDTH = 110
 
@@ -27,7 +27,7 @@ def verify(
 
     Exits 1, naming the first fault, if anything was altered or breaks a rule.
     """
-    found = verifying.verify(bundle, expect=expect, key=key, authority=authority, report=report)
+    found = verify_bundle(bundle, expect=expect, key=key, authority=authority, report=report)
     if as_json:
         return print_json(found)
     spend = found.spend

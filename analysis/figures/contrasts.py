@@ -3,12 +3,12 @@
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import combinations
 
-from analysis.figures.exact import grouped, mean, means_by
-from analysis.figures.scope import SCORE_FIELDS, Scope
-from analysis.figures.summaries import Rated, panel_means, rated_in, valid, value_of, with_interval
-from analysis.figures.table import Number, Pair, Row
-from analysis.marks import Mark, fields
-from ledger.design import Analysis, Figure, as_label
+from earmark.analysis.figures.exact import grouped, mean, means_by
+from earmark.analysis.figures.score_set import SCORE_FIELDS, ScoreSet
+from earmark.analysis.figures.summaries import Rated, panel_means, rated_in, valid, value_of, with_interval
+from earmark.analysis.figures.table import Number, Pair, Row
+from earmark.analysis.state.scores import CompactScore, fields
+from earmark.ledger.design import Analysis, Figure, as_label
 
 _NO_PAIRS = "no pair has both sides"
 _ALWAYS_MATCHED = ("seat", "measure", "unit", "condition")
@@ -17,7 +17,7 @@ _DEPENDENT = {"model": ("seat",), "provider": ("seat",), "instrument": ("measure
 _across_passes = fields("item", "unit", "measure", "condition", "seat", "stage", "order")
 
 
-def contrast(scope: Scope, figure: Figure, rows: list[Mark], inference: Analysis | None) -> Row:
+def contrast(score_set: ScoreSet, figure: Figure, rows: list[CompactScore], inference: Analysis | None) -> Row:
     ((field, values),) = figure.between.items()
     within_item = field in SCORE_FIELDS and field != "item"
     identity = ("item",) if within_item else figure.match
@@ -25,12 +25,12 @@ def contrast(scope: Scope, figure: Figure, rows: list[Mark], inference: Analysis
         one for one in (*identity, *figure.match, *_ALWAYS_MATCHED) if one not in (field, *_DEPENDENT.get(field, ()))
     ]
     matched = list(dict.fromkeys(matched))
-    side_of, sides = scope.getter(field), list(map(as_label, values))
-    groups = scope.groups(rows, matched)
+    side_of, sides = score_set.getter(field), list(map(as_label, values))
+    groups = score_set.groups(rows, matched)
     varying = [position for position in range(len(matched)) if len({key[position] for key in groups}) > 1]
 
     pairs, items, differences = [], [], []
-    for key in scope.in_order(groups, matched):
+    for key in score_set.in_order(groups, matched):
         given = valid(groups[key])
         means = means_by(map(side_of, given), map(value_of, given))
         first, second = map(means.get, sides)
@@ -45,7 +45,7 @@ def contrast(scope: Scope, figure: Figure, rows: list[Mark], inference: Analysis
     return row
 
 
-def between_passes(figure: Figure, rows: list[Mark], inference: Analysis | None) -> Row:
+def between_passes(figure: Figure, rows: list[CompactScore], inference: Analysis | None) -> Row:
     groups = grouped(rows, _across_passes)
     items, differences = [], []
     for key, group in groups.items():
@@ -63,7 +63,7 @@ def between_passes(figure: Figure, rows: list[Mark], inference: Analysis | None)
     return _mean_difference(figure, items, differences, len(groups), inference)
 
 
-def change(figure: Figure, rows: list[Mark], earlier: list[Mark], inference: Analysis | None) -> Row:
+def change(figure: Figure, rows: list[CompactScore], earlier: list[CompactScore], inference: Analysis | None) -> Row:
     """`rows` are of items that the earlier experiment has too."""
     now = panel_means(valid(rows))
     before: Mapping[Rated, Number] = panel_means(valid(earlier))

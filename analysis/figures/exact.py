@@ -7,7 +7,7 @@ from functools import lru_cache
 from math import isqrt, sqrt
 from typing import TypeVar
 
-from analysis.figures.table import Number
+from earmark.analysis.figures.table import Number
 
 Member = TypeVar("Member")
 Label = TypeVar("Label", bound=Hashable)

@@ -6,12 +6,12 @@ from contextlib import closing
 
 import apsw
 
-from analysis.figures.scope import Exclusions, Scope
-from analysis.figures.sql_limits import HEAP_LOCK, Answer, Unanswered, connect, run
-from analysis.figures.table import Row, Table
-from analysis.projection import TABLES, create_tables, fill_tables, insert
-from analysis.score_table import flat
-from ledger.design import as_label
+from earmark.analysis.figures.score_set import Exclusions, ScoreSet
+from earmark.analysis.figures.sql_limits import HEAP_LOCK, Answer, Unanswered, connect, run
+from earmark.analysis.figures.sql_tables import TABLES, create_tables, fill_tables, insert
+from earmark.analysis.figures.table import Row, Table
+from earmark.analysis.state.scores import flat
+from earmark.ledger.design import as_label
 
 BASE_STEPS = 2_000_000
 STEPS_PER_ROW = 200
@@ -26,10 +26,10 @@ def try_query(query: str, by: Sequence[str]) -> None:
 
 
 class Database:
-    """The projections of one scope. A table is filled when a query first reads it."""
+    """The projections of one score_set. A table is filled when a query first reads it."""
 
-    def __init__(self, scope: Scope) -> None:
-        self._scope = scope
+    def __init__(self, score_set: ScoreSet) -> None:
+        self._score_set = score_set
         self._connection = _empty_database()
         self._filled: set[str] = set()
         self._exclusions: Exclusions | None = None
@@ -40,7 +40,7 @@ class Database:
     def table(self, query: str, by: tuple[str, ...], exclusions: Exclusions) -> Table:
         try:
             read = _tables_read(query, len(by) + 1)
-            if self._scope.replay.answers_withheld and read & {"scores", "cells"}:
+            if self._score_set.replay.answers_withheld and read & {"scores", "cells"}:
                 raise Unanswered("the answers that it reads are withheld")
             with HEAP_LOCK, self._connection:
                 self._fill(read, exclusions)
@@ -53,16 +53,16 @@ class Database:
             return Table("sql", by, [], "rows", f"the query failed: {error}")
         for key, row in rows.items():
             row.key = key
-        ordered = [rows[key] for key in self._scope.in_order(rows, by)]
+        ordered = [rows[key] for key in self._score_set.in_order(rows, by)]
         return Table("sql", by, ordered, "rows", None if rows or by else "the query gave no row")
 
     def _fill(self, tables: set[str], exclusions: Exclusions) -> None:
-        scope, connection = self._scope, self._connection
-        fill_tables(scope, connection, tables - self._filled - {"scores"})
+        score_set, connection = self._score_set, self._connection
+        fill_tables(score_set, connection, tables - self._filled - {"scores"})
         self._filled |= tables
         if "scores" in tables and exclusions != self._exclusions:
             connection.execute("DELETE FROM scores")
-            insert(connection, "scores", map(flat, scope.without(scope.rows, exclusions)))
+            insert(connection, "scores", map(flat, score_set.without(score_set.rows, exclusions)))
             self._exclusions = exclusions
 
 

@@ -7,10 +7,11 @@ from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
-from analysis.figures.exact import deviation, grouped, mean, means_by, total
-from analysis.figures.table import Number, Row
-from analysis.marks import Mark, fields
-from ledger.design import Analysis, Figure
+from earmark.analysis.figures.exact import deviation, grouped, mean, means_by, total
+from earmark.analysis.figures.table import Number, Row
+from earmark.analysis.state.scores import CompactScore, fields
+from earmark.analysis.statistics.estimated import Bootstrap
+from earmark.ledger.design import Analysis, Figure
 
 NO_SCORES = "no valid score"
 MIN_ITEMS_FOR_INTERVAL = 5
@@ -31,16 +32,16 @@ AGGREGATES: dict[str, Callable[[Sequence[Number]], Number | float]] = {
 Rated = tuple[Any, ...]
 """What was rated: item, unit, measure and condition."""
 
-value_of: Callable[[Mark], Number] = fields("value")
+value_of: Callable[[CompactScore], Number] = fields("value")
 rated_in = fields("item", "unit", "measure", "condition")
 _vote_of = fields("seat", "value")
 
 
-def valid(rows: list[Mark]) -> list[Mark]:
+def valid(rows: list[CompactScore]) -> list[CompactScore]:
     return [row for row in rows if row.value is not None]
 
 
-def panel_means(rows: list[Mark]) -> dict[Rated, Number]:
+def panel_means(rows: list[CompactScore]) -> dict[Rated, Number]:
     """Over passes and orders, and then over seats."""
     return {rated: panel_mean(tuple(map(_vote_of, own))) for rated, own in grouped(rows, rated_in).items()}
 
@@ -62,7 +63,7 @@ def aggregate(statistic: str, values: Sequence[Number], missing: int) -> Row:
     return Row.of(AGGREGATES[statistic](values), len(values), missing)
 
 
-def summarise(figure: Figure, rows: list[Mark], inference: Analysis | None) -> Row:
+def summarise(figure: Figure, rows: list[CompactScore], inference: Analysis | None) -> Row:
     given, statistic = valid(rows), figure.statistic
     missing = len(rows) - len(given)
     if statistic == "mean" and given:
@@ -79,10 +80,16 @@ def summarise(figure: Figure, rows: list[Mark], inference: Analysis | None) -> R
 
 
 def _binomial(figure: Figure, hits: int, trials: int, missing: int) -> Row:
-    from analysis.statistics import binomial_test
+    from earmark.analysis.statistics import binomial_test
 
     p_value = binomial_test(hits, trials, Fraction(figure.chance), figure.alternative).value
     return Row.undefined(NO_SCORES) if p_value is None else Row.of(p_value, trials, missing)
+
+
+def bootstrap_of(settings: Analysis | None) -> Bootstrap | None:
+    if settings is None or not settings.inference:
+        return None
+    return Bootstrap(settings.seed, settings.resamples, settings.confidence)
 
 
 def with_interval(row: Row, items: Iterable[Hashable], values: Iterable[Number], inference: Analysis | None) -> Row:
@@ -96,8 +103,7 @@ def with_interval(row: Row, items: Iterable[Hashable], values: Iterable[Number],
     if len(sums) < MIN_ITEMS_FOR_INTERVAL:
         row.interval_note = f"fewer than {MIN_ITEMS_FOR_INTERVAL} items" if len(sums) > 1 else None
         return row
-    from analysis.figures.association import bootstrap_of
-    from analysis.statistics.means import mean_over_items
+    from earmark.analysis.statistics.means import mean_over_items
 
     found = mean_over_items(list(sums.values()), bootstrap_of(inference))
     row.interval, row.interval_note = found.interval, found.interval_note

@@ -28,21 +28,21 @@ class Verbatim(Struct, frozen=True):
     text: str
 
 
-class Cell(Struct, frozen=True):
+class TableCell(Struct, frozen=True):
     text: str
     notes: Sequence[str] = ()
     item: bool = False  # it names an item, whose replies it opens
     faint: bool = False
 
 
-class Grid(Struct, frozen=True):
+class TableBlock(Struct, frozen=True):
     header: Sequence[str]
-    rows: list[list[Cell]]
+    rows: list[list[TableCell]]
     align: str  # < or > for each column
     left_off: int
 
 
-class Ruling(Struct, frozen=True):
+class VerdictBlock(Struct, frozen=True):
     name: str
     verdict: str
     text: str
@@ -70,15 +70,20 @@ class Replies(Struct, frozen=True):
     """Where the page offers to look up an item."""
 
 
-Block = Heading | Text | Bullets | Verbatim | Grid | Ruling | Plots | Folded | Replies
+Block = Heading | Text | Bullets | Verbatim | TableBlock | VerdictBlock | Plots | Folded | Replies
 
 
-def grid(header: Sequence[str], rows: Iterable[Sequence[object]], align: str = "", count: int | None = None) -> Grid:
+def grid(
+    header: Sequence[str], rows: Iterable[Sequence[object]], align: str = "", count: int | None = None
+) -> TableBlock:
     """With `count`, the number of rows, those past the limit are never made."""
     remaining = iter(rows)
     cells = [
-        [one if isinstance(one, Cell) else Cell(f"{one:,}" if isinstance(one, int) else str(one)) for one in row]
+        [
+            one if isinstance(one, TableCell) else TableCell(f"{one:,}" if isinstance(one, int) else str(one))
+            for one in row
+        ]
         for row in islice(remaining, MAX_ROWS)
     ]
     left_off = sum(1 for _ in remaining) if count is None else count - len(cells)
-    return Grid(header, cells, align.ljust(len(header), "<"), left_off)
+    return TableBlock(header, cells, align.ljust(len(header), "<"), left_off)

@@ -8,16 +8,16 @@ from operator import itemgetter
 
 from msgspec import Struct, structs
 
-from analysis import statistics
-from analysis.figures import estimate
-from analysis.figures.association import CLUSTERED, bootstrap_of, is_clustered, ratings_of, row_of, scale_size
-from analysis.figures.exact import grouped, mean, only
-from analysis.figures.scope import Scope, measures_of
-from analysis.figures.summaries import NO_SCORES, aggregate, panel_mean, valid, value_of
-from analysis.figures.table import Number, Row, Table
-from analysis.marks import Mark, fields
-from ledger.design import Annotation, Choice, Figure
-from ledger.design.registered import Statistic
+from earmark.analysis import statistics
+from earmark.analysis.figures.agreement import CLUSTERED, is_clustered, ratings_of, row_of, scale_size
+from earmark.analysis.figures.compute import estimate
+from earmark.analysis.figures.exact import grouped, mean, only
+from earmark.analysis.figures.score_set import ScoreSet, measures_of
+from earmark.analysis.figures.summaries import NO_SCORES, aggregate, bootstrap_of, panel_mean, valid, value_of
+from earmark.analysis.figures.table import Number, Row, Table
+from earmark.analysis.state.scores import CompactScore, fields
+from earmark.ledger.design import Annotation, Choice, Figure
+from earmark.ledger.design.analysis import Statistic
 
 LOCKED_SHARE = Fraction(9, 10)
 MIN_SCORES_TO_FLAG = 10
@@ -52,20 +52,20 @@ class Exploration(Struct, frozen=True):
     pairs: Table  # by measure, two seats and statistic
 
 
-def explore(scope: Scope) -> list[Exploration]:
-    questions = grouped(scope.judging, fields("condition", "instrument"))
+def explore(score_set: ScoreSet) -> list[Exploration]:
+    questions = grouped(score_set.judging, fields("condition", "instrument"))
     found = (
-        _explore(scope, condition, name, questions[condition, name])
-        for condition, name in scope.in_order(questions, ("condition", "instrument"))
-        if name in scope.design.instruments and (not condition or condition in scope.design.conditions)
+        _explore(score_set, condition, name, questions[condition, name])
+        for condition, name in score_set.in_order(questions, ("condition", "instrument"))
+        if name in score_set.design.instruments and (not condition or condition in score_set.design.conditions)
     )
     return [one for one in found if one.items.rows]  # after an amendment, none of its imported scores may fit
 
 
-def _explore(scope: Scope, condition: str, name: str, rows: list[Mark]) -> Exploration:
-    instrument, ranges = scope.design.instruments[name], measures_of(scope.design, name)
+def _explore(score_set: ScoreSet, condition: str, name: str, rows: list[CompactScore]) -> Exploration:
+    instrument, ranges = score_set.design.instruments[name], measures_of(score_set.design, name)
     is_choice = isinstance(instrument, Choice)
-    arms = scope.design.choosable(instrument, condition) if isinstance(instrument, Choice) else []
+    arms = score_set.design.choosable(instrument, condition) if isinstance(instrument, Choice) else []
     # An amendment can change an instrument under scores that were imported for the old one.
     rows = only(
         rows,
@@ -74,12 +74,16 @@ def _explore(scope: Scope, condition: str, name: str, rows: list[Mark]) -> Explo
     by_measure, by_seat = grouped(rows, fields("measure")), grouped(rows, fields("seat", "measure"))
     repeated = any(row.setting.pass_ > 1 for row in rows)
     seats: list[Row] = []
-    for seat, measure in scope.in_order(by_seat, ("seat", "measure")):
+    for seat, measure in score_set.in_order(by_seat, ("seat", "measure")):
         if isinstance(instrument, Choice):
-            found = _of_chooser(scope, instrument, arms, by_seat[seat, measure])
+            found = _of_chooser(score_set, instrument, arms, by_seat[seat, measure])
         else:
             found = _of_rater(
-                scope, by_seat[seat, measure], ranges[measure] or (0, 1), isinstance(instrument, Annotation), repeated
+                score_set,
+                by_seat[seat, measure],
+                ranges[measure] or (0, 1),
+                isinstance(instrument, Annotation),
+                repeated,
             )
         seats += [_keyed(row, seat, measure, statistic) for statistic, row in found.items()]
 
@@ -87,7 +91,7 @@ def _explore(scope: Scope, condition: str, name: str, rows: list[Mark]) -> Explo
     pairs: list[Row] = []
     for measure in ranges:
         if len({seat for seat, own in by_seat if own == measure}) > 1:
-            _add_agreement(scope, measure, by_measure[measure], agreement, pairs)
+            _add_agreement(score_set, measure, by_measure[measure], agreement, pairs)
     counts = {measure: Counter(map(value_of, valid(own))) for measure, own in by_measure.items()}
     return Exploration(
         instrument=name,
@@ -95,7 +99,7 @@ def _explore(scope: Scope, condition: str, name: str, rows: list[Mark]) -> Explo
         kind=type(instrument).__name__.lower(),
         stages=sorted({row.setting.stage for row in rows}),
         ranges=ranges,
-        items=_item_counts(scope, rows, arms) if is_choice else _item_means(scope, rows, list(ranges)),
+        items=_item_counts(score_set, rows, arms) if is_choice else _item_means(score_set, rows, list(ranges)),
         distribution={m: {str(value): counts[m][value] for value in sorted(counts[m])} for m in ranges if m in counts},
         retest=_pooled_retest(seats),
         seats=Table("several", ("seat", "measure", "statistic"), seats, "scores"),
@@ -119,9 +123,9 @@ def _keyed(row: Row, *key: str) -> Row:
     return row
 
 
-def _item_means(scope: Scope, rows: list[Mark], measures: list[str]) -> Table:
+def _item_means(score_set: ScoreSet, rows: list[CompactScore], measures: list[str]) -> Table:
     by_item, found = grouped(rows, _item_of), []
-    for item in scope.items:
+    for item in score_set.items:
         by_measure = grouped(by_item.pop(item, ()), _measure_of)
         found += [
             structs.replace(_item_mean(tuple(map(_vote_of, by_measure[measure]))), key=(item, measure))
@@ -141,11 +145,11 @@ def _item_mean(votes: tuple[tuple[str | None, str, Number | None], ...]) -> Row:
     return _shared_row(mean(units), len(given), len(votes) - len(given))
 
 
-def _item_counts(scope: Scope, rows: list[Mark], arms: list[str]) -> Table:
+def _item_counts(score_set: ScoreSet, rows: list[CompactScore], arms: list[str]) -> Table:
     asked, chosen = Counter(row.item for row in rows), Counter(map(fields("item", "value"), rows))
     found = [
         _keyed(_row(chosen[item, arm], n, missing), item, arm)
-        for item in scope.items
+        for item in score_set.items
         if item in asked
         for missing in [chosen[item, None]]
         for n in [asked[item] - missing]
@@ -159,7 +163,7 @@ def _row(value: Number, n: int, missing: int) -> Row:
 
 
 def _of_rater(
-    scope: Scope, rows: list[Mark], ends: tuple[int, int], thresholds: bool, repeated: bool
+    score_set: ScoreSet, rows: list[CompactScore], ends: tuple[int, int], thresholds: bool, repeated: bool
 ) -> dict[str, Row]:
     values = list(map(value_of, valid(rows)))
     counts, n, (low, high) = Counter(values), len(values), ends
@@ -168,7 +172,7 @@ def _of_rater(
         return _row(Fraction(hits, n or 1), n, len(rows) - n)
 
     found = {
-        "mean": estimate(scope, Figure(), rows),
+        "mean": estimate(score_set, Figure(), rows),
         "sd": aggregate("sd", values, len(rows) - len(values)),
         "floor_share": share(counts[low]),
         "ceiling_share": share(counts[high]),
@@ -176,20 +180,20 @@ def _of_rater(
     if thresholds and high - low <= MAX_THRESHOLDS:
         found |= {f"at least {k}": share(sum(counts[v] for v in range(k, high + 1))) for k in range(low + 1, high)}
     if repeated:
-        found |= {name: estimate(scope, Figure(statistic=name), rows) for name in ("retest", "drift")}
+        found |= {name: estimate(score_set, Figure(statistic=name), rows) for name in ("retest", "drift")}
     return found
 
 
-def _of_chooser(scope: Scope, instrument: Choice, arms: list[str], rows: list[Mark]) -> dict[str, Row]:
+def _of_chooser(score_set: ScoreSet, instrument: Choice, arms: list[str], rows: list[CompactScore]) -> dict[str, Row]:
     chosen = Counter(row.value for row in rows)
     n = len(rows) - chosen[None]
     found = {f"chose {arm}": _row(chosen[arm], n, chosen[None]) for arm in arms}
     wanted: list[Statistic] = ["same_slot_share", "longer_share"]
     if instrument.gold is not None:
         wanted.append("accuracy")
-    found |= {name: estimate(scope, Figure(statistic=name), rows) for name in wanted}
+    found |= {name: estimate(score_set, Figure(statistic=name), rows) for name in wanted}
     if instrument.order == "both":
-        found["order_agreement"] = estimate(scope, Figure(statistic="exact_agreement", raters="order"), rows)
+        found["order_agreement"] = estimate(score_set, Figure(statistic="exact_agreement", raters="order"), rows)
     return found
 
 
@@ -204,19 +208,21 @@ def _flags(seats: list[Row]) -> Iterator[Flag]:
             yield Flag(seat, "flat", f"all {row.n:,} scores for {measure} are the same")
 
 
-def _add_agreement(scope: Scope, measure: str, rows: list[Mark], overall: list[Row], pairs: list[Row]) -> None:
-    instrument = scope.design.instruments[rows[0].setting.instrument]
+def _add_agreement(
+    score_set: ScoreSet, measure: str, rows: list[CompactScore], overall: list[Row], pairs: list[Row]
+) -> None:
+    instrument = score_set.design.instruments[rows[0].setting.instrument]
     both_orders = isinstance(instrument, Choice) and instrument.order == "both"
     place = fields("item", "unit", *["order"] * both_orders)
     by_seat = grouped((score for score in rows if score.setting.pass_ == 1), fields("seat"))
     # Backwards, so that the first stays where a later stage asks the same again.
     rows = [first for own in by_seat.values() for first in {place(score): score for score in reversed(own)}.values()]
-    ratings = ratings_of(scope, rows, "seat")
+    ratings = ratings_of(score_set, rows, "seat")
     if len(ratings.judges) < 2:
         return
-    bootstrap = bootstrap_of(scope.design.analysis)
+    bootstrap = bootstrap_of(score_set.design.analysis)
     note = CLUSTERED if is_clustered(ratings, rows) else _NOT_RESAMPLED if len(rows) > MAX_SCORES_RESAMPLED else None
-    found = statistics.agreement(ratings, None if note else bootstrap, scale_size(scope, rows, ratings))
+    found = statistics.agreement(ratings, None if note else bootstrap, scale_size(score_set, rows, ratings))
     figures = {name: getattr(found, name) for name in ("exact_agreement", "fleiss_kappa", "gwet_ac1")}
     figures |= {f"alpha_{level}": one for level, one in found.krippendorff_alpha.items()} | found.icc
     for name, figure in figures.items():

@@ -3,10 +3,20 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from analysis.reporting.blocks import Block, Bullets, Cell, Folded, Grid, Heading, Ruling, Text, Verbatim
-from analysis.reporting.findings import Report
-from analysis.reporting.layout import summary, warnings
-from analysis.text import inert
+from earmark.analysis.reporting.blocks import (
+    Block,
+    Bullets,
+    Folded,
+    Heading,
+    TableBlock,
+    TableCell,
+    Text,
+    Verbatim,
+    VerdictBlock,
+)
+from earmark.analysis.reporting.report_data import Report
+from earmark.analysis.reporting.sections import summary, warnings
+from earmark.analysis.text import inert
 
 _ACTIVE = re.compile(r"[\\`*\[\]<>|&#~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", re.IGNORECASE | re.ASCII)
 _OPENS_A_BLOCK = re.compile(r"^(\d*)([-+=.)])(?=\s|$|[-=])")
@@ -38,10 +48,10 @@ def _blocks(blocks: Iterable[Block]) -> Iterator[str]:
             case Verbatim():
                 fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", block.text))])
                 yield f"{fence}text\n{inert(block.text)}\n{fence}"
-            case Ruling():
+            case VerdictBlock():
                 yield f"**{plain(block.name)}: {block.verdict}.** {plain(block.text)}".rstrip()
                 yield _bullets([*block.evidence, *block.notes])
-            case Grid():
+            case TableBlock():
                 yield from _grid(block)
             case Folded():
                 yield f"{plain(block.summary)}:"
@@ -52,8 +62,8 @@ def _bullets(lines: Iterable[str]) -> str:
     return "\n".join(f"- {plain(line)}" for line in lines)
 
 
-def _grid(grid: Grid) -> Iterator[str]:
-    def cell(one: Cell) -> str:
+def _grid(grid: TableBlock) -> Iterator[str]:
+    def cell(one: TableCell) -> str:
         return plain(f"{one.text} ({'; '.join(one.notes)})" if one.notes else one.text)
 
     lines = [map(plain, grid.header), ("--:" if side == ">" else "---" for side in grid.align)]

@@ -10,14 +10,14 @@ from urllib.parse import quote
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from analysis.reporting.blocks import Block, Heading
-from analysis.reporting.findings import Report
-from analysis.reporting.layout import summary, warnings
-from analysis.text import inert
+from earmark.analysis.reporting.blocks import Block, Heading
+from earmark.analysis.reporting.report_data import Report
+from earmark.analysis.reporting.sections import summary, warnings
+from earmark.analysis.text import inert
 
 
 def as_page(report: Report, blocks: Sequence[Block], replies: Iterable[str]) -> Iterator[bytes]:
-    folder = files("analysis.reporting")
+    folder = files("earmark.analysis.reporting")
     template, style, script = (
         (folder / name).read_text(encoding="utf-8") for name in ("page.html", "page.css", "page.js")
     )

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from html import escape
 
-from analysis.figures.table import Row, shown
-from analysis.text import inert
+from earmark.analysis.figures.table import Row, shown
+from earmark.analysis.text import inert
 
 WIDTH = 340
 _LINE = 18

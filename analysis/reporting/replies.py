@@ -6,14 +6,14 @@ from typing import Any
 
 import msgspec
 
-from analysis.answers import Answers
-from analysis.figures.exact import grouped
-from analysis.figures.scope import Scope
-from analysis.marks import Mark, fields
-from analysis.reading import WITHHELD
-from analysis.replay import Replay
-from ledger.attempt import Phase
-from ledger.design import Annotation
+from earmark.analysis.figures.exact import grouped
+from earmark.analysis.figures.score_set import ScoreSet
+from earmark.analysis.instruments.answers import Answers
+from earmark.analysis.instruments.reader import WITHHELD
+from earmark.analysis.state.replay import Replay
+from earmark.analysis.state.scores import CompactScore, fields
+from earmark.ledger.design import Annotation
+from earmark.ledger.rules.attempt import Phase
 
 ITEMS_PER_PACK = 250
 REPLY_CHARACTERS = 20_000_000
@@ -25,16 +25,16 @@ _asked_in = fields("stage", "condition", "seat", "pass_", "order")
 _answer_in = fields("stage", "condition", "seat", "pass_", "order", "revision")
 
 
-def packed_replies(scope: Scope) -> Iterator[str]:
+def packed_replies(score_set: ScoreSet) -> Iterator[str]:
     """JSON for script elements: the names of the items, then a pack for every ITEMS_PER_PACK of them.
 
     A pack is its distinct strings, and for each item its answers as lists of indices: what was asked, who served it,
     why it is missing, the reply, then each score and its evidence.
     """
-    by_item = grouped(scope.rows, fields("item"))
-    items = [item for item in scope.items if item in by_item]
+    by_item = grouped(score_set.rows, fields("item"))
+    items = [item for item in score_set.items if item in by_item]
     yield _script_safe({"items": items, "per_pack": ITEMS_PER_PACK})
-    replies, quoter = _Replies(scope.replay), _Quoter(scope)
+    replies, quoter = _Replies(score_set.replay), _Quoter(score_set)
     for start in range(0, len(items), ITEMS_PER_PACK):
         strings: dict[str, int] = {}
         pack = [
@@ -62,7 +62,7 @@ class _Replies:
                 if attempt.answer:
                     self._answers.of(attempt)
 
-    def text(self, mark: Mark) -> str:
+    def text(self, mark: CompactScore) -> str:
         if mark.attempt is None:
             return ""
         if mark.setting.reason == WITHHELD:
@@ -77,7 +77,7 @@ class _Replies:
         return text if len(text) <= self._limit else f"{text[: self._limit]}\n[cut here, of {len(text):,} characters]"
 
 
-def _answer(rows: list[Mark], replies: _Replies, quoter: "_Quoter") -> list[str]:
+def _answer(rows: list[CompactScore], replies: _Replies, quoter: "_Quoter") -> list[str]:
     first = rows[0].setting
     asked = f"{first.seat} \u00b7 {first.stage} {first.condition} \u00b7 pass {first.pass_} {first.order}"
     if first.imported is not None:
@@ -95,13 +95,13 @@ def _answer(rows: list[Mark], replies: _Replies, quoter: "_Quoter") -> list[str]
 
 
 class _Quoter:
-    def __init__(self, scope: Scope) -> None:
-        self._scope = scope
+    def __init__(self, score_set: ScoreSet) -> None:
+        self._score_set = score_set
         self._room = QUOTED_CHARACTERS
         self._read: tuple[str, str] | None = None
         self._spans: dict[str, str] = {}
 
-    def quote(self, row: Mark) -> str:
+    def quote(self, row: CompactScore) -> str:
         if self._room <= 0:
             return " ".join(row.setting.evidence)
         if self._read != (row.item, row.setting.instrument):
@@ -110,11 +110,11 @@ class _Quoter:
         self._room -= len(quoted)
         return quoted
 
-    def _spans_of(self, row: Mark) -> dict[str, str]:
-        scope = self._scope
+    def _spans_of(self, row: CompactScore) -> dict[str, str]:
+        score_set = self._score_set
         spans: dict[str, str] = {}
-        facts, instrument = scope.items[row.item], scope.design.instruments.get(row.setting.instrument)
-        content = scope.replay.experiment.chain.content(facts.texts)
+        facts, instrument = score_set.items[row.item], score_set.design.instruments.get(row.setting.instrument)
+        content = score_set.replay.experiment.chain.content(facts.texts)
         if content is not None and isinstance(instrument, Annotation):
             with suppress(ValueError, LookupError, TypeError, RecursionError):  # a stranger's materials may be anything
                 units: list[Any] = msgspec.json.decode(content.data)[instrument.units]

@@ -2,11 +2,11 @@
 
 from msgspec import Struct
 
-from analysis.statement import Line, Sums, Total, line_of
-from ledger import events
-from ledger.attempt import Attempt
-from ledger.experiment import Experiment
-from ledger.money import to_dollars, to_nanos
+from earmark.analysis.state.audit import Line, Sums, Total, line_of
+from earmark.ledger.format import events
+from earmark.ledger.money import to_dollars, to_nanos
+from earmark.ledger.rules.attempt import Attempt
+from earmark.ledger.rules.experiment import Experiment
 
 SPEND_POINTS = 200
 

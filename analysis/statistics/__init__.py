@@ -1,8 +1,8 @@
-"""Pure statistics. Each result is a `Figure`: a value or the reason there is none, and the items behind it."""
+"""Pure statistics. Each result is a `Estimated`: a value or the reason there is none, and the items behind it."""
 
-from analysis.statistics.binomial import binomial_test
-from analysis.statistics.figure import Bootstrap, Figure
-from analysis.statistics.judges import (
+from earmark.analysis.statistics.binomial import binomial_test
+from earmark.analysis.statistics.estimated import Bootstrap, Estimated
+from earmark.analysis.statistics.judges import (
     Agreement,
     agreement,
     cohen_kappa,
@@ -13,13 +13,13 @@ from analysis.statistics.judges import (
     krippendorff_alpha,
     pairwise_agreement,
 )
-from analysis.statistics.ranks import spearman
-from analysis.statistics.ratings import Ratings, Score
+from earmark.analysis.statistics.ranks import spearman
+from earmark.analysis.statistics.ratings import Ratings, Score
 
 __all__ = [
     "Agreement",
     "Bootstrap",
-    "Figure",
+    "Estimated",
     "Ratings",
     "Score",
     "agreement",

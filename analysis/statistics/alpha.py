@@ -10,11 +10,11 @@ from typing import Literal, get_args
 import numpy as np
 from scipy.sparse import csr_array
 
-from analysis.statistics.estimation import NO_VARIATION, NOT_NUMBERS, Statistic, column_dot, divide, pairable
-from analysis.statistics.ranks import centred_ranks
-from analysis.statistics.ratings import Floats, Ratings, Sparse, scale_rows, value_totals
-from analysis.statistics.ratio_distance import ratio_distance
-from ledger.errors import Refused
+from earmark.analysis.statistics.estimation import NO_VARIATION, NOT_NUMBERS, Statistic, column_dot, divide, pairable
+from earmark.analysis.statistics.ranks import centred_ranks
+from earmark.analysis.statistics.ratings import Floats, Ratings, Sparse, scale_rows, value_totals
+from earmark.analysis.statistics.ratio_distance import ratio_distance
+from earmark.ledger.errors import Refused
 
 Level = Literal["nominal", "ordinal", "interval", "ratio"]
 LEVELS: tuple[Level, ...] = get_args(Level)

@@ -6,8 +6,8 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Literal, get_args
 
-from analysis.statistics.figure import Figure
-from ledger.errors import Refused
+from earmark.analysis.statistics.estimated import Estimated
+from earmark.ledger.errors import Refused
 
 Alternative = Literal["two-sided", "greater", "less"]
 
@@ -19,7 +19,7 @@ _TIE = 1e-7
 
 def binomial_test(
     successes: int, trials: int, chance: Fraction | Decimal = Fraction(1, 2), alternative: Alternative = "two-sided"
-) -> Figure:
+) -> Estimated:
     """The p-value. Two-sided, it sums every outcome that is no more likely than the one seen."""
     if not 0 <= successes <= trials:
         raise Refused(f"There cannot be {successes} successes in {trials} trials.")
@@ -28,7 +28,7 @@ def binomial_test(
     if alternative not in get_args(Alternative):
         raise Refused(f"No alternative {alternative!r}. Choose from {', '.join(get_args(Alternative))}.")
     if trials == 0:
-        return Figure(None, 0, "there are no trials")
+        return Estimated(None, 0, "there are no trials")
     chance = Fraction(chance)
     # An upper tail of successes is a lower tail of failures.
     if alternative == "greater" or (alternative == "two-sided" and successes > trials * chance):
@@ -36,7 +36,7 @@ def binomial_test(
     p_value = _at_most(successes, trials, chance)
     if alternative == "two-sided":
         p_value += _at_most(trials - _start_of_upper_tail(successes, trials, chance), trials, 1 - chance)
-    return Figure(min(float(p_value), 1.0), trials)
+    return Estimated(min(float(p_value), 1.0), trials)
 
 
 def _start_of_upper_tail(successes: int, trials: int, chance: Fraction) -> int:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from analysis.statistics.figure import Bootstrap, Figure
-from analysis.statistics.ratings import Floats, Mask, Ratings
+from earmark.analysis.statistics.estimated import Bootstrap, Estimated
+from earmark.analysis.statistics.ratings import Floats, Mask, Ratings
 
 NO_VARIATION = "all scores are the same, so agreement cannot be told from chance"
 NOT_NUMBERS = "the scores are categories, not numbers"
@@ -21,7 +21,7 @@ _ITEMS_PER_PATTERN_DRAW = 10
 Estimate = Callable[[Floats], Floats]
 
 
-class Basis(NamedTuple):
+class UsableItems(NamedTuple):
     """The patterns that a statistic can use."""
 
     used: Mask
@@ -30,14 +30,14 @@ class Basis(NamedTuple):
 
 
 class Statistic(NamedTuple):
-    basis: Basis
+    basis: UsableItems
     # Weights (patterns by resamples) to a value for each resample, NaN where undefined. None if never defined.
     estimate: Estimate | None
     undefined: str
 
 
-def pairable(ratings: Ratings) -> Basis:
-    return Basis(ratings.size >= 2, "fewer than two scores", "no item has two scores to compare")
+def pairable(ratings: Ratings) -> UsableItems:
+    return UsableItems(ratings.size >= 2, "fewer than two scores", "no item has two scores to compare")
 
 
 def divide(numerator: Floats, denominator: Floats, noise: Floats | float = 0.0) -> Floats:
@@ -49,11 +49,11 @@ def column_dot(left: Floats, right: Floats) -> Floats:
     return np.asarray((left * right).sum(axis=0))
 
 
-def figure(ratings: Ratings, statistic: Statistic, bootstrap: Bootstrap | None) -> Figure:
+def figure(ratings: Ratings, statistic: Statistic, bootstrap: Bootstrap | None) -> Estimated:
     return figures(ratings, {"": statistic}, bootstrap)[""]
 
 
-def figures(ratings: Ratings, statistics: Mapping[str, Statistic], bootstrap: Bootstrap | None) -> dict[str, Figure]:
+def figures(ratings: Ratings, statistics: Mapping[str, Statistic], bootstrap: Bootstrap | None) -> dict[str, Estimated]:
     """Several statistics share the resamples, and each gets the same interval as it would alone."""
     observed = ratings.frequency[:, None].astype(np.float64)
     values: dict[str, float] = {}
@@ -76,7 +76,7 @@ def figures(ratings: Ratings, statistics: Mapping[str, Statistic], bootstrap: Bo
         if bootstrap and name in values:
             interval, note = _interval(np.concatenate(resampled[name]), n, bootstrap)
         reason = None if name in values else undefined if n else basis.empty
-        results[name] = Figure(
+        results[name] = Estimated(
             values.get(name), n, reason, interval, note, left_out, basis.others if left_out else None
         )
     return results

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from analysis.statistics.estimation import NOT_NUMBERS, Basis, Statistic, column_dot, divide
-from analysis.statistics.ratings import Floats, Mask, Ratings
+from earmark.analysis.statistics.estimation import NOT_NUMBERS, Statistic, UsableItems, column_dot, divide
+from earmark.analysis.statistics.ratings import Floats, Mask, Ratings
 
 _NOISE = 1e-12
 _NO_SPREAD = "the items do not differ enough to give a positive variance"
@@ -37,7 +37,7 @@ FORMS = tuple(_FORMS)
 
 def intraclass(ratings: Ratings) -> dict[str, Statistic]:
     complete = ratings.size == max(len(ratings.judges), 2)
-    basis = Basis(complete, "not scored by every judge", "no item was scored by every one of two or more judges")
+    basis = UsableItems(complete, "not scored by every judge", "no item was scored by every one of two or more judges")
     if ratings.numbers is None:
         return dict.fromkeys(FORMS, Statistic(basis, None, NOT_NUMBERS))
     if ratings.frequency[complete].sum() < 2:

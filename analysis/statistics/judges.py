@@ -4,12 +4,12 @@ from itertools import combinations
 
 import msgspec
 
-from analysis.statistics import kappa
-from analysis.statistics.alpha import LEVELS, Level, alpha
-from analysis.statistics.estimation import figure, figures
-from analysis.statistics.figure import Bootstrap, Figure
-from analysis.statistics.intraclass import FORMS, intraclass
-from analysis.statistics.ratings import Ratings
+from earmark.analysis.statistics import kappa
+from earmark.analysis.statistics.alpha import LEVELS, Level, alpha
+from earmark.analysis.statistics.estimated import Bootstrap, Estimated
+from earmark.analysis.statistics.estimation import figure, figures
+from earmark.analysis.statistics.intraclass import FORMS, intraclass
+from earmark.analysis.statistics.ratings import Ratings
 
 # Pairs grow with the square of the judges, and a table of more than 190 tells a reader nothing.
 MAX_JUDGES_FOR_PAIRS = 20
@@ -17,17 +17,17 @@ MAX_JUDGES_FOR_PAIRS = 20
 
 class JudgePair(msgspec.Struct, frozen=True):
     judges: tuple[str, str]
-    exact_agreement: Figure
-    cohen_kappa: Figure
+    exact_agreement: Estimated
+    cohen_kappa: Estimated
 
 
 class Agreement(msgspec.Struct, frozen=True):
-    exact_agreement: Figure
-    pairwise_agreement: Figure
-    fleiss_kappa: Figure
-    gwet_ac1: Figure
-    krippendorff_alpha: dict[str, Figure]
-    icc: dict[str, Figure]
+    exact_agreement: Estimated
+    pairwise_agreement: Estimated
+    fleiss_kappa: Estimated
+    gwet_ac1: Estimated
+    krippendorff_alpha: dict[str, Estimated]
+    icc: dict[str, Estimated]
     pairs: list[JudgePair] | None  # None past MAX_JUDGES_FOR_PAIRS
 
 
@@ -52,35 +52,35 @@ def agreement(ratings: Ratings, bootstrap: Bootstrap | None = None, categories: 
     )
 
 
-def exact_agreement(ratings: Ratings, bootstrap: Bootstrap | None = None) -> Figure:
+def exact_agreement(ratings: Ratings, bootstrap: Bootstrap | None = None) -> Estimated:
     """The share of items on which every judge who gave a score gave the same one."""
     return figure(ratings, kappa.unanimity(ratings), bootstrap)
 
 
-def pairwise_agreement(ratings: Ratings, bootstrap: Bootstrap | None = None) -> Figure:
+def pairwise_agreement(ratings: Ratings, bootstrap: Bootstrap | None = None) -> Estimated:
     """The share of an item's pairs of judges that gave the same score, averaged over items."""
     return figure(ratings, kappa.agreeing_pairs(ratings), bootstrap)
 
 
-def cohen_kappa(ratings: Ratings, first: str, second: str, bootstrap: Bootstrap | None = None) -> Figure:
+def cohen_kappa(ratings: Ratings, first: str, second: str, bootstrap: Bootstrap | None = None) -> Estimated:
     """Unweighted, over the items that both judges scored."""
     return _judge_pair(ratings, (first, second), bootstrap).cohen_kappa
 
 
-def fleiss_kappa(ratings: Ratings, bootstrap: Bootstrap | None = None) -> Figure:
+def fleiss_kappa(ratings: Ratings, bootstrap: Bootstrap | None = None) -> Estimated:
     return figure(ratings, kappa.fleiss(ratings), bootstrap)
 
 
-def gwet_ac1(ratings: Ratings, bootstrap: Bootstrap | None = None, categories: int | None = None) -> Figure:
+def gwet_ac1(ratings: Ratings, bootstrap: Bootstrap | None = None, categories: int | None = None) -> Estimated:
     """`categories` is the size of the scale, on which AC1 depends. It defaults to the number of scores used."""
     return figure(ratings, kappa.gwet(ratings, categories), bootstrap)
 
 
-def krippendorff_alpha(ratings: Ratings, level: Level, bootstrap: Bootstrap | None = None) -> Figure:
+def krippendorff_alpha(ratings: Ratings, level: Level, bootstrap: Bootstrap | None = None) -> Estimated:
     return figure(ratings, alpha(ratings, level), bootstrap)
 
 
-def icc(ratings: Ratings, bootstrap: Bootstrap | None = None) -> dict[str, Figure]:
+def icc(ratings: Ratings, bootstrap: Bootstrap | None = None) -> dict[str, Estimated]:
     """`ICC(1,1)` to `ICC(3,k)`, over the items that every judge scored."""
     return figures(ratings, intraclass(ratings), bootstrap)
 

@@ -6,17 +6,17 @@ over items with two or more scores, and a category's share is its mean share ove
 
 import numpy as np
 
-from analysis.statistics.estimation import (
+from earmark.analysis.statistics.estimation import (
     NO_VARIATION,
-    Basis,
     Estimate,
     Statistic,
+    UsableItems,
     column_dot,
     divide,
     pairable,
 )
-from analysis.statistics.ratings import Floats, Ratings, scale_rows, value_totals
-from ledger.errors import Refused
+from earmark.analysis.statistics.ratings import Floats, Ratings, scale_rows, value_totals
+from earmark.ledger.errors import Refused
 
 _NOISE = 1e-12
 
@@ -37,7 +37,7 @@ def cohen(pair: Ratings) -> Statistic:
         matches = column_dot(value_totals(first, weights), value_totals(second, weights))
         return divide(matches, (both @ weights) ** 2)
 
-    basis = Basis(both, "scored by only one of the two judges", "the two judges scored no item in common")
+    basis = UsableItems(both, "scored by only one of the two judges", "the two judges scored no item in common")
     return Statistic(basis, _beyond(pair, chance), NO_VARIATION)
 
 

@@ -4,16 +4,16 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from analysis.statistics.estimation import NOT_NUMBERS, Basis, Statistic, column_dot, divide, figure
-from analysis.statistics.figure import Bootstrap, Figure
-from analysis.statistics.ratings import Floats, Ratings, Score, scale_rows, value_totals
+from earmark.analysis.statistics.estimated import Bootstrap, Estimated
+from earmark.analysis.statistics.estimation import NOT_NUMBERS, Statistic, UsableItems, column_dot, divide, figure
+from earmark.analysis.statistics.ratings import Floats, Ratings, Score, scale_rows, value_totals
 
 
-def spearman(rows: Iterable[tuple[str, Score, Score]], bootstrap: Bootstrap | None = None) -> Figure:
+def spearman(rows: Iterable[tuple[str, Score, Score]], bootstrap: Bootstrap | None = None) -> Estimated:
     """The rank correlation of (item, x, y) rows. Ties share their mean rank; an item lacking x or y is left out."""
     ratings = Ratings.from_rows(score for item, x, y in rows for score in ((item, "x", x), (item, "y", y)))
     both = ratings.size == 2
-    basis = Basis(both, "one of the two values is missing", "no item has both values")
+    basis = UsableItems(both, "one of the two values is missing", "no item has both values")
     if ratings.numbers is None:
         return figure(ratings, Statistic(basis, None, NOT_NUMBERS), bootstrap)
     if ratings.frequency[both].sum() < 3:

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from ledger.errors import Refused
+from earmark.ledger.errors import Refused
 
 Score = int | float | Decimal | Fraction | str | None
 Floats = NDArray[np.float64]

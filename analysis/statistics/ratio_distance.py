@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial.chebyshev import chebpts1, chebvander
 from scipy.sparse import block_diag, csr_array
 
-from analysis.statistics.ratings import Floats, Sparse
+from earmark.analysis.statistics.ratings import Floats, Sparse
 
 _MAX_EXACT_VALUES = 256
 _PANEL_WIDTH = 2.0

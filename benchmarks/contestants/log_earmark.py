@@ -5,10 +5,10 @@ import sys
 import time
 from pathlib import Path
 
-from dispatcher.clock import Clock
-from ledger.chain import timestamp
-from ledger.events import Reserved
-from ledger.writer import LogWriter
+from earmark.dispatcher.clock import Clock
+from earmark.ledger.format.chain import timestamp
+from earmark.ledger.format.events import Reserved
+from earmark.ledger.store.writer import LogWriter
 
 folder, count, batch = Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])
 clock = Clock()

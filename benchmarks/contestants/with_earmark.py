@@ -1,8 +1,8 @@
 """earmark from Python. The time includes writing the design, freezing it and every sync."""
 
-import dispatcher
 from benchmarks.contestants.job import Job, compete
 from benchmarks.designs import write_design
+from earmark import dispatcher
 
 
 def work(job: Job) -> float:

@@ -8,50 +8,50 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
-from ledger.errors import EarmarkError
+from earmark.ledger.errors import EarmarkError
 
 # By section: name, module, and the line that `--help` shows without importing the module.
 COMMANDS = {
     "Prepare": [
-        ("demo", "dispatcher.cli.demo", "Run a whole study on the simulated marketplace, for free"),
-        ("init", "dispatcher.cli.init", "Write a commented starter design"),
-        ("schema", "dispatcher.cli.schema", "Print the JSON Schema of a design, for editors"),
-        ("plan", "dispatcher.cli.plan", "Show the cells, prompts and worst-case cost of a design, for free"),
-        ("freeze", "dispatcher.cli.register", "Register a design and print its digest"),
-        ("budget", "dispatcher.cli.budget", "Show or set the day cap and shared budgets"),
+        ("demo", "earmark.dispatcher.cli.demo", "Run a whole study on the simulated marketplace, for free"),
+        ("init", "earmark.dispatcher.cli.init", "Write a commented starter design"),
+        ("schema", "earmark.dispatcher.cli.schema", "Print the JSON Schema of a design, for editors"),
+        ("plan", "earmark.dispatcher.cli.plan", "Show the cells, prompts and worst-case cost of a design, for free"),
+        ("freeze", "earmark.dispatcher.cli.freeze", "Register a design and print its digest"),
+        ("budget", "earmark.dispatcher.cli.budget", "Show or set the day cap and shared budgets"),
     ],
     "Run": [
-        ("run", "dispatcher.cli.run", "Run or resume an experiment under its caps"),
-        ("retry", "dispatcher.cli.run", "Send failed cells again"),
-        ("pause", "dispatcher.cli.decide", "Stop calling a seat, or the whole experiment"),
-        ("resume", "dispatcher.cli.decide", "Lift a pause"),
-        ("dispose", "dispatcher.cli.decide", "Answer a finding of the critic"),
-        ("amend", "dispatcher.cli.register", "Record a change to a frozen design"),
-        ("close", "dispatcher.cli.decide", "End an experiment and print its digest"),
+        ("run", "earmark.dispatcher.cli.run", "Run or resume an experiment under its caps"),
+        ("retry", "earmark.dispatcher.cli.run", "Send failed cells again"),
+        ("pause", "earmark.dispatcher.cli.decisions", "Stop calling a seat, or the whole experiment"),
+        ("resume", "earmark.dispatcher.cli.decisions", "Lift a pause"),
+        ("dispose", "earmark.dispatcher.cli.decisions", "Answer a finding of the critic"),
+        ("amend", "earmark.dispatcher.cli.freeze", "Record a change to a frozen design"),
+        ("close", "earmark.dispatcher.cli.decisions", "End an experiment and print its digest"),
     ],
     "Account": [
-        ("status", "analysis.cli.status", "Show where experiments stand"),
-        ("log", "analysis.cli.log", "Print the events, or one cell's prompt and replies"),
-        ("audit", "analysis.cli.audit", "Check the whole log and print the spend statement"),
-        ("reconcile", "dispatcher.cli.reconcile", "Match attempts to the provider's bill"),
-        ("resolve", "dispatcher.cli.reconcile", "Record what attempts cost where no bill says"),
-        ("retract", "dispatcher.cli.reconcile", "Take back a bill file that was wrong"),
+        ("status", "earmark.analysis.cli.status", "Show where experiments stand"),
+        ("log", "earmark.analysis.cli.log", "Print the events, or one cell's prompt and replies"),
+        ("audit", "earmark.analysis.cli.audit", "Check the whole log and print the spend statement"),
+        ("reconcile", "earmark.dispatcher.cli.reconcile", "Match attempts to the provider's bill"),
+        ("resolve", "earmark.dispatcher.cli.reconcile", "Record what attempts cost where no bill says"),
+        ("retract", "earmark.dispatcher.cli.reconcile", "Take back a bill file that was wrong"),
     ],
     "Analyse": [
-        ("scores", "analysis.cli.scores", "Print the tidy score table"),
-        ("report", "analysis.cli.report", "Write the report, as HTML, Markdown and JSON"),
-        ("import", "dispatcher.cli.importing", "Add ratings that were made elsewhere"),
-        ("agreement", "analysis.cli.agreement", "Measure agreement in any table of ratings"),
+        ("scores", "earmark.analysis.cli.scores", "Print the tidy score table"),
+        ("report", "earmark.analysis.cli.report", "Write the report, as HTML, Markdown and JSON"),
+        ("import", "earmark.dispatcher.cli.imports", "Add ratings that were made elsewhere"),
+        ("agreement", "earmark.analysis.cli.agreement", "Measure agreement in any table of ratings"),
     ],
     "Publish": [
-        ("export", "analysis.cli.export", "Write the bundle that a stranger can verify"),
-        ("verify", "analysis.cli.verify", "Check a bundle, offline"),
-        ("diff", "analysis.cli.diff", "Compare two experiments or bundles"),
+        ("export", "earmark.analysis.cli.export", "Write the bundle that a stranger can verify"),
+        ("verify", "earmark.analysis.cli.verify", "Check a bundle, offline"),
+        ("diff", "earmark.analysis.cli.diff", "Compare two experiments or bundles"),
     ],
     "Serve": [
-        ("serve", "dispatcher.cli.serve", "Run the daemon: many experiments, an HTTP API and a live page"),
-        ("gateway", "dispatcher.cli.gateway", "Give any OpenAI-compatible script a hard cap"),
-        ("backup", "dispatcher.cli.backup", "Make a consistent copy of the ledger"),
+        ("serve", "earmark.dispatcher.cli.serve", "Run the daemon: many experiments, an HTTP API and a live page"),
+        ("gateway", "earmark.dispatcher.cli.gateway", "Give any OpenAI-compatible script a hard cap"),
+        ("backup", "earmark.dispatcher.cli.backup", "Make a consistent copy of the ledger"),
     ],
 }
 _LISTED = {name: (module, line) for section in COMMANDS.values() for name, module, line in section}
@@ -106,7 +106,7 @@ class _Root(click.Group):
             click.echo(f"earmark: {place}{error.strerror or error}", err=True)
             ctx.exit(EarmarkError.exit_code)
         except EarmarkError as error:
-            from analysis.cli.common import say
+            from earmark.analysis.cli.common import say
 
             say(f"earmark: {error}", err=True)
             ctx.exit(error.exit_code)

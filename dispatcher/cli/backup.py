@@ -8,11 +8,11 @@ from pathlib import Path
 
 import click
 
-from analysis.cli.common import json_option, ledger_option, print_json, say
-from analysis.text import counted
-from ledger.errors import Refused
-from ledger.home import forget_home
-from ledger.log import Log, StorageBoundary
+from earmark.analysis.cli.common import json_option, ledger_option, print_json, say
+from earmark.analysis.text import counted
+from earmark.ledger.errors import Refused
+from earmark.ledger.store.copy_detection import forget_home
+from earmark.ledger.store.reader import Log, StorageBoundary
 
 
 @click.command("backup")

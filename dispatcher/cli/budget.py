@@ -4,12 +4,12 @@ from datetime import UTC, datetime
 
 import click
 
-from analysis.cli.common import json_option, ledger_option, print_json, say, table
-from analysis.damage import every_summary
-from analysis.shared import SharedSpend
-from analysis.summary import read_budgets
-from ledger.log import Log
-from ledger.money import money, to_dollars
+from earmark.analysis.cli.common import json_option, ledger_option, print_json, say, table
+from earmark.analysis.state.damage import every_summary
+from earmark.analysis.state.shared_limits import SharedSpend
+from earmark.analysis.state.summary import read_budgets
+from earmark.ledger.money import money, to_dollars
+from earmark.ledger.store.reader import Log
 
 
 @click.command("budget")
@@ -32,8 +32,8 @@ def budget(action: str, name: str | None, amount: str | None, reason: str, ledge
         return _show(ledger, as_json)
     if name is None or (amount is None) == (action == "set"):
         raise click.UsageError("write `budget set NAME AMOUNT` or `budget remove NAME`")
-    from dispatcher import api, commands
-    from dispatcher.cli.decide import show
+    from earmark.dispatcher import api, commands
+    from earmark.dispatcher.cli.decisions import show
 
     return show(api.perform(commands.SetBudget(name, amount, reason), ledger=ledger), as_json)
 

@@ -8,17 +8,17 @@ from pathlib import Path
 import click
 from msgspec import structs
 
-import analysis
-from analysis.cli.common import json_option, print_json, say
-from analysis.cli.status import spend_text
-from analysis.text import counted
-from dispatcher import commands
-from dispatcher.demo import cast
-from dispatcher.rehearsal import Rehearsal, open_rehearsal
-from ledger.errors import BrokenLog
-from ledger.money import money, to_dollars
+from earmark import analysis
+from earmark.analysis.cli.common import json_option, print_json, say
+from earmark.analysis.cli.status import spend_text
+from earmark.analysis.text import counted
+from earmark.dispatcher import commands
+from earmark.dispatcher.demo import judges
+from earmark.dispatcher.rehearsal import Rehearsal, open_rehearsal
+from earmark.ledger.errors import BrokenLog
+from earmark.ledger.money import money, to_dollars
 
-_DESIGN = Path(cast.__file__).with_name("design.toml")
+_DESIGN = Path(judges.__file__).with_name("design.toml")
 
 
 @click.command("demo")
@@ -37,7 +37,7 @@ def demo(out: Path | None, ledger: Path | None, as_json: bool) -> None:
     out = out or (ledger.expanduser().parent if ledger else Path()) / "earmark-demo"
     ledger = (ledger or out / "ledger.sqlite").expanduser()
     tell: Callable[[str], None] = (lambda text: None) if as_json else say
-    with open_rehearsal(_DESIGN, scratch=ledger.resolve(), judges=cast.JUDGES, faults=cast.faults) as rehearsal:
+    with open_rehearsal(_DESIGN, scratch=ledger.resolve(), judges=judges.JUDGES, faults=judges.faults) as rehearsal:
         _run_study(rehearsal, tell)
         name, bill = rehearsal.id, to_dollars(rehearsal.market.bill)
 

@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
-from analysis.cli.common import print_json, say
-from analysis.cli.status import status_text
-from analysis.standing import status_of
-from analysis.summary import read_summary
-from analysis.text import counted
-from dispatcher.api import Watcher
-from dispatcher.hangup import discard_closed_output, hangup_signals
-from dispatcher.results import Done, RunResult
-from dispatcher.session import find_daemon
-from ledger.lock import has_writer
-from ledger.log import LedgerPath, Log, ledger_path
+from earmark.analysis.cli.common import print_json, say
+from earmark.analysis.cli.status import status_text
+from earmark.analysis.state.status import status_of
+from earmark.analysis.state.summary import read_summary
+from earmark.analysis.text import counted
+from earmark.dispatcher.api import Watcher
+from earmark.dispatcher.commands import Done, RunResult
+from earmark.dispatcher.daemon.hangup import discard_closed_output, hangup_signals
+from earmark.dispatcher.session import find_daemon
+from earmark.ledger.store.lock import has_writer
+from earmark.ledger.store.reader import LedgerPath, Log, ledger_path
 
 if TYPE_CHECKING:
-    from dispatcher.cli.progress import Bars
+    from earmark.dispatcher.cli.progress import Bars
 
 EXIT_MISSING_CELLS = 3
 _CELLS_SHOWN = 4
@@ -48,7 +48,7 @@ class _Terminal(FreezeNotice):
 
     def _show(self, name: str, note: str) -> None:
         if sys.stderr.isatty():
-            from dispatcher.cli.progress import Bars
+            from earmark.dispatcher.cli.progress import Bars
 
             self._bars = self._bars or Bars()
             with Log(self._ledger) as log:

@@ -9,14 +9,14 @@ from typing import Any
 
 import click
 
-from analysis.cli.common import json_option, ledger_option, print_json, say
-from analysis.cli.status import spend_text
-from analysis.standing import status_of
-from analysis.text import counted
-from dispatcher import api
-from dispatcher.gateway.environment import closing_script
-from ledger.log import ledger_path
-from ledger.money import usd
+from earmark.analysis.cli.common import json_option, ledger_option, print_json, say
+from earmark.analysis.cli.status import spend_text
+from earmark.analysis.state.status import status_of
+from earmark.analysis.text import counted
+from earmark.dispatcher import api
+from earmark.dispatcher.cli.gateway_environment import closing_script
+from earmark.ledger.money import usd
+from earmark.ledger.store.reader import ledger_path
 
 
 def close_the_shell(arguments: Sequence[str]) -> None:
@@ -96,7 +96,7 @@ def gateway(design: str, command: tuple[str, ...], revoke: bool, ledger: str | N
 
 
 def _run(design: str, command: tuple[str, ...], revoke: bool, ledger: str | None) -> int:
-    from dispatcher.gateway.command import run_command
+    from earmark.dispatcher.cli.gateway_command import run_command
 
     result = run_command(design, command, ledger_path(ledger), _tell, revoke=revoke)
     before, after = result.before, result.after

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from analysis.cli.common import json_option, ledger_option, print_json, say
-from ledger.errors import Refused
+from earmark.analysis.cli.common import json_option, ledger_option, print_json, say
+from earmark.ledger.errors import Refused
 
 _FILES = ("design.toml", "items.csv")
 
@@ -25,7 +25,7 @@ def init(folder: Path, ledger: str | None, as_json: bool) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for path in paths:
             with path.open("xb") as file:
-                file.write((files("dispatcher") / "starter" / path.name).read_bytes())
+                file.write((files("earmark.dispatcher") / "starter" / path.name).read_bytes())
     except OSError as error:
         raise Refused(f"{error.filename or folder}: {error.strerror}") from None
     design, items = map(str, paths)

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import click
 
-from analysis.cli.common import json_option, ledger_option, print_json, say, table
-from analysis.text import counted
-from dispatcher.forecast import Plan, forecast
-from ledger.design import Price
-from ledger.money import money, places_needed
+from earmark.analysis.cli.common import json_option, ledger_option, print_json, say, table
+from earmark.analysis.text import counted
+from earmark.dispatcher.registration.plan import Plan, make_plan
+from earmark.ledger.design import Price
+from earmark.ledger.money import money, places_needed
 
 _PROMPT_CHARACTERS = 900
 
@@ -20,7 +20,7 @@ _PROMPT_CHARACTERS = 900
 @json_option
 def plan(design: str, full: bool, ledger: str | None, as_json: bool) -> None:
     """Show what a design would send, where, and the most it could cost. It spends and writes nothing."""
-    planned = forecast(design, ledger)
+    planned = make_plan(design, ledger)
     return print_json(planned) if as_json else say("\n".join([*_prompts(planned, full), *_lines(planned)]))
 
 

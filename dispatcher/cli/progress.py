@@ -8,9 +8,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from analysis.standing import SeatStatus, Status
-from analysis.text import inert
-from ledger.money import money
+from earmark.analysis.state.status import SeatStatus, Status
+from earmark.analysis.text import inert
+from earmark.ledger.money import money
 
 _BAR_WIDTH = 28
 

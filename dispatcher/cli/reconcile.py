@@ -5,13 +5,13 @@ from typing import Any, get_args
 
 import click
 
-from analysis.cli.common import json_option, ledger_option, print_json, say, table
-from analysis.text import counted
-from dispatcher import api, commands
-from dispatcher.cli.decide import required_reason_option, show
-from dispatcher.results import Reconciliation
-from ledger.events import FailureCause
-from ledger.money import money
+from earmark.analysis.cli.common import json_option, ledger_option, print_json, say, table
+from earmark.analysis.text import counted
+from earmark.dispatcher import api, commands
+from earmark.dispatcher.cli.decisions import required_reason_option, show
+from earmark.dispatcher.commands import Reconciliation
+from earmark.ledger.format.events import FailureCause
+from earmark.ledger.money import money
 
 _ROWS_SHOWN = 20
 

@@ -6,10 +6,10 @@ import sys
 
 from msgspec import structs
 
-from analysis.cli.common import print_json, say
-from dispatcher.cli.following import EXIT_MISSING_CELLS, result_json, result_text, watch
-from dispatcher.rehearsal import Rehearsed, open_rehearsal
-from ledger.money import money
+from earmark.analysis.cli.common import print_json, say
+from earmark.dispatcher.cli.following import EXIT_MISSING_CELLS, result_json, result_text, watch
+from earmark.dispatcher.rehearsal import Rehearsed, open_rehearsal
+from earmark.ledger.money import money
 
 _READING_COMMAND = re.compile(r"`(earmark (?:status|scores|log|report) [^`]*)`")
 

@@ -5,10 +5,10 @@ from functools import partial
 import click
 from msgspec import structs
 
-from analysis.cli.common import json_option, ledger_option
-from dispatcher import api, commands
-from dispatcher.cli.decide import reason_option, seat_option, show
-from dispatcher.cli.following import FreezeNotice, finish, watch
+from earmark.analysis.cli.common import json_option, ledger_option
+from earmark.dispatcher import api, commands
+from earmark.dispatcher.cli.decisions import reason_option, seat_option, show
+from earmark.dispatcher.cli.following import FreezeNotice, finish, watch
 
 
 @click.command("run")
@@ -29,7 +29,7 @@ def run(target: str, simulate: bool, detach: bool, ledger: str | None, as_json: 
         following = f"{started.id} is running in the daemon; `earmark status {started.id}` shows how it goes"
         return show(structs.replace(started, message=following), as_json)
     if simulate:
-        from dispatcher.cli.rehearse import rehearse_and_finish
+        from earmark.dispatcher.cli.rehearse import rehearse_and_finish
 
         return rehearse_and_finish(target, ledger, as_json)
     return finish(watch(lambda watcher: api.run(target, ledger=ledger, watcher=watcher), ledger), as_json)

@@ -5,9 +5,9 @@ from typing import Any
 import click
 import msgspec
 
-from analysis.cli.common import json_option, ledger_option, print_json
-from ledger.design import Design
-from ledger.submission import FILE_KEYS
+from earmark.analysis.cli.common import json_option, ledger_option, print_json
+from earmark.ledger.design import Design
+from earmark.ledger.design.load import FILE_KEYS
 
 
 @click.command("schema")

@@ -4,11 +4,11 @@ import sys
 
 import click
 
-from analysis.cli.common import ledger_option, say
-from dispatcher.daemon.address import DEFAULT_PORT, Address
-from dispatcher.session import LOOP_OPTIONS, find_daemon
-from ledger.errors import Refused
-from ledger.log import ledger_path
+from earmark.analysis.cli.common import ledger_option, say
+from earmark.dispatcher.daemon.address import DEFAULT_PORT, Address
+from earmark.dispatcher.session import LOOP_OPTIONS, find_daemon
+from earmark.ledger.errors import Refused
+from earmark.ledger.store.reader import ledger_path
 
 
 @click.command("serve")
@@ -39,7 +39,7 @@ def serve(port: int, link: bool, reconcile_after: float, ledger: str | None) -> 
 
     import anyio
 
-    from dispatcher.daemon import logs, server
+    from earmark.dispatcher.daemon import logs, server
 
     logs.configure_logs()
     return anyio.run(server.serve, ledger, port, reconcile_after, _announce, backend_options=LOOP_OPTIONS)

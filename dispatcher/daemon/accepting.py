@@ -10,7 +10,7 @@ from collections.abc import Callable, Sized
 import anyio
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from dispatcher.open_files import connection_limit
+from earmark.dispatcher.http.open_files import connection_limit
 
 _FULL_POLL_SECONDS = 0.02
 

@@ -10,7 +10,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from ledger.log import StorageBoundary, beside
+from earmark.ledger.store.reader import StorageBoundary, beside
 
 HOST = "127.0.0.1"
 DEFAULT_PORT = 8642

@@ -11,15 +11,15 @@ from typing import Any
 import httpx
 import msgspec
 
-from dispatcher import commands
-from dispatcher.commands import Answer, Command
-from dispatcher.daemon.address import Address
-from dispatcher.daemon.protocol import IDEMPOTENCY_HEADER, KEYS_HEADER, PATHS, error_for
-from dispatcher.daemon.registered import registered_designs
-from dispatcher.gateway.keys import KEY_PREFIX
-from dispatcher.providers.kinds import adapter_types
-from ledger.errors import EarmarkError, Refused
-from ledger.log import Log
+from earmark.dispatcher import commands
+from earmark.dispatcher.commands import Answer, Command
+from earmark.dispatcher.daemon.address import Address
+from earmark.dispatcher.daemon.protocol import IDEMPOTENCY_HEADER, KEYS_HEADER, PATHS, error_for
+from earmark.dispatcher.engine.gateway.keys import KEY_PREFIX
+from earmark.dispatcher.providers.kinds import adapter_types
+from earmark.dispatcher.registration.designs import registered_designs
+from earmark.ledger.errors import EarmarkError, Refused
+from earmark.ledger.store.reader import Log
 
 _CONNECT_SECONDS = 2.0
 _PROOF_SECONDS = 60.0  # the daemon answers nothing while it freezes a large design

@@ -7,12 +7,12 @@ from msgspec import structs
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from analysis.damage import every_summary
-from analysis.shared import SharedSpend
-from analysis.standing import status_of
-from analysis.summary import read_budgets
-from ledger.log import Log
-from ledger.money import NANOS_PER_DOLLAR
+from earmark.analysis.state.damage import every_summary
+from earmark.analysis.state.shared_limits import SharedSpend
+from earmark.analysis.state.status import status_of
+from earmark.analysis.state.summary import read_budgets
+from earmark.ledger.money import NANOS_PER_DOLLAR
+from earmark.ledger.store.reader import Log
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -5,10 +5,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from analysis.score_table import ScoreRow
-from analysis.standing import Status
-from dispatcher.daemon.protocol import PATHS
-from dispatcher.runner import VERSION
+from earmark.analysis.state.scores import ScoreRow
+from earmark.analysis.state.status import Status
+from earmark.dispatcher.daemon.protocol import PATHS
+from earmark.dispatcher.version import VERSION
 
 Json = dict[str, Any]
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from dispatcher import commands
-from dispatcher.commands import Command
-from ledger.errors import BrokenLog, EarmarkError, Refused, StorageError
+from earmark.dispatcher import commands
+from earmark.dispatcher.commands import Command
+from earmark.ledger.errors import BrokenLog, EarmarkError, Refused, StorageError
 
 KEYS_HEADER = "earmark-keys"
 IDEMPOTENCY_HEADER = "idempotency-key"

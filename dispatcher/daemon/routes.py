@@ -13,23 +13,23 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
-from analysis.damage import every_summary
-from analysis.score_table import score_rows
-from analysis.standing import Status, status_of
-from analysis.summary import read_summary
-from dispatcher import commands
-from dispatcher.commands import Command
-from dispatcher.daemon import openapi
-from dispatcher.daemon.address import Address
-from dispatcher.daemon.blind import scores_are_hidden
-from dispatcher.daemon.bodies import error_response, json_response, read_body
-from dispatcher.daemon.feed import event_stream
-from dispatcher.daemon.protocol import IDEMPOTENCY_HEADER, KEYS_HEADER, PATHS, status_for
-from dispatcher.daemon.receipts import Receipts
-from dispatcher.forgetting import lean_replay
-from dispatcher.service import Dispatcher
-from ledger.errors import EarmarkError, Refused
-from ledger.log import Log
+from earmark.analysis.state.damage import every_summary
+from earmark.analysis.state.scores import score_rows
+from earmark.analysis.state.status import Status, status_of
+from earmark.analysis.state.summary import read_summary
+from earmark.dispatcher import commands
+from earmark.dispatcher.commands import Command
+from earmark.dispatcher.daemon import openapi
+from earmark.dispatcher.daemon.address import Address
+from earmark.dispatcher.daemon.bodies import error_response, json_response, read_body
+from earmark.dispatcher.daemon.event_stream import event_stream
+from earmark.dispatcher.daemon.hidden_scores import scores_are_hidden
+from earmark.dispatcher.daemon.idempotency import IdempotentRequests
+from earmark.dispatcher.daemon.protocol import IDEMPOTENCY_HEADER, KEYS_HEADER, PATHS, status_for
+from earmark.dispatcher.engine.forgetting import lean_replay
+from earmark.dispatcher.engine.service import Dispatcher
+from earmark.ledger.errors import EarmarkError, Refused
+from earmark.ledger.store.reader import Log
 
 MAX_BODY_BYTES = 1_000_000
 MAX_MATERIALS_BYTES = 256_000_000
@@ -41,11 +41,11 @@ log = structlog.get_logger()
 
 class Api:
     def __init__(self, dispatcher: Dispatcher, address: Address, closing: anyio.Event) -> None:
-        self._desk = dispatcher.desk
-        self._writer = dispatcher.desk.books.log
+        self._scheduler = dispatcher.scheduler
+        self._writer = dispatcher.scheduler.recorder.log
         self._address = address
         self._closing = closing
-        self._receipts = Receipts(dispatcher)
+        self._receipts = IdempotentRequests(dispatcher)
 
     def routes(self) -> list[Route]:
         return [
@@ -63,17 +63,17 @@ class Api:
         headers = {}
         if challenge := request.query_params.get("challenge"):
             headers["earmark-proof"] = self._address.proof(self._writer.path, challenge)
-        if (fault := self._desk.fault) is not None:  # its own words give the path, and this route needs no token
+        if (fault := self._scheduler.fault) is not None:  # its own words give the path, and this route needs no token
             why = f"the ledger cannot be written, so nothing is sent: {fault.__cause__}"
             return json_response({"status": "blocked", "error": why}, 503, headers)
-        if self._desk.draining:
+        if self._scheduler.draining:
             return json_response({"status": "draining"}, 503, headers)
         return json_response({"status": "ok"}, 200, headers)
 
     async def _metrics(self, _: Request) -> Response:
-        from dispatcher.daemon import metrics  # slow to import, and many daemons are never scraped
+        from earmark.dispatcher.daemon import metrics
 
-        today, writable = self._desk.books.now()[:10], self._desk.fault is None
+        today, writable = self._scheduler.recorder.now()[:10], self._scheduler.fault is None
         return await self._read(
             lambda log: Response(metrics.exposition(log, today, writable), media_type=metrics.CONTENT_TYPE)
         )

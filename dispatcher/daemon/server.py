@@ -16,16 +16,16 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from dispatcher.daemon import chores, page
-from dispatcher.daemon.accepting import Acceptor
-from dispatcher.daemon.address import HOST, Address, published
-from dispatcher.daemon.guard import Guard
-from dispatcher.daemon.routes import ERROR_HANDLERS, Api
-from dispatcher.gateway.endpoint import Endpoint
-from dispatcher.hangup import discard_closed_output, hangup_signals
-from dispatcher.service import Dispatcher, open_dispatcher
-from ledger.errors import EarmarkError, Refused
-from ledger.log import LedgerPath
+from earmark.dispatcher.daemon import background, page
+from earmark.dispatcher.daemon.accepting import Acceptor
+from earmark.dispatcher.daemon.address import HOST, Address, published
+from earmark.dispatcher.daemon.auth import Authentication
+from earmark.dispatcher.daemon.gateway import Endpoint
+from earmark.dispatcher.daemon.hangup import discard_closed_output, hangup_signals
+from earmark.dispatcher.daemon.routes import ERROR_HANDLERS, Api
+from earmark.dispatcher.engine.service import Dispatcher, open_dispatcher
+from earmark.ledger.errors import EarmarkError, Refused
+from earmark.ledger.store.reader import LedgerPath
 
 _BACKLOG = 4096
 # Longer than clients keep an idle connection, so that they never write to one that is closing.
@@ -44,9 +44,9 @@ class _Server(uvicorn.Server):
 
 async def serve(ledger: LedgerPath, port: int, bill_wait: float, ready: Callable[[Address], None]) -> None:
     with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, *hangup_signals()) as signals:
-        async with open_dispatcher(ledger, os.environ, patient=True) as dispatcher:
+        async with open_dispatcher(ledger, os.environ, in_daemon=True) as dispatcher:
             dispatcher.parting_cause = "shutdown"
-            path = dispatcher.desk.books.log.path
+            path = dispatcher.scheduler.recorder.log.path
             async with _answering(dispatcher, port) as address:
                 with published(path, address):
                     log.info("serving", url=address.url, ledger=str(path))
@@ -60,11 +60,11 @@ async def serve(ledger: LedgerPath, port: int, bill_wait: float, ready: Callable
 async def serve_privately(ledger: LedgerPath) -> AsyncIterator[tuple[Dispatcher, Address]]:
     """For one command's gateway. It tells no other process its address, and carries on no run."""
     async with (
-        open_dispatcher(ledger, os.environ, patient=True) as dispatcher,
+        open_dispatcher(ledger, os.environ, in_daemon=True) as dispatcher,
         _answering(dispatcher, 0) as address,
         anyio.create_task_group() as working,
     ):
-        working.start_soon(chores.tidy, dispatcher)
+        working.start_soon(background.tidy, dispatcher)
         yield dispatcher, address
         working.cancel_scope.cancel()
 
@@ -106,7 +106,7 @@ def _app(dispatcher: Dispatcher, address: Address, closing: anyio.Event) -> ASGI
     routes = [*Api(dispatcher, address, closing).routes(), *page.routes(dispatcher)]
     routes += [Route(path, lambda request: page.DOCUMENTS[request.scope["path"]]()) for path in page.DOCUMENTS]
     owned = Starlette(routes=routes, exception_handlers=ERROR_HANDLERS)
-    return Guard(address.token, owned, Endpoint(dispatcher), page.DOCUMENTS)
+    return Authentication(address.token, owned, Endpoint(dispatcher), page.DOCUMENTS)
 
 
 def _server(app: ASGIApp) -> _Server:
@@ -126,14 +126,14 @@ def _server(app: ASGIApp) -> _Server:
 
 
 async def _work_until_stopped(dispatcher: Dispatcher, bill_wait: float, signals: AsyncIterator[int]) -> None:
-    desk = dispatcher.desk
+    scheduler = dispatcher.scheduler
     async with anyio.create_task_group() as working:
-        working.start_soon(chores.resume_runs, dispatcher)
-        working.start_soon(chores.reconcile_late_bills, dispatcher, bill_wait)
-        working.start_soon(chores.tidy, dispatcher)
+        working.start_soon(background.resume_runs, dispatcher)
+        working.start_soon(background.reconcile_late_bills, dispatcher, bill_wait)
+        working.start_soon(background.tidy, dispatcher)
         requests = int(await anext(signals) != signal.SIGHUP)
         log.info("draining", hint="a second signal leaves the calls in flight in doubt")
-        desk.drain()
+        scheduler.drain()
         dispatcher.wake()
         working.start_soon(_cancel_once_landed, dispatcher, working.cancel_scope)
         while requests < 2:  # hang-ups do not count: a closing terminal may send two, and a logout SIGTERM too
@@ -142,9 +142,9 @@ async def _work_until_stopped(dispatcher: Dispatcher, bill_wait: float, signals:
 
 
 async def _cancel_once_landed(dispatcher: Dispatcher, scope: anyio.CancelScope) -> None:
-    desk = dispatcher.desk
+    scheduler = dispatcher.scheduler
     while True:
         await anyio.sleep(_DRAIN_POLL_SECONDS)
-        if not desk.runs and not any(gateway.experiment.in_flight for gateway in desk.gateways.values()):
+        if not scheduler.runs and not any(gateway.experiment.in_flight for gateway in scheduler.gateways.values()):
             break
     scope.cancel()

@@ -1,13 +1,13 @@
 """What to send to each kind of provider, and what its replies mean. Nothing here touches the network."""
 
-from dispatcher.providers.adapter import Adapter
-from dispatcher.providers.address import check_address
-from dispatcher.providers.bills import BillRow, read_bill
-from dispatcher.providers.kinds import adapter_types
-from dispatcher.providers.outcome import Outcome
-from dispatcher.providers.published import INADMISSIBLE
-from ledger.design import Provider
-from ledger.errors import Refused
+from earmark.dispatcher.providers.adapter import Adapter
+from earmark.dispatcher.providers.address import check_address
+from earmark.dispatcher.providers.bills import BillRow, read_bill
+from earmark.dispatcher.providers.kinds import adapter_types
+from earmark.dispatcher.providers.outcome import Outcome
+from earmark.dispatcher.providers.safe_text import INADMISSIBLE
+from earmark.ledger.design import Provider
+from earmark.ledger.errors import Refused
 
 __all__ = ["INADMISSIBLE", "Adapter", "BillRow", "Outcome", "adapter_for", "read_bill"]
 

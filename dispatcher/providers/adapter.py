@@ -8,19 +8,18 @@ from typing import ClassVar
 
 import msgspec
 
-from dispatcher.providers.address import Address, Home, is_within
-from dispatcher.providers.bills import BillRow
-from dispatcher.providers.lookups import look_up
-from dispatcher.providers.outcome import Outcome, Reading, make_outcome, one_line
-from dispatcher.providers.prices import Bound, NoPrice
-from dispatcher.providers.published import INADMISSIBLE, REQUEST_ID, admit
-from dispatcher.providers.reply_limits import reply_limits
-from dispatcher.providers.scrubber import Scrubber
-from dispatcher.providers.values import Json, parse
-from dispatcher.wire import Request, Response, Send
-from ledger.design import Provider, Seat
-from ledger.errors import Refused
-from ledger.events import Offer, PriceSnapshot
+from earmark.dispatcher.http.messages import Request, Response, Send
+from earmark.dispatcher.providers.address import Address, Home, is_within
+from earmark.dispatcher.providers.bills import BillRow
+from earmark.dispatcher.providers.lookups import look_up
+from earmark.dispatcher.providers.loose_json import Json, parse
+from earmark.dispatcher.providers.outcome import Outcome, ProviderReply, make_outcome, one_line
+from earmark.dispatcher.providers.pricing.bounds import Bound, NoPrice
+from earmark.dispatcher.providers.reply_limits import reply_limits
+from earmark.dispatcher.providers.safe_text import INADMISSIBLE, REQUEST_ID, Scrubber, admit
+from earmark.ledger.design import Provider, Seat
+from earmark.ledger.errors import Refused
+from earmark.ledger.format.events import Offer, PriceSnapshot
 
 _HEADER_VALUE = re.compile(r"[!-~]{1,8192}")
 _OPENING_ID = re.compile(rb'\s*\{\s*"id"\s*:\s*"[^"\\]*"')
@@ -131,7 +130,7 @@ class Adapter(ABC):
         )
 
     async def _bound(self, seat: Seat, send: Send) -> Bound:
-        from dispatcher.providers.price_library import library_bound  # its data takes a while to load
+        from earmark.dispatcher.providers.pricing.catalogue import library_bound
 
         return library_bound(self.base_url, self.host, seat.model, datetime.now(UTC).date())
 
@@ -180,4 +179,4 @@ class Adapter(ABC):
     def _body(self, parameters: bytes, messages: bytes) -> bytes: ...
 
     @abstractmethod
-    def _read(self, response: Response) -> Reading: ...
+    def _read(self, response: Response) -> ProviderReply: ...

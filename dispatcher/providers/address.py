@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from dispatcher.hosts import is_loopback
-from ledger.design import Provider
-from ledger.errors import Refused
+from earmark.dispatcher.http.messages import is_loopback
+from earmark.ledger.design import Provider
+from earmark.ledger.errors import Refused
 
 # Strict, so that no two parsers can disagree on the host.
 _URL = re.compile(

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from dispatcher.providers.values import as_count, as_text
-from ledger.errors import Refused
-from ledger.money import MAX_DOLLARS, is_amount, to_nanos
-from ledger.tables import Table, read_table
-from ledger.tables.columns import ColumnNames
-from ledger.tables.delimited import read_delimited
-from ledger.tables.times import read_times
+from earmark.dispatcher.providers.loose_json import as_count, as_text
+from earmark.ledger.errors import Refused
+from earmark.ledger.money import MAX_DOLLARS, is_amount, to_nanos
+from earmark.ledger.tables import Table, read_table
+from earmark.ledger.tables.columns import ColumnNames
+from earmark.ledger.tables.delimited import read_delimited
+from earmark.ledger.tables.times import read_times
 
 # A marketplace's own name comes before the plain one.
 _IDS = ("generation_id", "request_id")

@@ -5,16 +5,16 @@ from abc import abstractmethod
 
 from msgspec import structs
 
-from dispatcher.providers.adapter import Adapter
-from dispatcher.providers.address import is_within
-from dispatcher.providers.outcome import Reading
-from dispatcher.providers.stated_cost import stated_cost
-from dispatcher.providers.stream import join_stream
-from dispatcher.providers.values import Json, as_count, as_counts, as_object, as_objects, as_text, parse
-from dispatcher.wire import Response
-from ledger.design import Seat
-from ledger.errors import Refused
-from ledger.events import Usage
+from earmark.dispatcher.http.messages import Response
+from earmark.dispatcher.providers.adapter import Adapter
+from earmark.dispatcher.providers.address import is_within
+from earmark.dispatcher.providers.loose_json import Json, as_count, as_counts, as_object, as_objects, as_text, parse
+from earmark.dispatcher.providers.outcome import ProviderReply
+from earmark.dispatcher.providers.stated_cost import stated_cost
+from earmark.dispatcher.providers.stream import join_stream
+from earmark.ledger.design import Seat
+from earmark.ledger.errors import Refused
+from earmark.ledger.format.events import Usage
 
 REFUSAL_STATUSES = (401, 402, 429)
 
@@ -50,7 +50,7 @@ class ChatCompletions(Adapter):
     def _body(self, parameters: bytes, messages: bytes) -> bytes:
         return b'%b,"messages":%b}' % (parameters[:-1], messages)
 
-    def _read(self, response: Response) -> Reading:
+    def _read(self, response: Response) -> ProviderReply:
         streamed = response.headers.get("content-type", "").lower().startswith("text/event-stream")
         if streamed and not response.body.lstrip().startswith(b"{"):
             body, finished = join_stream(response.body)
@@ -74,7 +74,7 @@ class ChatCompletions(Adapter):
         return "gemini" in names.lower() and not is_within(self.host, "googleapis.com")
 
     @abstractmethod
-    def _read_dialect(self, response: Response, body: Json, reading: Reading) -> None:
+    def _read_dialect(self, response: Response, body: Json, reading: ProviderReply) -> None:
         """Fill in the request id and the cost, and recognise refusals."""
 
 
@@ -83,10 +83,10 @@ def error_code(body: Json) -> str:
     return as_text(error.get("code")) or as_text(error.get("type"))
 
 
-def _read_completion(body: Json, response: Response) -> Reading:
+def _read_completion(body: Json, response: Response) -> ProviderReply:
     choices = body.get("choices")
     choice = as_object(choices[0]) if type(choices) is list and choices else {}
-    reading = Reading(
+    reading = ProviderReply(
         finish=choice.get("finish_reason") or choice.get("native_finish_reason"),
         model=body.get("model"),
         provider=body.get("provider"),

@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Callable, Iterable
 
 import anyio
 
-from dispatcher.providers.bills import BillRow
-from dispatcher.providers.outcome import retry_after
-from dispatcher.wire import Request, Response, Send
-from ledger.errors import Refused
+from earmark.dispatcher.http.messages import Request, Response, Send
+from earmark.dispatcher.providers.bills import BillRow
+from earmark.dispatcher.providers.outcome import retry_after
+from earmark.ledger.errors import Refused
 
 LOOKUPS_AT_ONCE = 8
 TRIES = 3

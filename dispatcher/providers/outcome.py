@@ -7,11 +7,10 @@ from datetime import UTC
 
 from msgspec import Struct
 
-from dispatcher.providers.published import FINISH, INADMISSIBLE, MODEL, PROVIDER, REQUEST_ID, admit
-from dispatcher.providers.scrubber import Scrubber
-from dispatcher.wire import Response
-from ledger.content import Content
-from ledger.events import Failed, FailureCause, Responded, Usage
+from earmark.dispatcher.http.messages import Response
+from earmark.dispatcher.providers.safe_text import FINISH, INADMISSIBLE, MODEL, PROVIDER, REQUEST_ID, Scrubber, admit
+from earmark.ledger.format.content import Content
+from earmark.ledger.format.events import Failed, FailureCause, Responded, Usage
 
 MAX_DETAIL_CHARACTERS = 500
 
@@ -37,7 +36,7 @@ class Outcome(Struct, frozen=True, gc=False):
     retry_after: float | None = None  # seconds
 
 
-class Reading(Struct, gc=False):
+class ProviderReply(Struct, gc=False):
     """What a dialect found in a response. The names are as the provider sent them, of whatever type."""
 
     answer: str | None = None
@@ -56,7 +55,7 @@ class Reading(Struct, gc=False):
 
 
 def make_outcome(
-    attempt: int, response: Response, reading: Reading, scrubber: Scrubber, declared_models: Container[str]
+    attempt: int, response: Response, reading: ProviderReply, scrubber: Scrubber, declared_models: Container[str]
 ) -> Outcome:
     request_id = admit(reading.request_id, REQUEST_ID, scrubber)
     if request_id == INADMISSIBLE:
@@ -87,7 +86,7 @@ def make_outcome(
     return Outcome(event, contents)
 
 
-def _cause(response: Response, reading: Reading) -> FailureCause | None:
+def _cause(response: Response, reading: ProviderReply) -> FailureCause | None:
     if response.broke or response.status is None:
         return response.broke or "cut"
     if reading.cause is not None:
@@ -100,7 +99,12 @@ def _cause(response: Response, reading: Reading) -> FailureCause | None:
 
 
 def _failure(
-    attempt: int, response: Response, reading: Reading, scrubber: Scrubber, cause: FailureCause, request_id: str | None
+    attempt: int,
+    response: Response,
+    reading: ProviderReply,
+    scrubber: Scrubber,
+    cause: FailureCause,
+    request_id: str | None,
 ) -> Outcome:
     status = response.status
     used_tokens = reading.usage and (reading.usage.prompt or reading.usage.completion)
@@ -122,7 +126,7 @@ def _failure(
     return Outcome(event, [envelope, detail] if envelope else [detail], retry_after(response.headers))
 
 
-def _describe(response: Response, reading: Reading, cause: FailureCause) -> str:
+def _describe(response: Response, reading: ProviderReply, cause: FailureCause) -> str:
     if response.broke or response.status is None:
         return response.detail or cause
     if 300 <= response.status < 400:
@@ -142,7 +146,7 @@ def one_line(text: str, scrubber: Scrubber) -> str:
     return line if len(line) <= MAX_DETAIL_CHARACTERS else line[: MAX_DETAIL_CHARACTERS - 3] + "..."
 
 
-def _envelope(response: Response, reading: Reading, scrubber: Scrubber) -> Content:
+def _envelope(response: Response, reading: ProviderReply, scrubber: Scrubber) -> Content:
     """The status, a line for each header, a blank line and the body."""
     head = "".join([f"{name}: {value}\n" for name, value in response.headers.items()])
     body = response.body

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ledger.design import Provider, Seat
+from earmark.ledger.design import Provider, Seat
 
 BASE_SECONDS = 600.0  # for the provider's queue and the prompt
 SECONDS_PER_TOKEN = 0.5

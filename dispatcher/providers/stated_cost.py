@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from dispatcher.providers.values import Json, as_nanos, as_object
+from earmark.dispatcher.providers.loose_json import Json, as_nanos, as_object
 
 TICK_EXPONENT = -10  # xAI's unit
 _KEYS = ("cost", "total_cost", "estimated_cost")

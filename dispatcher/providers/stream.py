@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from dispatcher.providers.values import Json, as_object, as_objects, as_text, parse
+from earmark.dispatcher.providers.loose_json import Json, as_object, as_objects, as_text, parse
 
 _TEXTS = ("content", "reasoning", "reasoning_content")
 

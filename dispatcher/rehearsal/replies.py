@@ -6,13 +6,13 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
-from analysis.reading.annotation import read_annotation
-from analysis.reading.choice import read_choice
-from analysis.reading.grammar import Invalid, PatternTimeout, Score, compiled
-from analysis.reading.rating import read_rating
-from dispatcher.rehearsal.patterns import spellings
-from ledger.design import TIE, Annotation, Choice, Rating
-from ledger.plan import UnitFacts
+from earmark.analysis.instruments.annotation import read_annotation
+from earmark.analysis.instruments.choice import read_choice
+from earmark.analysis.instruments.parsing import Invalid, PatternTimeout, Score, compiled
+from earmark.analysis.instruments.rating import read_rating
+from earmark.dispatcher.rehearsal.patterns import spellings
+from earmark.ledger.design import TIE, Annotation, Choice, Rating
+from earmark.ledger.format.cells import UnitFacts
 
 CRITIQUE = json.dumps(
     {"verdict": "simulated", "findings": [{"blocking": False, "text": "A simulated critic reads nothing."}]}

@@ -7,22 +7,22 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from analysis.damage import summary_or_bound
-from analysis.replay import Replay
-from analysis.shared import SharedSpend
-from analysis.summary import read_budgets
-from dispatcher.clock import Clock
-from ledger import events
-from ledger.chain import Chain, Entry, timestamp
-from ledger.content import Pack
-from ledger.design import Design
-from ledger.errors import EarmarkError, Refused
-from ledger.lock import take_writer_lock
-from ledger.log import Log, StorageBoundary
-from ledger.money import to_nanos
-from ledger.plan import required
-from ledger.references import named_contents, registration_contents
-from ledger.writer import LogWriter
+from earmark.analysis.state.damage import summary_or_bound
+from earmark.analysis.state.replay import Replay
+from earmark.analysis.state.shared_limits import SharedSpend
+from earmark.analysis.state.summary import read_budgets
+from earmark.dispatcher.clock import Clock
+from earmark.ledger.design import Design
+from earmark.ledger.errors import EarmarkError, Refused
+from earmark.ledger.format import events
+from earmark.ledger.format.cells import required
+from earmark.ledger.format.chain import Chain, Entry, timestamp
+from earmark.ledger.format.content import Pack
+from earmark.ledger.format.references import named_contents, registration_contents
+from earmark.ledger.money import to_nanos
+from earmark.ledger.store.lock import take_writer_lock
+from earmark.ledger.store.reader import Log, StorageBoundary
+from earmark.ledger.store.writer import LogWriter
 
 _COPIED = "for a rehearsal"
 _CONTENTS_A_PACK = 16

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from analysis.reading.grammar import Score
-from dispatcher.rehearsal.replies import CRITIQUE, annotation_reply, choice_reply, rating_reply
-from dispatcher.simulator import Fault, Question
-from ledger.design import Annotation, Choice, Instrument, Rating
-from ledger.plan import Cell, UnitFacts
+from earmark.analysis.instruments.parsing import Score
+from earmark.dispatcher.rehearsal.replies import CRITIQUE, annotation_reply, choice_reply, rating_reply
+from earmark.dispatcher.simulator import Fault, Question
+from earmark.ledger.design import Annotation, Choice, Instrument, Rating
+from earmark.ledger.format.cells import Cell, UnitFacts
 
 
 @dataclass(frozen=True)

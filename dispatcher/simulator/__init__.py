@@ -4,13 +4,13 @@ It shares no code with the ledger, so its bill is an independent account to judg
 serves it on loopback; `Market.handle` is the same marketplace as a plain function, with no network.
 """
 
-from dispatcher.simulator.faults import Fault, at_random, every, on_calls
-from dispatcher.simulator.market import Market
-from dispatcher.simulator.models import Endpoint, Model, Offer, Tier, Window
-from dispatcher.simulator.question import Question
-from dispatcher.simulator.records import Arrival, Charge
-from dispatcher.simulator.server import Marketplace
-from dispatcher.simulator.wire import Delivery, Reply, Request
+from earmark.dispatcher.simulator.faults import Fault, at_random, every, on_calls
+from earmark.dispatcher.simulator.market import Market
+from earmark.dispatcher.simulator.models import Endpoint, Model, Offer, Tier, Window
+from earmark.dispatcher.simulator.question import Question
+from earmark.dispatcher.simulator.records import Arrival, Charge
+from earmark.dispatcher.simulator.server import Marketplace
+from earmark.dispatcher.simulator.wire import Delivery, Reply, Request
 
 __all__ = [
     "Arrival",

@@ -6,8 +6,8 @@ from decimal import Decimal, InvalidOperation
 
 import click
 
-from dispatcher.simulator import Fault, Marketplace, Model, Question, every
-from dispatcher.simulator.dialects import DIALECTS
+from earmark.dispatcher.simulator import Fault, Marketplace, Model, Question, every
+from earmark.dispatcher.simulator.dialects import DIALECTS
 
 
 def _amount(text: str) -> str:

@@ -5,8 +5,8 @@ import io
 from collections.abc import Container, Iterable
 from datetime import UTC, datetime
 
-from dispatcher.simulator.faults import Fault
-from dispatcher.simulator.records import Charge, dollars
+from earmark.dispatcher.simulator.faults import Fault
+from earmark.dispatcher.simulator.records import Charge, dollars
 
 _COLUMNS = {
     "openrouter": "generation_id,created_at,cost_total,cost_web_search,cost_cache,cost_file_processing,"

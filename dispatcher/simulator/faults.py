@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from enum import StrEnum, auto
 
-from dispatcher.simulator.question import Question
+from earmark.dispatcher.simulator.question import Question
 
 
 class Fault(StrEnum):

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from dispatcher.simulator.faults import Fault
-from dispatcher.simulator.models import Model
-from dispatcher.simulator.question import Question
+from earmark.dispatcher.simulator.faults import Fault
+from earmark.dispatcher.simulator.models import Model
+from earmark.dispatcher.simulator.question import Question
 
 BYTES_A_TOKEN = 4
 OVERRUN_FACTOR = 20

@@ -16,15 +16,15 @@ from typing import Literal
 
 import msgspec
 
-from dispatcher.simulator.dialects import DIALECTS, openrouter, surplus
-from dispatcher.simulator.dialects.base import Declined, Dialect, Problem, Sale
-from dispatcher.simulator.exports import export, timestamp
-from dispatcher.simulator.faults import Fault, FaultPlan
-from dispatcher.simulator.generation import OVERRUN_FACTOR, generate
-from dispatcher.simulator.models import Model
-from dispatcher.simulator.question import Question, read_question
-from dispatcher.simulator.records import NANOS_A_DOLLAR, Account, Arrival, Charge
-from dispatcher.simulator.wire import Delivery, Reply, Request, Writer
+from earmark.dispatcher.simulator.dialects import DIALECTS, openrouter, surplus
+from earmark.dispatcher.simulator.dialects.base import Declined, Dialect, Problem, Sale
+from earmark.dispatcher.simulator.exports import export, timestamp
+from earmark.dispatcher.simulator.faults import Fault, FaultPlan
+from earmark.dispatcher.simulator.generation import OVERRUN_FACTOR, generate
+from earmark.dispatcher.simulator.models import Model
+from earmark.dispatcher.simulator.question import Question, read_question
+from earmark.dispatcher.simulator.records import NANOS_A_DOLLAR, Account, Arrival, Charge
+from earmark.dispatcher.simulator.wire import Delivery, Reply, Request, Writer
 
 _PATH = re.compile(r"/(\w+)(?:(?<=/surplus)/min(100|[1-9]?\d))?(/.*)")
 _FREE_FAULTS = {

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from dispatcher.simulator.faults import Fault
-from dispatcher.simulator.question import Question
+from earmark.dispatcher.simulator.faults import Fault
+from earmark.dispatcher.simulator.question import Question
 
 NANOS_A_DOLLAR = 10**9
 

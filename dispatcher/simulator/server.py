@@ -10,9 +10,9 @@ from typing import Self
 
 from aiohttp import web
 
-from dispatcher.simulator.market import Market
-from dispatcher.simulator.records import dollars
-from dispatcher.simulator.wire import Delivery, Reply, Request, Writer
+from earmark.dispatcher.simulator.market import Market
+from earmark.dispatcher.simulator.records import dollars
+from earmark.dispatcher.simulator.wire import Delivery, Reply, Request, Writer
 
 if sys.platform == "win32":
     from asyncio import new_event_loop

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from dispatcher.simulator.records import Charge
+from earmark.dispatcher.simulator.records import Charge
 
 Json = dict[str, Any]
 

@@ -1,11 +1,11 @@
 """The design: what a user writes in TOML, as immutable typed values."""
 
-from ledger.design.base import Bar, Part, as_label
-from ledger.design.instruments import TIE, Annotation, Choice, Condition, Evidence, Instrument, Measure, Rating
-from ledger.design.registered import Analysis, Claim, Criterion, Figure, Minus, Prediction, Where
-from ledger.design.seats import Accounting, Budget, Failures, Price, Provider, Reasoning, Seat
-from ledger.design.stages import CRITIC_STAGE, Blinding, Critic, FixtureCheck, MaterialCheck, Reuse, Stage
-from ledger.design.whole import Design
+from earmark.ledger.design.analysis import Analysis, Claim, Criterion, Figure, Minus, Prediction, Where
+from earmark.ledger.design.base import Bar, Part, as_label
+from earmark.ledger.design.instruments import TIE, Annotation, Choice, Condition, Evidence, Instrument, Measure, Rating
+from earmark.ledger.design.model import Design
+from earmark.ledger.design.seats import Accounting, Budget, Failures, Price, Provider, Reasoning, Seat
+from earmark.ledger.design.stages import CRITIC_STAGE, Blinding, Critic, FixtureCheck, MaterialCheck, Reuse, Stage
 
 __all__ = [
     "CRITIC_STAGE",

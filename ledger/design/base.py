@@ -7,7 +7,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from ledger.money import MAX_DOLLARS, is_amount
+from earmark.ledger.money import MAX_DOLLARS, is_amount
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$(?!\n)"
 Name = Annotated[str, Meta(pattern=NAME_PATTERN)]

@@ -4,7 +4,7 @@ import tomllib
 
 from msgspec.structs import replace
 
-from ledger.design.seats import Provider
+from earmark.ledger.design.seats import Provider
 
 _OLD_DEFAULTS = {"timeout": 300.0, "max_reply_bytes": 8_000_000}
 

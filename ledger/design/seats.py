@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from ledger.design.base import Count, Name, Part, Positive, check_amounts
+from earmark.ledger.design.base import Count, Name, Part, Positive, check_amounts
 
 Accounting = Literal["bill", "usage", "allowance"]
 """From least to most strict: trust the reply's cost; bound it from token usage; assume all allowed output was used."""

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from ledger.design.base import Bar, Label, Name, Part, check_amounts
+from earmark.ledger.design.base import Bar, Label, Name, Part, check_amounts
 
 HashPart = Literal["id", "stage", "condition", "item", "seat", "pass"]
 

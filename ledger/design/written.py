@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import NODEFAULT, structs
 
-from ledger.design.base import Part
+from earmark.ledger.design.base import Part
 
 # By the class that declares them. This is a record of format 1: never add to it.
 _FORMAT_1_KEYS = {

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from ledger.errors import Refused
-from ledger.tables.columns import ColumnNames, Spellings
-from ledger.tables.delimited import read_delimited
-from ledger.tables.json_rows import read_json_rows
-from ledger.tables.table import MAX_CELL_CHARACTERS, MAX_FILE_BYTES, MAX_NESTING, MAX_ROWS, Row, Table, place
+from earmark.ledger.errors import Refused
+from earmark.ledger.tables.columns import ColumnNames, Spellings
+from earmark.ledger.tables.delimited import read_delimited
+from earmark.ledger.tables.json_rows import read_json_rows
+from earmark.ledger.tables.table import MAX_CELL_CHARACTERS, MAX_FILE_BYTES, MAX_NESTING, MAX_ROWS, Row, Table, place
 
 __all__ = ["MAX_CELL_CHARACTERS", "MAX_FILE_BYTES", "MAX_NESTING", "MAX_ROWS", "Row", "Table", "read_table"]
 

@@ -5,7 +5,7 @@ import reprlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from ledger.errors import Refused
+from earmark.ledger.errors import Refused
 
 Spellings = str | tuple[str, ...]
 

@@ -7,9 +7,9 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from ledger.errors import Refused
-from ledger.tables.columns import ColumnNames, list_names
-from ledger.tables.table import MAX_CELL_CHARACTERS, MAX_ROWS, Row, Table, place, too_many_rows
+from earmark.ledger.errors import Refused
+from earmark.ledger.tables.columns import ColumnNames, list_names
+from earmark.ledger.tables.table import MAX_CELL_CHARACTERS, MAX_ROWS, Row, Table, place, too_many_rows
 
 MAX_LINES_ABOVE_HEADER = 100
 MAX_HEADER_CHARACTERS = 100_000

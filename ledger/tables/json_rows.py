@@ -10,9 +10,9 @@ from decimal import Decimal
 from pathlib import Path
 from typing import NoReturn
 
-from ledger.errors import Refused
-from ledger.tables.columns import ColumnNames, list_names
-from ledger.tables.table import MAX_CELL_CHARACTERS, MAX_NESTING, MAX_ROWS, Row, Table, place, too_many_rows
+from earmark.ledger.errors import Refused
+from earmark.ledger.tables.columns import ColumnNames, list_names
+from earmark.ledger.tables.table import MAX_CELL_CHARACTERS, MAX_NESTING, MAX_ROWS, Row, Table, place, too_many_rows
 
 _NOT_SPACE = re.compile(r"[^ \t\r\n\ufeff]")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import msgspec
 
-from ledger.errors import Refused
-from ledger.tables.numbers import UnreadableNumber, read_numbers
-from ledger.tables.times import read_times
+from earmark.ledger.errors import Refused
+from earmark.ledger.tables.numbers import UnreadableNumber, read_numbers
+from earmark.ledger.tables.times import read_times
 
 MAX_FILE_BYTES = 2**30
 MAX_ROWS = 5_000_000

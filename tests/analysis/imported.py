@@ -2,7 +2,7 @@
 
 import csv
 
-import analysis
+from earmark import analysis
 from tests.support import Study
 
 RATING = {"kind": "rating", "scales": {"clarity": [1, 7]}}

@@ -4,7 +4,7 @@ import json
 
 from click.testing import CliRunner
 
-from analysis.cli.agreement import agreement
+from earmark.analysis.cli.agreement import agreement
 from tests.support import shared_data
 
 

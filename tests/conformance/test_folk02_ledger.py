@@ -1,17 +1,18 @@
-"""The 82 attempts of the Folk02 run (wolframs/jspace-probes), put through the real books in their real order."""
+"""The 82 attempts of the Folk02 run (wolframs/jspace-probes), put through the real recorder in their real order."""
 
 import csv
 from datetime import datetime
 
 import pytest
 
-from dispatcher import commands
-from dispatcher.books import Books
-from dispatcher.desk import Desk
-from dispatcher.registering import recording
-from ledger import BrokenLog, events, read_design
-from ledger.content import Content
-from ledger.writer import LogWriter
+from earmark.dispatcher import commands
+from earmark.dispatcher.engine.decisions import freeze
+from earmark.dispatcher.engine.recorder import Recorder
+from earmark.dispatcher.engine.scheduler import Scheduler
+from earmark.ledger import BrokenLog, read_design
+from earmark.ledger.format import events
+from earmark.ledger.format.content import Content
+from earmark.ledger.store.writer import LogWriter
 from tests.support import SetClock, Study, nanos, seat, shared_data
 
 DATA = shared_data("folk02")
@@ -38,9 +39,9 @@ def test_the_published_total_is_committed_and_the_next_call_is_refused(tmp_path)
     }
     clock = SetClock(rows[0]["utc"])
     with LogWriter(study.ledger) as log:
-        desk = Desk(books := Books(log, clock), {})
-        recording.freeze(desk, commands.Freeze(read_design(study.path)), {})
-        replay = books.replay("study")
+        scheduler = Scheduler(recorder := Recorder(log, clock), {})
+        freeze.freeze(scheduler, commands.Freeze(read_design(study.path)), {})
+        replay = recorder.replay("study")
         experiment = replay.experiment
 
         def reservation(judge, task):
@@ -52,20 +53,20 @@ def test_the_published_total_is_committed_and_the_next_call_is_refused(tmp_path)
             clock.moment = datetime.fromisoformat(row["utc"])
             if row["seq"] in amendments:
                 study.edit(seats=amendments[row["seq"]])
-                recording.amend(desk, commands.Amend(read_design(study.path), "as published"), {})
+                freeze.amend(scheduler, commands.Amend(read_design(study.path), "as published"), {})
             reserved = reservation(row["judge"], row["task"])
             assert abs(reserved.amount - nanos(row["reserved_usd"])) <= MICRO_DOLLAR / 2
             if row["attempt"] != "1":
-                books.record(replay, events.RetryAllowed((reserved.cell,), "an explicit identical retry"))
-            books.record(replay, reserved)
-            books.record(replay, events.Dispatched(reserved.attempt))
-            books.record(replay, *outcome(reserved.attempt, row))
+                recorder.record(replay, events.RetryAllowed((reserved.cell,), "an explicit identical retry"))
+            recorder.record(replay, reserved)
+            recorder.record(replay, events.Dispatched(reserved.attempt))
+            recorder.record(replay, *outcome(reserved.attempt, row))
 
         following = reservation("sonnet", "c27")
         assert abs(following.amount - nanos("0.02184")) <= MICRO_DOLLAR
         with pytest.raises(BrokenLog, match=r"cap of \$1.50"):
-            books.record(replay, following)
-        books.commit()
+            recorder.record(replay, following)
+        recorder.commit()
 
     assert study.audit().attempts == 82
     assert abs(study.committed() - nanos("1.487792")) <= MICRO_DOLLAR

@@ -3,7 +3,7 @@
 import csv
 import json
 
-from dispatcher.simulator import Marketplace, Model
+from earmark.dispatcher.simulator import Marketplace, Model
 from tests.support import Study, seat, shared_data
 
 DATA = shared_data("llmbar")

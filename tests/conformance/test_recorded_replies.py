@@ -10,13 +10,13 @@ from fractions import Fraction
 
 import pytest
 
-from dispatcher.providers import adapter_for
-from dispatcher.wire import Response
-from ledger.attempt import Attempt, Phase, Terms
-from ledger.design import Price, Provider
-from ledger.events import Failed
-from ledger.plan import Cell
-from ledger.tariff import Tariff
+from earmark.dispatcher.http.messages import Response
+from earmark.dispatcher.providers import adapter_for
+from earmark.ledger.design import Price, Provider
+from earmark.ledger.format.cells import Cell
+from earmark.ledger.format.events import Failed
+from earmark.ledger.rules.attempt import Attempt, Phase, SeatAccounting
+from earmark.ledger.rules.tariff import Tariff
 from tests.support import shared_data
 
 HOLD = 27_560_000  # 5,000 prompt bytes, 1,024 of framing and the whole limit
@@ -71,7 +71,7 @@ def settle(event, prices=("2", "10"), allowance="0", max_tokens=1000):
     price = Price(input=Decimal(prices[0]), output=Decimal(prices[1]))
     tariff = Tariff(price, Fraction(1, 4), 1024, Fraction(allowance), 0, "bill")
     cell = Cell("rate", "", "item", "P1", 1, "", 1, "quality", "", prompt_bytes=5000)
-    attempt = Attempt(1, cell, "2026-06-01", Terms(0, "P1", tariff), max_tokens, HOLD, phase=Phase.IN_FLIGHT)
+    attempt = Attempt(1, cell, "2026-06-01", SeatAccounting(0, "P1", tariff), max_tokens, HOLD, phase=Phase.IN_FLIGHT)
     attempt.advance(event, 1)
     return (event.cause if isinstance(event, Failed) else event.finish, *attempt.due())
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from dispatcher.wire import Response
+from earmark.dispatcher.http.messages import Response
 from tests.stepping import Stepper
 from tests.support import ROOT, Study, seat
 

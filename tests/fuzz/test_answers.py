@@ -5,13 +5,13 @@ from functools import partial
 
 import pytest
 
-from analysis.reading.annotation import read_annotation
-from analysis.reading.choice import read_choice
-from analysis.reading.critique import read_critique
-from analysis.reading.grammar import Invalid
-from analysis.reading.rating import read_rating
-from ledger.design import Annotation, Choice, Evidence, Measure, Rating
-from ledger.plan import UnitFacts
+from earmark.analysis.instruments.annotation import read_annotation
+from earmark.analysis.instruments.choice import read_choice
+from earmark.analysis.instruments.critique import read_critique
+from earmark.analysis.instruments.parsing import Invalid
+from earmark.analysis.instruments.rating import read_rating
+from earmark.ledger.design import Annotation, Choice, Evidence, Measure, Rating
+from earmark.ledger.format.cells import UnitFacts
 from tests.fuzz.mutation import accepted, damaged_text, damaged_value, rounds
 
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import pytest
 
-import analysis
-from ledger.errors import BrokenLog, EarmarkError, Refused
+from earmark import analysis
+from earmark.ledger.errors import BrokenLog, EarmarkError, Refused
 from tests.analysis.bundle.forging import mend_sums, read_events, rechain
 from tests.fuzz.mutation import ODD_VALUES, accepted, damaged_text, damaged_value, rounds
 from tests.support import ROOT

@@ -6,11 +6,11 @@ from contextlib import suppress
 import msgspec
 import pytest
 
-from dispatcher.providers.endpoints import endpoints_bound
-from dispatcher.providers.order_book import order_book_bound
-from dispatcher.providers.prices import NoPrice
-from dispatcher.providers.values import parse
-from ledger.design import Seat
+from earmark.dispatcher.providers.loose_json import parse
+from earmark.dispatcher.providers.pricing.bounds import NoPrice
+from earmark.dispatcher.providers.pricing.openrouter import endpoints_bound
+from earmark.dispatcher.providers.pricing.surplus import order_book_bound
+from earmark.ledger.design import Seat
 from tests.fuzz.mutation import ODD_VALUES, damaged_value, rounds
 
 TIERS = [{"min_prompt_tokens": 9, "prompt": "0.000001"}]

@@ -7,10 +7,10 @@ import pytest
 import tomli_w
 from jinja2 import Environment, StrictUndefined
 
-from dispatcher.registering.draft import make_draft
-from ledger import templates
-from ledger.errors import Refused
-from ledger.submission import read_design
+from earmark.dispatcher.registration.draft import make_draft
+from earmark.ledger.design import templates
+from earmark.ledger.design.load import read_design
+from earmark.ledger.errors import Refused
 from tests.fuzz.mutation import accepted, damaged_text, damaged_value, rounds
 from tests.support import ROOT
 

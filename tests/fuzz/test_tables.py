@@ -8,14 +8,14 @@ from decimal import Decimal
 
 import pytest
 
-from analysis.ratings_file import read_ratings
-from analysis.replay import Replay
-from dispatcher.import_table import Layout, read_import
-from dispatcher.importing import Fitting
-from dispatcher.providers.bills import read_bill
-from ledger.errors import Refused
-from ledger.log import Log
-from ledger.tables import read_table
+from earmark.analysis.state.replay import Replay
+from earmark.analysis.statistics.ratings_file import read_ratings
+from earmark.dispatcher.engine.decisions.import_table import Layout, read_import
+from earmark.dispatcher.engine.decisions.imports import ImportValidator
+from earmark.dispatcher.providers.bills import read_bill
+from earmark.ledger.errors import Refused
+from earmark.ledger.store.reader import Log
+from earmark.ledger.tables import read_table
 from tests.analysis.imported import Imported
 from tests.fuzz.mutation import ODD_TEXTS, damaged_text, rounds
 
@@ -102,7 +102,7 @@ def test_damaged_ratings_are_refused_or_give_one_score_for_each_item_and_judge(t
 def test_a_damaged_import_is_refused_or_fits_the_design(tmp_path):
     study = Imported(tmp_path, {"kind": "rating", "scales": {"clarity": [1, 7]}})
     with Log(study.ledger) as log:
-        fitting, read = Fitting(Replay.of(log.chain(study.id)), "a test"), 0
+        fitting, read = ImportValidator(Replay.of(log.chain(study.id)), "a test"), 0
         for chance in rounds(500):
             with suppress(Refused):
                 rows, _ = read_import(damaged_file(tmp_path, RATINGS, chance), fitting, Layout())

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import msgspec
 
-from analysis.bundle.layout import ContentLine, Manifest, content_line, event_line, pretty
-from ledger import events
-from ledger.chain import GENESIS, Entry, link
-from ledger.content import Content
-from ledger.design import Price
-from ledger.plan import Cell, ItemFacts
-from ledger.tariff import Tariff
+from earmark.analysis.bundle.files import ContentLine, Manifest, content_line, event_line, pretty
+from earmark.ledger.design import Price
+from earmark.ledger.format import events
+from earmark.ledger.format.cells import Cell, ItemFacts
+from earmark.ledger.format.chain import GENESIS, Entry, link
+from earmark.ledger.format.content import Content
+from earmark.ledger.rules.tariff import Tariff
 from tests.support import ROOT
 
 GOLDEN = Path(__file__).parent

@@ -2,9 +2,9 @@
 
 import json
 
-import dispatcher
-from dispatcher import commands
-from dispatcher.simulator import Fault, Marketplace, Model, on_calls
+from earmark import dispatcher
+from earmark.dispatcher import commands
+from earmark.dispatcher.simulator import Fault, Marketplace, Model, on_calls
 from tests.support import Study, per_call
 
 PROTOCOL = "We expect terse notices to read more clearly than padded ones."

@@ -11,8 +11,8 @@ from base64 import b64decode
 import pytest
 from jsonschema import Draft202012Validator
 
-import analysis
-from ledger import events
+from earmark import analysis
+from earmark.ledger.format import events
 from tests.golden.make import GENERATED, GOLDEN, generated
 from tests.support import ROOT, nanos
 

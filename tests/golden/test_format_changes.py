@@ -8,16 +8,16 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-import analysis
-from analysis import gates
-from analysis.reading import PARSERS
-from analysis.reading.grammar import Score
-from dispatcher import commands
-from ledger import events
-from ledger.chain import GENESIS, link
-from ledger.design import Seat
-from ledger.design.written import written
-from ledger.log import Log
+from earmark import analysis
+from earmark.analysis.instruments.parsing import Score
+from earmark.analysis.instruments.reader import PARSERS
+from earmark.analysis.state import gates
+from earmark.dispatcher import commands
+from earmark.ledger.design import Seat
+from earmark.ledger.design.written import written
+from earmark.ledger.format import events
+from earmark.ledger.format.chain import GENESIS, link
+from earmark.ledger.store.reader import Log
 from tests.golden.test_old_files import OLD, STUDIES, moved_to, unpacked
 from tests.support import Study, flat
 

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 
-import analysis
-import dispatcher
-from dispatcher import commands
+from earmark import analysis, dispatcher
+from earmark.dispatcher import commands
 from tests.serving import HELLO, serving
 from tests.support import Study, flat, nanos
 

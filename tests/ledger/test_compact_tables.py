@@ -5,10 +5,10 @@ from random import Random
 import pytest
 from msgspec import Struct
 
-from ledger import numbering, packed
-from ledger.numbering import ByName, Numbering
-from ledger.packed import Packed
-from ledger.spool import Spool
+from earmark.ledger.rules import numbering, packed
+from earmark.ledger.rules.numbering import ByName, Numbering
+from earmark.ledger.rules.packed import Packed
+from earmark.ledger.rules.spool import Spool
 
 TEXTS = ("", "a", "line\nbreak", "\r", "\0", "\u2028", "\U0001f600", "[1]" * 500)
 

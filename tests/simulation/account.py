@@ -8,7 +8,7 @@ import json
 import sqlite3
 from hashlib import sha256
 
-from ledger.content import unpack
+from earmark.ledger.format.content import unpack
 from tests.simulation.bills import check_money, take_bill, take_decision, take_retraction
 from tests.simulation.outages import OutageRules
 from tests.simulation.promises import (

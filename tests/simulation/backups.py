@@ -9,7 +9,7 @@ from random import Random
 
 from click.testing import CliRunner
 
-from dispatcher.cli.backup import backup
+from earmark.dispatcher.cli.backup import backup
 from tests.simulation.account import Account
 
 

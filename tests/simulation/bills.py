@@ -1,6 +1,6 @@
 """What the account requires of one call's money, as bills, decisions and retractions come in."""
 
-from dispatcher import commands
+from earmark.dispatcher import commands
 from tests.simulation.promises import LOG_IS_TRUTH, NOT_ZERO, require
 from tests.simulation.records import Call, Confirmation, Study
 

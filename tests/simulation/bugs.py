@@ -11,33 +11,33 @@ from unittest.mock import patch
 
 from msgspec import structs
 
-from analysis.reading import Reader, Reading
-from analysis.reading.grammar import Score
-from analysis.shared import SharedSpend
-from dispatcher import books as books_module
-from dispatcher import reconciling, settling
-from dispatcher.books import Books
-from dispatcher.desk import Desk
-from dispatcher.gateway import queueing
-from dispatcher.gateway.endpoint import Endpoint
-from dispatcher.gateway.keys import Keys
-from dispatcher.gateway.queueing import Gateway
-from dispatcher.gateway.relay import StreamRelay
-from dispatcher.invalid_replies import InvalidReplies
-from dispatcher.outages import Outages
-from dispatcher.panel import Panel
-from dispatcher.providers import completions
-from dispatcher.providers.kinds import openrouter
-from dispatcher.providers.scrubber import Scrubber
-from dispatcher.registering import recording
-from dispatcher.sending import Sender
-from ledger.attempt import Attempt, Phase
-from ledger.errors import StorageError
-from ledger.events import Failed, Released
-from ledger.experiment import Experiment
-from ledger.home import Home
-from ledger.spend import OwnLimits
-from ledger.tariff import Tariff
+from earmark.analysis.instruments.parsing import Score
+from earmark.analysis.instruments.reader import ParsedAnswer, Reader
+from earmark.analysis.state.shared_limits import SharedSpend
+from earmark.dispatcher.daemon.gateway import Endpoint
+from earmark.dispatcher.engine import recorder as recorder_module
+from earmark.dispatcher.engine.decisions import freeze, resolve
+from earmark.dispatcher.engine.decisions import reconcile as reconciling
+from earmark.dispatcher.engine.gateway import queue
+from earmark.dispatcher.engine.gateway.keys import Keys
+from earmark.dispatcher.engine.gateway.queue import Gateway
+from earmark.dispatcher.engine.gateway.relay import StreamRelay
+from earmark.dispatcher.engine.recorder import Recorder
+from earmark.dispatcher.engine.scheduler import Scheduler
+from earmark.dispatcher.engine.seats.clients import SeatClients
+from earmark.dispatcher.engine.seats.invalid_replies import InvalidReplies
+from earmark.dispatcher.engine.seats.outages import Outages
+from earmark.dispatcher.engine.sender import Sender
+from earmark.dispatcher.providers import completions
+from earmark.dispatcher.providers.kinds import openrouter
+from earmark.dispatcher.providers.safe_text import Scrubber
+from earmark.ledger.errors import StorageError
+from earmark.ledger.format.events import Failed, Released
+from earmark.ledger.rules.attempt import Attempt, Phase
+from earmark.ledger.rules.experiment import Experiment
+from earmark.ledger.rules.spend import OwnLimits
+from earmark.ledger.rules.tariff import Tariff
+from earmark.ledger.store.copy_detection import Home
 from tests.simulation.promises import (
     AS_FROZEN,
     CAP_HOLDS,
@@ -83,11 +83,11 @@ def bug(breaks, owner, name, seeds=EVERY_SEED):
     return register
 
 
-@bug(CAP_HOLDS, Desk, "turn")
-def sends_before_the_commit(turn, desk, room):
-    with patch.object(desk.books, "commit"):
-        jobs = turn(desk, room)
-    return jobs or turn(desk, room)
+@bug(CAP_HOLDS, Scheduler, "step")
+def sends_before_the_commit(turn, scheduler, room):
+    with patch.object(scheduler.recorder, "commit"):
+        jobs = turn(scheduler, room)
+    return jobs or turn(scheduler, room)
 
 
 @bug(CAP_HOLDS, SharedSpend, "limits")
@@ -111,10 +111,10 @@ def reserves_without_the_framing(worst_case, tariff, *arguments):
     return worst_case(replace(tariff, framing=0), *arguments)
 
 
-@bug(CAP_HOLDS, Books, "pause")
-def carries_on_after_an_overrun(pause, books, replay, seat, cause, reason):
+@bug(CAP_HOLDS, Recorder, "pause")
+def carries_on_after_an_overrun(pause, recorder, replay, seat, cause, reason):
     if cause != "overrun":
-        pause(books, replay, seat, cause, reason)
+        pause(recorder, replay, seat, cause, reason)
 
 
 @bug(NOT_TWICE, Experiment, "wants_attempt")
@@ -154,8 +154,8 @@ def takes_own_key_calls_for_free(bill, charge, own_key, upstream):
 
 
 @bug(NOT_ZERO, reconciling, "reconcile", WITH_MANY_BILLS)
-def reads_a_blank_cost_as_zero(reconcile, books, replay, rows, command):
-    return reconcile(books, replay, [structs.replace(row, cost=row.cost or 0) for row in rows], command)
+def reads_a_blank_cost_as_zero(reconcile, recorder, replay, rows, command):
+    return reconcile(recorder, replay, [structs.replace(row, cost=row.cost or 0) for row in rows], command)
 
 
 @bug(NOT_ZERO, Tariff, "output_tokens", WITH_HIDDEN_COSTS)
@@ -163,7 +163,7 @@ def estimates_without_hidden_reasoning(output_tokens, tariff, usage, *arguments)
     return output_tokens(tariff, structs.replace(usage, total=0), *arguments)
 
 
-@bug(NOT_ZERO, Desk, "_identify")
+@bug(NOT_ZERO, Scheduler, "_identify")
 def drops_an_early_request_id(identify, *arguments):
     pass
 
@@ -179,7 +179,7 @@ def frees_what_a_retracted_bill_covered(without_file, attempt, number):
     return left if left.confirmations else structs.replace(left, failure=Failed(1, "unsent", True), reported_cost=None)
 
 
-@bug(NOT_ZERO, settling, "held_attempts")
+@bug(NOT_ZERO, resolve, "held_attempts")
 def resolves_a_class_beyond_its_holds(held_attempts, experiment):
     return (attempt for attempt in experiment.attempts.records() if attempt.phase is not Phase.IN_FLIGHT)
 
@@ -194,30 +194,30 @@ def forgets_shared_spend_on_restart(start, shared, budgets, summaries):
     start(shared, budgets, [])
 
 
-@bug(LOG_IS_TRUTH, Books, "commit")
-def ignores_a_failed_commit(commit, books):
+@bug(LOG_IS_TRUTH, Recorder, "commit")
+def ignores_a_failed_commit(commit, recorder):
     try:
-        commit(books)
+        commit(recorder)
     except StorageError:
-        if any(books.replay(name).experiment.in_flight for name in books.log.experiments()):
+        if any(recorder.replay(name).experiment.in_flight for name in recorder.log.experiments()):
             raise
 
 
-@bug(LOG_IS_TRUTH, recording, "amendment")
+@bug(LOG_IS_TRUTH, freeze, "amendment")
 def stores_an_amendment_before_checking_it(amendment, replay, draft, *arguments):
     replay.experiment.chain.log.store(draft.packs)
     draft.packs.clear()
     return amendment(replay, draft, *arguments)
 
 
-@bug(AS_FROZEN, Panel, "request")
+@bug(AS_FROZEN, SeatClients, "request")
 def sends_another_token_limit(request, panel, cell, messages, max_tokens):
     return request(panel, cell, messages, max_tokens + 1)
 
 
-@bug(AS_FROZEN, Desk, "start")
-def starts_every_seat_when_one_is_resumed(start, desk, run, only=()):
-    start(desk, run)
+@bug(AS_FROZEN, Scheduler, "start")
+def starts_every_seat_when_one_is_resumed(start, scheduler, run, only=()):
+    start(scheduler, run)
 
 
 @bug(NO_WASTE, InvalidReplies, "reason_to_pause", WITH_BAD_REPLIES)
@@ -233,7 +233,7 @@ def retries_a_cut_off_reply_at_the_same_limit(limit_rose, experiment, last):
 @bug(NOT_INVENTED, Reader, "read", EVERY_SEED[1:])  # in seed 0 the missing pause shows first
 def scores_an_invalid_reply(read, *arguments):
     reading = read(*arguments)
-    return reading if reading.reason is None else Reading((Score("clarity", 4),))
+    return reading if reading.reason is None else ParsedAnswer((Score("clarity", 4),))
 
 
 @bug(CHECKABLE, Scrubber, "scrub")
@@ -251,12 +251,12 @@ async def sends_for_a_script_that_hung_up(withdraw, *arguments):
     pass
 
 
-@bug(CAP_HOLDS, queueing, "purchase", WITH_A_GATEWAY)
+@bug(CAP_HOLDS, queue, "purchase", WITH_A_GATEWAY)
 def reserves_nothing_for_a_scripts_prompt(purchase, *arguments):
     return structs.replace(purchase(*arguments), prompt_bytes=0)
 
 
-@bug(NOT_TWICE, queueing, "denial_of", WITH_A_GATEWAY)
+@bug(NOT_TWICE, queue, "denial_of", WITH_A_GATEWAY)
 def asks_the_script_to_resend_a_billed_failure(denial_of, *arguments):
     denial = denial_of(*arguments)
     denial.status = 502
@@ -278,7 +278,7 @@ def misses_an_older_state_put_in_its_place(mark, home, last_seq):
     mark(home, 0)
 
 
-@bug(NOT_TWICE, books_module, "pause_copy", WITH_RESTORES)
+@bug(NOT_TWICE, recorder_module, "pause_copy", WITH_RESTORES)
 def carries_on_in_a_copy(pause_copy, log, summary, at):
     return summary
 
@@ -313,6 +313,6 @@ def takes_the_original_for_a_copy(examine, home, last_seq):
     return examine(home, -1)
 
 
-@bug(RUNS_END, Desk, "seconds_to_wait")
-def never_sets_its_timer(seconds_to_wait, desk):
+@bug(RUNS_END, Scheduler, "seconds_to_wait")
+def never_sets_its_timer(seconds_to_wait, scheduler):
     return None

@@ -1,7 +1,7 @@
 """Steps the real dispatcher and log in a world that misbehaves, and checks the account after every step.
 
 It takes the place of the dispatcher's loop and its workers, and of nothing else. As there, a turn is taken only
-when something lands, a command is given or the desk's own timer runs out, so a lost wake-up shows as a hang.
+when something lands, a command is given or the scheduler's own timer runs out, so a lost wake-up shows as a hang.
 """
 
 from collections import Counter
@@ -10,12 +10,12 @@ from random import Random
 
 from structlog.testing import capture_logs
 
-from dispatcher.books import Books
-from dispatcher.daemon.chores import resume_runs
-from dispatcher.desk import Desk
-from dispatcher.service import Dispatcher
-from dispatcher.wire import Response
-from ledger.errors import Refused, StorageError
+from earmark.dispatcher.daemon.background import resume_runs
+from earmark.dispatcher.engine.recorder import Recorder
+from earmark.dispatcher.engine.scheduler import Scheduler
+from earmark.dispatcher.engine.service import Dispatcher
+from earmark.dispatcher.http.messages import Response
+from earmark.ledger.errors import Refused, StorageError
 from tests.simulation.account import Account
 from tests.simulation.promises import LOG_IS_TRUTH, NOT_ZERO, RUNS_END, require
 from tests.simulation.script import Script
@@ -38,7 +38,7 @@ class Driver:
         self.network = Network(random, self.counts, self.clock, seed)
         self.account = Account(path)
         self.script = Script(random, self.counts, self.account, self.trace)
-        self.log = self.desk = self.dispatcher = None
+        self.log = self.scheduler = self.dispatcher = None
         self.flights = []  # when each lands, its job, its response, and its call unless it only asks for offers
         self.connections = random.choice([2, 1000, 1000, 1000])  # that may be open at once
         self.wake_at = None
@@ -53,7 +53,7 @@ class Driver:
     async def _step(self, action, *arguments):
         self.counts["steps"] += 1
         try:
-            if self.desk is None:
+            if self.scheduler is None:
                 await self._start_process()
             await action(*arguments)
             await self.script.listen()
@@ -63,23 +63,23 @@ class Driver:
             self.account.check_history()
         self.account.read()
         self.script.check()
-        if self.desk is not None and not self.log.has_staged:
+        if self.scheduler is not None and not self.log.has_staged:
             self.account.runs_asked.clear()
             self._check_live_totals()
 
     async def _start_process(self):
-        patient = self.random.random() < (0.9 if self.seed in WITH_A_GATEWAY else 0.5)
-        self.counts["desks.patient" if patient else "desks.impatient"] += 1
-        self.trace("start,", "patient" if patient else "impatient")
-        self.account.outages.start_process(daemon=patient)
+        in_daemon = self.random.random() < (0.9 if self.seed in WITH_A_GATEWAY else 0.5)
+        self.counts["desks.in_daemon" if in_daemon else "desks.impatient"] += 1
+        self.trace("start,", "in_daemon" if in_daemon else "impatient")
+        self.account.outages.start_process(daemon=in_daemon)
         self.log = UnreliableLog(self.path, self.disk)
         try:
-            self.desk = Desk(Books(self.log, self.clock), {"MARKET_KEY": KEY}, patient=patient)
+            self.scheduler = Scheduler(Recorder(self.log, self.clock), {"MARKET_KEY": KEY}, in_daemon=in_daemon)
         except StorageError:
             raise _CannotStart from None
-        self.dispatcher = Dispatcher(self.desk)
+        self.dispatcher = Dispatcher(self.scheduler)
         self.dispatcher.transport = self.network
-        if patient:
+        if in_daemon:
             self.account.read()
             self.account.runs_asked += [(name, study.only) for name, study in self.account.studies.items()]
             with capture_logs():
@@ -89,7 +89,7 @@ class Driver:
     def _die(self):
         if self.log is not None:
             self.log.close()
-        self.log = self.desk = self.dispatcher = self.wake_at = None
+        self.log = self.scheduler = self.dispatcher = self.wake_at = None
         self.flights = []
         self.script.lose_the_daemon()
 
@@ -119,7 +119,7 @@ class Driver:
                 require(self.log.writes == writes, LOG_IS_TRUTH, "a dry run wrote to the log:", kind)
 
     async def _turn(self):
-        clock, desk = self.clock, self.desk
+        clock, scheduler = self.clock, self.scheduler
         due = [flight[0] for flight in self.flights] + [self.wake_at] * (self.wake_at is not None)
         clock.elapsed = max(clock.elapsed, min(due, default=0)) + self.random.choice([0.001, 0.5])
         landed = [flight for flight in self.flights if flight[0] <= clock.elapsed]
@@ -136,16 +136,16 @@ class Driver:
                     other and other.terms.id == call.terms.id and other.number < call.number
                     for *_, other in self.flights
                 )
-            job.land(response)
-        for job in desk.turn(self.connections - len(self.flights)):
+            job.on_response(response)
+        for job in scheduler.step(self.connections - len(self.flights)):
             self._send(job)
-        seconds = desk.seconds_to_wait() if len(self.flights) < self.connections or desk.fault else None
+        seconds = scheduler.seconds_to_wait() if len(self.flights) < self.connections or scheduler.fault else None
         self.wake_at = None if seconds is None else clock.elapsed + seconds
-        require(not (desk.runs and self._idle), RUNS_END, "nothing will ever wake", list(desk.runs))
+        require(not (scheduler.runs and self._idle), RUNS_END, "nothing will ever wake", list(scheduler.runs))
         await self.script.listen()
         unanswered = [connection.chat for connection in self.script.connections if not connection.ended]
         require(not (unanswered and self._idle), RUNS_END, "the script will wait for ever for", unanswered)
-        if desk.fault is None:
+        if scheduler.fault is None:
             self.account.read()
             flying = {flight[3] for flight in self.flights}
             lost = [call for call in self.account.calls() if call.phase == "dispatched" and call not in flying]
@@ -183,9 +183,11 @@ class Driver:
         self.flights.append((self.clock.elapsed + exchange.seconds, job, exchange.response, call))
 
     def _check_live_totals(self):
-        account, books = self.account, self.desk.books
-        require(books.shared.by_day == account.known.by_day, LOG_IS_TRUTH, "the live totals by day are not the log's")
-        require(books.shared.by_budget[BUDGET] == account.drawn(), LOG_IS_TRUTH, "the live budget is not the log's")
-        for name, sender in (self.desk.runs | self.desk.gateways).items():
+        account, recorder = self.account, self.scheduler.recorder
+        require(
+            recorder.shared.by_day == account.known.by_day, LOG_IS_TRUTH, "the live totals by day are not the log's"
+        )
+        require(recorder.shared.by_budget[BUDGET] == account.drawn(), LOG_IS_TRUTH, "the live budget is not the log's")
+        for name, sender in (self.scheduler.runs | self.scheduler.gateways).items():
             live = sender.experiment.spend.committed
             require(live == account.studies[name].committed(), LOG_IS_TRUTH, "the live total is not the log's:", name)

@@ -3,7 +3,7 @@
 from decimal import Decimal
 from pathlib import Path
 
-import analysis
+from earmark import analysis
 from tests.simulation.account import Account
 from tests.simulation.promises import CHECKABLE, LOG_IS_TRUTH, require
 from tests.simulation.terms import ACCOUNT_DATA, KEY

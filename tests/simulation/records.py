@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from dispatcher.simulator import Fault
+from earmark.dispatcher.simulator import Fault
 from tests.simulation.terms import ACCOUNT_DATA, Terms
 from tests.simulation.world import SCORES, Exchange
 

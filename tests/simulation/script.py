@@ -6,7 +6,7 @@ from random import Random
 
 import anyio
 
-from dispatcher.gateway.endpoint import Endpoint
+from earmark.dispatcher.daemon.gateway import Endpoint
 from tests.simulation.account import Account
 from tests.simulation.promises import CAP_HOLDS, CHECKABLE, LOG_IS_TRUTH, NOT_INVENTED, NOT_TWICE, require
 from tests.simulation.records import Chat

@@ -10,10 +10,10 @@ from unittest.mock import patch
 
 import anyio
 
-from dispatcher import commands
-from dispatcher.residence import IDLE_SECONDS
-from ledger import packed
-from ledger.writer import LogWriter
+from earmark.dispatcher import commands
+from earmark.dispatcher.engine.loaded_experiments import IDLE_SECONDS
+from earmark.ledger.rules import packed
+from earmark.ledger.store.writer import LogWriter
 from tests.simulation.account import BY_HAND
 from tests.simulation.backups import Backups
 from tests.simulation.driver import Driver
@@ -111,7 +111,7 @@ class Simulation(Driver):
         for step in range(OUTAGE_STEPS):
             if step == begins:
                 self.network.go_down(self.random.choice([10, DAY, DAY]))
-            if self.desk is None:
+            if self.scheduler is None:
                 await self._step(self._perform, commands.Start(self.user.names[0]))
             elif self._serves_the_script and not self.script.connections:
                 await self._step(self._call_the_gateway)
@@ -120,7 +120,7 @@ class Simulation(Driver):
 
     @property
     def _serves_the_script(self):
-        return GATEWAY in self.account.studies and self.desk is not None and self.desk.patient
+        return GATEWAY in self.account.studies and self.scheduler is not None and self.scheduler.in_daemon
 
     async def _call_the_gateway(self):
         self.wake_at = self.clock.elapsed
@@ -149,16 +149,16 @@ class Simulation(Driver):
 
     async def _tidy(self):
         """A daemon frees the experiments that have long been idle, and replays them when they are next needed."""
-        if self.desk.patient:
-            self.dispatcher.residence.tidy()
+        if self.scheduler.in_daemon:
+            self.dispatcher.loaded.tidy()
             self.clock.elapsed += IDLE_SECONDS + 1
-            self.dispatcher.residence.tidy()
+            self.dispatcher.loaded.tidy()
 
     async def _restart(self):
         how = self.random.choice(["shutdown", "killed", "killed_and_cache_deleted"])
         self.trace(how)
         if how == "shutdown":
-            self.desk.leave("shutdown")
+            self.scheduler.leave("shutdown")
         else:
             self.counts["crashes.between_commits"] += 1
         self._die()
@@ -187,13 +187,13 @@ class Simulation(Driver):
             if self._idle:
                 break
             if not self.flights and self.wake_at - self.clock.elapsed > 50:
-                self.clock.jump_to_midnight()  # spares a patient run a thousand looks at the clock
+                self.clock.jump_to_midnight()  # spares a in_daemon run a thousand looks at the clock
             await self._step(self._turn)
         require(self._idle, RUNS_END, f"a run is still going after {MOST_STEPS_TO_END} steps")
         bill = self.user.true_bill()
         for name in list(self.account.studies):
             await self._step(self._perform, commands.Reconcile(name, bill))
-            if self.desk is None:  # the one crash that was planned
+            if self.scheduler is None:  # the one crash that was planned
                 await self._step(self._perform, commands.Reconcile(name, bill))
         for call in self.account.calls():
             settled = call.basis == "billed" and call.committed >= call.cost

@@ -5,7 +5,7 @@ from fractions import Fraction
 from math import ceil
 from random import Random
 
-from dispatcher.simulator.records import dollars
+from earmark.dispatcher.simulator.records import dollars
 
 KEY = "sk-simulated-7c1e94d2b6"
 ACCOUNT_DATA = "balance-of-account-5521"

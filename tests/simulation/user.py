@@ -7,13 +7,13 @@ from random import Random
 
 import msgspec
 
-from dispatcher import commands
-from dispatcher.providers import BillRow
-from dispatcher.providers.bills import read_export
-from dispatcher.simulator import Market
-from dispatcher.simulator.records import dollars
-from ledger.design import Design
-from ledger.submission import Submission
+from earmark.dispatcher import commands
+from earmark.dispatcher.providers import BillRow
+from earmark.dispatcher.providers.bills import read_export
+from earmark.dispatcher.simulator import Market
+from earmark.dispatcher.simulator.records import dollars
+from earmark.ledger.design import Design
+from earmark.ledger.design.load import Submission
 from tests.simulation.account import BY_HAND, Account
 from tests.simulation.terms import BUDGET, GATEWAY, draw_amendment, draw_amount, draw_gateway, draw_terms, enlarged
 from tests.simulation.themes import WITH_A_GATEWAY, WITH_A_LONG_OUTAGE, WITH_MANY_BILLS

@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 from random import Random
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from dispatcher import simulator
-from dispatcher.clock import Clock
-from dispatcher.simulator import Charge, Delivery, Fault, Market, Model, Offer
-from dispatcher.simulator.records import dollars
-from dispatcher.wire import Request, Response
-from ledger.writer import LogWriter
+from earmark.dispatcher import simulator
+from earmark.dispatcher.clock import Clock
+from earmark.dispatcher.http.messages import Request, Response
+from earmark.dispatcher.simulator import Charge, Delivery, Fault, Market, Model, Offer
+from earmark.dispatcher.simulator.records import dollars
+from earmark.ledger.store.writer import LogWriter
 from tests.simulation.terms import ACCOUNT_DATA, KEY, LIST_PRICE, LOWEST_PRICE
 from tests.simulation.themes import WITH_BAD_REPLIES, WITH_HIDDEN_COSTS
 

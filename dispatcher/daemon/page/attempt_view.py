@@ -3,17 +3,17 @@
 import msgspec
 from msgspec import Struct
 
-from analysis.missing import describe_failure, why_missing
-from analysis.reading.grammar import Score
-from analysis.summary import CellState
-from dispatcher.blinding import Message, decode_messages
-from dispatcher.daemon.page.followed import Followed
-from dispatcher.daemon.page.journal import AttemptRow
-from ledger import events
-from ledger.errors import Refused
-from ledger.log import Log
-from ledger.money import to_dollars, usd
-from ledger.upgrade import read_event
+from earmark.analysis.instruments.parsing import Score
+from earmark.analysis.state.missing import describe_failure, why_missing
+from earmark.dispatcher.daemon.page.followed import Followed
+from earmark.dispatcher.daemon.page.journal import AttemptRow
+from earmark.dispatcher.registration.blinding import Message, decode_messages
+from earmark.ledger.errors import Refused
+from earmark.ledger.format import events
+from earmark.ledger.format.cells import CellState
+from earmark.ledger.format.upgrade import read_event
+from earmark.ledger.money import to_dollars, usd
+from earmark.ledger.store.reader import Log
 
 LONGEST_TEXT = 100_000
 

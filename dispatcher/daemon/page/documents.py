@@ -47,7 +47,7 @@ def _assemble() -> tuple[str, str]:
 
 
 def _source(name: str) -> str:
-    return files("dispatcher.daemon.page").joinpath("static", name).read_text(encoding="utf-8")
+    return files("earmark.dispatcher.daemon.page").joinpath("static", name).read_text(encoding="utf-8")
 
 
 def _hashed(source: str) -> str:

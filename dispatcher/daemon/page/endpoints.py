@@ -7,28 +7,28 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from dispatcher.daemon.bodies import json_response
-from dispatcher.daemon.page.attempt_view import view_attempt, view_cell
-from dispatcher.daemon.page.followed import Followed
-from dispatcher.daemon.page.views import view_experiment, view_grid, view_report, view_shared
-from dispatcher.service import Dispatcher
-from ledger.errors import Refused
+from earmark.dispatcher.daemon.bodies import json_response
+from earmark.dispatcher.daemon.page.attempt_view import view_attempt, view_cell
+from earmark.dispatcher.daemon.page.followed import Followed
+from earmark.dispatcher.daemon.page.views import view_experiment, view_grid, view_report, view_shared
+from earmark.dispatcher.engine.service import Dispatcher
+from earmark.ledger.errors import Refused
 
 
 def routes(dispatcher: Dispatcher) -> list[Route]:
-    desk = dispatcher.desk
-    log = desk.books.log
+    scheduler = dispatcher.scheduler
+    log = scheduler.recorder.log
     followed = Followed(log.path)
 
     async def pulse(request: Request) -> Response:
         """Cheap enough to ask for every second. The page reads more only when this changes."""
         seq = log.last_seq()
-        waiting = {name: run.note for name, run in desk.runs.items() if run.note}
-        fault = desk.fault and str(desk.fault)
-        return _json({"seq": seq, "today": desk.books.now()[:10], "waiting": waiting, "fault": fault})
+        waiting = {name: run.note for name, run in scheduler.runs.items() if run.note}
+        fault = scheduler.fault and str(scheduler.fault)
+        return _json({"seq": seq, "today": scheduler.recorder.now()[:10], "waiting": waiting, "fault": fault})
 
     async def shared(request: Request) -> Response:
-        today, day = desk.books.now()[:10], request.query_params.get("day")
+        today, day = scheduler.recorder.now()[:10], request.query_params.get("day")
         return await followed.read(lambda read: _json(view_shared(read, today, day)))
 
     def reading(path: str, view: Callable[[Followed, str, Request], object]) -> Route:

@@ -7,10 +7,10 @@ from typing import TypeVar
 
 import anyio
 
-from dispatcher.daemon.blind import scores_are_hidden
-from dispatcher.daemon.page.grid import Grid
-from dispatcher.daemon.page.journal import Journal
-from ledger.log import Log
+from earmark.dispatcher.daemon.hidden_scores import scores_are_hidden
+from earmark.dispatcher.daemon.page.grid import Grid
+from earmark.dispatcher.daemon.page.journal import Journal
+from earmark.ledger.store.reader import Log
 
 MOST_JOURNALS = 256
 MOST_GRID_EVENTS = 200_000  # in the grids kept besides the one in use

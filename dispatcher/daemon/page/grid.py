@@ -3,12 +3,12 @@
 from array import array
 from collections import defaultdict
 
-from analysis.replay import Replay
-from analysis.summary import CellState
-from ledger import events
-from ledger.chain import Entry
-from ledger.errors import Refused
-from ledger.log import StoredChain
+from earmark.analysis.state.replay import Replay
+from earmark.ledger.errors import Refused
+from earmark.ledger.format import events
+from earmark.ledger.format.cells import CellState
+from earmark.ledger.format.chain import Entry
+from earmark.ledger.store.reader import StoredChain
 
 LETTERS: dict[CellState, int] = {
     "valid": ord("v"),

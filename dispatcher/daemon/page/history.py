@@ -2,10 +2,10 @@
 
 from msgspec import Struct
 
-from analysis.missing import CUT_SHORT
-from ledger import events
-from ledger.chain import Entry
-from ledger.money import usd
+from earmark.analysis.state.missing import CUT_SHORT
+from earmark.ledger.format import events
+from earmark.ledger.format.chain import Entry
+from earmark.ledger.money import usd
 
 _STOPS = CUT_SHORT | {
     "finished": "nothing more could be sent",

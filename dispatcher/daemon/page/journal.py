@@ -10,15 +10,15 @@ from collections import defaultdict, deque
 
 from msgspec import Struct
 
-from analysis.missing import describe_failure
-from dispatcher.daemon.page.history import Note, note_of
-from dispatcher.daemon.page.series import Chart, Series, milliseconds
-from ledger import events
-from ledger.chain import Entry
-from ledger.design import Design
-from ledger.money import to_dollars
-from ledger.plan import seat_of
-from ledger.spend import OwnLimits
+from earmark.analysis.state.missing import describe_failure
+from earmark.dispatcher.daemon.page.history import Note, note_of
+from earmark.dispatcher.daemon.page.series import Chart, Series, milliseconds
+from earmark.ledger.design import Design
+from earmark.ledger.format import events
+from earmark.ledger.format.cells import seat_of
+from earmark.ledger.format.chain import Entry
+from earmark.ledger.money import to_dollars
+from earmark.ledger.rules.spend import OwnLimits
 
 NOTES_KEPT = 100
 

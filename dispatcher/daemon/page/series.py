@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from ledger.events import Basis
+from earmark.ledger.format.events import Basis
 
 MOST_POINTS = 400
 

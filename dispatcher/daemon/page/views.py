@@ -4,16 +4,16 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from analysis.damage import UNREADABLE, every_summary
-from analysis.shared import DAY
-from analysis.standing import Status, status_of
-from analysis.summary import Summary, read_summary
-from dispatcher.daemon.page.followed import Followed
-from dispatcher.daemon.page.history import AmendmentView, Note, view_amendment
-from dispatcher.daemon.page.journal import AttemptRow
-from dispatcher.daemon.page.series import Chart, Series, Step, milliseconds, summed
-from ledger.errors import Refused
-from ledger.events import LEDGER_STREAM, BudgetSet
+from earmark.analysis.state.damage import UNREADABLE, every_summary
+from earmark.analysis.state.shared_limits import DAY
+from earmark.analysis.state.status import Status, status_of
+from earmark.analysis.state.summary import Summary, read_summary
+from earmark.dispatcher.daemon.page.followed import Followed
+from earmark.dispatcher.daemon.page.history import AmendmentView, Note, view_amendment
+from earmark.dispatcher.daemon.page.journal import AttemptRow
+from earmark.dispatcher.daemon.page.series import Chart, Series, Step, milliseconds, summed
+from earmark.ledger.errors import Refused
+from earmark.ledger.format.events import LEDGER_STREAM, BudgetSet
 
 ATTEMPTS_A_PAGE = 10
 
@@ -109,6 +109,6 @@ def _series(followed: Followed, summary: Summary, day: str | None = None) -> Ser
 def view_report(followed: Followed, name: str) -> dict[str, str]:
     if followed.hides_scores(name):
         raise Refused(f"{name} is unfinished and its report would show its scores; reveal them first")
-    from analysis.reporting import render_report  # slow to import, for its statistics
+    from earmark.analysis.reporting.render import render_report
 
     return {"html": render_report(followed.grid(name).replay)["report.html"].decode()}

@@ -4,7 +4,7 @@ from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
 
-from dispatcher.providers.adapter import Adapter
+from earmark.dispatcher.providers.adapter import Adapter
 
 
 @cache

@@ -2,15 +2,15 @@
 
 import msgspec
 
-from dispatcher.providers.adapter import Adapter
-from dispatcher.providers.address import Home
-from dispatcher.providers.outcome import Reading
-from dispatcher.providers.stated_cost import stated_cost
-from dispatcher.providers.values import Json, as_count, as_counts, as_object, as_objects, as_text, parse
-from dispatcher.wire import Response
-from ledger.design import Seat
-from ledger.errors import Refused
-from ledger.events import Usage
+from earmark.dispatcher.http.messages import Response
+from earmark.dispatcher.providers.adapter import Adapter
+from earmark.dispatcher.providers.address import Home
+from earmark.dispatcher.providers.loose_json import Json, as_count, as_counts, as_object, as_objects, as_text, parse
+from earmark.dispatcher.providers.outcome import ProviderReply
+from earmark.dispatcher.providers.stated_cost import stated_cost
+from earmark.ledger.design import Seat
+from earmark.ledger.errors import Refused
+from earmark.ledger.format.events import Usage
 
 API_VERSION = "2023-06-01"
 SMALLEST_THINKING_BUDGET = 1024
@@ -86,9 +86,9 @@ class Anthropic(Adapter):
             fields["system"] = system
         return b"%b,%b" % (parameters[:-1], msgspec.json.encode(fields)[1:])
 
-    def _read(self, response: Response) -> Reading:
+    def _read(self, response: Response) -> ProviderReply:
         body = parse(response.body)
-        reading = Reading(
+        reading = ProviderReply(
             finish=body.get("stop_reason"),
             model=body.get("model"),
             request_id=response.headers.get("request-id") or body.get("request_id") or body.get("id"),

@@ -2,13 +2,12 @@
 
 import re
 
-from dispatcher.hosts import is_loopback
-from dispatcher.providers.address import Home, is_within
-from dispatcher.providers.completions import REFUSAL_STATUSES, ChatCompletions, error_code
-from dispatcher.providers.outcome import Reading
-from dispatcher.providers.stated_cost import TICK_EXPONENT
-from dispatcher.providers.values import Json, as_nanos, as_object
-from dispatcher.wire import Response
+from earmark.dispatcher.http.messages import Response, is_loopback
+from earmark.dispatcher.providers.address import Home, is_within
+from earmark.dispatcher.providers.completions import REFUSAL_STATUSES, ChatCompletions, error_code
+from earmark.dispatcher.providers.loose_json import Json, as_nanos, as_object
+from earmark.dispatcher.providers.outcome import ProviderReply
+from earmark.dispatcher.providers.stated_cost import TICK_EXPONENT
 
 _REFUSAL_CODES = ("model_not_found", "context_length_exceeded", "unsupported_parameter", "unsupported_value")
 _TOO_LONG = "This model's maximum context length is"
@@ -23,7 +22,7 @@ class OpenAI(ChatCompletions):
         needs_newer = is_within(self.host, "api.openai.com", "openai.azure.com")
         return "max_completion_tokens" if needs_newer else super()._limit_field()
 
-    def _read_dialect(self, response: Response, body: Json, reading: Reading) -> None:
+    def _read_dialect(self, response: Response, body: Json, reading: ProviderReply) -> None:
         reading.request_id = response.headers.get("x-request-id") or body.get("id")
         ticks = as_object(body.get("usage")).get("cost_in_usd_ticks")
         # Relayed by a reseller, xAI's charge is the reseller's cost: a stated cost, and not our bill.

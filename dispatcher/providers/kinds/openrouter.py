@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from dispatcher.providers.address import Home
-from dispatcher.providers.bills import BillRow, looked_up
-from dispatcher.providers.completions import REFUSAL_STATUSES, ChatCompletions
-from dispatcher.providers.endpoints import endpoints_bound
-from dispatcher.providers.kinds.anthropic import check_thinking_budget
-from dispatcher.providers.lookups import find_each
-from dispatcher.providers.outcome import Reading
-from dispatcher.providers.prices import Bound
-from dispatcher.providers.values import Json, as_nanos, as_object, parse
-from dispatcher.wire import Response, Send
-from ledger.design import Seat
-from ledger.errors import Refused
+from earmark.dispatcher.http.messages import Response, Send
+from earmark.dispatcher.providers.address import Home
+from earmark.dispatcher.providers.bills import BillRow, looked_up
+from earmark.dispatcher.providers.completions import REFUSAL_STATUSES, ChatCompletions
+from earmark.dispatcher.providers.kinds.anthropic import check_thinking_budget
+from earmark.dispatcher.providers.lookups import find_each
+from earmark.dispatcher.providers.loose_json import Json, as_nanos, as_object, parse
+from earmark.dispatcher.providers.outcome import ProviderReply
+from earmark.dispatcher.providers.pricing.bounds import Bound
+from earmark.dispatcher.providers.pricing.openrouter import endpoints_bound
+from earmark.ledger.design import Seat
+from earmark.ledger.errors import Refused
 
 # An account's defaults can turn these on unasked. They add fees, or rewrite the prompt or the reply.
 _PLUGINS_OFF = [{"id": plugin, "enabled": False} for plugin in ("web", "response-healing", "context-compression")]
@@ -55,7 +55,7 @@ class OpenRouter(ChatCompletions):
             )
         return fields
 
-    def _read_dialect(self, response: Response, body: Json, reading: Reading) -> None:
+    def _read_dialect(self, response: Response, body: Json, reading: ProviderReply) -> None:
         reading.request_id = response.headers.get("x-generation-id") or body.get("id")
         usage = as_object(body.get("usage"))
         upstream = as_object(usage.get("cost_details")).get("upstream_inference_cost")

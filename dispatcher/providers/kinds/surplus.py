@@ -5,20 +5,19 @@ from collections.abc import Sequence
 from datetime import date, timedelta
 from urllib.parse import quote
 
-from dispatcher.hosts import is_loopback
-from dispatcher.providers.address import Address, Home, host_of
-from dispatcher.providers.bills import BillRow, looked_up, read_export, settled_cost
-from dispatcher.providers.completions import REFUSAL_STATUSES, ChatCompletions, error_code
-from dispatcher.providers.lookups import find_each, look_up
-from dispatcher.providers.order_book import MICRO_EXPONENT, order_book_bound, read_order_book
-from dispatcher.providers.outcome import Reading
-from dispatcher.providers.prices import Bound
-from dispatcher.providers.published import INADMISSIBLE, PROVIDER, admit
-from dispatcher.providers.values import Json, as_nanos, as_object, parse
-from dispatcher.wire import Request, Response, Send
-from ledger.design import Price, Provider, Seat
-from ledger.errors import Refused
-from ledger.events import Offer
+from earmark.dispatcher.http.messages import Request, Response, Send, is_loopback
+from earmark.dispatcher.providers.address import Address, Home, host_of
+from earmark.dispatcher.providers.bills import BillRow, looked_up, read_export, settled_cost
+from earmark.dispatcher.providers.completions import REFUSAL_STATUSES, ChatCompletions, error_code
+from earmark.dispatcher.providers.lookups import find_each, look_up
+from earmark.dispatcher.providers.loose_json import Json, as_nanos, as_object, parse
+from earmark.dispatcher.providers.outcome import ProviderReply
+from earmark.dispatcher.providers.pricing.bounds import Bound
+from earmark.dispatcher.providers.pricing.surplus import MICRO_EXPONENT, order_book_bound, read_order_book
+from earmark.dispatcher.providers.safe_text import INADMISSIBLE, PROVIDER, admit
+from earmark.ledger.design import Price, Provider, Seat
+from earmark.ledger.errors import Refused
+from earmark.ledger.format.events import Offer
 
 _FLOOR_NOT_MET = "minimum_discount_not_met"
 _NO_ROUTE = (_FLOOR_NOT_MET, "no_sellers_for_model", "no_healthy_sellers", "unsupported_provider")
@@ -42,7 +41,7 @@ class Surplus(ChatCompletions):
         floor = "" if seat.min_discount is None else f"/min{seat.min_discount}"
         return f"{self._root}{floor}/v1/chat/completions"
 
-    def _read_dialect(self, response: Response, body: Json, reading: Reading) -> None:
+    def _read_dialect(self, response: Response, body: Json, reading: ProviderReply) -> None:
         # The body's `id`, `provider`, `cost` and `usage.cost` are the seller's, not the marketplace's.
         reading.stated_cost = None  # it is up to 13 times the charge
         reading.request_id = (

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
-from dispatcher.simulator.dialects.base import Declined, Dialect, Problem, Sale
-from dispatcher.simulator.models import Model
-from dispatcher.simulator.question import Question
-from dispatcher.simulator.wire import Json, Reply, Writer
+from earmark.dispatcher.simulator.dialects.base import Declined, Dialect, Problem, Sale
+from earmark.dispatcher.simulator.models import Model
+from earmark.dispatcher.simulator.question import Question
+from earmark.dispatcher.simulator.wire import Json, Reply, Writer
 
 
 class Anthropic(Dialect):

@@ -7,12 +7,12 @@ from decimal import Decimal
 from enum import Enum
 from typing import ClassVar
 
-from dispatcher.simulator.faults import Fault
-from dispatcher.simulator.generation import Generation
-from dispatcher.simulator.models import Model, Offer
-from dispatcher.simulator.question import Question
-from dispatcher.simulator.records import Charge
-from dispatcher.simulator.wire import Json, Reply, Writer
+from earmark.dispatcher.simulator.faults import Fault
+from earmark.dispatcher.simulator.generation import Generation
+from earmark.dispatcher.simulator.models import Model, Offer
+from earmark.dispatcher.simulator.question import Question
+from earmark.dispatcher.simulator.records import Charge
+from earmark.dispatcher.simulator.wire import Json, Reply, Writer
 
 
 class Problem(Enum):

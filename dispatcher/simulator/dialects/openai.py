@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
-from dispatcher.simulator.dialects.base import Dialect, Problem, Sale
-from dispatcher.simulator.wire import Json, Reply, Writer
+from earmark.dispatcher.simulator.dialects.base import Dialect, Problem, Sale
+from earmark.dispatcher.simulator.wire import Json, Reply, Writer
 
 CHARACTERS_A_CHUNK = 8
 

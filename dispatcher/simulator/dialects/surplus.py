@@ -7,14 +7,14 @@ from typing import ClassVar
 
 import msgspec
 
-from dispatcher.simulator.dialects.base import Declined, Problem, Route, Sale
-from dispatcher.simulator.dialects.openai import OpenAI
-from dispatcher.simulator.faults import Fault
-from dispatcher.simulator.generation import Generation
-from dispatcher.simulator.models import Model, Offer, slug
-from dispatcher.simulator.question import Question
-from dispatcher.simulator.records import Charge, dollars
-from dispatcher.simulator.wire import Json, Reply, Writer
+from earmark.dispatcher.simulator.dialects.base import Declined, Problem, Route, Sale
+from earmark.dispatcher.simulator.dialects.openai import OpenAI
+from earmark.dispatcher.simulator.faults import Fault
+from earmark.dispatcher.simulator.generation import Generation
+from earmark.dispatcher.simulator.models import Model, Offer, slug
+from earmark.dispatcher.simulator.question import Question
+from earmark.dispatcher.simulator.records import Charge, dollars
+from earmark.dispatcher.simulator.wire import Json, Reply, Writer
 
 SELLERS_FIGURE_FACTOR = 3
 

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-import analysis
+from earmark import analysis
 from tests.golden.study import conduct, marketplace
 from tests.support import KEY
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 
-from analysis.bundle.layout import pretty
+from earmark.analysis.bundle.files import pretty
 
 
 def files(folder):

@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-import analysis
-from ledger.errors import BrokenLog, Refused
+from earmark import analysis
+from earmark.ledger.errors import BrokenLog, Refused
 from tests.analysis.bundle.forging import claim_software, read_events
 from tests.support import Study
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-import analysis
-from analysis.bundle import container
-from dispatcher.simulator import Marketplace
-from ledger.errors import Refused
+from earmark import analysis
+from earmark.analysis.bundle import container
+from earmark.dispatcher.simulator import Marketplace
+from earmark.ledger.errors import Refused
 from tests.analysis.bundle.forging import claim_software
 from tests.support import Study, rates_four
 

@@ -8,16 +8,15 @@ from contextlib import closing
 
 import pytest
 
-import analysis
-import dispatcher
-from analysis.bundle.layout import content_line, read_content_line
-from analysis.bundle.reading import open_bundle
-from dispatcher import commands
-from dispatcher.simulator import Fault, Marketplace, Model, on_calls
-from ledger.content import Content, unpack
-from ledger.design import Provider
-from ledger.errors import Refused
-from ledger.events import Responded
+from earmark import analysis, dispatcher
+from earmark.analysis.bundle.files import content_line, read_content_line
+from earmark.analysis.bundle.reader import open_bundle
+from earmark.dispatcher import commands
+from earmark.dispatcher.simulator import Fault, Marketplace, Model, on_calls
+from earmark.ledger.design import Provider
+from earmark.ledger.errors import Refused
+from earmark.ledger.format.content import Content, unpack
+from earmark.ledger.format.events import Responded
 from tests.analysis.bundle.forging import files, read_events
 from tests.golden.study import NOTICES, PROTOCOL, TEMPLATE
 from tests.serving import gateway_study, serving

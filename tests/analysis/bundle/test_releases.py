@@ -7,12 +7,12 @@ from contextlib import closing
 
 import pytest
 
-import analysis
-from analysis.bundle import comparing, verifying
-from analysis.figures.scope import STATISTICS
-from analysis.reading import grammar
-from dispatcher.simulator import Marketplace
-from ledger.errors import BrokenLog
+from earmark import analysis
+from earmark.analysis.bundle import compare, verify
+from earmark.analysis.figures.score_set import STATISTICS
+from earmark.analysis.instruments import parsing
+from earmark.dispatcher.simulator import Marketplace
+from earmark.ledger.errors import BrokenLog
 from tests.analysis.bundle.forging import claim_software, edit_manifest, mend_descriptions, mend_sums
 from tests.analysis.bundle.test_verify import replace
 from tests.support import ROOT, Study
@@ -133,7 +133,7 @@ def test_intervals_are_compared_only_under_todays_statistics(copy, monkeypatch):
     with pytest.raises(BrokenLog, match=r"clarity\.rows\[0\]\.interval"):
         analysis.verify(copy)
 
-    for module in (comparing, verifying):
+    for module in (compare, verify):
         monkeypatch.setattr(module, "STATISTICS", STATISTICS + 1)
     assert analysis.verify(copy).statistics == json.loads((copy / "bundle.json").read_bytes())["statistics"]
 
@@ -144,7 +144,7 @@ def test_a_pattern_that_runs_out_of_time_on_one_machine_is_no_fault(tmp_path, mo
         study.run()
     study.cli("export", study.id, "--out", tmp_path / "fast")
     with monkeypatch.context() as slow:
-        slow.setattr(grammar, "PATTERN_SECONDS", 0)
+        slow.setattr(parsing, "PATTERN_SECONDS", 0)
         study.cli("export", study.id, "--out", tmp_path / "slow")
         study.cli("verify", tmp_path / "slow")
         assert "cannot be checked here" in study.cli("verify", tmp_path / "fast", exit_code=2).output

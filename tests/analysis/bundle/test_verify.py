@@ -9,9 +9,9 @@ import zipfile
 
 import pytest
 
-import analysis
-from analysis.bundle import reading
-from ledger.errors import BrokenLog, Refused
+from earmark import analysis
+from earmark.analysis.bundle import reader
+from earmark.ledger.errors import BrokenLog, Refused
 from tests.analysis.bundle.forging import (
     claim_software,
     edit_manifest,
@@ -174,7 +174,7 @@ def test_links_devices_deep_json_and_endless_lines_are_refused(copy, tmp_path, m
             analysis.verify(copy)
     (copy / "scores.csv").unlink()
 
-    monkeypatch.setattr(reading, "MAX_LINE_BYTES", 1000)
+    monkeypatch.setattr(reader, "MAX_LINE_BYTES", 1000)
     with pytest.raises(Refused, match="passes the limit"):
         analysis.verify(copy)
     (copy / "bundle.json").write_text('{"x":' + "[" * 10**6)

@@ -5,13 +5,13 @@ import random
 
 import pytest
 
-import analysis
-from analysis.bundle.bare_answers import is_bare
-from analysis.reading import Reading
-from analysis.reading.grammar import Score
-from dispatcher.simulator import Marketplace
-from ledger.design.instruments import Annotation, Choice, Evidence, Measure, Rating
-from ledger.errors import BrokenLog, Refused
+from earmark import analysis
+from earmark.analysis.bundle.trusted_answers import is_bare
+from earmark.analysis.instruments.parsing import Score
+from earmark.analysis.instruments.reader import ParsedAnswer
+from earmark.dispatcher.simulator import Marketplace
+from earmark.ledger.design.instruments import Annotation, Choice, Evidence, Measure, Rating
+from earmark.ledger.errors import BrokenLog, Refused
 from tests.analysis.bundle.forging import mend_sums
 from tests.analysis.bundle.test_export import holding
 from tests.serving import gateway_study, serving
@@ -154,11 +154,11 @@ BARE = [
 
 @pytest.mark.parametrize(("answer", "instrument", "scores"), BARE)
 def test_an_answer_with_any_more_in_it_is_not_bare(answer, instrument, scores):
-    assert is_bare(answer.encode(), Reading(scores), instrument)
+    assert is_bare(answer.encode(), ParsedAnswer(scores), instrument)
     chance = random.Random(7)
     for more in ("fog", "7", "1984", "\u6e2f", "\U0001f511", "... --- ...", "4 4 4", "\u2003"):
         for place in chance.choices(range(len(answer) + 1), k=8):
-            assert not is_bare(f"{answer[:place]} {more} {answer[place:]}".encode(), Reading(scores), instrument)
+            assert not is_bare(f"{answer[:place]} {more} {answer[place:]}".encode(), ParsedAnswer(scores), instrument)
 
 
 def test_a_bundle_without_answers_does_not_call_them_invalid(tmp_path):

@@ -3,8 +3,8 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from analysis.cli.agreement import agreement
-from ledger.errors import Refused
+from earmark.analysis.cli.agreement import agreement
+from earmark.ledger.errors import Refused
 
 CLEAN = "item,judge,score\n1,A,1.5\n1,B,1.5\n2,A,2\n2,B,3\n3,A,4\n3,B,4\n4,A,1\n4,B,\n"
 

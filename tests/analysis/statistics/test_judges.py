@@ -9,7 +9,7 @@ import pytest
 from statsmodels.regression.linear_model import OLS
 from statsmodels.stats import inter_rater
 
-from analysis.statistics import (
+from earmark.analysis.statistics import (
     Bootstrap,
     Ratings,
     agreement,
@@ -21,7 +21,7 @@ from analysis.statistics import (
     krippendorff_alpha,
     pairwise_agreement,
 )
-from ledger.errors import Refused
+from earmark.ledger.errors import Refused
 
 LEVELS = ["nominal", "ordinal", "interval", "ratio"]
 SEEDS = range(25)

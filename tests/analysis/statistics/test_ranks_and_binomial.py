@@ -4,8 +4,8 @@ from fractions import Fraction
 import pytest
 from scipy import stats
 
-from analysis.statistics import Bootstrap, binomial_test, spearman
-from ledger.errors import Refused
+from earmark.analysis.statistics import Bootstrap, binomial_test, spearman
+from earmark.ledger.errors import Refused
 
 
 @pytest.mark.parametrize("seed", range(20))

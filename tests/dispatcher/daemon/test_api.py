@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 import pytest
 
-import analysis
-from dispatcher.simulator import Fault, Marketplace, on_calls
-from ledger.submission import read_design
+from earmark import analysis
+from earmark.dispatcher.simulator import Fault, Marketplace, on_calls
+from earmark.ledger.design.load import read_design
 from tests.serving import serving, until
 from tests.support import KEY, Study, rates_four
 

@@ -6,7 +6,7 @@ from http.client import HTTPConnection
 
 import pytest
 
-from dispatcher.simulator import Marketplace
+from earmark.dispatcher.simulator import Marketplace
 from tests.serving import HELLO, gateway_study, serving
 
 CHAT = "/v1/chat/completions"

@@ -7,16 +7,18 @@ from contextlib import closing
 import anyio
 import pytest
 
-from analysis.reading import Reader
-from dispatcher import commands, reconciling, running
-from dispatcher.daemon import chores
-from dispatcher.gateway.denial import Denial
-from dispatcher.providers import Adapter
-from dispatcher.service import open_dispatcher
-from dispatcher.simulator import Fault, Marketplace
-from ledger.errors import BrokenLog, StorageError
-from ledger.submission import read_design
-from ledger.writer import LogWriter
+from earmark.analysis.instruments.reader import Reader
+from earmark.dispatcher import commands
+from earmark.dispatcher.daemon import background
+from earmark.dispatcher.engine import run as running
+from earmark.dispatcher.engine.decisions import reconcile
+from earmark.dispatcher.engine.gateway.denial import Denial
+from earmark.dispatcher.engine.service import open_dispatcher
+from earmark.dispatcher.providers import Adapter
+from earmark.dispatcher.simulator import Fault, Marketplace
+from earmark.ledger.design.load import read_design
+from earmark.ledger.errors import BrokenLog, StorageError
+from earmark.ledger.store.writer import LogWriter
 from tests.serving import ask, gateway_in, gateway_study, serving, until
 from tests.support import Study, rates_four
 
@@ -34,7 +36,7 @@ def fail_once(monkeypatch, owner, name, error=None):
 def as_daemon(study, work):
     async def serve():
         with anyio.fail_after(20):
-            async with open_dispatcher(study.ledger, os.environ, patient=True) as dispatcher:
+            async with open_dispatcher(study.ledger, os.environ, in_daemon=True) as dispatcher:
                 return await work(dispatcher)
 
     return anyio.run(serve)
@@ -93,8 +95,8 @@ def test_a_gateways_caller_is_told_of_a_fault_and_not_to_retry(tmp_path, monkeyp
 def test_a_command_under_way_at_the_signal_does_not_reopen_a_gateway(tmp_path):
     async def work(dispatcher):
         gateway = gateway_in(dispatcher)
-        dispatcher.desk.drain()
-        dispatcher.desk.refresh("study")
+        dispatcher.scheduler.drain()
+        dispatcher.scheduler.refresh("study")
         with pytest.raises(Denial, match="stopping"):
             await ask(dispatcher, gateway)
 
@@ -105,11 +107,11 @@ def test_a_command_under_way_at_the_signal_does_not_reopen_a_gateway(tmp_path):
 
 def test_a_fault_in_a_chore_does_not_end_it(tmp_path, monkeypatch):
     async def work(dispatcher):
-        fail_once(monkeypatch, chores, "was_cut_short")
-        await chores.resume_runs(dispatcher)
-        fail_once(monkeypatch, reconciling, "fetch_bills")
+        fail_once(monkeypatch, background, "was_cut_short")
+        await background.resume_runs(dispatcher)
+        fail_once(monkeypatch, reconcile, "fetch_bills")
         async with anyio.create_task_group() as chore:
-            chore.start_soon(chores.reconcile_late_bills, dispatcher, 0.01)
+            chore.start_soon(background.reconcile_late_bills, dispatcher, 0.01)
             await anyio.to_thread.run_sync(until, lambda: study.status().spend.held == "0")
             chore.cancel_scope.cancel()
 

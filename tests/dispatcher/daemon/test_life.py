@@ -11,14 +11,14 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-import dispatcher
-from analysis.replay import Replay
-from analysis.summary import cached_summary, summarise
-from dispatcher import commands
-from dispatcher.books import Books
-from dispatcher.clock import Clock
-from dispatcher.simulator import Fault, Marketplace, at_random, on_calls
-from ledger.writer import LogWriter
+from earmark import dispatcher
+from earmark.analysis.state.replay import Replay
+from earmark.analysis.state.summary import cached_summary, summarise
+from earmark.dispatcher import commands
+from earmark.dispatcher.clock import Clock
+from earmark.dispatcher.engine.recorder import Recorder
+from earmark.dispatcher.simulator import Fault, Marketplace, at_random, on_calls
+from earmark.ledger.store.writer import LogWriter
 from tests.serving import Daemon, gateway_study, serving, until
 from tests.support import KEY, Study, flat, nanos, per_call, rates_four
 
@@ -97,7 +97,7 @@ def test_the_next_writer_marks_calls_in_doubt_without_a_replay(tmp_path, monkeyp
     with LogWriter(study.ledger) as log:
         with monkeypatch.context() as patched:
             patched.delattr(Replay, "apply")
-            Books(log, Clock())
+            Recorder(log, Clock())
         status = study.status()  # a reader, while the lock is held
         assert cached_summary(log, "study") == summarise(Replay.of(log.chain("study")))
     assert (status.state, status.cells.in_doubt, status.cells.in_flight) == ("crashed", 3, 0)

@@ -14,9 +14,9 @@ import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from dispatcher import commands
-from dispatcher.simulator import Fault, Marketplace
-from ledger.log import beside
+from earmark.dispatcher import commands
+from earmark.dispatcher.simulator import Fault, Marketplace
+from earmark.ledger.store.reader import beside
 from tests.support import EARMARK, KEY, Study, nanos, seat
 
 MARKUP = "<img src=x onerror=\"document.title='ran'\"><b id=injected>bold</b>"

@@ -2,7 +2,7 @@
 
 import random
 
-from dispatcher.daemon.page.series import MOST_POINTS, Series, summed
+from earmark.dispatcher.daemon.page.series import MOST_POINTS, Series, summed
 
 
 def test_thinning_keeps_only_balances_that_really_stood():

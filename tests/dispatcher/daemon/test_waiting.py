@@ -5,10 +5,12 @@ from datetime import datetime
 
 import anyio
 
-from dispatcher import commands, offers, running
-from dispatcher.service import open_dispatcher
-from dispatcher.simulator import Marketplace, Model, Offer
-from ledger.submission import read_design
+from earmark.dispatcher import commands
+from earmark.dispatcher.engine import run
+from earmark.dispatcher.engine.seats import offers
+from earmark.dispatcher.engine.service import open_dispatcher
+from earmark.dispatcher.simulator import Marketplace, Model, Offer
+from earmark.ledger.design.load import read_design
 from tests.serving import ask, gateway_in, gateway_study
 from tests.support import SetClock, Study, flat, per_call, rates_four
 
@@ -20,11 +22,11 @@ async def waits_for(dispatcher, words):
 
 
 def test_a_run_at_the_day_cap_goes_on_by_itself_after_midnight(tmp_path, monkeypatch):
-    monkeypatch.setattr(running, "_CLOCK_POLL_SECONDS", 0.02)
+    monkeypatch.setattr(run, "_CLOCK_POLL_SECONDS", 0.02)
     clock = SetClock("2027-03-01T22:00:00Z")
 
     async def serve():
-        async with open_dispatcher(study.ledger, os.environ, patient=True, clock=clock) as dispatcher:
+        async with open_dispatcher(study.ledger, os.environ, in_daemon=True, clock=clock) as dispatcher:
             await dispatcher.perform(commands.SetBudget("day", "0.35"))
             await dispatcher.perform(commands.Freeze(read_design(study.path), start=True))
             await waits_for(dispatcher, "midnight")
@@ -43,7 +45,7 @@ def test_a_run_without_an_offer_goes_on_by_itself_once_there_is_one(tmp_path, mo
     offer = Offer("Acme", "2", "12", available=False)
 
     async def serve():
-        async with open_dispatcher(study.ledger, os.environ, patient=True) as dispatcher:
+        async with open_dispatcher(study.ledger, os.environ, in_daemon=True) as dispatcher:
             await dispatcher.perform(commands.Freeze(read_design(study.path), start=True))
             await waits_for(dispatcher, "an offer")
             assert market.arrived == 0
@@ -60,7 +62,7 @@ def test_a_gateway_sends_nothing_while_the_clock_is_before_its_freeze(tmp_path):
     clock = SetClock("2001-01-01T00:00:00Z")
 
     async def serve():
-        async with open_dispatcher(study.ledger, os.environ, patient=True, clock=clock) as dispatcher:
+        async with open_dispatcher(study.ledger, os.environ, in_daemon=True, clock=clock) as dispatcher:
             gateway = gateway_in(dispatcher)
             denial = await ask(dispatcher, gateway)
             assert (denial.status, "before the freeze" in str(denial), market.arrived) == (424, True, 0)

@@ -4,9 +4,9 @@ from decimal import Decimal
 import anyio
 import pytest
 
-from dispatcher.providers import adapter_for
-from dispatcher.transport import Transport
-from ledger.design import Price, Provider, Seat
+from earmark.dispatcher.http.transport import Transport
+from earmark.dispatcher.providers import adapter_for
+from earmark.ledger.design import Price, Provider, Seat
 
 
 @pytest.fixture

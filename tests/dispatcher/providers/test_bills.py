@@ -5,10 +5,10 @@ import anyio
 import anyio.lowlevel
 import pytest
 
-from dispatcher.providers import BillRow, read_bill
-from dispatcher.simulator import Fault, Marketplace, on_calls
-from dispatcher.wire import Response
-from ledger.errors import Refused
+from earmark.dispatcher.http.messages import Response
+from earmark.dispatcher.providers import BillRow, read_bill
+from earmark.dispatcher.simulator import Fault, Marketplace, on_calls
+from earmark.ledger.errors import Refused
 
 MARKETPLACES = ("openrouter", "surplus")
 DAY = "2026-06-01"

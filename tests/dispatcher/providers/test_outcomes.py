@@ -6,11 +6,11 @@ from urllib.parse import quote
 import msgspec
 import pytest
 
-from dispatcher.providers import INADMISSIBLE
-from dispatcher.wire import Response
-from ledger.design import Price
-from ledger.events import Failed, Responded
-from ledger.tariff import Tariff
+from earmark.dispatcher.http.messages import Response
+from earmark.dispatcher.providers import INADMISSIBLE
+from earmark.ledger.design import Price
+from earmark.ledger.format.events import Failed, Responded
+from earmark.ledger.rules.tariff import Tariff
 
 KINDS = ("openai", "openrouter", "surplus", "anthropic")
 STREAM = {"content-type": "text/event-stream"}

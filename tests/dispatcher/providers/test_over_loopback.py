@@ -3,9 +3,9 @@ import socket
 import msgspec
 import pytest
 
-from dispatcher.simulator import Fault, Marketplace, Model, every
-from dispatcher.simulator.wire import Reply
-from ledger.events import Responded
+from earmark.dispatcher.simulator import Fault, Marketplace, Model, every
+from earmark.dispatcher.simulator.wire import Reply
+from earmark.ledger.format.events import Responded
 
 KINDS = ("openai", "openrouter", "surplus", "anthropic")
 MARKETPLACES = ("openrouter", "surplus")

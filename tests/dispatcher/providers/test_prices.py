@@ -4,10 +4,10 @@ from fractions import Fraction
 
 import pytest
 
-from dispatcher.providers.price_library import library_bound
-from dispatcher.simulator import Endpoint, Marketplace, Model, Offer, Tier, Window
-from ledger.errors import Refused
-from ledger.tariff import Tariff
+from earmark.dispatcher.providers.pricing.catalogue import library_bound
+from earmark.dispatcher.simulator import Endpoint, Marketplace, Model, Offer, Tier, Window
+from earmark.ledger.errors import Refused
+from earmark.ledger.rules.tariff import Tariff
 
 
 @pytest.fixture

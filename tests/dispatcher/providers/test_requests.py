@@ -5,9 +5,9 @@ from decimal import Decimal
 
 import pytest
 
-from dispatcher.providers import adapter_for
-from ledger.design import Price, Provider, Reasoning
-from ledger.errors import Refused
+from earmark.dispatcher.providers import adapter_for
+from earmark.ledger.design import Price, Provider, Reasoning
+from earmark.ledger.errors import Refused
 
 KINDS = ("openai", "openrouter", "surplus", "anthropic")
 SCHEMA = {"type": "object", "properties": {"minimum": {"type": "integer", "minimum": 1, "maximum": 7}}}
@@ -168,7 +168,7 @@ def test_anthropic_gets_its_own_shape(make_adapter, make_seat, key):
 
 def test_adapters_load_no_http_client_and_no_price_data():
     program = (
-        "import sys; from dispatcher.providers import adapter_for; from ledger.design import Provider;"
+        "import sys; from earmark.dispatcher.providers import adapter_for; from earmark.ledger.design import Provider;"
         "adapter_for('p', Provider(kind='openai')); print({'httpx', 'aiohttp', 'genai_prices'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "set()\n"

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-import dispatcher
-from dispatcher.simulator import Marketplace, Model
-from dispatcher.simulator.dialects.openai import OpenAI
-from dispatcher.wire import Response
+from earmark import dispatcher
+from earmark.dispatcher.http.messages import Response
+from earmark.dispatcher.simulator import Marketplace, Model
+from earmark.dispatcher.simulator.dialects.openai import OpenAI
 from tests.serving import HELLO, gateway_study, serving
 from tests.support import Study, nanos, rates_four, seat
 

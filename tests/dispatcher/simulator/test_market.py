@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from dispatcher.simulator import (
+from earmark.dispatcher.simulator import (
     Endpoint,
     Fault,
     Market,

@@ -8,7 +8,7 @@ import httpx
 import openai
 import pytest
 
-from dispatcher.simulator import Fault, Marketplace, every
+from earmark.dispatcher.simulator import Fault, Marketplace, every
 
 CHAT = {"model": "acme/judge", "max_tokens": 50, "messages": [{"role": "user", "content": "Which is better?"}]}
 ANSWER = "B, because it is the plainer — by far."
@@ -111,7 +111,9 @@ def test_a_broken_judge_is_not_mistaken_for_a_provider_fault(client):
 
 def test_a_marketplace_in_its_own_process_keeps_totals(client):
     options = ["--flat", "0.05", "--fault-every", "3", "BILLED_504"]
-    with subprocess.Popen([sys.executable, "-m", "dispatcher.simulator", *options], stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        [sys.executable, "-m", "earmark.dispatcher.simulator", *options], stdout=subprocess.PIPE
+    ) as process:
         try:
             base = httpx.URL(process.stdout.readline().decode().strip())
             replies = [client.post(f"{base}/chat/completions", json=CHAT | {"model": name}) for name in "aba"]

@@ -1,0 +1,154 @@
+"""A bundle's files against those that its log gives afresh.
+
+Results are compared by value, whatever wrote them. Presentation must be reproduced if this release wrote it. Anyone
+can claim another release, so in that case the files that are not reproduced are named.
+"""
+
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from earmark.analysis.bundle import software
+from earmark.analysis.bundle.description import DESCRIPTIONS, Checksum, checksum_list, write_descriptions
+from earmark.analysis.bundle.files import (
+    BUNDLE_FORMAT,
+    CONTENT_FILES,
+    DATABASE,
+    EVENTS,
+    MANIFEST,
+    MAX_LINE_BYTES,
+    READINGS,
+    RESULTS,
+    SIGNATURE,
+    SUMS,
+    pretty,
+)
+from earmark.analysis.bundle.presentation import PAGES, first_wrong_verdict, same_but_for_last_digits
+from earmark.analysis.bundle.published_database import first_wrong_table
+from earmark.analysis.bundle.reader import Bundle
+from earmark.analysis.bundle.results import write_derived
+from earmark.analysis.bundle.values import FIXED_COLUMNS, first_wrong_result, first_wrong_row, first_wrong_setting
+from earmark.analysis.figures.score_set import STATISTICS, ScoreSet
+from earmark.analysis.reporting.report_data import Report
+from earmark.ledger.errors import BrokenLog, Refused
+from earmark.ledger.rules.spool import no_room
+
+_REPORT_JSON = "report/report.json"
+_MAX_GROWTH = 10  # between releases. A larger file is not parsed, since it could fill the memory
+_ALWAYS_PARSED_BYTES = 10**7
+
+
+def check_files(bundle: Bundle, score_set: ScoreSet) -> tuple[Report, list[str]]:
+    """The fresh report, and the files of another release that are not reproduced."""
+    manifest, ours = bundle.manifest, software.is_this_release(bundle.manifest.software)
+    current = (manifest.format, manifest.statistics) == (BUNDLE_FORMAT, STATISTICS)
+    if manifest.closed != score_set.replay.experiment.closed or manifest.format < 1 or (ours and not current):
+        raise BrokenLog(f"{MANIFEST} was altered")
+    files = {name: Checksum.of(bundle.folder / name) for name in bundle.files if name not in (SUMS, SIGNATURE)}
+    for role in manifest.withheld:
+        if CONTENT_FILES[role] in files:
+            raise BrokenLog(f"{CONTENT_FILES[role]} is there, but {MANIFEST} lists it as withheld")
+    try:
+        with TemporaryDirectory(prefix="earmark-") as scratch:
+            return _compare(bundle, score_set, files, Path(scratch), ours)
+    except OSError as error:  # the bundle's own files have all been read by now
+        raise no_room(error) from None
+    except BrokenLog as difference:
+        if not (score_set.replay.answers.some_unread or _has_unread_scores(bundle)):
+            raise
+        _check_sums(bundle, files)
+        raise Refused(
+            f"{bundle.shown} cannot be checked here: a `pattern` ran out of time, on this machine or on the author's, "
+            f"which may be why {difference}. `earmark scores` lists the replies that are unread here"
+        ) from None
+
+
+def _has_unread_scores(bundle: Bundle) -> bool:
+    if "scores.csv" not in bundle.files:
+        return False
+    with (bundle.folder / "scores.csv").open("rb") as file:
+        return any(b",unread," in line for line in iter(partial(file.readline, MAX_LINE_BYTES), b""))
+
+
+def _compare(
+    bundle: Bundle, score_set: ScoreSet, files: dict[str, Checksum], fresh: Path, ours: bool
+) -> tuple[Report, list[str]]:
+    manifest = bundle.manifest
+    (fresh / MANIFEST).write_bytes(pretty(manifest))
+    report, derived = write_derived(score_set, fresh, database=manifest.database)
+    write_descriptions(score_set.replay, manifest, {n: one for n, one in files.items() if n not in DESCRIPTIONS}, fresh)
+    expected = {name: Checksum.of(fresh / name) for name in (MANIFEST, *derived, *DESCRIPTIONS)}
+    if manifest.format == 1:
+        del expected[RESULTS]
+    differing = [name for name in expected if files.get(name) != expected[name]]
+
+    for name in filter(_holds_values, differing):
+        if name not in files:
+            raise BrokenLog(f"{name} is missing")
+        if (size := files[name].size) > max(_MAX_GROWTH * expected[name].size, _ALWAYS_PARSED_BYTES):
+            raise BrokenLog(f"{name} has {size:,} bytes, and a fresh replay of the log gives {expected[name].size:,}")
+        if place := _first_wrong_value(name, bundle.folder / name, fresh / name, score_set, report, ours):
+            if manifest.unread or score_set.replay.answers.some_unread:
+                raise Refused(
+                    f"{bundle.shown} cannot be checked here: {name}, {place}, differs from a fresh replay, and a "
+                    "pattern ran out of time on some replies, here or at the export. Try another machine"
+                )
+            raise BrokenLog(f"{name}, {place}, differs from a fresh replay of the log{_software_to_try(bundle)}")
+    _check_sums(bundle, files)
+
+    evidence = (EVENTS, *(name for name in (*CONTENT_FILES.values(), READINGS) if name in files and files[name].size))
+    added = [name for name in files if name not in expected and name not in evidence]
+    if not ours:
+        return report, added + [name for name in differing if name != MANIFEST]
+    if added:
+        raise BrokenLog(f"{added[0]} is no part of the bundle")
+    for name in differing:
+        if name not in files:
+            raise BrokenLog(f"{name} is missing")
+        if name == MANIFEST:
+            raise BrokenLog(f"{MANIFEST} was altered")
+        rounded = name in (RESULTS, _REPORT_JSON) and same_but_for_last_digits(bundle.folder / name, fresh / name)
+        if name != DATABASE and not rounded:
+            raise BrokenLog(
+                f"{name} differs from a fresh replay of the log. The chain, the checksums and the results do "
+                f"agree{_software_to_try(bundle)}"
+            )
+    return report, []
+
+
+def _holds_values(name: str) -> bool:
+    return name in (*FIXED_COLUMNS, RESULTS, _REPORT_JSON, DATABASE, *PAGES) or name.startswith("design/")
+
+
+def _first_wrong_value(
+    name: str, published: Path, fresh: Path, score_set: ScoreSet, report: Report, ours: bool
+) -> str | None:
+    if name in FIXED_COLUMNS:
+        return first_wrong_row(name, published, fresh)
+    if name in (RESULTS, _REPORT_JSON):
+        return first_wrong_result(published, fresh, intervals=score_set.statistics == STATISTICS)
+    if name == DATABASE:
+        return first_wrong_table(published, fresh, whole=ours)
+    if name in PAGES:
+        return first_wrong_verdict(name, published, {one.name: one.verdict for one in report.registered.verdicts})
+    return first_wrong_setting(published, fresh)
+
+
+def _software_to_try(bundle: Bundle) -> str:
+    other = software.differences(bundle.manifest.software)
+    return other and f". The bundle says it was written with {other}. If it is unedited, it verifies with that software"
+
+
+def _check_sums(bundle: Bundle, files: dict[str, Checksum]) -> None:
+    text = bundle.listing(SUMS)
+    if text == checksum_list(files):
+        return
+    listed = {line[66:]: line[:64] for line in text.decode(errors="replace").split("\n") if line}
+    for name in sorted({*listed, *files}):
+        if name not in files:
+            raise BrokenLog(f"{name[:200]} is listed in {SUMS}, but missing")
+        if name not in listed:
+            raise BrokenLog(f"{name} is no part of the bundle: {SUMS} does not list it")
+        if listed[name] != files[name].sha256:
+            raise BrokenLog(f"{name} does not match its checksum in {SUMS}")
+    raise BrokenLog(f"{SUMS} was altered")

@@ -1,0 +1,166 @@
+"""How two experiments differ: in design, prompts, providers, spend and scores."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+from msgspec import Struct, structs
+
+from earmark.analysis.bundle.sources import Source, open_chain
+from earmark.analysis.state.audit import audited
+from earmark.analysis.state.replay import Replay
+from earmark.analysis.state.scores import score_rows
+from earmark.analysis.state.status import status_of
+from earmark.analysis.state.summary import summarise
+from earmark.ledger.design.model import differences
+from earmark.ledger.format.chain import Chain
+from earmark.ledger.format.events import Ref
+from earmark.ledger.store.reader import LedgerPath
+
+Fingerprint = bytes | None
+"""Of a text without its salt, so that equal texts in two experiments compare equal. None if it is withheld."""
+
+
+class Pair(Struct, frozen=True, gc=False):
+    place: str
+    a: Any
+    b: Any
+
+
+class Overlap(Struct, frozen=True):
+    """What two collections have in common, matched by what each member is for."""
+
+    same: int
+    only_a: int
+    only_b: int
+    unknown: int  # withheld or missing on a side
+    changed: list[Pair]
+
+
+class Comparison(Struct, frozen=True):
+    """Every list holds only what differs."""
+
+    a: str
+    b: str
+    design: list[Pair]
+    wording: list[Pair]  # templates and the protocol
+    wording_withheld: list[str]  # which of those could not be compared
+    items: Overlap
+    prompts: Overlap
+    providers: list[Pair]  # by seat: the models and providers that answered
+    spend: list[Pair]
+    cells: list[Pair]
+    scores: Overlap
+    results: list[Pair]  # by stage, seat and measure: the mean score, or the share of each choice
+
+
+def diff(a: Source, b: Source, *, ledger: LedgerPath = None) -> Comparison:
+    """Each side is an experiment's id or a bundle, taken as its design in force."""
+    left, right = _Side.read(a, ledger), _Side.read(b, ledger)
+    kinds = sorted(set(left.wording) & set(right.wording))
+    return Comparison(
+        a=left.design.id,
+        b=right.design.id,
+        design=[
+            Pair(place, *map(msgspec.to_builtins, values))
+            for place, values in differences(left.design, right.design).items()
+            if place != "id"
+        ],
+        wording=[pair for kind in kinds for pair in _differing(left.wording[kind], right.wording[kind])],
+        wording_withheld=[kind for kind in ("protocol", "templates") if kind not in kinds],
+        items=_overlap(left.items, right.items),
+        prompts=_overlap(left.prompts, right.prompts),
+        providers=_differing(left.served, right.served),
+        spend=_differing(left.spend, right.spend),
+        cells=_differing(left.cells, right.cells),
+        scores=_overlap(left.scores, right.scores),
+        results=_differing(left.results, right.results),
+    )
+
+
+class _Side:
+    """What is compared of one experiment, so that only one replay is in memory at a time."""
+
+    @classmethod
+    def read(cls, source: Source, ledger: LedgerPath) -> "_Side":
+        with open_chain(source, ledger) as chain:
+            return cls(audited(chain))
+
+    def __init__(self, replay: Replay) -> None:
+        experiment = replay.experiment
+        chain, registration = experiment.chain, experiment.registration
+        self.design = experiment.design
+        self.wording: dict[str, dict[str, str]] = {}
+        if (templates := chain.content(registration.wording)) is not None:
+            self.wording["templates"] = msgspec.json.decode(templates.data, type=dict[str, str])
+        if (protocol := chain.content(registration.protocol)) is not None:
+            self.wording["protocol"] = {"protocol": protocol.text}
+
+        self.items = {name: _item_print(chain, facts.texts) for name, facts in replay.reader.items.items()}
+        prompts = {
+            _place(cell.stage, cell.condition, cell.item, cell.order): cell.prompt
+            for cell in experiment.cells.records()
+        }
+        self.prompts = {place: _print(chain, ref) for place, ref in prompts.items()}
+
+        served: defaultdict[str, set[str]] = defaultdict(set)
+        for attempt in experiment.attempts.records():
+            if attempt.answer:
+                via = f" via {attempt.provider}" if attempt.provider else ""
+                served[attempt.cell.seat].add(f"{attempt.model or 'an unnamed model'}{via}")
+        self.served = {seat: ", ".join(sorted(names)) for seat, names in served.items()}
+
+        status = status_of(summarise(replay), live=False)
+        self.spend = structs.asdict(status.spend) | {f"seat {n}": seat.committed for n, seat in status.seats.items()}
+        self.cells = {} if replay.answers_withheld else structs.asdict(status.cells)
+        self.scores: dict[str, int | str | None] = {}
+        given: defaultdict[str, Counter[int | str]] = defaultdict(Counter)
+        for row in score_rows(replay):
+            where = (row.stage, row.condition, row.item, row.unit, row.seat, f"p{row.pass_}{row.order}", row.measure)
+            self.scores[_place(*where)] = row.value
+            if row.value is not None:
+                given[_place(row.stage, row.condition, row.seat, row.measure)][row.value] += 1
+        self.results = {place: _result(counts) for place, counts in given.items()}
+
+
+def _place(*parts: str | None) -> str:
+    return "/".join(filter(None, parts))
+
+
+def _print(chain: Chain, ref: Ref) -> Fingerprint:
+    return None if (content := chain.content(ref)) is None else sha256(content.data).digest()
+
+
+def _item_print(chain: Chain, ref: Ref) -> Fingerprint:
+    """The order of an item's fields is no difference."""
+    if (content := chain.content(ref)) is None:
+        return None
+    fields = msgspec.json.decode(content.data, type=dict[str, msgspec.Raw])
+    return sha256(msgspec.json.encode(fields, order="sorted")).digest()
+
+
+def _result(counts: Counter[int | str]) -> str:
+    total = counts.total()
+    if all(isinstance(value, int) for value in counts):
+        return f"mean {sum(int(value) * count for value, count in counts.items()) / total:.3f} of {total:,}"
+    shares = (f"{value} {counts[value] / total:.1%}" for value in sorted(counts, key=str))
+    return f"{', '.join(shares)} of {total:,}"
+
+
+def _differing(a: Mapping[str, object], b: Mapping[str, object]) -> list[Pair]:
+    return [Pair(place, a.get(place), b.get(place)) for place in {**a, **b} if a.get(place) != b.get(place)]
+
+
+def _overlap(a: Mapping[str, object], b: Mapping[str, object]) -> Overlap:
+    shared = [place for place in a if place in b]
+    known = [place for place in shared if a[place] is not None and b[place] is not None]
+    changed = [Pair(place, _shown(a[place]), _shown(b[place])) for place in known if a[place] != b[place]]
+    return Overlap(
+        len(known) - len(changed), len(a) - len(shared), len(b) - len(shared), len(shared) - len(known), changed
+    )
+
+
+def _shown(value: object) -> object:
+    return value.hex() if isinstance(value, bytes) else value

@@ -1,0 +1,179 @@
+"""The scores that figures read, and the fields by which they are picked and grouped."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal, InvalidOperation
+from fractions import Fraction
+from functools import cache, cached_property, lru_cache
+from typing import Any, TypeVar
+
+from earmark.analysis.figures.exact import grouped, only
+from earmark.analysis.figures.table import Key
+from earmark.analysis.state.as_frozen import replay_as_frozen
+from earmark.analysis.state.replay import Replay
+from earmark.analysis.state.scores import CompactScore, ScoreRow, compact_scores, compacted, decode_rows, fields
+from earmark.ledger.design import Annotation, Bar, Choice, Design, Figure, Rating, Where, as_label
+from earmark.ledger.format.cells import ItemFacts, read_items, required
+from earmark.ledger.tables.numbers import MAX_EXPONENT
+
+SCORE_FIELDS = (
+    *("stage", "condition", "instrument", "item", "unit", "seat", "pass", "order"),
+    *("measure", "slot", "model", "provider"),
+)
+
+STATISTICS = 2
+"""The version of the statistics. Raise it in a release that changes any figure, interval or verdict for some log.
+
+A bundle is checked under the version that it names, so a change to a value, count or verdict keeps the earlier way
+for `score_set.statistics` below the new number. A change to an interval alone need not: those are not recomputed.
+"""
+
+Member = TypeVar("Member")
+Exclusions = frozenset[tuple[str, frozenset[str]]]
+"""Fields, each with the values that are left out."""
+
+_ALWAYS_TEXT = ("stage", "condition", "instrument", "item", "seat", "measure")
+_DIGITS = re.compile(r"([0-9]{1,18})")
+
+
+def number(text: str) -> Fraction | None:
+    try:
+        value = Decimal(text)
+    except InvalidOperation:
+        return None
+    return Fraction(value) if value.is_finite() and abs(value.adjusted()) <= MAX_EXPONENT else None
+
+
+def labels(wanted: object) -> list[str]:
+    """The values that a `where` lists for one field. A bar lists none."""
+    return [] if isinstance(wanted, Bar) else list(map(as_label, wanted if isinstance(wanted, tuple) else (wanted,)))
+
+
+def matcher(wanted: object) -> Callable[[str], bool]:
+    if isinstance(wanted, Bar):
+        return cache(lambda text: (value := number(text)) is not None and wanted.holds(value))
+    return frozenset(labels(wanted)).__contains__
+
+
+def narrowed(
+    members: list[Member], getter: Callable[[str], Callable[[Member], str]], where: Where, *, keep: bool = True
+) -> list[Member]:
+    for field, wanted in where.items():
+        get, matches = getter(field), matcher(wanted)
+        members = [member for member in members if matches(get(member)) == keep]
+    return members
+
+
+@lru_cache(maxsize=1024)
+def natural(text: str) -> tuple[Any, ...]:
+    """Sorts item 2 before item 10, and tells 02 from 2."""
+    return tuple(int(part) if position % 2 else part for position, part in enumerate(_DIGITS.split(text))), text
+
+
+def item_field(facts: ItemFacts, field: str) -> object:
+    field = field if field in facts.covariates else field.removeprefix("item.")
+    text, _, size = field.rpartition(".")
+    if field not in facts.covariates and text in facts.lengths and size in ("characters", "words"):
+        return facts.lengths[text][size == "words"]
+    return facts.covariates.get(field)
+
+
+def wheres(design: Design, figure: Figure) -> list[Where]:
+    return [figure.where, design.subsets.get(figure.subset or "", {})]
+
+
+class ScoreSet:
+    def __init__(self, replay: Replay, *, as_frozen: bool = False, statistics: int = STATISTICS) -> None:
+        if as_frozen and statistics >= 2:
+            replay = replay_as_frozen(replay)
+        experiment = replay.experiment
+        registration = experiment.registrations[0 if as_frozen else -1]
+        self.replay = replay
+        self.registration = registration
+        self.design = registration.design
+        self.as_frozen = as_frozen
+        self.statistics = statistics
+        in_force = registration is experiment.registration
+        self.items = replay.reader.items if in_force else read_items(experiment.chain, registration)
+        self._getters: dict[str, Callable[[CompactScore], str]] = {}
+
+    @cached_property
+    def rows(self) -> list[CompactScore]:
+        return list(compact_scores(self.replay, frozen_reader=self.as_frozen))
+
+    @cached_property
+    def earlier(self) -> list[CompactScore]:
+        return list(map(compacted, self.earlier_rows()))
+
+    def earlier_rows(self) -> list[ScoreRow]:
+        ref = self.registration.earlier_scores
+        return [] if ref is None else decode_rows(required(self.replay.experiment.chain, ref).data)
+
+    @cached_property
+    def judging(self) -> list[CompactScore]:
+        stages = {stage.name for stage in self.design.stages if stage.kind == "judging"}
+        return only(self.rows, lambda row: row.setting.stage in stages)
+
+    def getter(self, field: str) -> Callable[[CompactScore], str]:
+        if field not in self._getters:
+            if field in _ALWAYS_TEXT and self._are_labels(field):
+                self._getters[field] = fields(field)  # the usual case, and much the quicker
+            elif field in SCORE_FIELDS:
+                own, to_label = fields("pass_" if field == "pass" else field), cache(as_label)
+                self._getters[field] = lambda row: to_label(own(row))
+            else:
+                values = {item: as_label(item_field(facts, field)) for item, facts in self.items.items()}
+                self._getters[field] = lambda row: values.get(row.item, "")
+        return self._getters[field]
+
+    def _are_labels(self, field: str) -> bool:
+        return all(
+            as_label(name) == name for rows in (self.rows, self.earlier) for name in set(map(fields(field), rows))
+        )
+
+    def select(self, figure: Figure, exclusions: Exclusions) -> list[CompactScore]:
+        filters: list[Where] = [*wheres(self.design, figure), dict(figure.between)]
+        rows = self.rows if any("stage" in where for where in filters) else self.judging
+        for where in filters:
+            rows = narrowed(rows, self.getter, where)
+        rows = self.without(narrowed(rows, self.getter, figure.without, keep=False), exclusions)
+        # Ratings added beside a stage's own seats were not registered, so they move no registered result.
+        open_to_imports = {stage.name for stage in self.design.stages if stage.imported}
+        return [row for row in rows if row.setting.imported is None or row.setting.stage in open_to_imports]
+
+    def without(self, rows: list[CompactScore], exclusions: Exclusions) -> list[CompactScore]:
+        for field, values in exclusions:
+            rows = narrowed(rows, self.getter, {field: tuple(values)}, keep=False)
+        return rows
+
+    def groups(self, rows: list[CompactScore], by: Sequence[str]) -> dict[Key, list[CompactScore]]:
+        groups: dict[Key, list[CompactScore]] = {(): rows} if rows else {}
+        for get in map(self.getter, by):
+            groups = {(*key, part): own for key, group in groups.items() for part, own in grouped(group, get).items()}
+        return groups
+
+    def in_order(self, keys: Iterable[Key], by: Sequence[str]) -> list[Key]:
+        """Stages, conditions, seats and measures as the design lists them, and the rest by name."""
+        design = self.design
+        listed: dict[str, Iterable[str]] = {
+            "stage": (stage.name for stage in design.stages),
+            "condition": design.conditions,
+            "seat": design.seats,
+            "measure": (m for name in design.instruments for m in measures_of(design, name)),
+        }
+        ordered = list(keys)
+        for position, field in reversed(list(enumerate(by))):
+            present = sorted({key[position] for key in ordered}, key=natural)
+            rank = {part: place for place, part in enumerate(dict.fromkeys([*listed.get(field, ()), *present]))}
+            ordered.sort(key=lambda key: rank[key[position]])
+        return ordered
+
+
+def measures_of(design: Design, name: str) -> dict[str, tuple[int, int] | None]:
+    """An instrument's measures, each with its range. A choice has one, with none."""
+    match instrument := design.instruments.get(name):
+        case Rating() | Annotation():
+            return dict(instrument.ranges)
+        case Choice():
+            return {name: None}
+    return {}

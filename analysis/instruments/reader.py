@@ -1,0 +1,161 @@
+"""Reading a stored reply under the rules of a design. It is done at replay, so a change of rules costs nothing."""
+
+import re
+from collections.abc import Callable
+from functools import cached_property
+from typing import Literal, Protocol, runtime_checkable
+
+from msgspec import Struct
+
+from earmark.analysis.instruments.annotation import read_annotation
+from earmark.analysis.instruments.answers import Answers
+from earmark.analysis.instruments.choice import read_choice
+from earmark.analysis.instruments.critique import Critique, read_critique
+from earmark.analysis.instruments.parsing import Invalid, PatternTimeout, Score
+from earmark.analysis.instruments.rating import read_rating
+from earmark.ledger.design import CRITIC_STAGE, Annotation, Choice, Rating, Seat
+from earmark.ledger.format.cells import Cell, ItemFacts, UnitFacts, encode_exactly, read_items, shown_units
+from earmark.ledger.format.chain import Chain
+from earmark.ledger.format.events import Registration
+from earmark.ledger.rules.attempt import Attempt
+from earmark.ledger.rules.sharing import shared
+
+WITHHELD = "the answer is withheld"
+UNREAD = "the pattern ran out of time, so the reply cannot be checked here"
+
+_FINISH_PROBLEMS = {"length": "cut off at the token limit", "content_filter": "stopped by a content filter"}
+_SHORT_ANSWERS_KEPT = 20_000
+_SHORT_ANSWER_BYTES = 100
+
+Served = tuple[str | None, str | None]
+"""The model and the provider that a reply names."""
+
+
+class ParsedAnswer(Struct, frozen=True, cache_hash=True, gc=False):
+    scores: tuple[Score, ...] = ()
+    reason: str | None = None  # why it is invalid
+    critique: Critique | None = None
+    served: Served = (None, None)
+
+    @property
+    def state(self) -> Literal["valid", "invalid", "unread"]:
+        return "valid" if self.reason is None else "unread" if self.reason == UNREAD else "invalid"
+
+    @property
+    def is_withheld(self) -> bool:
+        return self.reason == WITHHELD
+
+
+class Parser(Struct, frozen=True):
+    """One version of the rules for reading a reply."""
+
+    rating: Callable[[Rating, str], tuple[Score, ...]]
+    choice: Callable[[Choice, str, tuple[str, ...], str], tuple[Score, ...]]
+    annotation: Callable[[Annotation, dict[UnitFacts, bool], str], tuple[Score, ...]]
+    critique: Callable[[str], Critique]
+
+
+PARSERS = {1: Parser(read_rating, read_choice, read_annotation, read_critique)}
+"""Published scores depend on these. To change any reading, add a version here and raise `events.PARSER`."""
+
+
+@runtime_checkable
+class StatesReadings(Protocol):
+    """A bundle, which may give an answer's reading in its place."""
+
+    def stated_readings(self, registration: Registration) -> Callable[[Attempt], ParsedAnswer | None]: ...
+
+
+def identity_problem(seat: Seat, attempt: Attempt) -> str | None:
+    if attempt.model is not None and attempt.model != seat.model and attempt.model not in seat.aliases:
+        return f"wrong model: answered by {attempt.model}, not {seat.model} or one of its aliases"
+    if seat.pin is None or attempt.provider is None:
+        return None
+    if _provider_key(attempt.provider) in map(_provider_key, (seat.pin, *seat.pin_aliases)):
+        return None
+    return f"wrong provider: served by {attempt.provider}, not the pinned {seat.pin}"
+
+
+def _provider_key(name: str) -> str:
+    """A reply names "Amazon Bedrock" where the pin is "amazon-bedrock/us"."""
+    return re.sub(r"[\W_]", "", name.partition("/")[0].casefold())
+
+
+class Reader:
+    def __init__(self, chain: Chain, registration: Registration, answers: Answers) -> None:
+        self.chain = chain
+        self._answers = answers
+        self.registration = registration
+        self.design = registration.design
+        self._parser = PARSERS[registration.parser]
+        self._short: dict[tuple[str, str, str, Served, bytes], ParsedAnswer] = {}  # short replies repeat word for word
+
+    @cached_property
+    def items(self) -> dict[str, ItemFacts]:
+        return read_items(self.chain, self.registration)
+
+    @cached_property
+    def _stated(self) -> Callable[[Attempt], ParsedAnswer | None]:
+        chain = self.chain
+        return chain.stated_readings(self.registration) if isinstance(chain, StatesReadings) else lambda _: None
+
+    @property
+    def rules(self) -> bytes:
+        """All that a reading depends on, besides its cell and attempt."""
+        design, items, parser = self.design, self.registration.items, self.registration.parser
+        return encode_exactly([design.seats, design.instruments, design.conditions, design.stages, items, parser])
+
+    def read(self, cell: Cell, attempt: Attempt) -> ParsedAnswer:
+        served = attempt.model, attempt.provider
+        problem = identity_problem(self.design.seats[cell.seat], attempt) or _FINISH_PROBLEMS.get(attempt.finish or "")
+        if problem is not None:
+            return shared(ParsedAnswer(reason=problem, served=served))
+        if (answer := self._answers.of(attempt)) is None:
+            return self._stated(attempt) or shared(ParsedAnswer(reason=WITHHELD, served=served))
+        if len(answer) > _SHORT_ANSWER_BYTES or type(self.design.instruments.get(cell.instrument)) is Annotation:
+            return self._parse(cell, answer, served)
+        key = (cell.instrument, cell.condition, cell.order, served, answer)
+        if (reading := self._short.get(key)) is None:
+            reading = self._parse(cell, answer, served)
+            if len(self._short) < _SHORT_ANSWERS_KEPT:
+                self._short[key] = reading
+        return reading
+
+    def _parse(self, cell: Cell, answer: bytes, served: Served) -> ParsedAnswer:
+        try:
+            if not (text := answer.decode(errors="replace")).strip():
+                raise Invalid("an empty reply")
+            if cell.stage == CRITIC_STAGE:
+                return ParsedAnswer(critique=self._parser.critique(text), served=served)
+            scores = self._scores(cell, text)
+        except Invalid as invalid:
+            return shared(ParsedAnswer(reason=str(invalid), served=served))
+        except PatternTimeout:
+            self._answers.some_unread = True
+            return shared(ParsedAnswer(reason=UNREAD, served=served))
+        return shared(ParsedAnswer(scores, served=served))
+
+    def _scores(self, cell: Cell, answer: str) -> tuple[Score, ...]:
+        match instrument := self.design.instruments[cell.instrument]:
+            case Rating():
+                return self._parser.rating(instrument, answer)
+            case Choice():
+                arms = self.design.arms_of(instrument, cell.condition)
+                shown = arms[::-1] if cell.order == "BA" else arms
+                return self._parser.choice(instrument, cell.instrument, shown, answer)
+            case Annotation():
+                return self._parser.annotation(instrument, self.units(cell, instrument), answer)
+
+    def units(self, cell: Cell, instrument: Annotation) -> dict[UnitFacts, bool]:
+        return shown_units(self.items[cell.item].units[instrument.units], self.design.stage(cell.stage))
+
+    def expected(self, cell: Cell) -> list[tuple[str | None, str]]:
+        """The unit and measure of each score that a valid answer gives."""
+        match instrument := self.design.instruments[cell.instrument]:
+            case Rating():
+                return [(None, name) for name in instrument.scales]
+            case Choice():
+                return [(None, cell.instrument)]
+            case Annotation():
+                scored = (unit.id for unit, is_scored in self.units(cell, instrument).items() if is_scored)
+                return [(unit, name) for unit in scored for name in instrument.measures_of(unit)]

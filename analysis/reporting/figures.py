@@ -1,0 +1,145 @@
+"""Laying out figures: the registered ones, and the exploratory tables."""
+
+from collections.abc import Iterator
+
+from msgspec import structs
+
+from earmark.analysis.figures.exact import grouped
+from earmark.analysis.figures.table import shown
+from earmark.analysis.reporting import plots
+from earmark.analysis.reporting.blocks import Block, Bullets, Folded, Heading, Plot, Plots, TableBlock, Text, grid
+from earmark.analysis.reporting.exploration import Exploration
+from earmark.analysis.reporting.tables import tabled, title_of
+from earmark.analysis.verdicts.results import Result
+from earmark.ledger.design import Bar, Design, Figure, Where
+
+_MAX_DOTS = 40
+_MAX_PLOTS = 12
+
+
+def _where(where: Where) -> str:
+    def wanted(value: object) -> str:
+        if isinstance(value, Bar):
+            return value.describe()
+        return ", ".join(map(str, value)) if isinstance(value, tuple) else str(value)
+
+    return "; ".join(f"{field} {wanted(value)}" for field, value in where.items())
+
+
+def _definition(design: Design, figure: Figure, result: Result) -> str:
+    parts = [title_of(figure.statistic) + ", without sign" * figure.absolute]
+    parts += [f"{field} {first} minus {second}" for field, (first, second) in figure.between.items()]
+    optional = {
+        "of": " and ".join(figure.sources),
+        "matched on": ", ".join(figure.match),
+        "against": figure.against,
+        "between each": figure.raters * (figure.raters != "seat"),
+        "counting choices of": figure.chooses,
+        "counting values": figure.describe(),
+        "at a chance of": f"{figure.chance}, {figure.alternative}" * (figure.statistic == "binomial"),
+        "for": _where(figure.where),
+        "in subset": figure.subset and f"{figure.subset} ({_where(design.subsets[figure.subset])})",
+        "without": _where(figure.without),
+        "with the floor": result.floor,
+    }
+    parts += [f"{words} {value}" for words, value in optional.items() if value]
+    if figure.query is not None:
+        return f"Query: {figure.query}"
+    invalid = (
+        "An invalid reply counts, as a miss or a category of its own."
+        if figure.invalid == "count"
+        else "Invalid replies are left out."
+    )
+    return f"{', '.join(parts)}. n counts {result.counts}. {invalid * (not figure.sources)}".strip()
+
+
+def registered_figure(design: Design, name: str, result: Result, said: set[str]) -> Iterator[Block]:
+    """`said` are the notes that stand above all the figures."""
+    figure = design.figures[name]
+    tags = [name] * bool(figure.title) + ["descriptive only"] * result.descriptive + ["void"] * result.void
+    yield Heading(figure.title or name, 3, tags, f"figure-{name}")
+    yield Text(_definition(design, figure, result), "note")
+    yield from (Text(note, "warning" if result.void else "remark") for note in result.notes if note not in said)
+    if figure.note:
+        yield Text(figure.note)
+    if not result.rows:
+        yield Text(f"Undefined: {result.reason}." if result.reason else "The query gave no rows.")
+        return
+    yield from tabled(result.by, result.rows, floored=result.floor is not None)
+    if result.floor is not None:
+        panels = grouped(result.rows, lambda row: row.key[-1] if len(row.key) > 1 else "")
+        if len(panels) <= _MAX_PLOTS and max(map(len, panels.values())) <= _MAX_DOTS:
+            named = {
+                part: {", ".join(row.key[:-1] or row.key) or name: row for row in own} for part, own in panels.items()
+            }
+            drawn = [Plot(part, plots.dots(f"{name} {part}", own)) for part, own in named.items()]
+            yield Plots(drawn, "The band is the floor. A hollow point lies within it, and is not a difference.")
+    if count := sum(len(row.pairs) for row in result.rows):
+        ((field, sides),) = figure.between.items()
+        pairs = (
+            (
+                *row.key,
+                pair.match,
+                *("missing" if x is None else shown(x) for x in (pair.first, pair.second, pair.difference)),
+            )
+            for row in result.rows
+            for pair in row.pairs
+        )
+        header = [*map(str.capitalize, result.by), "Pair", *(f"{field} {side}" for side in sides), "Difference"]
+        yield Folded(f"Each pair ({count:,})", [grid(header, pairs, "<" * (len(result.by) + 1) + ">>>", count)])
+
+
+def exploration(found: Exploration) -> Iterator[Block]:
+    yield Heading(found.instrument + f", condition {found.condition}" * bool(found.condition), 3, ["exploratory"])
+    if found.flags:
+        yield Bullets([f"{flag.seat} is {flag.flag}: {flag.detail}." for flag in found.flags[:100]])
+    is_choice = found.kind == "choice"
+    yield Heading("Choices of each arm" if is_choice else "Mean scores", 4)
+    if not is_choice:
+        yield from _score_plots(found)
+    table = list(tabled(found.items.by, found.items.rows))
+    if isinstance(first := table[0], TableBlock) and len(first.rows) > 12:
+        yield Folded(f"Each item ({len(first.rows) + first.left_off:,})", table)
+    else:
+        yield from table
+
+    yield Heading("Seats", 4)
+    if len(found.ranges) == 1:
+        rows = [structs.replace(row, key=row.key[::2]) for row in found.seats.rows]
+        yield from tabled(("seat", "statistic"), rows)
+    else:
+        yield from tabled(found.seats.by, found.seats.rows)
+
+    if found.agreement.rows:
+        yield Heading("Agreement between seats, on the first pass", 4)
+        exact = grouped((row for row in found.pairs.rows if row.key[3] == "exact_agreement"), lambda row: row.key[0])
+        drawn = [
+            Plot(measure, plots.agreement_grid(measure, {(row.key[1], row.key[2]): row.value for row in own}))
+            for measure, own in list(exact.items())[:_MAX_PLOTS]
+        ]
+        if drawn:
+            yield Plots(
+                drawn, "Exact agreement of each pair of seats, in percent. Columns are numbered as the rows are."
+            )
+        turned = [structs.replace(row, key=row.key[::-1]) for row in found.agreement.rows]
+        tables: list[Block] = [*tabled(("statistic", "measure"), turned)]
+        if found.pairs.rows:
+            tables += tabled(found.pairs.by, found.pairs.rows)
+        yield Folded("Kappas, alphas and intraclass correlations", tables)
+
+
+def _score_plots(found: Exploration) -> Iterator[Block]:
+    drawn, banded, by_item = [], False, True
+    for measure, rows in list(grouped(found.items.rows, lambda row: row.key[1]).items())[:_MAX_PLOTS]:
+        ends, floor = found.ranges[measure] or (0, 1), found.retest.get(measure)
+        title = measure + (f", retest floor {shown(floor.value)}" if floor else "")
+        if len(rows) <= _MAX_DOTS:
+            banded |= floor is not None
+            svg = plots.dots(title, {row.key[0]: row for row in rows}, ends, floor.value if floor else None)
+        else:
+            by_item = False
+            svg = plots.histogram(title, {int(value): n for value, n in found.distribution[measure].items()}, ends)
+        drawn.append(Plot(title, svg))
+    caption = "Each item's mean." if by_item else "How often each score was given."
+    band = " A band is as wide as the retest floor: where two overlap, the gap is within that floor."
+    yield Plots(drawn, caption + band * banded)

@@ -1,0 +1,55 @@
+"""The report: one set of numbers, as HTML, Markdown and JSON.
+
+It reads only what an export may publish, and no clock, path or ledger-wide number. So the same chain gives the same
+bytes, from a ledger or from a bundle.
+"""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from earmark.analysis.figures.score_set import ScoreSet
+from earmark.analysis.reporting.markdown import as_markdown
+from earmark.analysis.reporting.page import as_page
+from earmark.analysis.reporting.replies import packed_replies
+from earmark.analysis.reporting.report_data import Report, gather
+from earmark.analysis.reporting.sections import lay_out
+from earmark.analysis.reporting.spending import spending_of
+from earmark.analysis.state.replay import Replay
+from earmark.ledger.errors import Refused
+
+__all__ = ["render_report", "report_files"]
+
+
+def render_report(replay: Replay) -> dict[str, bytes]:
+    """The contents of each file, by its name."""
+    score_set = ScoreSet(replay)
+    report = gather(score_set, spending_of(replay.experiment))
+    return {name: b"".join(parts) for name, parts in report_files(report, score_set).items()}
+
+
+def report_files(report: Report, score_set: ScoreSet) -> dict[str, Iterable[bytes]]:
+    """Each file in parts, which are made as they are asked for."""
+    laid_out = list(lay_out(report, score_set))
+    return {
+        "report.html": as_page(report, laid_out, packed_replies(score_set)),
+        "report.md": [as_markdown(report, laid_out).encode()],
+        "report.json": _as_json(report),
+    }
+
+
+def _as_json(report: Report) -> Iterator[bytes]:
+    yield msgspec.json.encode(report)
+    yield b"\n"
+
+
+def write_report(replay: Replay, out: Path) -> dict[str, Path]:
+    files = render_report(replay)
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        for name, data in files.items():
+            (out / name).write_bytes(data)
+    except OSError as error:
+        raise Refused(f"the report cannot be written to {error.filename or out}: {error.strerror}") from None
+    return {name: out / name for name in files}

@@ -1,0 +1,159 @@
+"""Every number of a report, as one value. This is `report.json`, and the two pages are laid out from it."""
+
+from collections import Counter
+
+from msgspec import Struct
+
+from earmark.analysis.figures.exact import grouped
+from earmark.analysis.figures.score_set import ScoreSet
+from earmark.analysis.instruments.critique import Finding
+from earmark.analysis.reporting.exploration import Exploration, explore
+from earmark.analysis.reporting.spending import Spending
+from earmark.analysis.state.gates import WordedVerdict, worded
+from earmark.analysis.state.missing import Missing, missing_cells
+from earmark.analysis.state.runner_changes import RunnerChange, runner_changes
+from earmark.analysis.state.scores import CompactScore, fields
+from earmark.analysis.state.status import Status, status_of
+from earmark.analysis.state.summary import summarise
+from earmark.analysis.verdicts.results import Results, results_of
+from earmark.ledger.format import events
+
+
+class Amendment(Struct, frozen=True):
+    event: int
+    at: str
+    reason: str
+    seen: str
+    judge_visible: bool
+    changes: tuple[events.Change, ...]
+    new_cells: int
+    superseded_cells: int
+    adaptive_seats: tuple[str, ...]
+    reread: tuple[events.Reread, ...]
+
+
+class Import(Struct, frozen=True):
+    event: int
+    at: str
+    source: str
+    rows: int
+
+
+class Coverage(Struct, frozen=True):
+    """An imported seat has no cells to be missing, so it is measured against what any imported seat scored."""
+
+    stage: str
+    seat: str
+    scores: int
+    blank: int
+    absent: int
+
+
+class Critic(Struct, frozen=True):
+    verdict: str
+    findings: list[tuple[Finding, events.Disposed | None]]
+
+
+class Rerouted(Struct, frozen=True):
+    item: str
+    seat: str
+    earlier: str
+    now: str
+
+
+class Report(Struct, frozen=True):
+    id: str
+    title: str
+    authors: tuple[str, ...]
+    simulated: bool
+    labels: tuple[str, ...]
+    limits: tuple[str, ...]
+    forecasts: tuple[str, ...]
+    frozen_at: str
+    freeze_digest: str
+    answers_withheld: bool
+    status: Status
+    registered: Results
+    as_frozen: Results | None  # only after an amendment
+    exploratory: list[Exploration]
+    rerouted: list[Rerouted]
+    gates: list[WordedVerdict]
+    critic: list[Critic]
+    amendments: list[Amendment]
+    runner_changes: list[RunnerChange]
+    imports: list[Import]
+    coverage: list[Coverage]
+    missing: list[Missing]
+    spend: Spending
+
+
+def gather(score_set: ScoreSet, spending: Spending) -> Report:
+    replay, design = score_set.replay, score_set.design
+    experiment = replay.experiment
+    history = experiment.history
+    amendments = [
+        Amendment(
+            *(entry.number, entry.at, one.reason, one.seen.describe(), one.judge_visible, one.changes),
+            *(one.new_cells, one.superseded_cells, one.adaptive_seats, one.reread),
+        )
+        for entry in history
+        if isinstance(one := entry.event, events.Amended)
+    ]
+    return Report(
+        id=design.id,
+        title=design.title or design.id,
+        authors=design.authors,
+        simulated=experiment.simulated,
+        labels=design.labels,
+        limits=design.limits,
+        forecasts=design.forecasts,
+        frozen_at=history[0].at,
+        freeze_digest=history[0].hash.hex(),
+        answers_withheld=replay.answers_withheld,
+        status=status_of(summarise(replay), live=False),
+        as_frozen=results_of(ScoreSet(replay, as_frozen=True, statistics=score_set.statistics)) if amendments else None,
+        registered=results_of(score_set),
+        exploratory=explore(score_set),
+        rerouted=_rerouted(score_set),
+        gates=[worded(experiment.design, one) for one in experiment.gates.values()],
+        critic=[
+            Critic(critique.verdict, [(one, replay.dispositions.get((cell, one.id))) for one in critique.findings])
+            for cell, critique in replay.critiques.items()
+        ],
+        amendments=amendments,
+        runner_changes=runner_changes(experiment),
+        imports=[
+            Import(entry.number, entry.at, entry.event.source, entry.event.rows)
+            for entry in history
+            if isinstance(entry.event, events.Imported)
+        ],
+        coverage=_coverage(score_set),
+        missing=missing_cells(replay),
+        spend=spending,
+    )
+
+
+def _rerouted(score_set: ScoreSet) -> list[Rerouted]:
+    """Where a seat was served by other providers, or under other model names, than in the earlier experiment."""
+
+    def routes(rows: list[CompactScore]) -> dict[tuple[str, str], str]:
+        served = grouped((row for row in rows if row.setting.route), fields("item", "seat"))
+        return {key: "; ".join(sorted({row.setting.route for row in own})) for key, own in served.items()}
+
+    before = routes(score_set.earlier)
+    now = routes(score_set.judging) if before else {}
+    return [Rerouted(*key, before[key], route) for key, route in sorted(now.items()) if before.get(key, route) != route]
+
+
+def _coverage(score_set: ScoreSet) -> list[Coverage]:
+    found = []
+    for stage, rows in grouped(
+        (row for row in score_set.rows if row.setting.imported is not None), fields("stage")
+    ).items():
+        places = len(set(map(fields("condition", "item", "unit", "pass_", "order", "measure"), rows)))
+        given, blank = (
+            Counter(row.setting.seat for row in rows),
+            Counter(row.setting.seat for row in rows if row.value is None),
+        )
+        found += [Coverage(stage, seat, n - blank[seat], blank[seat], places - n) for seat, n in sorted(given.items())]
+    return found

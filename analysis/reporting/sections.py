@@ -1,0 +1,306 @@
+"""The order and wording of a report: verdicts first, then figures, then everything that qualifies them."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from earmark.analysis.figures.score_set import ScoreSet
+from earmark.analysis.figures.table import shown
+from earmark.analysis.reporting import plots
+from earmark.analysis.reporting.blocks import (
+    Block,
+    Bullets,
+    Folded,
+    Heading,
+    Plot,
+    Plots,
+    Replies,
+    Text,
+    Verbatim,
+    VerdictBlock,
+    grid,
+)
+from earmark.analysis.reporting.figures import exploration, registered_figure
+from earmark.analysis.reporting.report_data import Amendment, Report
+from earmark.analysis.state.status import CellsWithoutAnswers
+from earmark.analysis.text import counted
+from earmark.analysis.verdicts.evaluate import Verdict, listed
+from earmark.analysis.verdicts.figure_set import figures_read
+from earmark.analysis.verdicts.results import Results
+from earmark.ledger.design import Design
+from earmark.ledger.money import money, places_needed
+
+SIMULATED = "Simulated. The replies are from a simulated marketplace: no model judged anything, and no money was spent."
+
+_MAX_CELLS_LISTED = 2000
+_MAX_CHANGE = 300
+
+
+def when(at: str) -> str:
+    return f"{at[:10]} {at[11:16]} UTC"
+
+
+def warnings(report: Report) -> list[str]:
+    """What a reader must know before any number."""
+    cells, found = report.status.cells, [SIMULATED] * report.simulated
+    if report.answers_withheld:
+        found.append("Answers are withheld from this copy, so scores and verdicts cannot be computed from it.")
+    elif lacking := sum(len(group.cells) for group in report.missing):
+        found.append(
+            f"{lacking:,} of {counted(lacking + cells.valid, 'cell')} got no valid answer. "
+            "The results rest on the others."
+        )
+    return found + [change.describe() for change in report.runner_changes]
+
+
+def summary(report: Report) -> list[tuple[str, str]]:
+    status, spend = report.status, report.status.spend
+    facts = [("Frozen", when(report.frozen_at)), ("As of", f"{when(status.last_at)}, {status.state}")]
+    if isinstance(status.cells, CellsWithoutAnswers):
+        facts.append(("Cells", f"{status.cells.withheld:,} of {status.cells.total:,} answered, and withheld"))
+    elif status.cells.total:
+        facts.append(("Cells", f"{status.cells.valid:,} valid of {status.cells.total:,}"))
+    if report.imports:
+        facts.append(("Imported", counted(sum(one.rows for one in report.imports), "score")))
+    facts.append(("Committed", f"{money(spend.committed)} of {money(spend.cap)}"))
+    return [*facts, ("Amendments", f"{len(report.amendments):,}" if report.amendments else "none")]
+
+
+def lay_out(report: Report, score_set: ScoreSet) -> Iterator[Block]:
+    design = score_set.design
+    yield from _verdicts(report, design)
+    if report.registered.figures:
+        yield Heading("Registered figures")
+        if any(row.interval for result in report.registered.figures.values() for row in result.rows):
+            settings = design.analysis
+            yield Text(
+                f"Ranges are {settings.confidence * 100:g}% percentile bootstrap intervals over items "
+                f"({settings.resamples:,} resamples, seed {settings.seed}).",
+                "note",
+            )
+        results = report.registered.figures
+        common = set.intersection(*(set(result.notes) for result in results.values()))
+        yield from (Text(note, "warning") for note in sorted(common))
+        for name, result in results.items():
+            yield from registered_figure(design, name, result, common)
+    if score_set.earlier and design.reuse is not None:
+        yield Heading(f"Providers, against {design.reuse.experiment}", 3)
+        if report.rerouted:
+            rows = ((one.item, one.seat, one.earlier, one.now) for one in report.rerouted)
+            yield grid(("Item", "Seat", "Earlier", "Now"), rows)
+        else:
+            yield Text("No shared item and seat was served under another provider or model name.")
+        yield Text("The same names do not show that the same weights were served.", "note")
+    if report.exploratory:
+        yield Heading("Exploratory")
+        yield Text(
+            "These tables were not registered. They leave out invalid replies, but nothing that a criterion excludes.",
+            "note",
+        )
+        for found in report.exploratory:
+            yield from exploration(found)
+    yield Replies()
+    yield from _safeguards(report)
+    yield from _amendments(report)
+    yield from _missing(report)
+    yield from _spend(report)
+    yield from _record(report, score_set)
+
+
+def _ruling(report: Report, design: Design, verdict: Verdict) -> VerdictBlock:
+    rule = design.predictions.get(verdict.name) or design.criteria[verdict.name]
+    notes = list(verdict.notes)
+    if verdict.tripped_by:
+        notes.append(f"Tripped by {listed(verdict.tripped_by)}.")
+    if verdict.before_exclusions is not None:
+        notes.append(f"Before exclusions: {verdict.before_exclusions}.")
+    if verdict.missing:
+        notes.append(f"Its figures lack {verdict.missing:,} of the values asked for.")
+    if report.as_frozen is not None:
+        frozen = next((one.verdict for one in report.as_frozen.verdicts if one.name == verdict.name), None)
+        if frozen != verdict.verdict:
+            notes.append(f"As frozen: {frozen}." if frozen else "Added by an amendment.")
+    figures = sorted({*figures_read(rule), *rule.beside})
+    return VerdictBlock(verdict.name, verdict.verdict, verdict.text, verdict.evidence[:20], notes, figures)
+
+
+def _verdicts(report: Report, design: Design) -> Iterator[Block]:
+    yield Heading("Verdicts")
+    if not report.registered.verdicts:
+        yield Text("The design registers no prediction and no failure criterion.")
+    for kind, title in (("prediction", "Predictions"), ("criterion", "Failure criteria")):
+        if own := [one for one in report.registered.verdicts if one.kind == kind]:
+            tally = [f"{count} {verdict}" for verdict, count in Counter(one.verdict for one in own).items()]
+            yield Heading(title, 3, [", ".join(tally)])
+            yield from (_ruling(report, design, one) for one in own)
+    for title, lines in (("Forecasts, in words", report.forecasts), ("Limits", report.limits)):
+        if lines:
+            yield Heading(title, 3)
+            yield Bullets(lines)
+
+
+def _safeguards(report: Report) -> Iterator[Block]:
+    if report.gates:
+        yield Heading("Gates and controls")
+        rows = (
+            (one.stage, one.seat, "passed" if one.passed else "failed", "; ".join(one.missed)) for one in report.gates
+        )
+        yield grid(("Stage", "Seat", "Verdict", "Checks missed"), rows)
+    if report.critic:
+        yield Heading("The critic")
+    for critic in report.critic:
+        yield Text(f"Its verdict: {critic.verdict}")
+        findings = (
+            (
+                one.id + ", blocking" * one.blocking,
+                one.text,
+                f"{answer.decision}ed: {answer.reason}" if answer else "none",
+            )
+            for one, answer in critic.findings
+        )
+        if critic.findings:
+            yield grid(("Finding", "Text", "Disposition"), findings)
+
+
+def _amendments(report: Report) -> Iterator[Block]:
+    if report.as_frozen is None:
+        return
+    yield Heading("Amendments")
+    for number, amendment in enumerate(report.amendments, 1):
+        yield from _amendment(number, amendment)
+    yield Heading("As frozen and as amended", 3)
+    yield from _side_by_side(report.as_frozen, report.registered)
+
+
+def _amendment(number: int, one: Amendment) -> Iterator[Block]:
+    yield Heading(f"Amendment {number}", 3, sorted({change.kind for change in one.changes}))
+    yield Text(one.reason)
+    facts = [f"{when(one.at)}, event {one.event:,}. Seen by then: {one.seen}."]
+    facts.append("It changed what judges see." if one.judge_visible else "It changed nothing that judges see.")
+    if one.new_cells or one.superseded_cells:
+        facts.append(f"{counted(one.new_cells, 'new cell')}, {one.superseded_cells:,} superseded.")
+    if one.adaptive_seats:
+        facts.append(f"Chosen after replies were seen: {', '.join(one.adaptive_seats)}.")
+    if one.reread:
+        moves = Counter((reread.was_valid, reread.is_valid) for reread in one.reread)
+        facts.append(
+            f"Replies read differently: {len(one.reread):,} "
+            f"({moves[False, True]:,} became valid, {moves[True, False]:,} invalid)."
+        )
+    yield Text(" ".join(facts), "note")
+
+    def short(value: str | None) -> str:
+        return "not shown" if value is None else value[:_MAX_CHANGE] + "\u2026" * (len(value) > _MAX_CHANGE)
+
+    changes = ((change.place, short(change.before), short(change.after)) for change in one.changes)
+    yield Folded(counted(len(one.changes), "change"), [grid(("Place", "Before", "After"), changes)])
+
+
+def _side_by_side(frozen: Results, amended: Results) -> Iterator[Block]:
+    before, after = ({one.name: str(one.verdict) for one in results.verdicts} for results in (frozen, amended))
+    if before or after:
+        rows = ((name, *(side.get(name, "not registered") for side in (before, after))) for name in before | after)
+        yield grid(("Rule", "As frozen", "As amended"), rows)
+    old, new = (
+        {(name, row.key): (row.value, row.n) for name, result in results.figures.items() for row in result.rows}
+        for results in (frozen, amended)
+    )
+    moved = [
+        (name, ", ".join(key), *(f"{shown(one[0])} (n {one[1]:,})" if one else "none" for one in sides))
+        for name, key in old | new
+        if (sides := (old.get((name, key)), new.get((name, key))))[0] != sides[1]
+    ]
+    if moved:
+        yield Folded(
+            f"Values that differ ({len(moved):,})", [grid(("Figure", "Row", "As frozen", "As amended"), moved, "<<>>")]
+        )
+    else:
+        yield Text("No registered figure differs.")
+
+
+def _missing(report: Report) -> Iterator[Block]:
+    yield Heading("Missing data")
+    if report.missing:
+        rows = (
+            (one.seat, one.state.replace("in_flight", "in_doubt").replace("_", " "), one.reason, len(one.cells))
+            for one in report.missing
+        )
+        yield grid(("Seat", "State", "Reason", "Cells"), rows, "<<<>")
+        lines = [f"{cell}  {group.reason}" for group in report.missing for cell in group.cells]
+        more = [f"and {len(lines) - _MAX_CELLS_LISTED:,} more, in report.json"] * (len(lines) > _MAX_CELLS_LISTED)
+        yield Folded(f"Each cell ({len(lines):,})", [Verbatim("\n".join(lines[:_MAX_CELLS_LISTED] + more))])
+    elif report.status.cells.total or not report.imports:
+        yield Text("Every cell in force has a valid answer." if report.status.cells.total else "There are no cells.")
+    if report.imports:
+        yield Heading("Imported ratings", 3)
+        yield Text(
+            "Made elsewhere, and perhaps known before the freeze. The log shows only when they were added.",
+            "note",
+        )
+        yield grid(
+            ("Source", "Added", "Scores"), ((one.source, when(one.at), one.rows) for one in report.imports), "<<>"
+        )
+        covered = ((one.stage, one.seat, one.scores, one.blank, one.absent) for one in report.coverage)
+        yield grid(("Stage", "Seat", "Scores", "Blank", "Absent"), covered, "<<>>>")
+        yield Text("Absent: scored by another imported seat, and not by this one.", "note")
+
+
+def _spend(report: Report) -> Iterator[Block]:
+    spend, total = report.spend, report.status.spend
+    yield Heading("Spend", tags=["simulated"] * report.simulated)
+    if not spend.committed_over_time:
+        yield Text("No call was made.")
+        return
+    yield Text(
+        f"{money(total.committed)} is committed under a cap of {money(total.cap)}, "
+        f"over {counted(report.status.attempts, 'attempt')}: "
+        f"{money(total.billed)} billed, {money(total.estimated)} estimated from token counts, "
+        f"and {money(total.held)} held "
+        f"because its cost is unknown. The peak, with calls in flight, was {money(total.peak)}."
+    )
+    caption = "Each attempt counts when it was reserved, at what it is now known to cost. Times are UTC."
+    yield Plots(
+        [Plot("Committed, against the cap", plots.spend(spend.committed_over_time, spend.cap_over_time))], caption
+    )
+    groups = {"Seat": spend.by_seat, "Stage": spend.by_stage, "Day": spend.by_day}
+    amounts = {
+        f"{title} {name}": (one.attempts, (one.committed, one.billed, one.estimated, one.held))
+        for title, totals in groups.items()
+        for name, one in totals.items()
+    }
+    places = places_needed(amount for _, own in amounts.values() for amount in own)
+    rows = (
+        (name, attempts, *(money(one, places if one != "0" else 2) for one in own))
+        for name, (attempts, own) in amounts.items()
+    )
+    yield grid(("", "Attempts", "Committed", "Billed", "Estimated", "Held"), rows, "<>>>>>")
+    for title, lines in (("Billed above their worst case", spend.overruns), ("Held", spend.held)):
+        if lines:
+            yield Heading(title, 3)
+            attempts = (
+                (one.attempt, one.cell, one.outcome, money(one.reserved), money(one.committed)) for one in lines
+            )
+            yield grid(("Attempt", "Cell", "Outcome", "Reserved", "Committed"), attempts, "><<>>")
+
+
+def _record(report: Report, score_set: ScoreSet) -> Iterator[Block]:
+    design, chain = score_set.design, score_set.replay.experiment.chain
+    yield Heading("The record")
+    if design.seats:
+        adaptive = {seat for one in report.amendments for seat in one.adaptive_seats}
+        rows = (
+            (
+                name,
+                seat.model,
+                design.providers[seat.provider].kind if seat.provider in design.providers else "",
+                seat.role + ", adaptive" * (name in adaptive),
+            )
+            for name, seat in design.seats.items()
+        )
+        yield grid(("Seat", "Model", "Provider", "Role"), rows)
+    if (protocol := chain.content(score_set.registration.protocol)) is None:
+        yield Text("The protocol is withheld.", "note")
+    elif protocol.data:
+        yield Folded("The protocol", [Verbatim(protocol.text)])
+    closed = "" if report.status.state == "closed" else " The experiment is not closed, so more may follow."
+    yield Text(f"Every number here is replayed from a log of {counted(report.status.events, 'event')}.{closed}")
+    yield Verbatim(f"freeze  {report.freeze_digest}\nhead    {report.status.head}")

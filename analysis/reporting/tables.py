@@ -1,0 +1,112 @@
+"""The rows of a figure as a table in which every value has its n."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from earmark.analysis.figures.exact import grouped
+from earmark.analysis.figures.table import Key, Row, shown
+from earmark.analysis.reporting.blocks import MAX_ROWS, Block, TableBlock, TableCell, Text, grid
+
+_MAX_COLUMNS = 12
+_MAX_NOTES = 6
+_TITLES = {
+    "sd": "SD",
+    "sample_sd": "Sample SD",
+    "floor_share": "At floor",
+    "ceiling_share": "At ceiling",
+    "same_slot_share": "Same slot",
+    "same_slot_count": "Choices of the same slot",
+    "longer_share": "Chose longer",
+    "order_agreement": "Orders agree",
+    "fleiss_kappa": "Fleiss' kappa",
+    "cohen_kappa": "Cohen's kappa",
+    "gwet_ac1": "Gwet's AC1",
+    "binomial": "Exact binomial p-value",
+    "spearman": "Spearman's correlation",
+    "sql": "Query",
+}
+
+
+def title_of(statistic: str) -> str:
+    plain = statistic.replace("alpha_", "alpha, ") if statistic.startswith(("chose ", "alpha_")) else None
+    text = _TITLES.get(statistic) or plain or statistic.replace("_", " ")
+    return text[0].upper() + text[1:]
+
+
+def tabled(by: Sequence[str], rows: list[Row], *, floored: bool = False) -> Iterator[Block]:
+    """The last of several fields runs across the page, if it has few values."""
+    if not rows:
+        return
+    columns = list(dict.fromkeys(row.key[-1] for row in rows)) if len(by) > 1 else []
+    notes = []
+    if not 0 < len(columns) <= _MAX_COLUMNS:
+        yield _long(by, rows, floored)
+    else:
+        sizes = {_size(row) for row in rows}
+        yield _across(by, rows, columns, floored, with_sizes=len(sizes) > 1)
+        notes += [f"Each value has {_size(rows[0])}."] * (len(sizes) == 1)
+    notes += [f"Undefined: {reason}." for reason in dict.fromkeys(row.reason for row in rows) if reason]
+    notes += [f"Intervals: {note}." for note in dict.fromkeys(row.interval_note for row in rows) if note]
+    if notes:
+        yield Text(" ".join(notes[:_MAX_NOTES]), "note")
+
+
+def _size(row: Row) -> str:
+    return f"n = {row.n:,}" + f", {row.missing:,} missing" * bool(row.missing)
+
+
+def _interval(row: Row) -> str:
+    return " to ".join(map(shown, row.interval or ()))
+
+
+def _names(by: Sequence[str], key: Key) -> list[TableCell]:
+    return [
+        TableCell(title_of(part) if f == "statistic" else part, item=f == "item")
+        for f, part in zip(by, key, strict=True)
+    ]
+
+
+def _places(rows: Sequence[Row]) -> int:
+    return max((len(text.partition(".")[2]) for row in rows if "e" not in (text := shown(row.value))), default=0)
+
+
+def _value(row: Row, places: int, notes: Sequence[str] = ()) -> TableCell:
+    """Padded with zeros, so that a column lines up."""
+    text = shown(row.value)
+    if row.value is not None and "e" not in text:
+        text = f"{row.value:,.{places}f}"
+    return TableCell(text, notes, faint=row.value is None or row.beyond_floor is False)
+
+
+def _long(by: Sequence[str], rows: list[Row], floored: bool) -> TableBlock:
+    first, places = rows[:MAX_ROWS], _places(rows[:MAX_ROWS])
+    columns: dict[str, Sequence[object]] = {
+        "Value": [_value(row, places, ["within the floor"] * (row.beyond_floor is False)) for row in first],
+        "Floor": [shown(row.floor) if floored else "" for row in first],
+        "Interval": list(map(_interval, first)),
+        "n": [f"{row.n:,}" for row in first],
+        "Missing": [row.missing for row in first],
+    }
+    columns = {name: cells for name, cells in columns.items() if any(cells)}
+    lines = ([*_names(by, row.key), *cells] for row, *cells in zip(first, *columns.values(), strict=True))
+    return grid([*map(str.capitalize, by), *columns], lines, "<" * len(by) + ">" * len(columns), len(rows))
+
+
+def _across(by: Sequence[str], rows: list[Row], columns: list[str], floored: bool, *, with_sizes: bool) -> TableBlock:
+    *down, field = by
+    lines = grouped(rows, lambda row: row.key[:-1])
+    first = [(key, {row.key[-1]: row for row in own}) for key, own in islice(lines.items(), MAX_ROWS)]
+    places = {one: _places([found[one] for _, found in first if one in found]) for one in columns}
+    if field != "statistic":
+        places = dict.fromkeys(columns, max(places.values()))
+
+    def cell(row: Row) -> TableCell:
+        floor = f"{'within ' * (row.beyond_floor is False)}floor {shown(row.floor)}"
+        notes = (floor * (floored and row.value is not None), _interval(row), _size(row) * with_sizes)
+        return _value(row, places[row.key[-1]], list(filter(None, notes)))
+
+    heads = [title_of(one) if field == "statistic" else f"{field} {one}" if one.isdigit() else one for one in columns]
+    body = (
+        [*_names(down, key), *(cell(found[one]) if one in found else "" for one in columns)] for key, found in first
+    )
+    return grid([*map(str.capitalize, down), *heads], body, "<" * len(down) + ">" * len(heads), len(lines))

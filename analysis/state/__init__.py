@@ -1,0 +1,1 @@
+"""Where an experiment stands: its cells, scores, status and audit."""

@@ -1,0 +1,149 @@
+"""Which cells have no valid answer, why, and what can be done about it."""
+
+from collections import defaultdict
+
+from msgspec import Struct
+
+from earmark.analysis.state.gates import worded
+from earmark.analysis.state.remedies import remedy, resolve_steps
+from earmark.analysis.state.replay import Replay
+from earmark.ledger.format.cells import Cell, CellState
+from earmark.ledger.format.events import Failed
+
+SUPERSEDED = "superseded by an amendment"
+
+_FAILURES = {
+    "unsent": "the connection never opened",
+    "rate_limited": "rate limited",
+    "bad_key": "the key was refused",
+    "no_credit": "the account has no credit",
+    "no_route": "no such model, or no offer within the bounds",
+    "rejected": "the request was rejected",
+    "timeout": "timed out",
+    "cut": "the connection was cut",
+    "server_error": "a server error",
+    "provider_error": "an error inside the reply",
+    "unreadable": "an unreadable reply",
+    "too_large": "the reply was too large",
+}
+CUT_SHORT = {
+    "cap": "the next call did not fit the cap",
+    "stop_line": "the stop line was reached",
+    "day_cap": "the next call did not fit the day cap",
+    "budget": "the next call did not fit a shared budget",
+    "interrupted": "the run was interrupted",
+    "shutdown": "the daemon was stopped",
+    "died": "the process died",
+}
+
+
+class Missing(Struct, frozen=True):
+    state: CellState
+    seat: str
+    reason: str
+    cells: list[str]
+
+
+def describe_failure(failure: Failed) -> str:
+    status = f" (HTTP {failure.status})" if failure.status not in (None, 200) else ""
+    return f"{_FAILURES[failure.cause]}{status}"
+
+
+def why_missing(replay: Replay, cell_id: str, cell: Cell, state: CellState) -> str | None:
+    experiment = replay.experiment
+    match state:
+        case "valid":
+            return None
+        case "invalid" | "unread":
+            return reading.reason if (reading := replay.reading(cell_id)) else None
+        case "failed":
+            failure = experiment.latest[cell_id].failure
+            return describe_failure(failure) if failure else None
+        case "in_doubt":
+            return "sent, but the process ended before any outcome was recorded"
+        case "in_flight":
+            return "sent, with no outcome recorded yet"
+        case "dropped" if cell_id not in experiment.cells:
+            return SUPERSEDED
+        case "dropped" if experiment.pass_dropped(cell):
+            return f"pass {cell.pass_} was unfinished at the cap, and is dropped for every item as registered"
+        case "dropped":
+            failed = (one for one in experiment.gates.values() if one.seat == cell.seat and not one.passed)
+            gate = next(one for one in failed if experiment.design.stage(one.stage).kind == "gate")
+            missed = worded(experiment.design, gate).missed
+            return f"halted by gate {gate.stage}, which it missed on {'; '.join(missed)}"
+        case "pending":
+            return f"not sent: {_why_unsent(replay, cell)}"
+
+
+def _why_unsent(replay: Replay, cell: Cell) -> str:
+    experiment = replay.experiment
+    if experiment.closed:
+        return "the experiment was closed"
+    if pause := experiment.paused.get(None) or experiment.paused.get(cell.seat):
+        return f"the {'seat' if pause.seat else 'experiment'} is paused" + (
+            f" ({pause.reason})" if pause.reason else ""
+        )
+    if replay.stop not in CUT_SHORT and (reason := replay.held_back(cell)):
+        return reason
+    if replay.stop == "finished":
+        return replay.set_aside.get(cell.seat, "the run has not reached it")
+    return CUT_SHORT.get(replay.stop or "", "the run has not reached it")
+
+
+def missing_cells(replay: Replay) -> list[Missing]:
+    """Of the design in force, grouped by cause."""
+    groups: defaultdict[tuple[CellState, str, str], list[str]] = defaultdict(list)
+    lacking = any(n for counts in replay.counts.values() for state, n in counts.items() if state != "valid")
+    for number, cell in replay.experiment.cells.numbered() if lacking else ():
+        state = replay.state_at(number, cell)
+        if state != "valid" and (reason := why_missing(replay, cell_id := cell.id, cell, state)) is not None:
+            groups[state, cell.seat, reason].append(cell_id)
+    return [Missing(state, seat, reason, cells) for (state, seat, reason), cells in sorted(groups.items())]
+
+
+def _paused_for_replies(replay: Replay, seat: str) -> bool:
+    return (pause := replay.experiment.paused.get(seat)) is not None and pause.cause == "invalid_replies"
+
+
+def next_steps(replay: Replay, missing: list[Missing]) -> list[str]:
+    experiment = replay.experiment
+    name, states = experiment.id, {group.state for group in missing}
+    steps = []
+    if experiment.spend.by_basis["held"]:
+        steps.append(f"`earmark reconcile {name}` matches held money to the provider's bill")
+        steps += resolve_steps(experiment)
+    if experiment.closed:
+        return steps
+    for _, finding in replay.open_findings():
+        steps.append(f"`earmark dispose {name} {finding.id} accept|reject --reason TEXT` answers: {finding.text}")
+    invalid: defaultdict[str, list[str]] = defaultdict(list)
+    for group in (group for group in missing if group.state == "invalid"):
+        invalid[group.seat] += group.cells
+    steps += filter(None, (remedy(replay, seat, cells) for seat, cells in invalid.items()))
+    for seat, pause in experiment.paused.items():
+        if pause.cause == "invalid_replies":
+            steps.append(f"if such replies are what you expect, `earmark resume {name} --seat {seat}` buys more")
+        elif pause.cause == "wrong_model":
+            steps.append(
+                f"if that is the right judge, add its name to the `aliases` of seat {seat} and `earmark amend`"
+            )
+        elif pause.lifts_on_run:
+            steps.append(f"put right what seat {seat} was refused for, then `earmark run {name}`")
+        else:
+            steps.append(f"`earmark resume {name}{f' --seat {seat}' if seat else ''}` lifts the pause")
+    for state, flag, cells in (("failed", "", "failed cells"), ("in_doubt", " --in-doubt", "cells in doubt")):
+        wanted = (cell for group in missing if group.state == state for cell in group.cells)
+        if any(experiment.may_retry(cell, in_doubt=True) and not experiment.wants_attempt(cell) for cell in wanted):
+            steps.append(f"`earmark retry {name}{flag}` sends {cells} again, each under a new reservation")
+    if "unread" in states:
+        steps.append(
+            "simplify the `pattern` and `earmark amend DESIGN --reason TEXT`: unread replies are read for free"
+        )
+    if "pending" in states and replay.stop in ("cap", "stop_line"):
+        steps.append("to go on, raise the limit in the design, `earmark amend DESIGN --reason TEXT`, and run again")
+    elif "pending" in states and replay.stop in ("day_cap", "budget"):
+        steps.append(f"`earmark budget` shows the shared limits; `earmark run {name}` goes on once there is room")
+    elif any(group.state == "pending" and not _paused_for_replies(replay, group.seat) for group in missing):
+        steps.append(f"`earmark run {name}` goes on from here")
+    return steps

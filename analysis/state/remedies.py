@@ -1,0 +1,142 @@
+"""What would put a seat's invalid replies right, and the command that settles each class of held money."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from heapq import nlargest
+from typing import Literal
+
+from earmark.analysis.instruments.reader import UNREAD, identity_problem
+from earmark.analysis.state.replay import Replay
+from earmark.analysis.text import counted, on_one_line
+from earmark.ledger.design import Annotation, Choice, Rating
+from earmark.ledger.money import usd
+from earmark.ledger.rules.attempt import Attempt, Phase
+from earmark.ledger.rules.experiment import Experiment
+
+_CLASSES_SHOWN = 4
+
+
+def held_attempts(experiment: Experiment) -> Iterator[Attempt]:
+    """Those that have ended with nothing known of their cost."""
+    return (one for one in experiment.attempts.records() if one.basis == "held" and one.phase is not Phase.IN_FLIGHT)
+
+
+def resolve_steps(experiment: Experiment) -> list[str]:
+    """The classes that hold most come first. A reply is in none: it was surely paid for."""
+    amounts: Counter[str] = Counter()
+    counts: Counter[str] = Counter()
+    for attempt in held_attempts(experiment):
+        if attempt.phase is not Phase.RESPONDED:
+            option = f"--cause {attempt.failure.cause}" if attempt.failure else "--in-doubt"
+            amounts[option] += attempt.committed
+            counts[option] += 1
+    return [
+        f"`earmark resolve {experiment.id} {option} --cost AMOUNT --reason TEXT` settles the {usd(amount)} held for "
+        f"{counted(counts[option], 'call')}, once you know what each cost (0 if nothing); --dry-run shows it first"
+        for option, amount in amounts.most_common(_CLASSES_SHOWN)
+    ]
+
+
+REPLIES_EXAMINED = 5
+CHARACTERS_SHOWN = 300
+_CHARACTERS_SEARCHED = 4000  # at each end, which is where a verdict stands
+
+Fault = Literal["token_limit", "slow_pattern", "parser", "prompt"]
+
+IN_BRIEF: dict[Fault, str] = {
+    "token_limit": "raise `max_tokens`",
+    "slow_pattern": "simplify the `pattern`",
+    "parser": "a parser amendment may read them for free",
+    "prompt": "change the prompt",
+}
+
+_AMEND = "`earmark amend DESIGN --reason TEXT`"
+_NUMBER = r"(?<![\w.-])(-?\d{1,9})(?:\.0+)?(?!\w|[.,]\d)"
+_BEFORE_SCORE = r"scored?|rating|rated?|grade|give|say|answer|verdict"
+_BEFORE_CHOICE = r"answer|verdict|choice|choose|winner|prefer|pick|better"
+
+
+def diagnose(replay: Replay, attempts: Sequence[Attempt]) -> tuple[Fault, Attempt, str]:
+    """The commonest fault of these invalid replies, with the first that has it and its text."""
+    texts = [(replay.answers.of(attempt) or b"").decode(errors="replace").strip() for attempt in attempts]
+    faults = [_fault(replay, attempt, text) for attempt, text in zip(attempts, texts, strict=True)]
+    place = faults.index(Counter(faults).most_common(1)[0][0])
+    return faults[place], attempts[place], texts[place]
+
+
+def remedy(replay: Replay, seat: str, cells: Sequence[str]) -> str | None:
+    """It may quote a reply, so it is never logged. None if all these invalid cells came from the wrong model."""
+    experiment = replay.experiment
+    name, terms = experiment.id, experiment.design.seats[seat]
+    attempts = (one for cell in cells if not identity_problem(terms, one := experiment.latest[cell]))
+    if not (latest := nlargest(REPLIES_EXAMINED, attempts, key=lambda attempt: attempt.number)):
+        return None
+    fault, attempt, text = diagnose(replay, latest)
+    shown = f"`earmark log {name} --cell {attempt.cell.id}` shows an invalid reply of seat {seat}"
+    if seat in experiment.paused and experiment.paused[seat].cause == "invalid_replies":
+        more = "..." if len(text) > CHARACTERS_SHOWN else ""
+        shown += f': "{on_one_line(text[:CHARACTERS_SHOWN])}{more}"' if text else ": it is empty"
+    return f"{shown}. {_advice(replay, attempt, fault)}"
+
+
+def _advice(replay: Replay, attempt: Attempt, fault: Fault) -> str:
+    experiment, cell = replay.experiment, attempt.cell
+    if fault == "slow_pattern":
+        return f"Simplify the `pattern` of instrument {cell.instrument}: {_AMEND} then reads it again, for free"
+    if fault == "parser":
+        return (
+            f"It seems to hold a verdict in another form. Give instrument {cell.instrument} a `pattern` that finds it: "
+            f"{_AMEND} then reads every reply again, for free"
+        )
+    if fault == "prompt":
+        return (
+            "It holds no verdict to read. Change the prompt so that it asks for one, in the form and range that the "
+            f"instrument expects, then {_AMEND}; the cells of a changed prompt are bought anew"
+        )
+    retry = f"`earmark retry {experiment.id}` sends what was cut off again"
+    if experiment.may_retry(cell.id, in_doubt=False):
+        return f"It was cut off at {attempt.max_tokens:,} tokens. The limit is higher now, so {retry}"
+    reasoning = attempt.usage.reasoning if attempt.usage else 0
+    spent = f", after {reasoning:,} tokens of reasoning" if reasoning else ""
+    key = "length_retry_tokens" if attempt.escalated else "max_tokens"
+    advice = f"It ended under a limit of {attempt.max_tokens:,} tokens{spent}. Raise the seat's `{key}`, then {_AMEND}"
+    return f"{advice}; {retry}" if attempt.finish == "length" else advice
+
+
+def _fault(replay: Replay, attempt: Attempt, text: str) -> Fault:
+    if (reading := replay.reading_at(attempt.cell_number)) and reading.reason == UNREAD:
+        return "slow_pattern"
+    usage = attempt.usage
+    starved = not text and usage is not None and max(usage.reasoning, usage.completion) >= attempt.max_tokens
+    if attempt.finish == "length" or starved:
+        return "token_limit"
+    if len(text) > 2 * _CHARACTERS_SEARCHED:
+        text = f"{text[:_CHARACTERS_SEARCHED]}\n{text[-_CHARACTERS_SEARCHED:]}"
+    instrument = replay.experiment.design.instruments.get(attempt.cell.instrument)
+    return "parser" if attempt.finish != "content_filter" and _holds_verdict(instrument, text) else "prompt"
+
+
+def _holds_verdict(instrument: object, text: str) -> bool:
+    """A guess, which only chooses the advice. No score ever comes from it."""
+    match instrument:
+        case Rating():
+            scales = instrument.scales.items()
+            return all(any(low <= n <= high for n in _scores_in(text, name)) for name, (low, high) in scales)
+        case Choice():
+            label = rf"(?<![\w'])({'|'.join(map(re.escape, instrument.verdicts))})(?![\w'])"
+            named = set(re.findall(rf"{label}(?!(?<=A) (?!is|was|wins)[a-z])", text))  # "A" is also an article
+            return len(named) == 1 or bool(re.search(rf"(?i:{_BEFORE_CHOICE})\b[^.\n]{{0,20}}?{label}", text))
+        case Annotation():
+            return not text.startswith("{") and "{" in text and all(name in text for name in instrument.measures)
+    return False
+
+
+def _scores_in(text: str, scale: str) -> list[int]:
+    """Numbers that follow a word for a score, are marked off as one, or stand alone on a line."""
+    forms = (
+        rf"(?:{re.escape(scale)}|{_BEFORE_SCORE})(?:\W|\b(?:it|this|an?|is|of|as|at)\b){{0,12}}{_NUMBER}",
+        rf"{_NUMBER} ?(?:/ ?\d|out of)",
+        rf"(?:^|[\[*>])[ \t]*{_NUMBER}[ \t.]*(?:$|[\]*<]| - )",
+    )
+    return [int(number) for form in forms for number in re.findall(form, text, re.IGNORECASE | re.MULTILINE)]

@@ -1,0 +1,195 @@
+"""The tidy table: one row for each score that the design asks for, given or missing."""
+
+import sys
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field, structs
+
+from earmark.analysis.instruments.reader import ParsedAnswer, Reader
+from earmark.analysis.state.as_frozen import FrozenReplay, replay_as_frozen
+from earmark.analysis.state.missing import why_missing
+from earmark.analysis.state.replay import Replay
+from earmark.ledger.design import CRITIC_STAGE
+from earmark.ledger.format.cells import Cell, CellState, id_of_cell, read_cells, required
+from earmark.ledger.format.events import Imported
+from earmark.ledger.rules.attempt import Phase
+from earmark.ledger.rules.sharing import shared
+
+
+class ScoreContext(Struct, frozen=True, gc=False):
+    """All of a score but its item, value and attempt."""
+
+    stage: str
+    condition: str
+    seat: str
+    pass_: int
+    order: str
+    revision: int | None  # None where it comes from no cell of this experiment
+    instrument: str
+    state: str
+    reason: str | None  # why the value is missing
+    model: str | None
+    provider: str | None
+    unit: str | None
+    measure: str
+    slot: str | None = None
+    evidence: tuple[str, ...] = ()
+    imported: str | None = None
+
+    @property
+    def route(self) -> str:
+        """Who answered, in words. Empty if the reply named nobody."""
+        return " via ".join(filter(None, (self.model, self.provider)))
+
+
+class CompactScore(Struct, frozen=True, gc=False):
+    item: str
+    value: int | str | None
+    attempt: int | None
+    setting: ScoreContext
+
+    @property
+    def cell(self) -> str | None:
+        of = self.setting
+        if of.revision is None:
+            return None
+        return id_of_cell(of.stage, of.condition, self.item, of.seat, of.pass_, of.order, of.revision)
+
+
+def fields(*names: str) -> Callable[[CompactScore], Any]:
+    """An `attrgetter` that also reaches into the setting."""
+    return attrgetter(*(f"setting.{name}" if name in ScoreContext.__struct_fields__ else name for name in names))
+
+
+_Answer = tuple[Cell, int, str, ParsedAnswer]
+"""A cell, the number of its latest attempt or 0, its state, and its scores or why it has none."""
+
+
+class ScoreRow(Struct, frozen=True, gc=False):
+    item: str
+    seat: str
+    pass_: int = field(name="pass")
+    measure: str
+    value: int | str | None  # a choice's value is the arm's name
+    reason: str | None = None  # why the value is missing
+    state: str = "valid"
+    stage: str = ""
+    condition: str = ""
+    instrument: str = ""
+    unit: str | None = None
+    order: str = ""
+    slot: str | None = None
+    evidence: tuple[str, ...] = ()
+    cell: str | None = None
+    attempt: int | None = None
+    model: str | None = None
+    provider: str | None = None
+    imported: str | None = None  # the source, for ratings made elsewhere
+
+
+decode_rows = msgspec.json.Decoder(list[ScoreRow]).decode
+
+SCORE_COLUMNS = ScoreRow.__struct_encode_fields__
+
+
+def score_rows(replay: Replay, *, as_frozen: bool = False) -> Iterator[ScoreRow]:
+    marks = compact_scores(replay_as_frozen(replay) if as_frozen else replay)
+    return (ScoreRow(*_columns(mark, mark.setting.evidence)) for mark in marks)
+
+
+def standing_labels(replay: Replay, *, as_frozen: bool = False) -> dict[str, str]:
+    """The column that carries the design's labels onto every row. A design without any has no such column."""
+    labels = replay.experiment.registrations[0 if as_frozen else -1].design.labels
+    return {"labels": "; ".join(labels)} if labels else {}
+
+
+def flat(mark: CompactScore) -> tuple[object, ...]:
+    """Under SCORE_COLUMNS, for a table that has no lists: span ids are separated by spaces."""
+    return _columns(mark, " ".join(mark.setting.evidence))
+
+
+def flat_row(row: ScoreRow) -> tuple[object, ...]:
+    return tuple(" ".join(value) if type(value) is tuple else value for value in structs.astuple(row))
+
+
+def _columns(mark: CompactScore, evidence: object) -> tuple[Any, ...]:
+    of = mark.setting
+    return (
+        *(mark.item, of.seat, of.pass_, of.measure, mark.value, of.reason, of.state, of.stage, of.condition),
+        *(of.instrument, of.unit, of.order, of.slot, evidence, mark.cell, mark.attempt, of.model, of.provider),
+        of.imported,
+    )
+
+
+def compacted(row: ScoreRow) -> CompactScore:
+    """Of a score that was imported, or copied from an earlier experiment."""
+    setting = ScoreContext(
+        *(row.stage, row.condition, row.seat, row.pass_, row.order, None, row.instrument, row.state, row.reason),
+        *(row.model, row.provider, row.unit, row.measure, row.slot, row.evidence, row.imported),
+    )
+    return CompactScore(sys.intern(row.item), row.value, None, shared(setting))
+
+
+def compact_scores(replay: Replay, *, frozen_reader: bool = False) -> Iterator[CompactScore]:
+    """Of the cells in force. `frozen_reader` is "as frozen" in statistics version 1: the freeze's cells and parser."""
+    experiment, reader = replay.experiment, replay.reader
+    if frozen_reader and len(experiment.registrations) > 1:
+        reader = Reader(experiment.chain, experiment.registrations[0], replay.answers)
+        cells = read_cells(experiment.chain, reader.registration)
+        answers = (_answer_as_frozen(replay, reader, cell) for cell in cells)
+    else:
+        answers = (_answer(replay, number, cell) for number, cell in experiment.cells.numbered())
+    for cell, attempt, state, reading in answers:
+        if cell.stage == CRITIC_STAGE:
+            continue
+        item = sys.intern(cell.item)
+        asked = cell.stage, cell.condition, cell.seat, cell.pass_, cell.order, cell.revision, cell.instrument
+        blanks = () if reading.reason is None else tuple(reader.expected(cell))
+        for value, setting in _settings(asked, state, reading, blanks):
+            yield CompactScore(item, value, attempt or None, setting)
+    yield from map(compacted, imported_rows(replay))
+
+
+def imported_rows(replay: Replay) -> Iterator[ScoreRow]:
+    experiment = replay.experiment
+    for entry in experiment.history:
+        if isinstance(entry.event, Imported):
+            rows = decode_rows(required(experiment.chain, entry.event.scores, entry.seq).data)
+            yield from replay.fitting_imports(entry.seq, rows) if isinstance(replay, FrozenReplay) else rows
+
+
+def _answer(replay: Replay, number: int, cell: Cell) -> _Answer:
+    state, reading = replay.state_at(number, cell), replay.reading_at(number)
+    if reading is None or state != "valid":
+        reading = _lacking(replay, cell, state, reading)
+    return cell, replay.experiment.latest.place(number), state, reading
+
+
+def _answer_as_frozen(replay: Replay, reader: Reader, cell: Cell) -> _Answer:
+    attempt, state = replay.experiment.latest.find(cell_id := cell.id), replay.state(cell_id, cell)
+    reading = reader.read(cell, attempt) if attempt is not None and attempt.phase is Phase.RESPONDED else None
+    if reading is None or replay.experiment.pass_dropped(cell):
+        reading = _lacking(replay, cell, state, reading)
+    else:
+        state = reading.state
+    return cell, 0 if attempt is None else attempt.number, state, reading
+
+
+def _lacking(replay: Replay, cell: Cell, state: CellState, reply: ParsedAnswer | None) -> ParsedAnswer:
+    return ParsedAnswer(reason=why_missing(replay, cell.id, cell, state), served=(reply or ParsedAnswer()).served)
+
+
+@lru_cache(maxsize=4096)
+def _settings(
+    asked: tuple[Any, ...], state: str, reading: ParsedAnswer, blanks: tuple[tuple[str | None, str], ...]
+) -> list[tuple[int | str | None, ScoreContext]]:
+    """Each score's value and setting. `asked` is the fields of a setting before its state."""
+    of_cell = *asked, state, reading.reason, *reading.served
+    given = [(one.value, (*of_cell, one.unit, one.measure, one.slot, one.evidence)) for one in reading.scores]
+    missing = [(None, (*of_cell, *blank)) for blank in blanks]
+    scores: list[tuple[int | str | None, tuple[Any, ...]]] = [*given, *missing]
+    return [(value, shared(ScoreContext(*setting))) for value, setting in scores]

@@ -1,0 +1,153 @@
+"""Where an experiment stands, as users see it: money in dollars, and every cell in exactly one count."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from msgspec import Struct
+
+from earmark.analysis.state.summary import Summary, read_summary
+from earmark.ledger.format.cells import CellState
+from earmark.ledger.money import to_dollars
+from earmark.ledger.store.lock import has_writer
+from earmark.ledger.store.reader import Log
+
+
+class Spent(Struct, frozen=True):
+    cap: str
+    billed: str
+    estimated: str
+    held: str
+    committed: str
+    remaining: str
+    peak: str
+
+
+class Cells(Struct, frozen=True):
+    total: int = 0
+    valid: int = 0
+    invalid: int = 0
+    failed: int = 0
+    in_doubt: int = 0
+    in_flight: int = 0
+    dropped: int = 0
+    pending: int = 0
+    unread: int = 0
+
+
+class CellsWithoutAnswers(Cells, frozen=True):
+    """Of a bundle that withholds them."""
+
+    withheld: int = 0  # answered, validly or not
+
+
+class SeatStatus(Struct, frozen=True):
+    cells: Cells
+    committed: str
+    paused: str | None
+    halted: bool
+
+
+class Status(Struct, frozen=True):
+    id: str
+    title: str
+    labels: tuple[str, ...]
+    state: str
+    simulated: bool
+    spend: Spent
+    cells: Cells
+    seats: dict[str, SeatStatus]
+    attempts: int
+    amendments: int
+    open_findings: int
+    events: int
+    head: str
+    last_at: str
+    copy: str | None  # what may be bought again, while this is paused as part of a copied ledger
+    damage: str | None  # why its log cannot be replayed; `held` is then the most that it can have spent
+
+
+def read_status(log: Log, experiment: str) -> Status:
+    summary = read_summary(log, experiment)
+    return status_of(summary, live=is_live(log, summary))
+
+
+def is_live(log: Log, summary: Summary) -> bool:
+    return (summary.running or summary.in_flight > 0) and has_writer(log.path)
+
+
+def status_of(summary: Summary, *, live: bool) -> Status:
+    """`live` says that a writer is at work. Without one, a call in flight will never land: it is in doubt."""
+    paused = {pause.seat: pause.reason or "paused by the user" for pause in summary.paused}
+    seats = {
+        seat: SeatStatus(
+            _cells(
+                (counts for _, of_seat, counts in summary.counts if of_seat == seat),
+                live,
+                summary.withheld.get(seat, 0),
+            ),
+            to_dollars(committed),
+            paused.get(seat),
+            seat in summary.halted,
+        )
+        for seat, committed in summary.by_seat.items()
+    }
+    spend = Spent(
+        cap=to_dollars(summary.cap),
+        committed=to_dollars(summary.committed),
+        remaining=to_dollars(summary.cap - summary.committed),
+        peak=to_dollars(summary.peak),
+        **{basis: to_dollars(amount) for basis, amount in summary.by_basis.items()},
+    )
+    cells = _cells((counts for _, _, counts in summary.counts), live, sum(summary.withheld.values()))
+    return Status(
+        summary.id,
+        summary.title,
+        summary.labels,
+        _state(summary, cells, live, None in paused),
+        summary.simulated,
+        spend,
+        cells,
+        seats,
+        summary.attempts,
+        summary.amendments,
+        summary.open_findings,
+        summary.events,
+        summary.head.hex(),
+        summary.last_at,
+        next((pause.reason for pause in summary.paused if pause.cause == "copy" and not summary.closed), None),
+        summary.damage,
+    )
+
+
+def _cells(parts: Iterable[Mapping[CellState, int]], live: bool, withheld: int) -> Cells:
+    counts: Counter[CellState] = Counter()
+    for part in parts:
+        counts.update(part)
+    if not live:
+        counts["in_doubt"] += counts.pop("in_flight", 0)
+    named = {str(state): count for state, count in counts.items()} | {"total": counts.total()}
+    if withheld:
+        return CellsWithoutAnswers(**named | {"invalid": counts["invalid"] - withheld, "withheld": withheld})
+    return Cells(**named)
+
+
+def _state(summary: Summary, cells: Cells, live: bool, paused: bool) -> str:
+    if summary.damage:
+        return "damaged"
+    if summary.closed:
+        return "closed"
+    if paused:
+        return "paused"
+    if summary.attempts and not cells.total:
+        return "gateway"
+    if summary.running and live:
+        return "running"
+    if (
+        cells.total
+        and cells.valid + cells.dropped + sum(summary.withheld.values()) == cells.total
+        and not summary.halted
+    ):
+        return "complete"
+    if summary.running or summary.stop == "died":
+        return "crashed"
+    return "frozen" if summary.stop is None else "stopped"

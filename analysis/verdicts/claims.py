@@ -1,0 +1,149 @@
+"""Testing the rows of a figure against a claim's bar. None is undecided, and stays so only where it could matter."""
+
+from collections.abc import Iterable
+from fractions import Fraction
+
+from msgspec import Struct
+
+from earmark.analysis.figures.compute import key_getter, key_within
+from earmark.analysis.figures.exact import grouped
+from earmark.analysis.figures.score_set import Exclusions, labels, narrowed
+from earmark.analysis.figures.summaries import COUNTS
+from earmark.analysis.figures.table import Row, Table, shown
+from earmark.ledger.design import Bar, Claim, Where
+
+Truth = bool | None
+
+
+def every(truths: Iterable[Truth]) -> Truth:
+    found = set(truths)
+    return False if False in found else None if None in found else True
+
+
+def some(truths: Iterable[Truth]) -> Truth:
+    return negated(every(map(negated, truths)))
+
+
+def negated(truth: Truth) -> Truth:
+    return None if truth is None else not truth
+
+
+def how_many(truths: list[Truth], wanted: str | Bar) -> Truth:
+    if isinstance(wanted, Bar):
+        return wanted.meets(truths.count(True), len(truths) - truths.count(False))
+    return every(truths) if wanted == "all" else some(truths)
+
+
+_ROWS_QUOTED = 12
+_FOUND = ". Found "
+
+
+class ClaimResult(Struct, frozen=True):
+    truth: Truth
+    evidence: tuple[str, ...] = ()
+    missing: int = 0
+    hangs_on_void: bool = False
+
+
+def merged(evidence: Iterable[str]) -> list[str]:
+    """One line for each test, however many seats or items it was tried on."""
+    by_test = grouped((line.partition(_FOUND) for line in dict.fromkeys(evidence)), lambda parts: parts[0] + parts[1])
+    return [test + "; ".join(found for _, _, found in own) for test, own in by_test.items()]
+
+
+def shared_fields(by: tuple[str, ...], other_by: tuple[str, ...], fixed: Where) -> list[str]:
+    """Those on which a row is matched with the row that is taken from it."""
+    return [field for field in other_by if field in by and field not in fixed]
+
+
+class BarTest:
+    def __init__(
+        self, claim: Claim, table: Table, other: Table | None, *, has_floor: bool, exclusions: Exclusions
+    ) -> None:
+        self._claim, self._table, self._other, self._has_floor = claim, table, other, has_floor
+        self._rows = narrowed(table.rows, key_getter(table), claim.where)
+        self._by_field: dict[str, dict[str, list[Row]]] = {}
+        # A value that the claim names and nobody scored is missing, not irrelevant.
+        self._absent = [
+            (field, value)
+            for field, wanted in claim.where.items()
+            for value in labels(wanted)
+            if value not in self.split(field) and not any(f == field and value in gone for f, gone in exclusions)
+        ]
+        if other is not None and claim.minus is not None:
+            shared = shared_fields(table.by, other.by, claim.minus.where)
+            self._match = key_within(table, shared)
+            subtracted = narrowed(other.rows, key_getter(other), claim.minus.where)
+            self._subtracted = grouped(subtracted, key_within(other, shared))
+
+    def split(self, field: str) -> dict[str, list[Row]]:
+        if field not in self._by_field:
+            self._by_field[field] = (
+                grouped(self._rows, key_getter(self._table)(field)) if field in self._table.by else {}
+            )
+        return self._by_field[field]
+
+    def finding(self, only: tuple[str, str] | None = None) -> ClaimResult:
+        """`only` narrows it to one value of a field, if the figure has that field."""
+        claim, table = self._claim, self._table
+        name = claim.figure or "the query"
+        narrow = only is not None and only[0] in table.by
+        rows = self.split(only[0]).get(only[1], []) if only and narrow else self._rows
+        if not rows:
+            return ClaimResult(None, (f"{name} has no value: {table.reason or 'no row matches'}",))
+        absent = [pair for pair in self._absent if not (only and narrow and pair[0] == only[0])]
+        judged = [self._judge(row) for row in rows]
+        truths: list[Truth] = [truth for truth, _ in judged] + [None] * len(absent)
+        quoted = [
+            f"{', '.join(row.key)} = {text}" if row.key else text
+            for row, (_, text) in zip(rows[:_ROWS_QUOTED], judged, strict=False)
+        ]
+        quoted += [f"no scores for {value}" for _, value in absent]
+        if len(rows) > _ROWS_QUOTED:
+            quoted.append(f"and {len(rows) - _ROWS_QUOTED:,} more")
+        wanted = f"{self._subject(name)} is {claim.describe()}"
+        if isinstance(claim.rows, Bar):
+            wanted += f" in a number of rows that is {claim.rows.describe()}"
+        elif len(truths) > 1:
+            wanted += " in every row" if claim.rows == "all" else " in some row"
+        tally = f"{truths.count(True):,} of {len(truths):,} rows: " * (len(truths) > 1)
+        evidence = f"Test: {wanted}{_FOUND}{tally}{'; '.join(quoted)}"
+        return ClaimResult(how_many(truths, claim.rows), (evidence,), sum(row.missing for row in rows))
+
+    def _subject(self, name: str) -> str:
+        if (minus := self._claim.minus) is None:
+            return name
+        times = "" if minus.times == 1 else f"{minus.times} times "
+        place = ", ".join(value for wanted in minus.where.values() for value in labels(wanted))
+        return f"{name} minus {times}{minus.figure or name}{f' ({place})' if place else ''}"
+
+    def _judge(self, row: Row) -> tuple[Truth, str]:
+        if (span := _span(self._table, row)) is None:
+            return None, f"undefined ({row.reason})"
+        (low, high), text = span, shown(row.value)
+        if any(text == shown(float(bound)) and low != Fraction(bound) for bound in self._claim.bounds().values()):
+            text = repr(row.value)  # rounded, it would look as if it were on the bar
+        if low != high:
+            text += f" with {row.missing:,} missing"
+        least = most = Fraction(0)
+        if self._other is not None and (minus := self._claim.minus) is not None:
+            matched = self._subtracted.get(self._match(row), [])
+            if len(matched) != 1 or (taken := _span(self._other, matched[0])) is None:
+                return None, f"{text}, with no one value to take from it"
+            least, most = sorted(Fraction(minus.times) * end for end in taken)
+            taken_off = Fraction(minus.times) * taken[0]
+            text = f"{shown(low - taken_off)} ({text} less {shown(taken_off)})"
+        truth = self._claim.meets(low - most, high - least)
+        if not self._has_floor or row.beyond_floor:
+            return truth, text + (f" (floor {shown(row.floor)})" if self._has_floor else "")
+        at_zero = self._claim.meets(-most, -least)
+        if row.beyond_floor is None:
+            return every([truth, at_zero or None]), f"{text} (its floor is undefined)"
+        return every([truth, at_zero]), f"{text} (within the floor of {shown(row.floor)})"
+
+
+def _span(table: Table, row: Row) -> tuple[Fraction, Fraction] | None:
+    """Each missing score could have added one to a count."""
+    if (value := row.number) is None:
+        return None
+    return value, value + row.missing * (table.statistic in COUNTS)

@@ -1,0 +1,61 @@
+"""The registered analysis of an experiment, replayed: its verdicts and the figures behind them."""
+
+from contextlib import closing
+
+from msgspec import Struct
+
+from earmark.analysis.figures.score_set import ScoreSet
+from earmark.analysis.figures.table import Row
+from earmark.analysis.state.replay import Replay
+from earmark.analysis.verdicts.evaluate import RuleEvaluator, Verdict
+from earmark.analysis.verdicts.figure_set import FigureSet
+from earmark.analysis.verdicts.validation import check_rules
+
+
+class Result(Struct, frozen=True):
+    """A registered figure."""
+
+    statistic: str
+    by: tuple[str, ...]
+    rows: list[Row]
+    counts: str  # what `n` and `missing` count
+    invalid: str  # how invalid replies were treated: "omit" or "count"
+    reason: str | None  # why it has no rows
+    floor: str | None
+    descriptive: bool
+    void: bool
+    notes: tuple[str, ...]
+
+
+class Results(Struct, frozen=True):
+    verdicts: list[Verdict]
+    figures: dict[str, Result]
+
+
+def analyse(replay: Replay, *, as_frozen: bool = False) -> Results:
+    """By default under the design in force. `as_frozen` gives what the frozen design alone would have given."""
+    return results_of(ScoreSet(replay, as_frozen=as_frozen))
+
+
+def results_of(score_set: ScoreSet) -> Results:
+    design = score_set.design
+    check_rules(design, design.id)  # a stranger's bundle need not have been through a freeze
+    with closing(FigureSet(score_set)) as figures:
+        evaluator = RuleEvaluator(figures)
+        verdicts, results = evaluator.verdicts(), {}
+        for name, figure in design.figures.items():
+            table = figures.table(name, frozenset())
+            consequences = evaluator.consequences(name, {name})
+            results[name] = Result(
+                statistic=table.statistic,
+                by=table.by,
+                rows=table.rows,
+                counts=table.counts,
+                invalid=figure.invalid,
+                reason=table.reason,
+                floor=figures.floor_of(name),
+                descriptive=figure.is_descriptive,
+                void=consequences.imposed == "void",
+                notes=consequences.notes,
+            )
+    return Results(verdicts, results)

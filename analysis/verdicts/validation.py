@@ -1,0 +1,176 @@
+"""Checks at freeze that the registered analysis makes sense: that it names what exists, and can be computed."""
+
+from collections.abc import Collection, Iterator
+from functools import cache
+
+from earmark.analysis.figures.compute import ABOUT_CHOICES, needs_numbers
+from earmark.analysis.figures.score_set import SCORE_FIELDS, item_field, labels, matcher, measures_of, number, wheres
+from earmark.analysis.verdicts.rule_checks import problems, unknown
+from earmark.ledger.design import TIE, Bar, Choice, Design, Figure, Stage, Where, as_label
+from earmark.ledger.design.validation import Problems
+from earmark.ledger.errors import Refused
+from earmark.ledger.format.cells import ItemFacts
+
+Use = tuple[Stage, str, str, str]
+"""A stage, condition, instrument and measure that give scores."""
+
+
+def check_rules(design: Design, name: str) -> None:
+    """Raises Refused unless the figures and rules fit together, which is all that computing them needs."""
+    for place, problem in problems(design):
+        raise Refused(f"{name}: {place}: {problem}")
+
+
+def check_registered(design: Design, items: dict[str, ItemFacts], name: str) -> None:
+    """Raises Refused."""
+    check_rules(design, name)
+    for place, problem in _Vocabulary(design, items).problems():
+        raise Refused(f"{name}: {place}: {problem}")
+
+
+class _Vocabulary:
+    def __init__(self, design: Design, items: dict[str, ItemFacts]) -> None:
+        self.design, self.items = design, items
+        self.uses: list[Use] = [
+            (stage, condition, instrument, measure)
+            for stage in design.stages
+            for condition, instrument in design.instruments_of(stage).items()
+            for measure in measures_of(design, instrument)
+        ]
+        self.values = cache(self._values)
+
+    def problems(self) -> Problems:
+        design = self.design
+        for name, where in design.subsets.items():
+            yield from ((f"subsets.{name}", problem) for problem in self._where(where))
+        for name, figure in design.figures.items():
+            yield from ((f"figures.{name}", problem) for problem in self._figure(figure))
+        for section, rules in (("predictions", design.predictions), ("criteria", design.criteria)):
+            for name, rule in rules.items():
+                for claim in rule.walk():
+                    found = [*_query(claim.sql, ()), *self._picks(claim.figure, claim.where)]
+                    if claim.minus is not None:
+                        found += self._picks(claim.minus.figure or claim.figure, claim.minus.where)
+                    yield from ((f"{section}.{name}", problem) for problem in found)
+        for name, criterion in design.criteria.items():
+            if criterion.excludes_from and criterion.each:
+                yield from ((f"criteria.{name}", problem) for problem in self._field(criterion.each))
+
+    def _values(self, field: str) -> Collection[str] | None:
+        """Those that a field can take. None if any may turn up."""
+        design, imports = self.design, any(stage.imported for stage in self.design.stages)
+        if field not in SCORE_FIELDS:
+            return {as_label(item_field(facts, field)) for facts in self.items.values()}
+        units = {unit.id for facts in self.items.values() for own in facts.units.values() for unit in own}
+        known: dict[str, Collection[str] | None] = {
+            "stage": {stage.name for stage, *_ in self.uses},
+            "condition": {condition for _, condition, _, _ in self.uses},
+            "instrument": {instrument for _, _, instrument, _ in self.uses},
+            "measure": {measure for *_, measure in self.uses},
+            "item": self.items,
+            "unit": units or (None if imports else ()),
+            "seat": None if imports else design.seats,
+            "pass": set(map(str, range(1, 1 + max((stage.passes for stage in design.stages), default=1)))),
+            "order": ("AB", "BA"),
+            "slot": ("A", "B"),
+        }
+        values = known.get(field)
+        return None if values is None else set(map(as_label, values))
+
+    def _field(self, field: str) -> Iterator[str]:
+        if field not in SCORE_FIELDS and not set(self.values(field) or ()) - {""}:
+            yield f"there is no field {field!r}; if the items have one, list it in the design's `covariates`"
+
+    def _where(self, where: Where) -> Iterator[str]:
+        for field, wanted in where.items():
+            yield from self._field(field)
+            if (known := self.values(field)) is None:
+                continue
+            for value in labels(wanted):
+                if value not in known:
+                    hint = f"; for the item field write item.{field}" * (
+                        field in SCORE_FIELDS and field in self.design.covariates
+                    )
+                    yield unknown(field, value, set(known) - {""}) + hint
+            if isinstance(wanted, Bar) and not any(map(matcher(wanted), known)):
+                yield f"no {field} is {wanted.describe()}"
+            if wanted == ():
+                yield f"the list for {field} is empty"
+
+    def _picks(self, name: str | None, where: Where) -> Iterator[str]:
+        """Rows of a figure. Only a query can say what its own rows are called."""
+        if name is None or (figure := self.design.figures[name]).query is not None:
+            return
+        if figure.sources:
+            yield from self._picks(figure.sources[0], where)
+            return
+        yield from self._where(where)
+        for field, wanted in where.items():
+            for value in labels(wanted):
+                if any(field in own and not matcher(own[field])(value) for own in wheres(self.design, figure)):
+                    yield f"figure {name} leaves out {field} {value}"
+
+    def _figure(self, figure: Figure) -> Iterator[str]:
+        if figure.query is not None:
+            yield from _query(figure.query, figure.by)
+            return
+        sides: Where = dict(figure.between)
+        for where in (figure.where, figure.without, sides):
+            yield from self._picks(figure.sources[0], where) if figure.sources else self._where(where)
+        if figure.sources:
+            return
+        for field in (*figure.by, *figure.match, *filter(None, [figure.against])):
+            yield from self._field(field)
+        if figure.against and all(number(value) is None for value in self.values(figure.against) or ()):
+            yield f"{figure.against} is not a number on any item"
+        yield from self._fits(figure, [use for use in self.uses if self._reads(figure, use)])
+
+    def _reads(self, figure: Figure, use: Use) -> bool:
+        stage = use[0]
+        filters: list[Where] = [*wheres(self.design, figure), dict(figure.between)]
+        own = dict(zip(("stage", "condition", "instrument", "measure"), (stage.name, *use[1:]), strict=True))
+        return (
+            (stage.kind == "judging" or any("stage" in where for where in filters))
+            and all(matcher(where[field])(own[field]) for where in filters for field in where if field in own)
+            and not any(matcher(wanted)(own[field]) for field, wanted in figure.without.items() if field in own)
+        )
+
+    def _fits(self, figure: Figure, uses: list[Use]) -> Iterator[str]:
+        design, statistic = self.design, figure.statistic
+        if not uses:
+            yield "it selects no scores. To read a gate or a control, name its `stage` in `where`"
+        choices = [
+            (one, condition) for _, condition, name, _ in uses if isinstance(one := design.instruments[name], Choice)
+        ]
+        if choices and needs_numbers(figure):
+            yield 'it reads choices, which are not numbers; give `chooses = "ARM"`, or narrow it with `where`'
+        if len(choices) < len(uses) and (figure.chooses is not None or statistic in ABOUT_CHOICES):
+            yield "it is about choices, and reads other scores too; narrow it with `where`"
+        arms = {arm for one, condition in choices for arm in design.choosable(one, condition)}
+        if figure.chooses is not None and figure.chooses not in arms:
+            yield unknown("arm", figure.chooses, arms)
+        if statistic == "accuracy":
+            for instrument, _ in choices:
+                if instrument.gold is None:
+                    yield "accuracy needs the instrument's `gold`: the item field that names the right arm"
+                every_arm = {as_label(arm) for one in design.conditions.values() for arm in one.arms or ()}
+                allowed = {*map(as_label, arms), *every_arm, TIE, ""}
+                if wrong := set(self.values(f"item.{instrument.gold}") or ()) - allowed:
+                    yield f"an item's {instrument.gold} is {min(wrong)!r}, which is none of {', '.join(sorted(arms))}"
+        compares_passes = statistic in ("retest", "drift") or figure.raters == "pass"
+        if compares_passes and all(stage.passes < 2 for stage, *_ in uses):
+            yield "it compares passes, and its stages have only one; between stages, use a contrast"
+        if figure.raters == "order" and not any(one.order == "both" for one, _ in choices):
+            yield 'agreement between orders needs a choice with order = "both"'
+
+
+def _query(query: str | None, by: tuple[str, ...]) -> Iterator[str]:
+    if query is None:
+        return
+    from earmark.analysis.figures.sql import try_query
+    from earmark.analysis.figures.sql_limits import Unanswered
+
+    try:
+        try_query(query, by)
+    except Unanswered as error:
+        yield f"the query cannot be run: {error}"

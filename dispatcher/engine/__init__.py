@@ -1,0 +1,1 @@
+"""The single writer: it schedules calls, records what happens and carries out commands."""

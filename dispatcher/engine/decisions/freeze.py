@@ -1,0 +1,180 @@
+"""Recording a freeze, an amendment or the opening of a gateway, once its prices are known."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from earmark.analysis.instruments.reader import identity_problem
+from earmark.analysis.state.replay import Replay
+from earmark.dispatcher import commands
+from earmark.dispatcher.commands import Amendment, Done
+from earmark.dispatcher.engine.decisions.control import require_reason, unclosed
+from earmark.dispatcher.engine.gateway.keys import Keys
+from earmark.dispatcher.engine.scheduler import Scheduler
+from earmark.dispatcher.engine.seats.clients import unlocked_adapters
+from earmark.dispatcher.engine.seats.invalid_replies import InvalidReplies
+from earmark.dispatcher.registration.amendment import amendment, committed_under, standing_drops, text_differences
+from earmark.dispatcher.registration.draft import worst_cases
+from earmark.dispatcher.registration.prepare import prepare, require_stages, require_unchanged
+from earmark.ledger.design.load import Submission
+from earmark.ledger.errors import Refused
+from earmark.ledger.format import events
+from earmark.ledger.format.content import Content
+from earmark.ledger.format.events import LEDGER_STREAM, GatewayKeyIssued, PriceSnapshot
+from earmark.ledger.money import to_dollars, usd
+from earmark.ledger.rules.source import read_source
+
+_OUTPUT_SHOWN = 2000
+
+
+def freeze(scheduler: Scheduler, command: commands.Freeze, snapshots: Mapping[str, events.PriceSnapshot]) -> Done:
+    recorder, submission, design = scheduler.recorder, command.submission, command.submission.design
+    if command.start:
+        require_stages(design)
+        unlocked_adapters(design, scheduler.environ_of(design.id))
+    if recorder.has(design.id):
+        replay = recorder.replay(design.id)
+        if any(result.exit_code for result in command.checks):  # on the record, whatever has become of its files
+            submission = replace(submission, check_files={})
+        require_unchanged(submission, replay.experiment)
+        if command.checks and not replay.experiment.closed:
+            _record_checks(scheduler, replay, command.checks)
+            scheduler.refresh(design.id)
+            recorder.commit()  # a check that fails is itself on the record, and stops whatever is sending
+        _require_passed(submission, command.checks)
+        message = f"{design.id} is already frozen, and this is the design in force"
+    else:
+        _require_passed(submission, command.checks)
+        recorder.shared.require(design.budget.join)
+        draft = prepare(submission, snapshots, recorder.log)
+        frozen = events.Frozen(events.FORMAT, draft.registration, scheduler.simulated)
+        packs, count = draft.packs, len(draft.cells)
+        del draft  # the replay reads its own copy of the cells
+        recorder.log.store(packs)
+        replay = recorder.freeze(frozen)
+        _record_prices(scheduler, replay, snapshots)
+        _record_checks(scheduler, replay, command.checks)
+        message = f"{design.id} is frozen, with {count:,} cells, in {recorder.log.path}"
+    if command.start:
+        scheduler.start(scheduler.new_run(replay))
+    return Done(design.id, message, replay.experiment.history[0].hash.hex())
+
+
+def amend(scheduler: Scheduler, command: commands.Amend, snapshots: Mapping[str, events.PriceSnapshot]) -> Amendment:
+    recorder, submission = scheduler.recorder, command.submission
+    replay = unclosed(scheduler, submission.design.id)
+    experiment = replay.experiment
+    require_reason(command.reason)
+    _require_passed(submission, command.checks)
+    recorder.shared.require(submission.design.budget.join)
+    draft = prepare(submission, {**replay.snapshots, **snapshots}, recorder.log, experiment)
+    before, design = read_source(experiment), draft.registration.design
+    amended = amendment(replay, draft, before, submission.source(), command.reason)
+    unbought = [cell for cell in draft.cells if cell.id not in experiment.cells and cell.id not in experiment.latest]
+    committed_before, committed = experiment.spend.committed, committed_under(design, experiment)
+    if not command.dry_run:
+        recorder.log.store(draft.packs)
+        for event in (amended, *standing_drops(experiment, design)):
+            recorder.record(replay, event)
+        _record_prices(scheduler, replay, snapshots)
+        _record_checks(scheduler, replay, command.checks)
+        recorder.judge_gates(replay, list(experiment.design.seats))
+        _lift_identity_pauses(scheduler, replay)
+        _lift_invalid_reply_pauses(scheduler, replay)
+        scheduler.refresh(experiment.id)
+    return Amendment(
+        id=experiment.id,
+        recorded=not command.dry_run,
+        digest=experiment.head.hex(),
+        kinds=sorted({change.kind for change in amended.changes}),
+        changes=list(amended.changes),
+        judge_visible=amended.judge_visible,
+        seen=amended.seen,
+        adaptive_seats=list(amended.adaptive_seats),
+        new_cells=amended.new_cells,
+        new_cells_worst_case=to_dollars(worst_cases(design, unbought).total()),
+        superseded_cells=amended.superseded_cells,
+        reread=list(amended.reread),
+        committed_before=to_dollars(committed_before),
+        committed=to_dollars(committed),
+        text_changes=text_differences(before.design, submission.design),
+    )
+
+
+def _lift_identity_pauses(scheduler: Scheduler, replay: Replay) -> None:
+    """A seat paused for answering under another name goes on once an amendment accepts that name."""
+    experiment = replay.experiment
+    last_replies = {attempt.cell.seat: attempt for attempt in experiment.attempts.records() if attempt.answer}
+    for seat, pause in list(experiment.paused.items()):
+        if (
+            seat
+            and pause.cause == "wrong_model"
+            and not identity_problem(experiment.design.seats[seat], last_replies[seat])
+        ):
+            scheduler.recorder.record(
+                replay, events.Resumed("the amendment accepts the name that it answers under", seat)
+            )
+
+
+def _lift_invalid_reply_pauses(scheduler: Scheduler, replay: Replay) -> None:
+    """A seat goes on once an amendment reads its replies, or changes what it is asked."""
+    for seat, pause in list(replay.experiment.paused.items()):
+        if seat and pause.cause == "invalid_replies" and not InvalidReplies.of(replay).reason_to_pause(seat):
+            scheduler.recorder.record(
+                replay, events.Resumed("the amendment changes its request or how it is read", seat)
+            )
+
+
+def _require_passed(submission: Submission, results: Sequence[commands.CheckResult]) -> None:
+    given = {result.name: result for result in results}
+    for check in submission.design.checks:
+        if (result := given.get(check.name)) is None:
+            raise Refused(f"{submission.name}: the material check {check.name} must be run, which the earmark CLI does")
+        if result.exit_code != 0:
+            raise Refused(
+                f"{submission.name}: the material check {check.name} failed with exit code {result.exit_code}\n"
+                f"{result.output[-_OUTPUT_SHOWN:]}".rstrip()
+            )
+
+
+def _record_checks(scheduler: Scheduler, replay: Replay, results: Sequence[commands.CheckResult]) -> None:
+    declared = {check.name for check in replay.experiment.design.checks}
+    for result in (result for result in results if result.name in declared):
+        output = Content.of(result.output)
+        scheduler.recorder.record(replay, events.MaterialsChecked(result.name, result.exit_code, output.ref), [output])
+
+
+def _record_prices(scheduler: Scheduler, replay: Replay, snapshots: Mapping[str, events.PriceSnapshot]) -> None:
+    if snapshots:
+        scheduler.recorder.record(replay, events.PricesNoted(dict(snapshots)))
+
+
+def open_gateway(
+    scheduler: Scheduler, keys: Keys, command: commands.OpenGateway, snapshots: Mapping[str, PriceSnapshot]
+) -> Done:
+    recorder, submission, design = scheduler.recorder, command.submission, command.submission.design
+    if design.stages or design.critic.seat is not None:
+        raise Refused(
+            f"{submission.name}: a gateway's design has a budget, providers and seats, and no stages or critic. "
+            f"Take those out, or run them with `earmark run {submission.name}`"
+        )
+    if not design.seats:
+        raise Refused(f"{submission.name}: it has no seat; add one for each model that the script may call")
+    if recorder.has(design.id):
+        scheduler.require_fit_to_send(recorder.replay(design.id))
+    if scheduler.in_daemon:  # otherwise the daemon that will send the calls is yet to start, with its own environment
+        unlocked_adapters(design, scheduler.environ_of(design.id))
+    frozen = freeze(scheduler, commands.Freeze(submission, command.checks), snapshots)
+
+    in_force = {hashed for hashed, name in keys.experiments.items() if name == design.id}
+    if command.key_hash not in in_force or (command.revoke and len(in_force) > 1):
+        issued = GatewayKeyIssued(design.id, command.key_hash, command.revoke)
+        recorder.log.append(LEDGER_STREAM, issued, recorder.now())
+        keys.apply(issued)
+    replay = recorder.replay(design.id)
+    scheduler.lift_free_pauses(replay)
+    scheduler.refresh(design.id)
+    cap, committed = replay.experiment.limits.cap, replay.experiment.spend.committed
+    models = ", ".join(design.models())
+    message = f"{design.id} is a gateway to {models}, with {usd(cap - committed)} left of a cap of {usd(cap)}"
+    return Done(design.id, message, frozen.digest)

@@ -1,0 +1,158 @@
+"""A user's table of ratings, long or wide, as rows of an experiment's score table."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from earmark.analysis.figures.score_set import measures_of
+from earmark.analysis.state.scores import ScoreRow
+from earmark.analysis.statistics.ratings_file import GAPS, column_texts, joined_names, refuse_two_spellings
+from earmark.dispatcher.engine.decisions.imports import ImportValidator, Names, place_of
+from earmark.ledger.design import Annotation, Choice
+from earmark.ledger.errors import Refused
+from earmark.ledger.tables import Table, read_table
+from earmark.ledger.tables.numbers import UnreadableNumber, read_numbers
+
+ROLES = ("item", "judge", "score", "measure", "unit", "pass", "order", "condition", "stage")
+
+# The second spellings are those of `earmark scores --csv`.
+_SPELLINGS = {"item": ("item", "id"), "judge": ("judge", "seat", "rater"), "score": ("score", "value")}
+
+
+@dataclass(frozen=True)
+class Layout:
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by role; several are joined into one name
+    fixed: Mapping[str, str] = field(default_factory=dict)  # by role, what the whole file shares
+    judge_columns: Sequence[str] = ()
+    orders: tuple[str, str] = ("AB", "BA")
+
+
+def read_import(path: Path, fitting: ImportValidator, layout: Layout) -> tuple[list[ScoreRow], list[str]]:
+    """The rows, each checked against the design, and the columns that were not read."""
+    reader = _Reader(path, fitting, layout)
+    table = reader.table
+    if not table.rows:
+        raise Refused(f"{path.name}: no ratings under the header.")
+    rows: dict[tuple[object, ...], tuple[int, ScoreRow]] = {}
+    for index, line in enumerate(table.rows):
+        try:
+            for row in filter(None, map(fitting.fitted, reader.rows_at(index))):
+                if (first := rows.setdefault(place_of(row), (line.line, row)))[1] is not row:
+                    raise ValueError(
+                        f"{row.seat} already gave item {row.item} its {row.measure} on line {first[0]}. Keep one, or "
+                        "name the column that tells them apart, as in --column pass=NAME"
+                    )
+        except ValueError as error:
+            raise Refused(f"{table.place(line)}: {error}.") from None
+    return [row for _, row in rows.values()], [column for column in table.columns if column not in reader.read]
+
+
+class _Reader:
+    def __init__(self, path: Path, fitting: ImportValidator, layout: Layout) -> None:
+        self._fitting, self._layout = fitting, layout
+        design = fitting.design
+        self._measures = list(dict.fromkeys(m for name in design.instruments for m in measures_of(design, name)))
+        self._orders = Names("order", layout.orders)
+        self._cells: dict[str, list[str]] = {}
+        self.read: set[str] = set()
+
+        named = [column for columns in layout.columns.values() for column in columns]
+        by_default = [role for role in self._roles() if role not in layout.columns and role not in layout.fixed]
+        needed = [role for role in by_default if role == "item" or (role == "judge" and not layout.judge_columns)]
+        self.table: Table = read_table(
+            path,
+            [*(_SPELLINGS[role] for role in needed), *named, *layout.judge_columns],
+            [*(_SPELLINGS.get(role, role) for role in by_default if role not in needed), *self._measures],
+        )
+        self._columns = {role: [role] for role in by_default if role in self.table.columns} | dict(layout.columns)
+        if "score" not in layout.columns and "score" in self._measures:
+            self._columns.pop("score", None)  # it is one measure among the others
+        if layout.judge_columns:
+            self._columns.pop("judge", None)
+        self._given = {role: self._role(role) for role in ROLES if role != "score"}
+        if "judge" in self._columns:
+            refuse_two_spellings(self.table, "judge", self._given["judge"], self._given["item"])
+
+    def _roles(self) -> list[str]:
+        """A column called `unit` or `condition` means nothing here unless the design has such a thing."""
+        design = self._fitting.design
+        kinds = set(map(type, design.instruments.values()))
+        applies = {
+            "unit": Annotation in kinds,
+            "order": Choice in kinds,
+            "condition": bool(design.conditions),
+            "stage": len(design.stages) > 1,
+        }
+        return [role for role in ROLES if applies.get(role, True)]
+
+    def _role(self, role: str) -> list[str]:
+        if role not in self._columns:
+            return [self._layout.fixed.get(role, "")] * len(self.table.rows)
+        columns = self._columns[role]
+        self.read.update(columns)
+        return joined_names(self.table, columns) if role in ("item", "judge") else self._texts(columns[0])
+
+    def _texts(self, column: str) -> list[str]:
+        if column not in self._cells:
+            for row in self.table.rows:
+                row.values.setdefault(column, None)  # a JSON object may lack it
+            self._cells[column] = column_texts(self.table, column)
+        return self._cells[column]
+
+    def rows_at(self, index: int) -> Iterator[ScoreRow]:
+        given = {role: texts[index] for role, texts in self._given.items()}
+        stage, condition, name = self._fitting.question(given["stage"], given["condition"])
+        is_choice = isinstance(self._fitting.design.instruments[name], Choice)
+        order = ""
+        if is_choice and given["order"]:
+            order = ("AB", "BA")[self._layout.orders.index(self._order(given["order"]))]
+        pass_ = (given["pass"] or "1").removesuffix(".0")
+        if not pass_.isdecimal() or len(pass_) > 9:
+            raise ValueError(f"the pass is {pass_[:20]!r}, and must be a whole number")
+        for seat, measure, column in self._score_columns(given, name):
+            self.read.add(column)
+            value = self._arm(column, index, name, condition) if is_choice else self._number(column, index)
+            yield ScoreRow(
+                given["item"], seat, int(pass_), measure, value,
+                stage=stage.name, condition=condition, unit=given["unit"], order=order,
+            )  # fmt: skip
+
+    def _order(self, given: str) -> str:
+        try:
+            return self._orders.find(given)
+        except ValueError:
+            first, second = self._layout.orders
+            raise ValueError(f"the order is neither {first} nor {second}; give the table's two with --orders") from None
+
+    def _score_columns(self, given: dict[str, str], instrument: str) -> list[tuple[str, str, str]]:
+        """The judge, measure and column of each score on a line."""
+        if self._layout.judge_columns:
+            return [(column, given["measure"], column) for column in self._layout.judge_columns]
+        if "score" in self._columns:
+            return [(given["judge"], given["measure"], self._columns["score"][0])]
+        if given["measure"] and "score" in self.table.columns:
+            return [(given["judge"], given["measure"], "score")]
+        measures = measures_of(self._fitting.design, instrument)
+        if wide := [(given["judge"], measure, measure) for measure in measures if measure in self.table.columns]:
+            return wide
+        raise ValueError(
+            f"no column is called score, or {' or '.join(measures)}. "
+            "Name it with --column score=NAME, or give a --judge-column for each judge"
+        )
+
+    def _arm(self, column: str, index: int, instrument: str, condition: str) -> str | None:
+        text, design = self._texts(column)[index], self._fitting.design
+        choice = design.instruments[instrument]
+        is_arm = isinstance(choice, Choice) and text in design.arms_of(choice, condition)
+        return None if text.casefold() in GAPS and not is_arm else text
+
+    def _number(self, column: str, index: int) -> int | str | None:
+        """What is not a whole number stays text, for the design to refuse with its range."""
+        text = self._texts(column)[index]
+        if text.casefold() in GAPS:
+            return None
+        try:
+            (number,) = read_numbers([text], self.table.separator)
+        except UnreadableNumber:
+            return repr(text[:20])
+        return int(number) if number is not None and number == number.to_integral_value() else text

@@ -1,0 +1,172 @@
+"""Recording ratings that were made elsewhere, once each is known to fit the design."""
+
+import re
+import reprlib
+from collections.abc import Collection
+
+import msgspec
+
+from earmark.analysis.figures.score_set import labels, measures_of
+from earmark.analysis.state.replay import Replay
+from earmark.analysis.state.scores import ScoreRow, imported_rows
+from earmark.dispatcher import commands
+from earmark.dispatcher.commands import Done
+from earmark.dispatcher.engine.decisions.control import done, unclosed
+from earmark.dispatcher.engine.scheduler import Scheduler
+from earmark.ledger.design import Annotation, Choice, Stage, as_label
+from earmark.ledger.design.load import MAX_ID_LENGTH
+from earmark.ledger.errors import Refused
+from earmark.ledger.format.cells import shown_units
+from earmark.ledger.format.content import Content
+from earmark.ledger.format.events import Imported
+
+BLANK = "no score in the imported table"
+
+_LISTED = 12
+
+
+def place_of(row: ScoreRow) -> tuple[object, ...]:
+    return row.stage, row.condition, row.item, row.unit, row.seat, row.pass_, row.order, row.measure
+
+
+class Names:
+    """Names of the design, as a table may spell them: in another letter case, or with 7 saved as 7.0."""
+
+    def __init__(self, what: str, known: Collection[str]) -> None:
+        self._what, self._known = what, known
+        self._folded: dict[str, list[str]] = {}
+        for name in known:
+            self._folded.setdefault(name.casefold(), []).append(name)
+
+    def find(self, given: str) -> str:
+        """Raises ValueError. A blank is the only name, where there is just one."""
+        if given in self._known:
+            return given
+        if not given and len(self._known) == 1:
+            return next(iter(self._known))
+        found = self._folded.get(given.casefold()) or self._folded.get(re.sub(r"(?<=\d)[.,]0+$", "", given), [])
+        if len(found) == 1:
+            return found[0]
+        listed = ", ".join(list(filter(None, self._known))[:_LISTED]) + ", ..." * (len(self._known) > _LISTED)
+        problem = f"there is no {self._what} {reprlib.repr(given)}" if given else f"the {self._what} is not given"
+        raise ValueError(f"{problem} (the design has: {listed or 'none'})")
+
+
+class ImportValidator:
+    def __init__(self, replay: Replay, source: str) -> None:
+        self.design, self._items, self._source = replay.experiment.design, replay.reader.items, source
+        judging = [stage for stage in self.design.stages if stage.kind == "judging"]
+        self.stages = [stage for stage in judging if stage.imported] or judging  # those meant where none is named
+        self._judging = {stage.name: stage for stage in judging}
+        self._names: dict[tuple[str, ...], Names] = {}
+
+    def _find(self, what: str, known: Collection[str], given: str, *within: str) -> str:
+        if (key := (what, *within)) not in self._names:
+            self._names[key] = Names(what, known)
+        return self._names[key].find(given)
+
+    def question(self, stage_name: str, condition: str) -> tuple[Stage, str, str]:
+        """The stage, condition and instrument that these name. Raises ValueError."""
+        if not stage_name and len(self.stages) == 1:
+            stage_name = self.stages[0].name
+        stage = self._judging[self._find("judging stage", self._judging, stage_name)]
+        instruments = self.design.instruments_of(stage)
+        condition = self._find("condition", instruments, condition, stage.name)
+        return stage, condition, instruments[condition]
+
+    def fitted(self, row: ScoreRow) -> ScoreRow | None:
+        """As it is recorded. None for a blank where the design wants no score. Raises ValueError."""
+        stage, condition, name = self.question(row.stage, row.condition)
+        instrument, ranges = self.design.instruments[name], measures_of(self.design, name)
+        item, measure = self._find("item", self._items, row.item), self._find("measure", ranges, row.measure, name)
+        self._check_place(stage, item, row)
+        unit, order, slot, value = None, "", None, row.value
+        if isinstance(instrument, Annotation):
+            unit = self._unit(stage, instrument, item, row.unit or "")
+            if measure not in instrument.measures_of(unit):
+                if value is None:
+                    return None
+                raise ValueError(f"{measure} does not apply to unit {unit}, so it must be empty")
+        if isinstance(instrument, Choice):
+            order = row.order and self._find("order", ("AB", "BA"), row.order)
+            arms = self.design.arms_of(instrument, condition)
+            if value is not None:
+                value = self._find("arm", self.design.choosable(instrument, condition), str(value), name, condition)
+                slot = ("A" if (value == arms[0]) == (order == "AB") else "B") if order and value in arms else None
+        elif (
+            value is not None and (ends := ranges[measure]) and not (type(value) is int and ends[0] <= value <= ends[1])
+        ):
+            raise ValueError(f"{measure} is {value}, and must be a whole number from {ends[0]} to {ends[1]}")
+        return ScoreRow(
+            item=item,
+            seat=row.seat,
+            pass_=row.pass_,
+            measure=measure,
+            value=value,
+            reason=BLANK if value is None else None,
+            state="invalid" if value is None else "valid",
+            stage=stage.name,
+            condition=condition,
+            instrument=name,
+            unit=unit,
+            order=order,
+            slot=slot,
+            imported=self._source,
+        )
+
+    def _check_place(self, stage: Stage, item: str, row: ScoreRow) -> None:
+        if not row.seat or len(row.seat) > MAX_ID_LENGTH or not row.seat.isprintable():
+            raise ValueError(f"a judge's name must be one line of at most {MAX_ID_LENGTH} printable characters")
+        if row.seat in self.design.seats_of(stage):
+            raise ValueError(f"{row.seat} is a seat of stage {stage.name}, whose answers come only from its own calls")
+        if type(row.pass_) is not int or not 1 <= row.pass_ <= stage.passes:
+            raise ValueError(f"there is no pass {row.pass_}: stage {stage.name} has `passes = {stage.passes}`")
+        for field, wanted in stage.where.items():
+            if as_label(self._items[item].covariates.get(field)) not in labels(wanted):
+                raise ValueError(f"item {item} is not in stage {stage.name}, because of its {field}")
+
+    def _unit(self, stage: Stage, instrument: Annotation, item: str, given: str) -> str:
+        if (units := self._items[item].units.get(instrument.units)) is not None:
+            scored = [unit.id for unit, is_scored in shown_units(units, stage).items() if is_scored]
+            return Names("scored unit", scored).find(given)
+        if stage.scored is not None:
+            return Names("scored unit", list(map(str, stage.scored))).find(given)
+        if not given or len(given) > MAX_ID_LENGTH or not given.isprintable():
+            raise ValueError("an annotation's score needs its unit, on one short line")
+        return given
+
+
+def record_import(scheduler: Scheduler, command: commands.Import) -> Done:
+    replay = unclosed(scheduler, command.id)
+    if not command.source.strip():
+        raise Refused("say who or what made these ratings, with --source TEXT")
+    fitting = ImportValidator(replay, command.source)
+    known = {place_of(row): row for row in imported_rows(replay)}
+    spellings = {row.seat.casefold(): row.seat for row in known.values()}
+    judges = {row.seat for row in known.values()}
+    new, repeated = [], 0
+    for number, given in enumerate(command.rows, 1):
+        try:
+            if (row := fitting.fitted(given)) is None:
+                continue
+        except ValueError as error:
+            raise Refused(f"row {number}: {error}") from None
+        if row.seat not in judges and (other := spellings.get(row.seat.casefold())):
+            raise Refused(f"judge {row.seat} differs from the imported {other} only in letter case; spell them alike")
+        if (earlier := known.setdefault(place_of(row), row)) is row:
+            new.append(row)
+        elif earlier.value == row.value:
+            repeated += 1
+        else:
+            was, now = ("a blank" if one.value is None else one.value for one in (earlier, row))
+            raise Refused(
+                f"{row.measure} of item {row.item} by {row.seat} is already imported as {was}, not {now}. "
+                "Nothing was imported. If it is another rating, give it another judge or pass"
+            )
+    if new:
+        scores = Content.of(msgspec.json.encode(new))
+        scheduler.recorder.record(replay, Imported(command.source, scores.ref, len(new)), [scores])
+    blanks = sum(row.value is None for row in new)
+    message = f"{len(new):,} {'score is' if len(new) == 1 else 'scores are'} imported"
+    message += f", {blanks:,} of them blank" * bool(blanks) + f"; {repeated:,} already there" * bool(repeated)
+    return done(replay, message)

@@ -1,0 +1,53 @@
+"""Why a caller gets no answer, in OpenAI's shape."""
+
+import math
+
+import msgspec
+
+from earmark.analysis.state.missing import describe_failure
+from earmark.ledger.format.events import Failed
+from earmark.ledger.money import usd
+from earmark.ledger.rules.spend import Limit
+
+# Clients retry 408, 409, 429 and 5xx, and not all of them read `x-should-retry`.
+NOT_TO_BE_RETRIED = 424
+# A provider's other errors may name the account, its balance, or both ends of its key.
+_ABOUT_THE_REQUEST = (400, 413, 422)
+
+
+class Denial(Exception):
+    def __init__(
+        self, status: int, code: str, message: str, *, retry: bool = False, retry_after: float | None = None
+    ) -> None:
+        super().__init__(message)
+        self.status, self.code = status, code
+        self.headers = {"x-should-retry": "true" if retry else "false"}
+        if retry_after is not None:
+            self.headers["retry-after"] = str(math.ceil(retry_after))
+
+    @property
+    def body(self) -> bytes:
+        kind = {400: "invalid_request_error", 401: "authentication_error", 402: "insufficient_quota"}.get(self.status)
+        error = {"message": f"earmark: {self}", "type": kind or "earmark_error", "param": None, "code": self.code}
+        return msgspec.json.encode({"error": error})
+
+
+def denial_at(limit: Limit, worst_case: int) -> Denial:
+    """A gateway key tells nothing of what other experiments have spent."""
+    if limit.kind in ("budget", "day_cap"):
+        return Denial(402, "insufficient_quota", f"the call needs {usd(worst_case)}, and {limit.title} has no room")
+    return Denial(402, "insufficient_quota", limit.explain(worst_case))
+
+
+def denial_of(name: str, failure: Failed, said: str, retry_after: float | None) -> Denial:
+    """Only a failure that is shown to be free, and that may pass, is worth a retry."""
+    if failure.status not in _ABOUT_THE_REQUEST or failure.cause != "rejected":
+        said = f"`earmark log {name} --attempt {failure.attempt}` has the details"
+    message = f"attempt {failure.attempt}: {describe_failure(failure)} ({said})"
+    if failure.free and failure.cause == "rate_limited":
+        return Denial(429, "rate_limit_exceeded", message, retry=True, retry_after=retry_after)
+    if failure.free and failure.cause == "unsent":
+        return Denial(502, failure.cause, message, retry=True)
+    if not failure.free:
+        message += ". It may have been billed, so it is counted against the cap and should not be retried blindly"
+    return Denial(400 if failure.cause == "rejected" else NOT_TO_BE_RETRIED, failure.cause, message)

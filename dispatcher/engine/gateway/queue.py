@@ -1,0 +1,218 @@
+"""One gateway's calls, at the scheduler: they leave in order of arrival, and end only once their outcome is on disk."""
+
+from collections import deque
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from earmark.analysis.state.replay import Replay
+from earmark.analysis.state.runner_changes import last_runner
+from earmark.dispatcher.engine.gateway.denial import NOT_TO_BE_RETRIED, Denial, denial_at, denial_of
+from earmark.dispatcher.engine.gateway.relay import StreamRelay, as_stream, completion_of
+from earmark.dispatcher.engine.gateway.request import Chat, Purchase, publishable, purchase, seat_for, shown_text
+from earmark.dispatcher.engine.job import NEVER_SENT, Job
+from earmark.dispatcher.engine.recorder import Recorder
+from earmark.dispatcher.engine.seats.rate_limits import RateLimiter
+from earmark.dispatcher.engine.sender import Sender, SentCall
+from earmark.dispatcher.http.messages import Response
+from earmark.dispatcher.providers import Adapter, Outcome
+from earmark.dispatcher.providers.completions import ChatCompletions
+from earmark.dispatcher.registration.blinding import Message
+from earmark.dispatcher.version import this_runner
+from earmark.ledger.errors import StorageError
+from earmark.ledger.format import events
+from earmark.ledger.format.content import Content
+
+MAX_WAITING_CALLS = 4096
+MAX_WAITING_BYTES = 64_000_000
+LONGEST_WAIT_FOR_TRY_SECONDS = 30.0  # in an outage; past it the caller is told when to come back
+
+
+class Call:
+    """The caller's side of one request. `notify` is called whenever there are new pieces or an end."""
+
+    def __init__(self, chat: Chat, size: int, notify: Callable[[], None], revoked: Callable[[], bool]) -> None:
+        self.chat, self.size, self.notify, self.revoked = chat, size, notify, revoked
+        self.purchase: Purchase | None = None
+        self.relay: StreamRelay | None = None
+        self.attempt: int | None = None
+        self.pieces: list[bytes] = []  # of a stream, not yet taken by the caller
+        self.end: bytes | Denial | None = None
+
+    def relay_chunk(self, status: int, chunk: bytes) -> None:
+        if status == 200 and self.relay is not None and (piece := self.relay.feed(chunk)):
+            self.pieces.append(piece)
+            self.notify()
+
+    def finish(self, end: bytes | Denial) -> None:
+        self.end = end
+        self.notify()
+
+
+class Gateway(Sender):
+    def __init__(
+        self,
+        recorder: Recorder,
+        replay: Replay,
+        environ: Mapping[str, str],
+        limiter_of: Callable[[Adapter], RateLimiter],
+    ) -> None:
+        self._waiting: deque[Call] = deque()
+        self._waiting_bytes = 0
+        self._responses: list[tuple[Call, bytes | Denial]] = []
+        super().__init__(recorder, replay, environ, limiter_of, in_daemon=False)
+
+    def refresh(self) -> None:
+        super().refresh()
+        self._runner_recorded = False
+        self._stopped: tuple[events.StopCause, str] | None = None
+        for call in self._waiting:
+            call.purchase = None
+
+    def _record_runner(self, at: str) -> None:
+        if not self._runner_recorded and last_runner(self.experiment) != this_runner():
+            self.recorder.record(self.replay, events.RunnerChanged(this_runner()), at=at)
+        self._runner_recorded = True
+
+    def declare_rates(self) -> None:
+        if not self.experiment.closed:
+            super().declare_rates()
+
+    def stop(self, cause: events.StopCause, note: str = "") -> None:
+        self._stopped = cause, note
+        self.next_job()  # which now denies every call that waits
+
+    def submit(self, call: Call) -> None:
+        """Raises Denial for what need not wait its turn to be refused."""
+        self._prepare(call)
+        if len(self._waiting) >= MAX_WAITING_CALLS or self._waiting_bytes + call.size > MAX_WAITING_BYTES:
+            raise Denial(429, "rate_limit_exceeded", "too many calls are waiting their turn", retry=True, retry_after=1)
+        self._waiting.append(call)
+        self._waiting_bytes += call.size
+
+    def withdraw(self, call: Call) -> None:
+        if call in self._waiting:
+            self._waiting.remove(call)
+            self._waiting_bytes -= call.size
+
+    def next_job(self) -> Job | None:
+        self.wake_at = None
+        place = 0  # past the calls whose seat waits out an outage
+        while place < len(self._waiting):
+            call = self._waiting[place]
+            try:
+                bought = self._prepare(call)
+                if not self._waits_out_outage(bought.seat):
+                    return self._try(call, bought)
+                place += 1
+            except Denial as denial:
+                self.withdraw(call)
+                call.finish(denial.with_traceback(None))
+        return None
+
+    def _prepare(self, call: Call) -> Purchase:
+        experiment = self.experiment
+        if call.revoked():
+            raise Denial(401, "invalid_api_key", "the key was revoked, and this call was not sent")
+        if self._stopped is not None:
+            cause, note = self._stopped
+            if cause == "shutdown":
+                raise Denial(503, cause, "the daemon is stopping, and this call was not sent", retry=True)
+            raise Denial(NOT_TO_BE_RETRIED, cause, note)
+        if experiment.closed:
+            raise Denial(403, "closed", f"{experiment.id} is closed")
+        if call.purchase is None:
+            seat = seat_for(experiment.design, call.chat.fields.model)
+            if self._banned and (hit := self._banned.found_in([Message("user", shown_text(call.chat))])):
+                raise Denial(400, "banned_string", f"the request holds the banned string {hit!r}")
+            call.purchase = purchase(call.chat, seat, experiment.design.seats[seat], self._clients.adapters[seat])
+        if (pause := experiment.paused.get(None) or experiment.paused.get(call.purchase.seat)) is not None:
+            what = f"seat {pause.seat}" if pause.seat else experiment.id
+            why = pause.reason or "by the user"
+            resume = f"earmark resume {experiment.id}{f' --seat {pause.seat}' if pause.seat else ''}"
+            raise Denial(403, "paused", f"{what} is paused ({why}); `{resume}` lifts that")
+        return call.purchase
+
+    def _waits_out_outage(self, seat: str) -> bool:
+        if not self._outages.blocks(seat):
+            return False
+        if (seconds := self._outages.seconds_to_try(seat)) > LONGEST_WAIT_FOR_TRY_SECONDS:
+            why = f"{self._outages.describe(seat)}. This call was not sent"
+            raise Denial(503, "outage", why, retry=True, retry_after=seconds)
+        self._wake_for_try(seat)
+        return True
+
+    def _try(self, call: Call, bought: Purchase) -> Job | None:
+        experiment = self.experiment
+        if lacking := self._offers.lacking.get(bought.seat):
+            self._offers.forget()
+            raise Denial(503, "no_offer", f"seat {bought.seat}: {lacking}", retry=True)
+        if len(experiment.in_flight) >= experiment.design.concurrency:
+            return None
+        at = self.recorder.now()
+        if problem := self._wrong_clock(at):
+            raise Denial(NOT_TO_BE_RETRIED, "blocked", problem)
+        worst_case = experiment.tariffs[bought.seat].worst_case(bought.prompt_bytes, bought.max_tokens)
+        clearance = self._admit(bought.seat, worst_case, at)
+        if isinstance(clearance, list):
+            raise denial_at(clearance[0], worst_case)
+        if clearance is not True:
+            return clearance
+
+        self._record_runner(at)
+        scrubber = self._clients.adapters[bought.seat].scrubber
+        sent = Content.of(scrubber.scrub(publishable(bought.request.body)))
+        outside = events.GatewayCall(bought.seat, sent.ref, bought.prompt_bytes, bought.max_tokens)
+        sent_call = self._reserve(
+            events.Reserved(experiment.attempt_count + 1, worst_case, gateway=outside), at, [sent]
+        )
+        self.withdraw(call)
+        call.attempt = sent_call.attempt.number
+        if call.chat.fields.stream:
+            call.relay = StreamRelay(scrubber, bool(call.chat.fields.stream_options.include_usage))
+        return Job(
+            bought.request, partial(self._on_response, call, sent_call), call.relay_chunk if call.relay else None
+        )
+
+    def _on_response(self, call: Call, sent_call: SentCall, response: Response) -> None:
+        try:
+            self._responses.append((call, self._conclude(call, sent_call, response)))
+        except Exception:
+            why = f"attempt {call.attempt} was sent and may have been billed, but the daemon met a fault of its own"
+            self._responses.append((call, Denial(NOT_TO_BE_RETRIED, "blocked", why)))
+            raise
+
+    def _conclude(self, call: Call, sent_call: SentCall, response: Response) -> bytes | Denial:
+        outcome, attempt = self._record_outcome(sent_call, response), sent_call.attempt
+        failure = attempt.failure
+        if response is not NEVER_SENT:
+            self._note_outage(sent_call, outcome.retry_after, persist=True)
+        # A free failure costs nothing, and whether to go on is the script's decision.
+        if failure is None or not failure.free or failure.cause in ("bad_key", "no_credit"):
+            self._observe(attempt)
+        if failure is None:
+            return _ending(call, sent_call, response, outcome)
+        return denial_of(self.experiment.id, failure, self.provider_messages[attempt.cell.seat], outcome.retry_after)
+
+    def deliver(self, fault: StorageError | None) -> None:
+        """After each commit, or with the reason why it failed."""
+        landed, self._responses = self._responses, []
+        if fault is None:
+            for call, end in landed:
+                call.finish(end)
+            return
+        why = f"the ledger cannot be written ({fault.__cause__}), so nothing is sent or answered"
+        for call in [*(call for call, _ in landed), *self._waiting]:
+            self.withdraw(call)
+            call.finish(Denial(NOT_TO_BE_RETRIED, "storage", why))
+
+
+def _ending(call: Call, sent_call: SentCall, response: Response, outcome: Outcome) -> bytes:
+    if call.relay is not None and call.relay.is_stream:
+        return call.relay.end()
+    if isinstance(sent_call.adapter, ChatCompletions):
+        completion = sent_call.adapter.scrubber.scrub(response.body)
+    else:
+        answer = next(content for content in outcome.contents if content.ref == sent_call.attempt.answer)
+        completion = completion_of(sent_call.attempt, answer.text)
+    fields = call.chat.fields
+    return as_stream(completion, bool(fields.stream_options.include_usage)) if fields.stream else completion

@@ -1,0 +1,219 @@
+"""A caller's chat request. Only fields that are known not to raise the price per byte or token get through."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct, structs
+
+from earmark.dispatcher.engine.gateway.denial import Denial
+from earmark.dispatcher.engine.gateway.schemas import referenced_bytes
+from earmark.dispatcher.http.messages import Request
+from earmark.dispatcher.providers import Adapter
+from earmark.dispatcher.providers.completions import ChatCompletions
+from earmark.dispatcher.providers.loose_json import Json, parse
+from earmark.ledger.design import Design, Reasoning, Seat
+from earmark.ledger.errors import Refused
+
+TokenLimit = Annotated[int, Meta(ge=1, le=10_000_000)]
+
+IDENTIFYING = ("user", "safety_identifier", "prompt_cache_key", "metadata")
+# Passed on as they are. Whatever of them the model is shown is counted with the prompt's bytes.
+_PASSED_ON = frozenset(
+    (
+        *("tool_choice", "parallel_tool_calls", "functions", "function_call", "response_format", "verbosity"),
+        *("frequency_penalty", "presence_penalty", "repetition_penalty", "top_k", "min_p", "logit_bias"),
+        *("logprobs", "top_logprobs", "store", *IDENTIFYING),
+    )
+)
+
+
+class _Strict(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class _TextPart(_Strict, frozen=True):
+    type: Literal["text"]  # an image, a sound or a file can cost far more than its bytes
+    text: str
+
+
+class _Function(_Strict, frozen=True):
+    name: str
+    description: str | None = None
+    parameters: Json | None = None
+    strict: bool | None = None
+
+
+class _Tool(_Strict, frozen=True):
+    type: Literal["function"]  # the provider's own tools have fees
+    function: _Function
+
+
+class Turn(_Strict, frozen=True):
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
+    content: str | list[_TextPart] | None = None
+    name: str | None = None
+    tool_calls: list[Json] | None = None
+    tool_call_id: str | None = None
+    # What a script sends back when it appends a reply to its conversation.
+    function_call: Json | None = None
+    refusal: str | None = None
+    annotations: list[Json] | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    reasoning_details: list[Json] | None = None
+    audio: None = None
+
+    @property
+    def text(self) -> str:
+        return self.content if isinstance(self.content, str) else "".join(part.text for part in self.content or ())
+
+
+class _StreamOptions(Struct, frozen=True):
+    include_usage: bool | None = None
+
+
+class _Fields(_Strict, frozen=True):
+    model: str
+    messages: Annotated[list[Turn], Meta(min_length=1)]
+    max_tokens: TokenLimit | None = None
+    max_completion_tokens: TokenLimit | None = None
+    stream: bool = False
+    stream_options: _StreamOptions = _StreamOptions()
+    temperature: float | None = None
+    top_p: float | None = None
+    seed: int | None = None
+    stop: str | tuple[str, ...] = ()
+    reasoning_effort: str | None = None
+    tools: list[_Tool] | None = None
+    # Accepted only at values that change nothing.
+    n: Literal[1] = 1
+    modalities: tuple[Literal["text"], ...] = ()
+    service_tier: Literal["auto", "default"] = "auto"
+
+
+class Chat(Struct, frozen=True):
+    fields: _Fields
+    passed_on: Json
+
+
+class Purchase(Struct, frozen=True):
+    """A chat made concrete under the design in force."""
+
+    seat: str
+    request: Request
+    prompt_bytes: int
+    max_tokens: int
+
+
+def read_chat(body: bytes | bytearray) -> Chat:
+    try:
+        given = msgspec.json.decode(body, type=Json)
+        passed_on = {name: value for name, value in given.items() if name in _PASSED_ON and value is not None}
+        rest = {name: value for name, value in given.items() if name not in _PASSED_ON and value is not None}
+        fields = msgspec.convert(rest, _Fields)
+    except msgspec.ValidationError as error:
+        raise Denial(
+            400,
+            "unbounded_request",
+            f"{error}. The gateway takes one text completion a request, with fields whose cost it can bound",
+        ) from None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise Denial(400, "invalid_json", f"the request is not JSON: {error}") from None
+    return Chat(fields, passed_on | ({"tools": given["tools"]} if fields.tools else {}))
+
+
+def publishable(body: bytes) -> bytes:
+    """A request as the log keeps it. Exports hold it, so it lacks the fields that name a user or an account."""
+    fields = msgspec.json.decode(body, type=dict[str, msgspec.Raw])
+    kept = {name: value for name, value in fields.items() if name not in IDENTIFYING}
+    return body if len(kept) == len(fields) else msgspec.json.encode(kept)
+
+
+def seat_for(design: Design, model: str) -> str:
+    """A seat answers to its own name too, which tells two seats of one model apart."""
+    if model in design.seats:
+        return model
+    for name, seat in design.seats.items():
+        if model == seat.model or model in seat.aliases:
+            return name
+    listed = ", ".join(design.models())
+    raise Denial(404, "model_not_found", f"{design.id} has no seat for the model {model[:200]!r} (it has: {listed})")
+
+
+def purchase(chat: Chat, name: str, seat: Seat, adapter: Adapter) -> Purchase:
+    """The adapter words the request, so the seat's model, pin and price ceiling hold whatever the caller sent."""
+    fields = chat.fields
+    max_tokens = min(filter(None, (fields.max_tokens, fields.max_completion_tokens)), default=seat.max_tokens)
+    try:
+        seat = _with_sampling(seat, fields, max_tokens)
+        adapter.check_seat(name, seat)
+        parameters = adapter.parameters(seat, max_tokens, None)
+        if isinstance(adapter, ChatCompletions):
+            streaming = {"stream": True, "stream_options": {"include_usage": True}} if fields.stream else {}
+            messages, more = msgspec.json.encode(fields.messages), msgspec.json.encode(chat.passed_on | streaming)
+            parameters = parameters if more == b"{}" else b"%b,%b" % (parameters[:-1], more[1:])
+        else:
+            messages, more = _plain_turns(chat, adapter), b""
+        prompt_bytes = len(messages) + len(more) + (referenced_bytes(chat.passed_on) if chat.passed_on else 0)
+    except (Refused, msgspec.ValidationError, RecursionError) as error:
+        raise Denial(400, "unsupported_parameter", str(error)) from None
+    return Purchase(name, adapter.chat(seat, parameters, messages), prompt_bytes, max_tokens)
+
+
+def _with_sampling(seat: Seat, fields: _Fields, max_tokens: int) -> Seat:
+    """The seat's settings stand where the caller gives none."""
+    stop = (fields.stop,) if isinstance(fields.stop, str) else fields.stop
+    given: dict[str, Any] = {"temperature": fields.temperature, "top_p": fields.top_p, "seed": fields.seed}
+    given["stop"] = stop or None
+    if fields.reasoning_effort is not None:
+        given["reasoning"] = msgspec.convert({"effort": fields.reasoning_effort}, Reasoning)
+        if seat.reasoning_allowance is not None and given["reasoning"] != seat.reasoning:
+            raise Refused(
+                "the seat's `reasoning_allowance` bounds only its own `reasoning`; leave reasoning_effort out"
+            )
+    return structs.replace(seat, max_tokens=max_tokens, **{k: v for k, v in given.items() if v is not None})
+
+
+def _plain_turns(chat: Chat, adapter: Adapter) -> bytes:
+    """For a provider with a dialect of its own, into which only a conversation of text is translated."""
+    turns = chat.fields.messages
+    tools = any(turn.tool_calls or turn.function_call or turn.role in ("tool", "function") for turn in turns)
+    if tools or chat.passed_on:
+        what = "tool calls" if tools else f"`{min(chat.passed_on)}`"
+        raise Refused(f"the gateway cannot pass {what} to a provider of kind {adapter.provider.kind}")
+    return msgspec.json.encode(
+        [{"role": "system" if turn.role == "developer" else turn.role, "content": turn.text} for turn in turns]
+    )
+
+
+# The protocol's own words, and ciphertext, in which a short banned string would turn up by chance.
+_NOT_SHOWN = ("role", "type", "format", "signature", "data", "extra_content")
+# All that is within these is the caller's own, keys included.
+_VERBATIM = ("parameters", "schema", "arguments")
+
+
+def shown_text(chat: Chat) -> str:
+    return "\0".join(_texts(chat))  # not a space, across which a banned phrase would match
+
+
+def _texts(chat: Chat) -> Iterator[str]:
+    pending: list[tuple[object, bool]] = [
+        (value, False) for name, value in chat.passed_on.items() if name not in IDENTIFYING
+    ]
+    pending += ((structs.asdict(turn) | {"content": turn.text}, False) for turn in chat.fields.messages)
+    while pending:
+        match pending.pop():
+            case str(text), _:
+                yield text
+            case int(number) | float(number), True:
+                yield str(number)
+            case list(members), verbatim:
+                pending += ((member, verbatim) for member in members)
+            case dict(members), True:
+                yield from members
+                pending += ((member, True) for member in members.values())
+            case dict(members), False:
+                pending += ((member, name in _VERBATIM) for name, member in members.items() if name not in _NOT_SHOWN)
+                if isinstance(arguments := members.get("arguments"), str):  # JSON, whose escapes could hide a word
+                    pending.append((parse(arguments.encode()), True))

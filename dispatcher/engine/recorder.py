@@ -1,0 +1,182 @@
+"""The single writer's recorder. Every event passes through `record`, which checks it and settles what it makes due."""
+
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from earmark.analysis.state.damage import UNREADABLE, damaged_summary
+from earmark.analysis.state.replay import Replay
+from earmark.analysis.state.shared_limits import SharedSpend
+from earmark.analysis.state.summary import Summary, cached_summary, read_budgets, summarise
+from earmark.dispatcher.clock import Clock
+from earmark.dispatcher.engine.copies import pause_copy
+from earmark.dispatcher.engine.forgetting import lean_replay
+from earmark.dispatcher.engine.recovery import recover
+from earmark.ledger.format import events
+from earmark.ledger.format.chain import Entry, timestamp
+from earmark.ledger.format.content import Content
+from earmark.ledger.money import usd
+from earmark.ledger.rules.attempt import Attempt
+from earmark.ledger.rules.spend import Limit
+from earmark.ledger.store.reader import StoredChain
+from earmark.ledger.store.writer import LogWriter
+
+
+def _firmness(pause: events.Paused) -> int:
+    """Running again lifts some pauses, a retry or an amendment others, and only `resume` the rest."""
+    return 0 if pause.lifts_on_run else 2 if pause.cause in ("user", "overrun") else 1
+
+
+class Recorder:
+    """Events take effect here at once, but nothing may be sent on their strength until `commit` returns."""
+
+    def __init__(self, log: LogWriter, clock: Clock) -> None:
+        self.log = log
+        self.clock = clock
+        self._open: dict[str, Replay] = {}
+        self._changed: dict[str, Replay] = {}
+        self._recovered: list[Summary] = []  # not yet stored
+        self.shared = SharedSpend(read_budgets(log), map(self._summary_at_start, log.experiments()))
+        log.home.is_copy = False  # the commit that holds its pauses makes it a ledger in its own right
+        self.commit()
+
+    def _summary_at_start(self, name: str) -> Summary:
+        cached = cached_summary(self.log, name)
+        try:
+            summary = cached or summarise(lean_replay(self.log, name))
+        except UNREADABLE as error:  # nothing can be sent for it, since that needs a replay too
+            return damaged_summary(self.log, name, error)
+        if summary.in_flight or summary.running:
+            summary = recover(self.log, summary, self.now())
+        if self.log.home.is_copy:
+            summary = pause_copy(self.log, summary, self.now())
+        if summary is not cached:
+            self._recovered.append(summary)
+        return summary
+
+    def now(self) -> str:
+        return timestamp(self.clock.now())
+
+    def has(self, name: str) -> bool:
+        return name in self._open or self.log.has(name)
+
+    def replay(self, name: str) -> Replay:
+        if name not in self._open:
+            self._open[name] = Replay.of(self.log.chain(name))
+        return self._open[name]
+
+    @property
+    def opened(self) -> Mapping[str, Replay]:
+        return self._open
+
+    def adopt(self, replay: Replay) -> None:
+        """Take a replay that was made elsewhere, unless events have been added since."""
+        experiment = replay.experiment
+        if experiment.head == self.log.head(experiment.id):
+            self._open.setdefault(experiment.id, replay)
+
+    def put_away(self, name: str) -> None:
+        """Free the memory of an experiment at rest. It is replayed again when next needed."""
+        if name in self._open and name not in self._changed and not self._open[name].experiment.in_flight:
+            del self._open[name]
+
+    def freeze(self, frozen: events.Frozen) -> Replay:
+        name = frozen.registration.design.id
+        replay = Replay(StoredChain(self.log, name))
+        self._append(replay, frozen, (), self.now())
+        self._open[name] = replay
+        return replay
+
+    def record(self, replay: Replay, event: events.Event, contents: Sequence[Content] = (), at: str = "") -> Entry:
+        experiment, at = replay.experiment, at or self.now()
+        joins, committed = experiment.design.budget.join, experiment.spend.committed
+        entry = self._append(replay, event, contents, at)
+        if isinstance(event, events.Reserved | events.Released):
+            change = experiment.spend.committed - committed
+            self.shared.by_day[experiment.attempts[event.attempt].day] += change
+            self.shared.count(joins, change)
+            return entry
+        if isinstance(event, events.Amended):
+            self.shared.count(joins, -committed)
+            self.shared.count(experiment.design.budget.join, committed)
+        for _, attempt in sorted(experiment.unsettled.items()):
+            self._settle(replay, attempt, at)
+        return entry
+
+    def _append(self, replay: Replay, event: events.Event, contents: Sequence[Content], at: str) -> Entry:
+        experiment = replay.experiment
+        entry = self.log.append(experiment.id, event, at, contents, experiment.length + 1)
+        try:
+            replay.apply(entry)
+        finally:
+            # Reading a reply can fail after the rules have taken its event, which must then stay.
+            if experiment.head == entry.hash:
+                self._changed[experiment.id] = replay
+            else:
+                self.log.retract(experiment.head)
+        return entry
+
+    def _settle(self, replay: Replay, attempt: Attempt, at: str) -> None:
+        if (movement := attempt.settlement()) is None:
+            return
+        self.record(replay, movement, at=at)
+        if isinstance(movement, events.Reserved) and movement.reason != "accounting" and attempt.overran:
+            cost, bound = usd(attempt.committed), usd(attempt.worst_case)
+            self.pause(
+                replay,
+                attempt.cell.seat,
+                "overrun",
+                f"attempt {attempt.number} cost {cost}, above its worst case of {bound}",
+            )
+
+    def pause(self, replay: Replay, seat: str, cause: events.PauseCause, reason: str) -> None:
+        """A pause replaces one that is more easily lifted, and never the other way."""
+        pause, standing = events.Paused(cause, reason, seat), replay.experiment.paused.get(seat)
+        if not replay.experiment.closed and (standing is None or _firmness(pause) > _firmness(standing)):
+            self.record(replay, pause)
+
+    def judge_gates(self, replay: Replay, seats: Sequence[str]) -> None:
+        experiment = replay.experiment
+        for stage in (stage for stage in experiment.design.stages if stage.checks):
+            for seat in (seat for seat in experiment.design.seats_of(stage) if seat in seats):
+                if (stage.name, seat) not in experiment.gates and (verdict := replay.verdict(stage, seat)) is not None:
+                    self.record(replay, verdict)
+
+    def abandon(self, replay: Replay, cause: events.StopCause) -> None:
+        """Calls in flight will never be heard of again. They keep their holds."""
+        for number in list(replay.experiment.in_flight):
+            self.record(replay, events.Doubted(number))
+        if replay.experiment.running:
+            self.record(replay, events.RunStopped(cause))
+
+    def set_budget(self, event: events.BudgetSet) -> None:
+        self.log.append(events.LEDGER_STREAM, event, self.now())
+        if event.amount is None:
+            self.shared.budgets.pop(event.name, None)
+        else:
+            self.shared.budgets[event.name] = event.amount
+
+    def limits(self, replay: Replay, seat: str, day: str) -> list[Limit]:
+        experiment = replay.experiment
+        return experiment.limits.on((seat,), experiment.spend) + self.shared.limits(experiment.design.budget.join, day)
+
+    def may_ease(self, replay: Replay, limit: Limit) -> bool:
+        """Whether a call in flight counts against this limit, so that its settlement may make room."""
+        own = replay.experiment.in_flight
+        others = (one.experiment for one in self._open.values())
+        match limit.kind:
+            case "cap" | "stop_line":
+                return bool(own)
+            case "seat_cap":
+                return any(attempt.cell.seat == limit.name for attempt in own.values())
+            case "budget":
+                return any(one.in_flight and limit.name in one.design.budget.join for one in others)
+            case "day_cap":
+                return any(attempt.day == limit.name for one in others for attempt in one.in_flight.values())
+
+    def commit(self) -> None:
+        if self._changed or self._recovered or self.log.has_staged:
+            summaries = [*self._recovered, *map(summarise, self._changed.values())]
+            self.log.commit([(one.id, one.head, msgspec.json.encode(one)) for one in summaries])
+            self._recovered.clear()
+            self._changed.clear()

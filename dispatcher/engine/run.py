@@ -1,0 +1,204 @@
+"""One experiment's run: which call leaves next, and what follows from each outcome. It does no I/O but the log's."""
+
+import heapq
+from collections import Counter
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+from functools import partial
+
+from earmark.analysis.state.replay import Replay
+from earmark.dispatcher.engine.job import NEVER_SENT, Job
+from earmark.dispatcher.engine.recorder import Recorder
+from earmark.dispatcher.engine.seats.outages import may_pass
+from earmark.dispatcher.engine.seats.rate_limits import RateLimiter
+from earmark.dispatcher.engine.sender import Sender, SentCall
+from earmark.dispatcher.http.messages import Response
+from earmark.dispatcher.providers import Adapter
+from earmark.dispatcher.registration.blinding import decode_messages
+from earmark.ledger.design import CRITIC_STAGE
+from earmark.ledger.format import events
+from earmark.ledger.format.cells import Cell, required, seat_of
+from earmark.ledger.rules.spend import Limit
+
+RATE_LIMIT_TRIES = 8  # of one cell, before the others go ahead of it
+_CLOCK_POLL_SECONDS = 60.0  # the wall clock may jump, so midnight is not simply slept until
+
+
+class Run(Sender):
+    def __init__(
+        self,
+        recorder: Recorder,
+        replay: Replay,
+        environ: Mapping[str, str],
+        limiter_of: Callable[[Adapter], RateLimiter],
+        in_daemon: bool,
+    ) -> None:
+        self.stop_cause: events.StopCause | None = None
+        self.note = ""  # why it stopped or waits; never logged, as it may give shared balances
+        self._rate_limited: Counter[str] = Counter()
+        self._stage = ""
+        super().__init__(recorder, replay, environ, limiter_of, in_daemon)
+
+    def refresh(self) -> None:
+        """Start again from the first cell, after a decision that may have changed what is wanted."""
+        super().refresh()
+        self._checked_stages = {stage.name for stage in self.experiment.design.stages if stage.checks}
+        self._queue = self.replay.places_without_answer()  # a heap, so that a cell tried again takes its old place
+        self._capped: dict[str, str] = {}
+        self._waiting_seats: set[str] = set()  # their cells were taken off the queue during an outage
+        self._postponed: set[str] = set()  # cells that were rate limited again and again
+        self._last_chance: set[str] = set()
+
+    @property
+    def over(self) -> bool:
+        return self.stop_cause is not None and not self.experiment.in_flight and not self._offers.asking
+
+    def stop(self, cause: events.StopCause, note: str = "") -> None:
+        """Recorded at once, so that a crash while calls land cannot make it look like a run to carry on."""
+        if self.stop_cause is None:
+            self.stop_cause, self.note, self.wake_at = cause, note, None
+            self.recorder.record(self.replay, events.RunStopped(cause, self._capped | self._offers.lacking))
+
+    def next_job(self) -> Job | None:
+        experiment = self.experiment
+        if experiment.closed or None in experiment.paused:
+            self.stop("paused")
+        if self.stop_cause is not None:
+            return None
+        self.wake_at, self.note = None, ""
+        if not all(map(self._outages.blocks, self._waiting_seats)):
+            self._requeue()
+        job = self._next_in_queue()
+        if job is None and self.stop_cause is None and self._outages.by_seat:
+            for seat in self._waiting_seats:
+                self._wake_for_try(seat)
+            notes = [self._outages.describe(seat) for seat in self._outages.by_seat if seat not in experiment.paused]
+            self.note = "; ".join(filter(None, [self.note, *notes]))
+        return job
+
+    def _requeue(self) -> None:
+        """Every cell, since those of other seats may have been held back behind the ones that waited."""
+        self._queue = self.replay.places_without_answer()
+        self._waiting_seats.clear()
+
+    def _next_in_queue(self) -> Job | None:
+        experiment = self.experiment
+        if len(experiment.in_flight) >= experiment.design.concurrency:
+            return None
+        if self._offers.worth_asking_again():
+            self._requeue()
+        while self._queue and not (self._waiting_seats and self._waiting_seats >= experiment.seats_with_cells):
+            cell_id = experiment.cells.id_at(self._queue[0])
+            cell = experiment.cells[cell_id]
+            wanted = self._is_wanted(cell_id, cell)
+            if wanted and self._outages.blocks(cell.seat):
+                self._waiting_seats.add(cell.seat)
+            elif wanted:
+                if cell.stage != self._stage and experiment.in_flight:
+                    return None  # what the last stage's calls bring may decide whether this one goes
+                self._stage = cell.stage
+                if self.replay.held_back(cell) is None:
+                    job = self._try(cell_id, cell)
+                    if job is not None or cell.seat not in self._capped:
+                        return job
+            heapq.heappop(self._queue)
+        if self._offers.retry_at is not None:
+            self.wake_at, self.note = self._offers.retry_at, "waiting for an offer within the bounds"
+        elif not experiment.in_flight and not self._waiting_seats:
+            if self._bring_back_postponed():
+                return self._next_in_queue()
+            self.stop("finished")
+        return None
+
+    def _bring_back_postponed(self) -> bool:
+        """A cell that is refused while the seat's others are answered may be too large for the account's limit."""
+        if not (back := self._postponed - self._last_chance):
+            return False
+        self._postponed -= back
+        self._last_chance |= {cell for cell in back if seat_of(cell) not in self._outages.by_seat}
+        self._requeue()
+        return True
+
+    def _is_wanted(self, cell_id: str, cell: Cell) -> bool:
+        experiment, seat = self.experiment, cell.seat
+        if (
+            seat in experiment.paused
+            or seat in experiment.halted
+            or seat in self._capped
+            or seat in self._offers.lacking
+            or seat in self._waiting_seats
+            or cell_id in self._postponed
+        ):
+            return False
+        return experiment.wants_attempt(cell_id) and not experiment.pass_dropped(cell)
+
+    def _try(self, cell_id: str, cell: Cell) -> Job | None:
+        experiment, at = self.experiment, self.recorder.now()
+        if problem := self._wrong_clock(at):
+            if self._in_daemon:
+                self.wake_at, self.note = self.recorder.clock.monotonic() + _CLOCK_POLL_SECONDS, problem
+            else:
+                self.stop("blocked", problem)
+            return None
+        max_tokens = experiment.max_tokens(cell_id, cell.seat)
+        worst_case = experiment.tariffs[cell.seat].worst_case(cell.prompt_bytes, max_tokens)
+        clearance = self._admit(cell.seat, worst_case, at, self._health.invalid.goes_alone(cell))
+        if isinstance(clearance, list):
+            self._meet(clearance, cell, worst_case)
+            return None
+        if clearance is not True:
+            return clearance
+
+        messages = required(experiment.chain, cell.prompt).data
+        if self._banned and cell.stage != CRITIC_STAGE and (hit := self._banned.found_in(decode_messages(messages))):
+            self.stop("blocked", f"the prompt of cell {cell_id} holds the banned string {hit!r}")
+            return None
+        request = self._clients.request(cell, messages, max_tokens)
+        sent_call = self._reserve(events.Reserved(experiment.attempt_count + 1, worst_case, cell_id), at)
+        heapq.heappop(self._queue)
+        return Job(request, partial(self._on_response, sent_call))
+
+    def _meet(self, final: list[Limit], cell: Cell, worst_case: int) -> None:
+        """A cheaper cell is never sent instead: that would bias the sample."""
+        limit = next((limit for limit in final if limit.kind == "seat_cap"), final[0])
+        if limit.kind == "seat_cap":
+            self._capped[cell.seat] = limit.explain(worst_case)
+        elif limit.kind == "day_cap" and self._in_daemon and worst_case <= limit.amount:
+            now = self.recorder.clock.now()
+            midnight = now.replace(hour=0, minute=0, second=0, microsecond=0) + timedelta(days=1)
+            self.wake_at = self.recorder.clock.monotonic() + min((midnight - now).total_seconds(), _CLOCK_POLL_SECONDS)
+            self.note = f"waiting for midnight UTC: {limit.explain(worst_case)}"
+        else:
+            if limit.kind in ("cap", "stop_line"):
+                self._drop_unfinished_pass(cell)
+            self.stop(limit.kind, limit.explain(worst_case))
+
+    def _drop_unfinished_pass(self, cell: Cell) -> None:
+        if cell.stage == CRITIC_STAGE or self.experiment.design.stage(cell.stage).at_cap == "keep":
+            return
+        cells, latest = self.experiment.cells.numbered(), self.experiment.latest
+        unsent = [one.pass_ for number, one in cells if one.stage == cell.stage and not latest.place(number)]
+        if unsent:
+            self.recorder.record(self.replay, events.PassDropped(cell.stage, max(2, min(unsent))))
+
+    def _on_response(self, sent_call: SentCall, response: Response) -> None:
+        outcome = self._record_outcome(sent_call, response)
+        experiment, attempt, limited = self.experiment, sent_call.attempt, sent_call.rate_limited
+        cell_id, seat = attempt.cell.id, attempt.cell.seat
+        kept_back = response is NEVER_SENT
+        passing = attempt.failure is None or may_pass(attempt.failure)
+        again = passing and cell_id in experiment.cells and experiment.wants_attempt(cell_id)
+        if limited:
+            self._rate_limited[cell_id] += 1
+            if self._rate_limited[cell_id] % RATE_LIMIT_TRIES == 0:
+                self._postponed.add(cell_id)
+        if not (kept_back or (limited and again)):
+            self._observe(attempt)
+        if not kept_back:
+            # An address that has never answered is more likely mistyped than down, and someone is watching.
+            persist = self._in_daemon or self._has_answered(seat)
+            self._note_outage(sent_call, outcome.retry_after, persist=persist)
+        if again:
+            heapq.heappush(self._queue, experiment.cells.place_of(cell_id))
+        if attempt.cell.stage in self._checked_stages:
+            self.recorder.judge_gates(self.replay, [seat])

@@ -1,0 +1,1 @@
+"""Price bounds from each provider's catalogue."""

@@ -1,0 +1,87 @@
+"""The order of cells, from SHA-256 of the parts that a stage declares, and which of them survive an amendment."""
+
+from collections import Counter
+from collections.abc import Sequence
+from hashlib import sha256
+from typing import Literal
+
+import msgspec
+
+from earmark.dispatcher.registration.prompts import reply_schema
+from earmark.ledger.design import Choice, Design, Instrument, Stage
+from earmark.ledger.format.cells import Cell, read_cells
+from earmark.ledger.rules.experiment import Experiment
+
+Order = Literal["", "AB", "BA"]
+
+
+def _digest(design: Design, stage: Stage, by: Sequence[str], condition: str, item: str, seat: str, pass_: int) -> bytes:
+    parts = {
+        "id": design.id,
+        "stage": stage.name,
+        "condition": condition,
+        "item": item,
+        "seat": seat,
+        "pass": str(pass_),
+    }
+    return sha256(stage.separator.join([parts[part] for part in by]).encode()).digest()
+
+
+def orders(
+    design: Design, stage: Stage, instrument: Instrument, condition: str, item: str, seat: str, pass_: int
+) -> tuple[Order, ...]:
+    if not isinstance(instrument, Choice):
+        return ("",)
+    if instrument.order == "both":
+        return ("AB", "BA")
+    return ("BA",) if _digest(design, stage, stage.slot_by, condition, item, seat, pass_)[-1] % 2 else ("AB",)
+
+
+def in_dispatch_order(design: Design, stage: Stage, cells: list[Cell]) -> list[Cell]:
+    """Pass by pass. The sort is stable, so cells with the same hash keep the order of the items file and the seats."""
+    rank = {seat: position if stage.seat_by_seat else 0 for position, seat in enumerate(design.seats_of(stage))}
+    return sorted(
+        cells,
+        key=lambda cell: (
+            cell.pass_,
+            rank[cell.seat],
+            _digest(design, stage, stage.order_by, cell.condition, cell.item, cell.seat, cell.pass_),
+        ),
+    )
+
+
+Purpose = tuple[str, str, str, str, int]
+
+
+def purpose(cell: Cell) -> Purpose:
+    """What a cell is for, whatever its prompt."""
+    return cell.stage, cell.condition, cell.item, cell.seat, cell.pass_
+
+
+def _settings(design: Design) -> dict[tuple[str, str], bytes]:
+    schemas = {"": None} | {name: reply_schema(instrument) for name, instrument in design.instruments.items()}
+    return {
+        (seat_name, name): msgspec.json.encode((seat.sampling, schema))
+        for seat_name, seat in design.seats.items()
+        for name, schema in schemas.items()
+    }
+
+
+def with_revisions(cells: list[Cell], design: Design, earlier: Experiment) -> list[Cell]:
+    """Going back to an earlier prompt brings its cells back, so their answers are not bought again."""
+    known: dict[tuple[object, ...], int] = {}
+    highest: Counter[Purpose] = Counter()
+    for registration in earlier.registrations:
+        settings = _settings(registration.design)
+        for cell in read_cells(earlier.chain, registration):
+            known[*purpose(cell), cell.order, cell.prompt, settings[cell.seat, cell.instrument]] = cell.revision
+            highest[purpose(cell)] = max(highest[purpose(cell)], cell.revision)
+    settings = _settings(design)
+    return [
+        msgspec.structs.replace(
+            cell,
+            revision=known.get((*purpose(cell), cell.order, cell.prompt, settings[cell.seat, cell.instrument]))
+            or highest[purpose(cell)] + 1,
+        )
+        for cell in cells
+    ]

@@ -1,0 +1,235 @@
+"""A registration that is ready to be recorded. Making one writes nothing, and refuses what cannot be run."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import msgspec
+from msgspec import structs
+
+from earmark.dispatcher.providers import adapter_for
+from earmark.dispatcher.registration.blinding import BannedStrings, Message
+from earmark.dispatcher.registration.cells import in_dispatch_order, orders, with_revisions
+from earmark.dispatcher.registration.contents import ContentBuilder
+from earmark.dispatcher.registration.field_checks import check_facts, check_spellings, check_stage
+from earmark.dispatcher.registration.items import eligible_seats, read_units, shared_item, stage_items
+from earmark.dispatcher.registration.prompts import Prompter, critic_messages, reply_schema
+from earmark.dispatcher.version import this_runner
+from earmark.ledger.design import CRITIC_STAGE, Annotation, Choice, Design, Stage
+from earmark.ledger.design.load import Item, Submission
+from earmark.ledger.design.written import written
+from earmark.ledger.errors import Refused
+from earmark.ledger.format import events
+from earmark.ledger.format.cells import Cell, ItemFacts, encode_exactly
+from earmark.ledger.format.content import Pack, Role
+from earmark.ledger.format.events import PriceSnapshot, Ref, Registration
+from earmark.ledger.money import to_nanos, usd
+from earmark.ledger.rules.experiment import Experiment
+from earmark.ledger.rules.source import read_source
+from earmark.ledger.rules.tariff import Tariff
+
+MAX_CELLS = 2_000_000
+_FACTS_SHARED = 20_000
+
+
+@dataclass(frozen=True)
+class Draft:
+    registration: Registration
+    packs: list[Pack]
+    cells: list[Cell]
+    items: dict[str, ItemFacts]
+    samples: dict[str, list[Message]]  # the first prompt of each stage and condition
+
+
+def worst_cases(design: Design, cells: list[Cell]) -> Counter[str]:
+    """By seat, for one attempt at each cell."""
+    tariffs = {name: Tariff.of(design, name) for name in design.seats}
+    totals: Counter[str] = Counter()
+    for cell in cells:
+        totals[cell.seat] += tariffs[cell.seat].worst_case(cell.prompt_bytes, design.seats[cell.seat].max_tokens)
+    return totals
+
+
+def request_parameters(design: Design) -> dict[str, dict[str, str]]:
+    schemas = {"": None} | {name: reply_schema(one) for name, one in design.instruments.items() if one.structured}
+    requests = {}
+    for name, seat in design.seats.items():
+        adapter = adapter_for(seat.provider, design.providers[seat.provider])
+        adapter.check_seat(name, seat)
+        requests[name] = {
+            key: adapter.parameters(seat, seat.max_tokens, schema).decode() for key, schema in schemas.items()
+        }
+    return requests
+
+
+def make_draft(
+    submission: Submission,
+    snapshots: Mapping[str, PriceSnapshot],
+    earlier: Experiment | None = None,
+    earlier_scores: bytes | None = None,
+) -> Draft:
+    """`snapshots` price the seats that give no price. `earlier` is the experiment being amended."""
+    design = _priced(submission.design, snapshots)
+    requests = request_parameters(design)
+    check_spellings(submission)
+    drafter = _Drafter(submission, ContentBuilder(earlier))
+    cells = [cell for stage in design.stages for cell in drafter.stage_cells(stage)]
+    _require_critic(submission.name, design, cells)
+    if design.critic.seat is not None:
+        cells.insert(0, drafter.critic_cell(design, design.critic.seat, earlier))
+    if earlier is not None:
+        cells = with_revisions(cells, design, earlier)
+    check_facts(design, drafter.items, submission.name)
+    if design.subsets or design.figures or design.predictions or design.criteria:
+        from earmark.analysis.verdicts.validation import check_registered
+
+        check_registered(design, drafter.items, submission.name)
+
+    builder, source = drafter.builder, submission.source()
+    registration = Registration(
+        design=design.public(),
+        wording=builder.put("wording", msgspec.json.encode(design.wording())),
+        protocol=builder.put("protocol", design.protocol.encode()),
+        source=builder.put("private", msgspec.json.encode(structs.replace(source, design=written(source.design)))),
+        items=builder.put_facts(list(drafter.items.values())),
+        cells=builder.put_facts(cells),
+        requests=requests,
+        runner=this_runner(),
+        parser=_parser(submission, earlier),
+        earlier_scores=None if earlier_scores is None else builder.put("facts", earlier_scores),
+    )
+    builder.seal()
+    return Draft(registration, builder.packs, cells, drafter.items, drafter.samples)
+
+
+def _parser(submission: Submission, earlier: Experiment | None) -> int:
+    """An experiment moves to another parser only when its design asks."""
+    asked = submission.design.parser
+    if asked is not None and asked > events.PARSER:
+        raise Refused(
+            f"{submission.name}: `parser` is {asked}, and this release knows up to {events.PARSER}; upgrade earmark"
+        )
+    return asked or (events.PARSER if earlier is None else earlier.registration.parser)
+
+
+def _priced(design: Design, snapshots: Mapping[str, PriceSnapshot]) -> Design:
+    seats = dict(design.seats)
+    for name, seat in design.seats.items():
+        if seat.price is None:
+            aliases = (*seat.pin_aliases, *snapshots[name].pin_aliases)
+            seats[name] = structs.replace(seat, price=snapshots[name].price, pin_aliases=aliases)
+    return structs.replace(design, seats=seats)
+
+
+def _require_critic(name: str, design: Design, cells: list[Cell]) -> None:
+    if design.critic.seat is None and design.critic.required_above is not None:
+        worst_case, threshold = worst_cases(design, cells).total(), to_nanos(design.critic.required_above)
+        if worst_case > threshold:
+            raise Refused(
+                f"{name}: the worst case is {usd(worst_case)}, and a critic is required above {usd(threshold)}; "
+                "name one in `critic.seat`"
+            )
+
+
+class _Drafter:
+    def __init__(self, submission: Submission, builder: ContentBuilder) -> None:
+        self.submission = submission
+        self.design = submission.design
+        self.builder = builder
+        self.items: dict[str, ItemFacts] = {}
+        self.samples: dict[str, list[Message]] = {}
+        self._banned = BannedStrings(self.design.blinding.banned)
+        self._fact_fields = self.design.fact_fields()
+        self._cell_count = 0
+        self._alike: dict[str, dict[str, Any]] = {}
+
+    def stage_cells(self, stage: Stage) -> list[Cell]:
+        design, place = self.design, f"{self.submission.name}: stage {stage.name}"
+        prompters = [Prompter(design, stage, *pair) for pair in design.instruments_of(stage).items()]
+        groups = stage_items(self.submission, stage)
+        seats = design.seats_of(stage)
+        both = sum(2 if isinstance(p.instrument, Choice) and p.instrument.order == "both" else 1 for p in prompters)
+        self._cell_count += len(groups) * len(seats) * stage.passes * both
+        if self._cell_count > MAX_CELLS:
+            raise Refused(f"{place}: the design passes the limit of {MAX_CELLS:,} cells; split it into experiments")
+        for prompter in () if stage.imported else prompters:
+            try:
+                prompter.check()
+            except ValueError as error:
+                raise Refused(f"{self.submission.name}: instruments.{prompter.name}: {error}") from None
+
+        shown_fields = set().union(*(prompter.shown_fields for prompter in prompters))
+        cells: list[Cell] = []
+        for branches in groups:
+            item = shared_item(branches, stage, shown_fields) if stage.once_per else branches[0]
+            try:
+                self._note_facts(item, prompters, imported=stage.imported)
+                for prompter in prompters:
+                    cells += self._item_cells(prompter, item, branches, eligible_seats(design, seats, branches))
+            except ValueError as error:
+                raise Refused(f"{place}, item {item['id']!r} of {stage.items or design.items}: {error}") from None
+            self.builder.seal(when_full=True)
+        check_stage(design, stage, cells, self.items, place)
+        return in_dispatch_order(design, stage, cells)
+
+    def _item_cells(self, prompter: Prompter, item: Item, branches: list[Item], seats: list[str]) -> list[Cell]:
+        stage, condition, item_id = prompter.stage, prompter.condition, item["id"]
+        prompts: dict[str, tuple[Ref, int]] = {}
+        cells = []
+        for pass_, seat in product(range(1, stage.passes + 1), seats):
+            for order in orders(self.design, stage, prompter.instrument, condition, item_id, seat, pass_):
+                if order not in prompts:
+                    prompts[order] = self._prompt(prompter, branches, order)
+                cells.append(
+                    Cell(stage.name, condition, item_id, seat, pass_, order, 1, prompter.name, *prompts[order])
+                )
+        return cells
+
+    def _prompt(self, prompter: Prompter, branches: list[Item], order: str) -> tuple[Ref, int]:
+        messages = prompter.messages(branches[0], order)
+        for other in branches[1:]:
+            if prompter.messages(other, order) != messages:
+                raise ValueError(f"`once_per` joins {branches[0]['id']!r} and {other['id']!r}, whose prompts differ")
+        if (hit := self._banned.found_in(messages)) is not None:
+            raise ValueError(f"the prompt holds the banned string {hit!r}")
+        self.samples.setdefault(f"{prompter.stage.name}:{prompter.condition}".rstrip(":"), messages)
+        ref, size = self._put_messages("prompts", messages)
+        if (schema := reply_schema(prompter.instrument)) is not None:
+            size += len(msgspec.json.encode(schema))  # providers charge for it as prompt
+        return ref, size
+
+    def _put_messages(self, role: Role, messages: list[Message]) -> tuple[Ref, int]:
+        size = sum(len(message.content.encode()) for message in messages)
+        return self.builder.put(role, msgspec.json.encode(messages)), size
+
+    def _note_facts(self, item: Item, prompters: list[Prompter], *, imported: bool) -> None:
+        texts, known = self.builder.put("materials", encode_exactly(item)), self.items.get(item["id"])
+        if known is not None and known.texts != texts:
+            raise ValueError("another item has this id")
+        lengths, units = (dict(known.lengths), dict(known.units)) if known else ({}, {})
+        for prompter in prompters:
+            instrument = prompter.instrument
+            for field in sorted(prompter.shown_fields):
+                if isinstance(text := item.get(field), str):
+                    lengths[field] = (len(text), len(text.split()))
+            if isinstance(instrument, Annotation) and not (imported and instrument.units not in item):
+                units[instrument.units] = tuple(read_units(item, instrument.units))
+        covariates = {field: item[field] for field in self._fact_fields if field in item}
+        self.items[item["id"]] = ItemFacts(item["id"], texts, *map(self._shared, (covariates, lengths, units)))
+
+    def _shared(self, facts: dict[str, Any]) -> dict[str, Any]:
+        """Many items have equal facts, and an empty table alone is as large as a short text."""
+        if len(self._alike) > _FACTS_SHARED:
+            self._alike.clear()
+        return self._alike.setdefault(repr(facts), facts)
+
+    def critic_cell(self, design: Design, seat: str, earlier: Experiment | None) -> Cell:
+        """A critique already bought stands, so that answering its findings does not buy another."""
+        if earlier is not None and earlier.design.critic.seat == seat:
+            cell_id, cell = next(iter(earlier.cells.items()))
+            if cell_id in earlier.latest and read_source(earlier).design.critic.prompt == design.critic.prompt:
+                return cell
+        brief = self._put_messages("briefs", critic_messages(design, self.samples))
+        return Cell(CRITIC_STAGE, "", "design", seat, 1, "", 1, "", *brief)

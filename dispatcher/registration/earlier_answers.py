@@ -1,0 +1,60 @@
+"""Finding the requests of a plan that this ledger has already bought under another id."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import cache, lru_cache
+from hashlib import sha256
+
+from earmark.analysis.state.damage import UNREADABLE
+from earmark.analysis.state.summary import Summary
+from earmark.dispatcher.registration.designs import registered_designs
+from earmark.dispatcher.registration.draft import Draft
+from earmark.ledger.format.cells import Cell, required
+from earmark.ledger.format.content import unpack
+from earmark.ledger.format.events import Ref
+from earmark.ledger.rules.experiment import Experiment
+from earmark.ledger.store.reader import Log
+
+_Request = tuple[tuple[object, ...], bytes]
+"""A seat's model and sampling parameters, and the hash of the messages."""
+
+
+def earlier_answers(log: Log, draft: Draft, unsent: Sequence[Cell], summaries: Iterable[Summary]) -> dict[str, int]:
+    """By experiment, how many of the unsent cells it has a reply for."""
+    design = draft.registration.design
+    samplings = {seat.sampling for seat in design.seats.values()}
+    wanted = cache(lambda: _requests(log, draft, unsent))
+    found = {}
+    for name in (one.id for one in summaries if unsent and one.attempts and one.counts and one.id != design.id):
+        with suppress(*UNREADABLE):
+            seats = (seat for earlier in registered_designs(log, name) for seat in earlier.seats.values())
+            if any(seat.sampling in samplings for seat in seats):  # spares most experiments their replay
+                found[name] = (wanted() & _answered(log, name)).total()
+    return {name: count for name, count in found.items() if count}
+
+
+def _requests(log: Log, draft: Draft, cells: Sequence[Cell]) -> Counter[_Request]:
+    design = draft.registration.design
+    packs, opened = {ref: pack for pack in draft.packs for ref in pack.refs}, lru_cache(maxsize=8)(unpack)
+    hashed = _hasher(
+        lambda ref: (opened(packs[ref].data)[ref] if ref in packs else required(log.chain(design.id), ref)).data
+    )
+    return Counter((design.seats[cell.seat].sampling, hashed(cell.prompt)) for cell in cells)
+
+
+def _answered(log: Log, name: str) -> Counter[_Request]:
+    experiment = Experiment(chain := log.chain(name))
+    for entry in chain.entries():
+        experiment.apply(entry)
+    hashed = _hasher(lambda ref: required(chain, ref).data)
+    return Counter(
+        (experiment.registration_of(attempt).design.seats[attempt.cell.seat].sampling, hashed(attempt.cell.prompt))
+        for attempt in experiment.attempts.records()
+        if attempt.answer
+    )
+
+
+def _hasher(read: Callable[[Ref], bytes]) -> Callable[[Ref], bytes]:
+    """Refs are salted, so equal prompts of two experiments have different ones."""
+    return cache(lambda ref: sha256(read(ref)).digest())

@@ -1,0 +1,194 @@
+"""What a design would cost and send, worked out for free and without writing anything."""
+
+import os
+from collections import Counter
+from contextlib import aclosing, nullcontext, suppress
+
+import anyio
+from msgspec import Struct
+
+from earmark.analysis.state.damage import every_summary
+from earmark.analysis.state.replay import Replay
+from earmark.analysis.state.shared_limits import SharedSpend
+from earmark.analysis.state.summary import Summary, read_budgets
+from earmark.dispatcher.clock import Clock
+from earmark.dispatcher.providers import adapter_for
+from earmark.dispatcher.registration.blinding import Message
+from earmark.dispatcher.registration.draft import Draft, worst_cases
+from earmark.dispatcher.registration.earlier_answers import earlier_answers
+from earmark.dispatcher.registration.prepare import departures, look_up_prices, prepare
+from earmark.dispatcher.registration.receipt import ReceiptFile
+from earmark.ledger.design import Design, Price
+from earmark.ledger.design.load import read_design
+from earmark.ledger.errors import Refused
+from earmark.ledger.format.chain import timestamp
+from earmark.ledger.format.events import PriceSnapshot
+from earmark.ledger.money import to_dollars
+from earmark.ledger.rules.spend import Limit, OwnLimits, Spend
+from earmark.ledger.store.reader import LedgerPath, Log, ledger_path
+
+LOOKUP_SECONDS = 5
+SKIP_VARIABLE = "EARMARK_NO_PRICE_CHECK"
+
+
+def catalogue_prices(design: Design) -> dict[str, Price]:
+    """By seat. A written price needs no catalogue, so a seat that is not listed in time is simply left out."""
+    written = [name for name, seat in design.seats.items() if seat.price is not None]
+    if not written or os.environ.get(SKIP_VARIABLE):
+        return {}
+    from anyio.from_thread import start_blocking_portal
+
+    from earmark.dispatcher.http.transport import Transport
+
+    found: dict[str, Price] = {}
+
+    async def look_up(name: str, transport: Transport) -> None:
+        seat = design.seats[name]
+        adapter = adapter_for(seat.provider, design.providers[seat.provider])
+        with suppress(Refused), anyio.move_on_after(LOOKUP_SECONDS):
+            found[name] = (await adapter.price(name, seat, transport.send)).price
+
+    async def look_up_all() -> None:
+        async with aclosing(Transport()) as transport, anyio.create_task_group() as group:
+            for name in written:
+                group.start_soon(look_up, name, transport)
+
+    with start_blocking_portal() as portal:
+        portal.call(look_up_all)
+    return found
+
+
+class SeatPlan(Struct, frozen=True):
+    model: str
+    cells: int
+    worst_case: str
+    price: Price | None
+    price_source: str
+    earlier_price: Price | None  # in this ledger's last snapshot of the model, where it has drifted since
+    catalogue_price: Price | None  # for a price written in the design, where the catalogue could be read
+
+
+class Destination(Struct, frozen=True):
+    kind: str
+    host: str
+    key_variable: str | None
+    key_is_set: bool
+
+
+class Headroom(Struct, frozen=True):
+    limit: str
+    amount: str
+    committed: str
+    remaining: str
+    covers_worst_case: bool
+
+
+class Plan(Struct, frozen=True):
+    id: str
+    cells: int
+    to_send: int
+    stages: dict[str, int]
+    seats: dict[str, SeatPlan]
+    worst_case: str  # of the cells still to send
+    expected: str | None  # at this ledger's past ratio of actual to worst case
+    headroom: list[Headroom]
+    providers: dict[str, Destination]
+    prompts: dict[str, list[Message]]  # the first of each stage and condition
+    frozen: bool
+    departures: list[str]  # from the frozen design
+    answered_before: dict[str, int]  # by other experiment: how many of the cells to send it has a reply for
+    elsewhere: str | None  # why the design's receipt bars this ledger
+
+
+def make_plan(file: str | os.PathLike[str], ledger: LedgerPath) -> Plan:
+    submission = read_design(file)
+    design, path = submission.design, ledger_path(ledger)
+    with Log(path) if path.exists() and path.stat().st_size else nullcontext() as log:
+        summaries = every_summary(log) if log else []
+        shared = SharedSpend(read_budgets(log) if log else {}, summaries)
+        shared.require(design.budget.join)
+        experiment = Replay.of(log.chain(design.id)).experiment if log and log.has(design.id) else None
+        snapshots = _current_prices(design)
+        draft = prepare(submission, snapshots, log, experiment)
+        differs = departures(submission, experiment) if experiment else []
+        unsent = [cell for cell in draft.cells if experiment is None or experiment.wants_attempt(cell.id)]
+        answered_before = earlier_answers(log, draft, unsent, summaries) if log else {}
+        elsewhere = ReceiptFile(file, design.id).objection(log, path)
+
+    priced = draft.registration.design
+    worst = worst_cases(priced, unsent)
+    limits = OwnLimits(priced).on(design.seats, experiment.spend if experiment else Spend())
+    limits += shared.limits(design.budget.join, timestamp(Clock().now())[:10])
+    return Plan(
+        id=design.id,
+        cells=len(draft.cells),
+        to_send=len(unsent),
+        stages=dict(Counter(cell.stage for cell in draft.cells)),
+        seats=_seats(draft, worst, snapshots, summaries, catalogue_prices(design)),
+        worst_case=to_dollars(worst.total()),
+        expected=_expected(worst.total(), summaries),
+        headroom=[
+            _headroom(limit, worst[limit.name] if limit.kind == "seat_cap" else worst.total()) for limit in limits
+        ],
+        providers={name: _destination(design, name) for name in design.providers},
+        prompts=draft.samples,
+        frozen=experiment is not None,
+        departures=differs,
+        answered_before=answered_before,
+        elsewhere=elsewhere,
+    )
+
+
+def _current_prices(design: Design) -> dict[str, PriceSnapshot]:
+    if all(seat.price is not None for seat in design.seats.values()):
+        return {}
+    from anyio.from_thread import start_blocking_portal
+
+    from earmark.dispatcher.http.transport import Transport
+
+    async def look_up() -> dict[str, PriceSnapshot]:
+        async with aclosing(Transport()) as transport:
+            return await look_up_prices(design, transport.send, os.environ)
+
+    with start_blocking_portal() as portal:
+        return portal.call(look_up)
+
+
+def _seats(
+    draft: Draft,
+    worst: Counter[str],
+    snapshots: dict[str, PriceSnapshot],
+    summaries: list[Summary],
+    listed: dict[str, Price],
+) -> dict[str, SeatPlan]:
+    noted = sorted((pair for summary in summaries for pair in summary.snapshots.values()), key=lambda pair: pair[0])
+    last = {(snapshot.provider, snapshot.model): snapshot.price for _, snapshot in noted}
+    cells = Counter(cell.seat for cell in draft.cells)
+    plans = {}
+    for name, seat in draft.registration.design.seats.items():
+        snapshot = snapshots.get(name)
+        earlier = last.get((snapshot.provider, snapshot.model)) if snapshot else None
+        source = snapshot.source if snapshot else "the design"
+        drift = None if earlier == seat.price else earlier
+        plans[name] = SeatPlan(
+            seat.model, cells[name], to_dollars(worst[name]), seat.price, source, drift, listed.get(name)
+        )
+    return plans
+
+
+def _expected(worst_case: int, summaries: list[Summary]) -> str | None:
+    past_worst_case = sum(summary.priced_worst_case for summary in summaries)
+    actual = sum(summary.by_basis["billed"] + summary.by_basis["estimated"] for summary in summaries)
+    return to_dollars(-(-worst_case * actual // past_worst_case)) if past_worst_case else None
+
+
+def _headroom(limit: Limit, worst_case: int) -> Headroom:
+    remaining = limit.amount - limit.committed
+    amounts = to_dollars(limit.amount), to_dollars(limit.committed), to_dollars(remaining)
+    return Headroom(limit.title, *amounts, worst_case <= remaining)
+
+
+def _destination(design: Design, name: str) -> Destination:
+    adapter = adapter_for(name, design.providers[name])
+    key_is_set = bool(os.environ.get(adapter.key_variable or ""))
+    return Destination(design.providers[name].kind, adapter.host, adapter.key_variable, key_is_set)

@@ -1,0 +1,124 @@
+"""What the seeded judges think: each item has a hidden quality, and each seat a bias and some noise.
+
+None of it says anything about the items. It only gives a rehearsal's tables the look of real ones.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from hashlib import blake2b
+from math import sqrt
+from statistics import NormalDist
+
+from earmark.analysis.instruments.parsing import Score
+from earmark.analysis.instruments.reader import Reader
+from earmark.analysis.state.gates import sides
+from earmark.dispatcher.rehearsal.replies import citable_spans
+from earmark.dispatcher.rehearsal.task import Task
+from earmark.dispatcher.simulator import Question
+from earmark.ledger.design import CRITIC_STAGE, TIE, Annotation, Choice, Design, Instrument, Rating, Stage, as_label
+from earmark.ledger.format.cells import Cell, UnitFacts
+
+Place = tuple[str, str | None, str]  # item, unit and measure
+
+
+def passing_answers(stage: Stage, name: str, instrument: Instrument) -> dict[Place, int | str]:
+    """The checks bound scores and their differences, so raising scores from their lowest finds the least solution."""
+    if isinstance(instrument, Choice):
+        return {(str(check.item), None, name): check.chooses or "" for check in stage.checks}
+    ranges = instrument.ranges
+    checks = [([(*side, check.measure or "") for side in sides(check)], check.integers()) for check in stage.checks]
+    values = {place: ranges[place[2]][0] for places, _ in checks for place in places}
+    for _ in range(len(values) + 1):
+        for (first, *subtracted), (least, most) in checks:
+            if least is not None:
+                values[first] = max(values[first], least + sum(values[other] for other in subtracted))
+            if most is not None and subtracted:
+                values[subtracted[0]] = max(values[subtracted[0]], values[first] - most)
+    return {place: min(value, ranges[place[2]][1]) for place, value in values.items()}
+
+
+# In standard deviations of the items' quality.
+SEAT_BIAS = 0.3
+NOISE = 0.3
+GOLD_ADVANTAGE = 2.5
+TIE_MARGIN = 0.25
+
+
+@lru_cache(maxsize=50_000)
+def _normal(*key: object) -> float:
+    """A standard normal draw that depends on the key alone, and so not on the order of calls."""
+    digest = blake2b(repr(key).encode(), digest_size=6).digest()
+    return NormalDist().inv_cdf((int.from_bytes(digest) + 0.5) / 2**48)
+
+
+def _on_scale(opinion: float, bounds: tuple[int, int], middle: float, spread: float) -> int:
+    low, high = bounds
+    return min(high, max(low, round(low + (high - low) * (middle + spread * opinion))))
+
+
+class SeededJudges:
+    def __init__(self, reader: Reader, worded: Design, seed: int) -> None:
+        """`worded` is the design with its prompts, which the reader's terms leave out."""
+        self._reader, self._items, self._design, self._seed = reader, reader.items, worded, seed
+        self._template_words = {
+            name: set(f"{one.system} {one.prompt}".split()) for name, one in worded.instruments.items()
+        }
+        self._fixed = {
+            (stage.name, name): passing_answers(stage, name, worded.instruments[name])
+            for stage in worded.stages
+            for name in worded.instruments_of(stage).values()
+        }
+
+    def task(self, cell: Cell, question: Question, tries: int) -> Task:
+        if cell.stage == CRITIC_STAGE:
+            return Task(cell, question, tries)
+        shown: tuple[str, ...] = ()
+        units: dict[UnitFacts, bool] = {}
+        match instrument := self._design.instruments[cell.instrument]:
+            case Rating():
+                drawn = list(self._ratings(cell, instrument, question.text))
+            case Choice():
+                shown = self._design.arms_of(instrument, cell.condition)[:: -1 if cell.order == "BA" else 1]
+                drawn = [Score(cell.instrument, self._choice(cell, instrument, shown))]
+            case Annotation():
+                units = self._reader.units(cell, instrument)
+                drawn = list(self._codes(cell, instrument, units))
+        if not isinstance(instrument, Choice) and self._design.stage(cell.stage).checks:
+            # A control's judge finds what was planted and nothing else.
+            drawn = [Score(score.measure, instrument.ranges[score.measure][0], score.unit) for score in drawn]
+        fixed = self._fixed[cell.stage, cell.instrument]
+        scores = (Score(s.measure, fixed.get((cell.item, s.unit, s.measure), s.value), s.unit) for s in drawn)
+        return Task(cell, question, tries, instrument, self._items[cell.item].covariates, shown, units, tuple(scores))
+
+    def _draw(self, *key: object) -> float:
+        return _normal(self._seed, *key)
+
+    def _error(self, cell: Cell, *key: object) -> float:
+        return SEAT_BIAS * self._draw("seat", cell.seat) + NOISE * self._draw(self._design.id, cell.id, *key)
+
+    def _ratings(self, cell: Cell, instrument: Rating, prompt: str) -> Iterator[Score]:
+        """Quality is a sum over the text's words, so that a paraphrase scores close to its original."""
+        words = sorted(set(prompt.split()) - self._template_words[cell.instrument]) or [cell.item]
+        quality = sum(self._draw(word) for word in words) / sqrt(len(words))
+        for name, bounds in instrument.scales.items():
+            opinion = quality + 0.4 * self._draw("scale", name) + self._error(cell, name)
+            yield Score(name, _on_scale(opinion, bounds, 0.58, 0.17))
+
+    def _choice(self, cell: Cell, instrument: Choice, shown: tuple[str, ...]) -> str:
+        gold = as_label(self._items[cell.item].covariates.get(instrument.gold or ""))
+        first, second = (
+            self._draw(cell.instrument, cell.item, arm)
+            + (GOLD_ADVANTAGE * (as_label(arm) == gold) if instrument.gold else 0.5 * self._draw(cell.instrument, arm))
+            for arm in shown
+        )
+        lead = first - second + 2 * self._error(cell)  # a seat's bias is for one slot
+        return TIE if instrument.tie is not None and abs(lead) < TIE_MARGIN else shown[lead < 0]
+
+    def _codes(self, cell: Cell, instrument: Annotation, units: dict[UnitFacts, bool]) -> Iterator[Score]:
+        rules = instrument.evidence
+        for unit in (unit for unit, scored in units.items() if scored):
+            can_cite = rules is None or len(citable_spans(instrument, units, unit)) >= rules.min
+            for name in instrument.measures_of(unit.id):
+                opinion = self._draw(cell.item, unit.id, name) + self._error(cell, unit.id, name) / 2
+                value = _on_scale(opinion, instrument.measures[name].range, 0.35, 0.28)
+                yield Score(name, value if can_cite else 0, unit.id)

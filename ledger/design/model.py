@@ -1,0 +1,153 @@
+"""The design as one value, and where two designs differ."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct, structs
+
+from earmark.ledger.design.analysis import Analysis, Criterion, Figure, Prediction, Where
+from earmark.ledger.design.base import Name, Part, Positive
+from earmark.ledger.design.check_files import CheckFiles
+from earmark.ledger.design.instruments import TIE, Choice, Condition, Instrument
+from earmark.ledger.design.seats import Budget, Failures, OnFailure, Provider, Seat
+from earmark.ledger.design.stages import Blinding, Critic, MaterialCheck, Reuse, Stage
+
+MAX_CONCURRENCY = 1024
+_REGISTERED = Meta(max_length=200)
+
+
+class Design(Part, frozen=True, kw_only=True):
+    id: Name
+    budget: Budget
+    title: str = ""
+    authors: tuple[str, ...] = ()
+    license: str = ""
+    protocol: str = ""
+    forecasts: tuple[str, ...] = ()
+    limits: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+
+    items: str | None = None
+    covariates: tuple[str, ...] = ()
+    concurrency: Annotated[int, Meta(ge=1, le=MAX_CONCURRENCY)] = msgspec.field(default_factory=int)  # 0: not given
+
+    providers: dict[Name, Provider] = {}
+    seats: dict[Name, Seat] = {}
+    instruments: dict[Name, Instrument] = {}
+    parser: Positive | None = None  # by default the latest at the freeze, which amendments then keep
+    conditions: dict[Name, Condition] = {}
+    stages: tuple[Stage, ...] = ()
+
+    blinding: Blinding = Blinding()
+    failures: Failures = Failures()
+    critic: Critic = Critic()
+    checks: tuple[MaterialCheck, ...] = ()
+    reuse: Reuse | None = None
+
+    analysis: Analysis = Analysis()
+    subsets: dict[Name, Where] = {}
+    figures: Annotated[dict[Name, Figure], _REGISTERED] = {}
+    predictions: Annotated[dict[Name, Prediction], _REGISTERED] = {}
+    criteria: Annotated[dict[Name, Criterion], _REGISTERED] = {}
+
+    def __post_init__(self) -> None:
+        if not self.concurrency:  # a run is sequential unless it says, while a gateway's script sets its own pace
+            structs.force_setattr(self, "concurrency", 1 if self.stages else MAX_CONCURRENCY)
+
+    def models(self) -> list[str]:
+        """Each once, in the order of the seats."""
+        return list(dict.fromkeys(seat.model for seat in self.seats.values()))
+
+    def stage(self, name: str) -> Stage:
+        return {stage.name: stage for stage in self.stages}[name]
+
+    def seats_of(self, stage: Stage) -> list[str]:
+        if stage.imported:
+            return []
+        if stage.seats is not None:
+            return list(stage.seats)
+        return [name for name, seat in self.seats.items() if seat.role == "judge"]
+
+    def instruments_of(self, stage: Stage) -> dict[str, str]:
+        """The name of the instrument under each of the stage's conditions. A stage without any has the one, ""."""
+        named = {name: self.conditions[name].instrument for name in stage.conditions} or {"": None}
+        return {condition: instrument or stage.instrument or "" for condition, instrument in named.items()}
+
+    def arms_of(self, instrument: Choice, condition: str) -> tuple[str, ...]:
+        return (condition and self.conditions[condition].arms) or instrument.arms or ()
+
+    def choosable(self, instrument: Choice, condition: str) -> list[str]:
+        """The values that its score can take."""
+        return [*self.arms_of(instrument, condition), *[TIE] * bool(instrument.tie)]
+
+    def on_failure(self, seat: str) -> OnFailure:
+        return self.seats[seat].on_failure or self.failures.on_failure
+
+    def length_retry_tokens(self, seat: str) -> int | None:
+        return self.seats[seat].length_retry_tokens or self.failures.length_retry_tokens
+
+    def fact_fields(self) -> list[str]:
+        """The item fields that are published as facts, even when the texts are withheld."""
+        fields = list(self.covariates)
+        fields += [one.gold for one in self.instruments.values() if isinstance(one, Choice) and one.gold]
+        fields += [field for stage in self.stages for field in (*stage.where, *stage.once_per)]
+        fields += [self.blinding.author_field] if self.blinding.author_field else []
+        return list(dict.fromkeys(fields))
+
+    def wording(self) -> dict[str, str]:
+        """What judges and the critic are told, and what they must not be, by its place in the design."""
+        texts = {"critic.prompt": self.critic.prompt, "blinding.banned": "\n".join(self.blinding.banned)}
+        for name, instrument in self.instruments.items():
+            texts |= {f"instruments.{name}.prompt": instrument.prompt, f"instruments.{name}.system": instrument.system}
+        for name, condition in self.conditions.items():
+            texts |= {f"conditions.{name}.values.{key}": value for key, value in condition.values.items()}
+        return {place: text for place, text in texts.items() if text}
+
+    def public(self) -> "Design":
+        """What is always published: the design without its wording, full addresses, or commands with local paths."""
+        return structs.replace(
+            self,
+            protocol="",
+            providers={name: structs.replace(one, base_url=one.public_url) for name, one in self.providers.items()},
+            instruments={name: structs.replace(one, prompt="", system="") for name, one in self.instruments.items()},
+            conditions={name: structs.replace(one, values={}) for name, one in self.conditions.items()},
+            blinding=structs.replace(self.blinding, banned=()),
+            critic=structs.replace(self.critic, prompt=""),
+            checks=tuple(structs.replace(check, command="") for check in self.checks),
+        )
+
+
+def differences(before: Design, after: Design) -> dict[str, tuple[Any, Any]]:
+    """The old and new value at each place where the designs differ."""
+    return {place: (old, new) for place, old, new in _walk("", before, after)}
+
+
+def _walk(place: str, before: object, after: object) -> Iterator[tuple[str, object, object]]:
+    old, new = _members(place, before), _members(place, after)
+    if old is None or new is None or type(before) is not type(after):
+        if before != after:
+            yield place, before, after
+        return
+    for key in old | new:
+        yield from _walk(f"{place}.{key}".lstrip("."), old.get(key), new.get(key))
+    order = [[key for key in one if key in old and key in new] for one in (old, new)]
+    if place == "stages" and order[0] != order[1]:
+        yield place, order[0], order[1]
+
+
+def _members(place: str, value: object) -> dict[str, object] | None:
+    if isinstance(value, msgspec.Struct):
+        return msgspec.structs.asdict(value)
+    if place == "stages" and isinstance(value, tuple):
+        return {stage.name: stage for stage in value}
+    return value if isinstance(value, dict) else None
+
+
+class Source(Struct, frozen=True):
+    """What the user submitted, whole. It is private, since comments and commands may say anything."""
+
+    design: Design
+    items_digest: str
+    text: str
+    check_files: CheckFiles = {}

@@ -1,0 +1,1 @@
+"""What is written down: events, their hash chain, the contents that they name, and older formats."""

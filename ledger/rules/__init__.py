@@ -1,0 +1,1 @@
+"""What may happen next, and what it costs. Nothing here does I/O."""

@@ -1,0 +1,1 @@
+"""The SQLite file: its schema, its readers and its one writer."""
