@@ -58,8 +58,9 @@ def connect() -> apsw.Connection:
     return connection
 
 
-def _round(value: Any, places: Any = 0) -> float | None:
+def _round(*arguments: Any) -> float | None:
     """Halves go away from zero, as the number is written. SQLite's own gives 2.52 or 2.53 for 2.525, by version."""
+    value, places, *_ = *arguments, 0
     try:
         step = Decimal(1).scaleb(-min(max(int(places), 0), 30))
         return float(Decimal(repr(float(value))).quantize(step, ROUND_HALF_UP, Context(prec=400)))
