@@ -18,7 +18,7 @@ def configure_logs() -> None:
     ]
     handler.setFormatter(ProcessorFormatter(processors=steps))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
-    logging.getLogger("dispatcher").setLevel(logging.INFO)
+    logging.getLogger(__name__.partition(".")[0]).setLevel(logging.INFO)
     structlog.configure(
         processors=[ProcessorFormatter.wrap_for_formatter], logger_factory=structlog.stdlib.LoggerFactory()
     )
