@@ -28,7 +28,7 @@ from earmark.analysis.bundle.published_database import first_wrong_table
 from earmark.analysis.bundle.reader import Bundle
 from earmark.analysis.bundle.results import write_derived
 from earmark.analysis.bundle.values import FIXED_COLUMNS, first_wrong_result, first_wrong_row, first_wrong_setting
-from earmark.analysis.figures.score_set import STATISTICS, ScoreSet
+from earmark.analysis.figures.score_set import STATISTICS_VERSION, ScoreSet
 from earmark.analysis.reporting.report_data import Report
 from earmark.ledger.errors import BrokenLog, Refused
 from earmark.ledger.rules.spool import no_room
@@ -41,7 +41,7 @@ _ALWAYS_PARSED_BYTES = 10**7
 def check_files(bundle: Bundle, score_set: ScoreSet) -> tuple[Report, list[str]]:
     """The fresh report, and the files of another release that are not reproduced."""
     manifest, ours = bundle.manifest, software.is_this_release(bundle.manifest.software)
-    current = (manifest.format, manifest.statistics) == (BUNDLE_FORMAT, STATISTICS)
+    current = (manifest.format, manifest.statistics) == (BUNDLE_FORMAT, STATISTICS_VERSION)
     if manifest.closed != score_set.replay.experiment.closed or manifest.format < 1 or (ours and not current):
         raise BrokenLog(f"{MANIFEST} was altered")
     files = {name: Checksum.of(bundle.folder / name) for name in bundle.files if name not in (SUMS, SIGNATURE)}
@@ -126,7 +126,7 @@ def _first_wrong_value(
     if name in FIXED_COLUMNS:
         return first_wrong_row(name, published, fresh)
     if name in (RESULTS, _REPORT_JSON):
-        return first_wrong_result(published, fresh, intervals=score_set.statistics == STATISTICS)
+        return first_wrong_result(published, fresh, intervals=score_set.statistics == STATISTICS_VERSION)
     if name == DATABASE:
         return first_wrong_table(published, fresh, whole=ours)
     if name in PAGES:

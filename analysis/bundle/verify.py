@@ -24,7 +24,7 @@ from earmark.analysis.bundle.description import NOT_PROVED, cautions
 from earmark.analysis.bundle.files import READINGS, Manifest, Withholdable
 from earmark.analysis.bundle.reader import open_bundle
 from earmark.analysis.bundle.trusted_answers import check_possible
-from earmark.analysis.figures.score_set import STATISTICS, ScoreSet
+from earmark.analysis.figures.score_set import STATISTICS_VERSION, ScoreSet
 from earmark.analysis.reporting.render import write_report
 from earmark.analysis.reporting.report_data import Report
 from earmark.analysis.state.audit import audited
@@ -95,10 +95,10 @@ def verify(
 
         roots = read_authority(authority)
     with open_bundle(path) as bundle:
-        if (manifest := bundle.manifest).statistics > STATISTICS:
+        if (manifest := bundle.manifest).statistics > STATISTICS_VERSION:
             raise NeedsNewerRelease(
                 f"{bundle.shown} was computed with version {manifest.statistics} of the statistics, and this release "
-                f"knows up to {STATISTICS}; upgrade earmark"
+                f"knows up to {STATISTICS_VERSION}; upgrade earmark"
             )
         replay = audited(bundle, for_report=True)
         experiment, score_set = replay.experiment, ScoreSet(replay, statistics=manifest.statistics)
@@ -144,7 +144,7 @@ def _verdicts(report: Report, score_set: ScoreSet) -> list[Replayed]:
     if report.answers_withheld:  # a rule would judge the gaps, and not the experiment
         return []
     then = today = _by_name(report.registered, report.as_frozen)
-    if score_set.statistics < STATISTICS and any(then):
+    if score_set.statistics < STATISTICS_VERSION and any(then):
         as_frozen = report.as_frozen and results_of(ScoreSet(score_set.replay, as_frozen=True))
         today = _by_name(results_of(ScoreSet(score_set.replay)), as_frozen)
     return [Replayed(name, *(side.get(name) for side in (*then, *today))) for name in then[1] | then[0]]
@@ -161,7 +161,7 @@ def _changed(verdicts: list[Replayed], manifest: Manifest) -> Iterator[str]:
             if then != today:
                 yield (
                     f"Today's statistics give another verdict: {one.name}{which} is {today} under version "
-                    f"{STATISTICS}, and {then} under the bundle's version {manifest.statistics}."
+                    f"{STATISTICS_VERSION}, and {then} under the bundle's version {manifest.statistics}."
                 )
 
 
@@ -195,10 +195,10 @@ def _unchecked(found: Verification, experiment: Experiment, manifest: Manifest) 
             f"(earmark {manifest.software.get('earmark', 'unknown')}), and this one does not reproduce these files. "
             "Apart from the results in them, they may have been edited. `--report DIR` writes a fresh report"
         )
-    if manifest.statistics < STATISTICS:
+    if manifest.statistics < STATISTICS_VERSION:
         yield (
             f"intervals, which were not recomputed: they come from version {manifest.statistics} of the statistics, "
-            f"and today's is {STATISTICS}. `--report DIR` gives today's"
+            f"and today's is {STATISTICS_VERSION}. `--report DIR` gives today's"
         )
     if manifest.readings:
         yield (

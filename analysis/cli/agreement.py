@@ -9,8 +9,8 @@ from earmark.analysis import statistics
 from earmark.analysis.cli.common import json_option, print_json, say, table
 from earmark.analysis.statistics import Agreement, Bootstrap, Estimated, Ratings
 from earmark.analysis.statistics.judges import MAX_JUDGES_FOR_PAIRS
-from earmark.analysis.statistics.ratings_file import read_ratings
 from earmark.analysis.text import on_one_line
+from earmark.ledger.tables.ratings import read_ratings
 
 _NAMES_SHOWN = 8
 _TOO_MANY_PAIRS = f"Cohen's kappa is given for each pair only up to {MAX_JUDGES_FOR_PAIRS} judges."
@@ -63,13 +63,13 @@ def agreement(
 
 
 def _plain_values(result: Agreement) -> dict[str, object]:
-    icc = {form: figure.value for form, figure in result.icc.items()}
+    icc = {form: estimate.value for form, estimate in result.icc.items()}
     return {
         "exact_agreement": result.exact_agreement.value,
         "pairwise_agreement": result.pairwise_agreement.value,
         "fleiss_kappa": result.fleiss_kappa.value,
         "gwet_ac1": result.gwet_ac1.value,
-        "krippendorff_alpha": {level: figure.value for level, figure in result.krippendorff_alpha.items()},
+        "krippendorff_alpha": {level: estimate.value for level, estimate in result.krippendorff_alpha.items()},
         "icc": icc if any(value is not None for value in icc.values()) else None,
     }
 
@@ -79,8 +79,8 @@ def _labelled(result: Agreement) -> Iterator[tuple[str, Estimated]]:
     yield "Exact agreement, pairs of judges", result.pairwise_agreement
     yield "Fleiss' kappa", result.fleiss_kappa
     yield "Gwet's AC1", result.gwet_ac1
-    for level, figure in result.krippendorff_alpha.items():
-        yield f"Krippendorff's alpha, {level}", figure
+    for level, estimate in result.krippendorff_alpha.items():
+        yield f"Krippendorff's alpha, {level}", estimate
     yield from result.icc.items()
     for pair in result.pairs or ():
         yield f"Cohen's kappa, {' and '.join(pair.judges)}", pair.cohen_kappa
@@ -92,11 +92,11 @@ def _text(result: Agreement, counts: dict[str, int], bootstrap: Bootstrap | None
     notes: dict[str, int] = {}
     intervals = [f"{bootstrap.confidence * 100:g}% interval"] if bootstrap else []
     rows = []
-    for label, figure in _labelled(result):
-        value = "undefined" if figure.value is None else f"{figure.value:.3f}"
-        interval = "{:6.3f} to {:6.3f}".format(*figure.interval) if figure.interval else ""
-        marks = " ".join(f"[{notes.setdefault(note, len(notes) + 1)}]" for note in _notes(figure))
-        rows.append((label, value, *[interval] * len(intervals), f"{figure.n:,}", marks))
+    for label, estimate in _labelled(result):
+        value = "undefined" if estimate.value is None else f"{estimate.value:.3f}"
+        interval = "{:6.3f} to {:6.3f}".format(*estimate.interval) if estimate.interval else ""
+        footnotes = " ".join(f"[{notes.setdefault(note, len(notes) + 1)}]" for note in _notes(estimate))
+        rows.append((label, value, *[interval] * len(intervals), f"{estimate.n:,}", footnotes))
     yield table(("Statistic", "Value", *intervals, "Items", "Notes"), rows, "<>>" + ">" * len(intervals))
     yield ""
     for note, number in notes.items():
@@ -107,13 +107,13 @@ def _text(result: Agreement, counts: dict[str, int], bootstrap: Bootstrap | None
         yield f"Intervals: percentile bootstrap over items, {bootstrap.resamples:,} resamples, seed {bootstrap.seed}."
 
 
-def _notes(figure: Estimated) -> Iterator[str]:
-    if figure.reason:
-        yield f"Undefined: {figure.reason}."
-    if figure.left_out:
-        yield f"Items left out ({figure.left_out_reason}): {_some(figure.left_out)}"
-    if figure.interval_note:
-        yield f"{'Interval' if figure.interval else 'No interval'}: {figure.interval_note}."
+def _notes(estimate: Estimated) -> Iterator[str]:
+    if estimate.reason:
+        yield f"Undefined: {estimate.reason}."
+    if estimate.left_out:
+        yield f"Items left out ({estimate.left_out_reason}): {_some(estimate.left_out)}"
+    if estimate.interval_note:
+        yield f"{'Interval' if estimate.interval else 'No interval'}: {estimate.interval_note}."
 
 
 def _some(names: Sequence[str]) -> str:

@@ -7,7 +7,7 @@ from earmark.analysis import statistics
 from earmark.analysis.figures.exact import means_by
 from earmark.analysis.figures.score_set import ScoreSet, measures_of, number
 from earmark.analysis.figures.summaries import panel_means, valid
-from earmark.analysis.figures.table import Row
+from earmark.analysis.figures.table import FigureRow
 from earmark.analysis.state.scores import CompactScore
 from earmark.analysis.statistics import Bootstrap, Ratings
 from earmark.analysis.statistics.alpha import LEVELS
@@ -25,7 +25,7 @@ def ratings_of(score_set: ScoreSet, rows: list[CompactScore], raters: str) -> Ra
     rater = score_set.getter(raters)
 
     def rated(row: CompactScore) -> str:
-        of = row.setting
+        of = row.context
         seat, pass_ = of.seat if raters != "seat" else "", of.pass_ if raters != "pass" else ""
         order = of.order if raters != "order" and of.instrument in ordered else ""
         return f"{row.item}\0{of.unit}\0{of.measure}\0{of.condition}\0{seat}\0{pass_}\0{order}"
@@ -40,14 +40,14 @@ def is_clustered(ratings: Ratings, rows: list[CompactScore]) -> bool:
 def scale_size(score_set: ScoreSet, rows: list[CompactScore], ratings: Ratings) -> int | None:
     sizes = {
         ends[1] - ends[0] + 1 if (ends := measures_of(score_set.design, instrument).get(measure)) else None
-        for instrument, measure in {(row.setting.instrument, row.setting.measure) for row in rows}
+        for instrument, measure in {(row.context.instrument, row.context.measure) for row in rows}
     }
     size = sizes.pop() if len(sizes) == 1 else None
     return max(size or 2, ratings.values)
 
 
-def row_of(found: statistics.Estimated) -> Row:
-    return Row(
+def row_of(found: statistics.Estimated) -> FigureRow:
+    return FigureRow(
         (),
         found.value,
         found.n,
@@ -58,15 +58,15 @@ def row_of(found: statistics.Estimated) -> Row:
     )
 
 
-def agreement(score_set: ScoreSet, figure: Figure, rows: list[CompactScore], bootstrap: Bootstrap | None) -> Row:
+def agreement(score_set: ScoreSet, figure: Figure, rows: list[CompactScore], bootstrap: Bootstrap | None) -> FigureRow:
     try:
         ratings = ratings_of(score_set, rows, figure.raters)
     except Refused:
-        return Row.undefined("a rater scored the same thing in two stages; choose one with `where`", 0, len(rows))
+        return FigureRow.undefined("a rater scored the same thing in two stages; choose one with `where`", 0, len(rows))
     if len(ratings.judges) < 2:
-        return Row.undefined("fewer than two raters gave a score", 0, len(ratings.items))
+        return FigureRow.undefined("fewer than two raters gave a score", 0, len(ratings.items))
     if figure.statistic == "cohen_kappa" and len(ratings.judges) > 2:
-        return Row.undefined(f"Cohen's kappa is for two raters, and there are {len(ratings.judges)}")
+        return FigureRow.undefined(f"Cohen's kappa is for two raters, and there are {len(ratings.judges)}")
     clustered = bootstrap is not None and is_clustered(ratings, rows)
     resampling = None if clustered else bootstrap
     is_binary = figure.chooses is not None or bool(figure.bounds())
@@ -90,7 +90,9 @@ def agreement(score_set: ScoreSet, figure: Figure, rows: list[CompactScore], boo
     return row
 
 
-def correlation(score_set: ScoreSet, figure: Figure, rows: list[CompactScore], bootstrap: Bootstrap | None) -> Row:
+def correlation(
+    score_set: ScoreSet, figure: Figure, rows: list[CompactScore], bootstrap: Bootstrap | None
+) -> FigureRow:
     rated = panel_means(valid(rows))
     means = means_by(map(itemgetter(0), rated), rated.values())
     against = score_set.getter(figure.against or "")

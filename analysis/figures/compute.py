@@ -10,7 +10,7 @@ from earmark.analysis.figures.exact import grouped
 from earmark.analysis.figures.indicators import COUNTED_INVALID, applicable, coded
 from earmark.analysis.figures.score_set import Exclusions, ScoreSet, narrowed
 from earmark.analysis.figures.summaries import aggregate, bootstrap_of, summarise
-from earmark.analysis.figures.table import Key, Number, Row, Table
+from earmark.analysis.figures.table import FigureRow, FigureTable, Key, Number
 from earmark.analysis.state.scores import CompactScore
 from earmark.ledger.design import Analysis, Figure
 
@@ -31,7 +31,7 @@ def needs_numbers(figure: Figure) -> bool:
     return bool(figure.bounds()) or not (counts_categories or figure.statistic in ("count", "alpha_nominal"))
 
 
-def from_scores(score_set: ScoreSet, figure: Figure, exclusions: Exclusions) -> Table:
+def from_scores(score_set: ScoreSet, figure: Figure, exclusions: Exclusions) -> FigureTable:
     rows = applicable(score_set, figure, score_set.select(figure, exclusions))
     earlier: dict[Key, list[CompactScore]] = {}
     if figure.statistic == "change":
@@ -55,7 +55,7 @@ def from_scores(score_set: ScoreSet, figure: Figure, exclusions: Exclusions) -> 
         row.key = key
         computed.append(row)
     reason = None if computed else "there are no such scores"
-    return Table(figure.statistic, figure.by, computed, _counted(figure.statistic), reason)
+    return FigureTable(figure.statistic, figure.by, computed, _counted(figure.statistic), reason)
 
 
 def estimate(
@@ -64,11 +64,11 @@ def estimate(
     rows: list[CompactScore],
     inference: Analysis | None = None,
     earlier: Sequence[CompactScore] = (),
-) -> Row:
+) -> FigureRow:
     """The statistic of one group."""
     statistic = figure.statistic
     if needs_numbers(figure) and any(type(row.value) is str for group in (rows, earlier) for row in group):
-        return Row.undefined("the scores are arms, not numbers")
+        return FigureRow.undefined("the scores are arms, not numbers")
     own_category = is_agreement(statistic) and figure.chooses is None and not figure.bounds()
     rows = coded(score_set, figure, rows, COUNTED_INVALID if own_category else 0)
     if is_agreement(statistic) or statistic == "spearman":
@@ -93,20 +93,20 @@ def _counted(statistic: str) -> str:
     return "things rated" if is_agreement(statistic) else "items" if statistic == "spearman" else "scores"
 
 
-def key_getter(table: Table) -> Callable[[str], Callable[[Row], str]]:
-    def getter(field: str) -> Callable[[Row], str]:
+def key_getter(table: FigureTable) -> Callable[[str], Callable[[FigureRow], str]]:
+    def getter(field: str) -> Callable[[FigureRow], str]:
         part = itemgetter(table.by.index(field))
         return lambda row: str(part(row.key))
 
     return getter
 
 
-def key_within(table: Table, fields: Sequence[str]) -> Callable[[Row], Key]:
+def key_within(table: FigureTable, fields: Sequence[str]) -> Callable[[FigureRow], Key]:
     positions = [table.by.index(field) for field in fields]
     return lambda row: tuple([row.key[position] for position in positions])
 
 
-def from_figures(score_set: ScoreSet, figure: Figure, sources: dict[str, Table]) -> Table:
+def from_figures(score_set: ScoreSet, figure: Figure, sources: dict[str, FigureTable]) -> FigureTable:
     """A group is undefined where any one source has no value: the larger of two floors needs both."""
     by_source = {}
     for name, table in sources.items():
@@ -125,14 +125,14 @@ def from_figures(score_set: ScoreSet, figure: Figure, sources: dict[str, Table])
         empty = [name for name, own in numbers.items() if all(one is None for one in own)]
         row = aggregate(figure.statistic, values, missing)
         if empty:
-            row = Row.undefined(f"{empty[0]} is undefined", len(values), missing)
+            row = FigureRow.undefined(f"{empty[0]} is undefined", len(values), missing)
         row.key = key
         computed.append(row)
     reason = None if computed else f"{' and '.join(sources)} gave no rows"
-    return Table(figure.statistic, figure.by, computed, "rows", reason)
+    return FigureTable(figure.statistic, figure.by, computed, "rows", reason)
 
 
-def with_floor(table: Table, floor: Table) -> Table:
+def with_floor(table: FigureTable, floor: FigureTable) -> FigureTable:
     floors, key_of = {row.key: row.number for row in floor.rows}, key_within(table, floor.by)
     rows = []
     for row in table.rows:

@@ -6,7 +6,7 @@ from itertools import combinations
 from earmark.analysis.figures.exact import grouped, mean, means_by
 from earmark.analysis.figures.score_set import SCORE_FIELDS, ScoreSet
 from earmark.analysis.figures.summaries import Rated, panel_means, rated_in, valid, value_of, with_interval
-from earmark.analysis.figures.table import Number, Pair, Row
+from earmark.analysis.figures.table import FigureRow, MatchedPair, Number
 from earmark.analysis.state.scores import CompactScore, fields
 from earmark.ledger.design import Analysis, Figure, as_label
 
@@ -17,7 +17,7 @@ _DEPENDENT = {"model": ("seat",), "provider": ("seat",), "instrument": ("measure
 _across_passes = fields("item", "unit", "measure", "condition", "seat", "stage", "order")
 
 
-def contrast(score_set: ScoreSet, figure: Figure, rows: list[CompactScore], inference: Analysis | None) -> Row:
+def contrast(score_set: ScoreSet, figure: Figure, rows: list[CompactScore], inference: Analysis | None) -> FigureRow:
     ((field, values),) = figure.between.items()
     within_item = field in SCORE_FIELDS and field != "item"
     identity = ("item",) if within_item else figure.match
@@ -39,17 +39,17 @@ def contrast(score_set: ScoreSet, figure: Figure, rows: list[CompactScore], infe
             items.append(key[: len(identity)])
             differences.append(difference)
         name = ", ".join(key[position] for position in varying)
-        pairs.append(Pair(name, *(None if one is None else float(one) for one in (first, second, difference))))
+        pairs.append(MatchedPair(name, *(None if one is None else float(one) for one in (first, second, difference))))
     row = _mean_difference(figure, items, differences, len(groups), inference)
     row.pairs = tuple(pairs)
     return row
 
 
-def between_passes(figure: Figure, rows: list[CompactScore], inference: Analysis | None) -> Row:
+def between_passes(figure: Figure, rows: list[CompactScore], inference: Analysis | None) -> FigureRow:
     groups = grouped(rows, _across_passes)
     items, differences = [], []
     for key, group in groups.items():
-        passes = {row.setting.pass_: value_of(row) for row in group if row.value is not None}
+        passes = {row.context.pass_: value_of(row) for row in group if row.value is not None}
         if figure.statistic == "retest" and len(passes) == 2:
             one, other = passes.values()
             differences.append(one - other if one > other else other - one)
@@ -63,7 +63,9 @@ def between_passes(figure: Figure, rows: list[CompactScore], inference: Analysis
     return _mean_difference(figure, items, differences, len(groups), inference)
 
 
-def change(figure: Figure, rows: list[CompactScore], earlier: list[CompactScore], inference: Analysis | None) -> Row:
+def change(
+    figure: Figure, rows: list[CompactScore], earlier: list[CompactScore], inference: Analysis | None
+) -> FigureRow:
     """`rows` are of items that the earlier experiment has too."""
     now = panel_means(valid(rows))
     before: Mapping[Rated, Number] = panel_means(valid(earlier))
@@ -74,10 +76,10 @@ def change(figure: Figure, rows: list[CompactScore], earlier: list[CompactScore]
 
 def _mean_difference(
     figure: Figure, items: Sequence[Hashable], differences: list[Number], wanted: int, inference: Analysis | None
-) -> Row:
+) -> FigureRow:
     if not differences:
-        return Row.undefined(_NO_PAIRS, 0, wanted)
+        return FigureRow.undefined(_NO_PAIRS, 0, wanted)
     if figure.absolute:
         differences = [max(difference, -difference) for difference in differences]
-    row = Row.of(mean(differences), len(differences), wanted - len(differences))
+    row = FigureRow.of(mean(differences), len(differences), wanted - len(differences))
     return with_interval(row, items, differences, inference)

@@ -19,7 +19,7 @@ Code = Callable[[CompactScore], bool | None]
 
 def is_invalid(row: CompactScore) -> bool:
     """A withheld answer may have been perfectly good, so it is only ever missing."""
-    return row.setting.state == "invalid" and row.setting.reason != WITHHELD
+    return row.context.state == "invalid" and row.context.reason != WITHHELD
 
 
 def applicable(score_set: ScoreSet, figure: Figure, rows: list[CompactScore]) -> list[CompactScore]:
@@ -37,26 +37,26 @@ def applicable(score_set: ScoreSet, figure: Figure, rows: list[CompactScore]) ->
         return set(map(as_label, design.choosable(one, condition))) if isinstance(one, Choice) else set()
 
     def could_choose(row: CompactScore, arm: str | None) -> bool:
-        arms = choosable(row.setting.instrument, row.setting.condition)
+        arms = choosable(row.context.instrument, row.context.condition)
         return arm is not None and (arms is None or as_label(arm) in arms)
 
     if figure.chooses is not None:
         rows = [row for row in rows if could_choose(row, figure.chooses)]
     if statistic in ("retest", "drift") or figure.raters == "pass":
         repeated = {stage.name for stage in design.stages if stage.passes > 1}
-        rows = [row for row in rows if row.setting.stage in repeated]
+        rows = [row for row in rows if row.context.stage in repeated]
     if figure.raters == "order":
         both = {name for name, one in design.instruments.items() if isinstance(one, Choice) and one.order == "both"}
-        rows = [row for row in rows if row.setting.instrument in both or row.setting.imported is not None]
+        rows = [row for row in rows if row.context.instrument in both or row.context.imported is not None]
     match statistic:
         case "accuracy":
             return [row for row in rows if could_choose(row, gold(score_set, row))]
         case "longer_share":
             return [row for row in rows if _longer_arm(score_set, row) is not None]
         case "same_slot_share" | "same_slot_count":
-            return [row for row in rows if row.setting.order]
+            return [row for row in rows if row.context.order]
         case "ceiling_share" | "floor_share":
-            return [row for row in rows if not choosable(row.setting.instrument, row.setting.condition)]
+            return [row for row in rows if not choosable(row.context.instrument, row.context.condition)]
     return rows
 
 
@@ -78,7 +78,7 @@ def coded(
 
 
 def gold(score_set: ScoreSet, row: CompactScore) -> str | None:
-    instrument, facts = score_set.design.instruments.get(row.setting.instrument), score_set.items.get(row.item)
+    instrument, facts = score_set.design.instruments.get(row.context.instrument), score_set.items.get(row.item)
     if not isinstance(instrument, Choice) or instrument.gold is None or facts is None:
         return None
     return as_label(facts.covariates.get(instrument.gold)) or None
@@ -90,16 +90,16 @@ def _code(score_set: ScoreSet, figure: Figure, rows: list[CompactScore]) -> Code
             ranges = cache(lambda instrument: measures_of(score_set.design, instrument))
             end = figure.statistic == "ceiling_share"
             return lambda row: (
-                row.value == ends[end] if (ends := ranges(row.setting.instrument).get(row.setting.measure)) else None
+                row.value == ends[end] if (ends := ranges(row.context.instrument).get(row.context.measure)) else None
             )
         case "accuracy":
             return lambda row: as_label(row.value) == gold(score_set, row)
         case "longer_share":
             return lambda row: _chose_longer(score_set, row)
         case "same_slot_share" | "same_slot_count":
-            slots = Counter(row.setting.slot for row in rows)
+            slots = Counter(row.context.slot for row in rows)
             favourite = "A" if slots["A"] >= slots["B"] else "B"
-            return lambda row: row.setting.slot == favourite if row.setting.order else None
+            return lambda row: row.context.slot == favourite if row.context.order else None
     if figure.chooses is not None:
         return lambda row: row.value == figure.chooses
     if figure.bounds():
@@ -115,12 +115,12 @@ def _chose_longer(score_set: ScoreSet, row: CompactScore) -> bool | None:
 
 def _longer_arm(score_set: ScoreSet, row: CompactScore) -> str | None:
     design, facts = score_set.design, score_set.items.get(row.item)
-    instrument = design.instruments.get(row.setting.instrument)
+    instrument = design.instruments.get(row.context.instrument)
     if not isinstance(instrument, Choice) or facts is None:
         return None
-    if row.setting.condition and row.setting.condition not in design.conditions:
+    if row.context.condition and row.context.condition not in design.conditions:
         return None
     sizes = {
-        arm: facts.lengths[arm][0] for arm in design.arms_of(instrument, row.setting.condition) if arm in facts.lengths
+        arm: facts.lengths[arm][0] for arm in design.arms_of(instrument, row.context.condition) if arm in facts.lengths
     }
     return None if len(set(sizes.values())) < 2 else max(sizes, key=sizes.__getitem__)

@@ -21,7 +21,7 @@ SCORE_FIELDS = (
     *("measure", "slot", "model", "provider"),
 )
 
-STATISTICS = 2
+STATISTICS_VERSION = 2
 """The version of the statistics. Raise it in a release that changes any figure, interval or verdict for some log.
 
 A bundle is checked under the version that it names, so a change to a value, count or verdict keeps the earlier way
@@ -83,7 +83,7 @@ def wheres(design: Design, figure: Figure) -> list[Where]:
 
 
 class ScoreSet:
-    def __init__(self, replay: Replay, *, as_frozen: bool = False, statistics: int = STATISTICS) -> None:
+    def __init__(self, replay: Replay, *, as_frozen: bool = False, statistics: int = STATISTICS_VERSION) -> None:
         if as_frozen and statistics >= 2:
             replay = replay_as_frozen(replay)
         experiment = replay.experiment
@@ -112,7 +112,7 @@ class ScoreSet:
     @cached_property
     def judging(self) -> list[CompactScore]:
         stages = {stage.name for stage in self.design.stages if stage.kind == "judging"}
-        return only(self.rows, lambda row: row.setting.stage in stages)
+        return only(self.rows, lambda row: row.context.stage in stages)
 
     def getter(self, field: str) -> Callable[[CompactScore], str]:
         if field not in self._getters:
@@ -139,7 +139,7 @@ class ScoreSet:
         rows = self.without(narrowed(rows, self.getter, figure.without, keep=False), exclusions)
         # Ratings added beside a stage's own seats were not registered, so they move no registered result.
         open_to_imports = {stage.name for stage in self.design.stages if stage.imported}
-        return [row for row in rows if row.setting.imported is None or row.setting.stage in open_to_imports]
+        return [row for row in rows if row.context.imported is None or row.context.stage in open_to_imports]
 
     def without(self, rows: list[CompactScore], exclusions: Exclusions) -> list[CompactScore]:
         for field, values in exclusions:

@@ -9,7 +9,7 @@ import apsw
 from earmark.analysis.figures.score_set import Exclusions, ScoreSet
 from earmark.analysis.figures.sql_limits import HEAP_LOCK, Answer, Unanswered, connect, run
 from earmark.analysis.figures.sql_tables import TABLES, create_tables, fill_tables, insert
-from earmark.analysis.figures.table import Row, Table
+from earmark.analysis.figures.table import FigureRow, FigureTable
 from earmark.analysis.state.scores import flat
 from earmark.ledger.design import as_label
 
@@ -26,7 +26,7 @@ def try_query(query: str, by: Sequence[str]) -> None:
 
 
 class Database:
-    """The projections of one score_set. A table is filled when a query first reads it."""
+    """The projections of one score set. A table is filled when a query first reads it."""
 
     def __init__(self, score_set: ScoreSet) -> None:
         self._score_set = score_set
@@ -37,7 +37,7 @@ class Database:
     def close(self) -> None:
         self._connection.close()
 
-    def table(self, query: str, by: tuple[str, ...], exclusions: Exclusions) -> Table:
+    def table(self, query: str, by: tuple[str, ...], exclusions: Exclusions) -> FigureTable:
         try:
             read = _tables_read(query, len(by) + 1)
             if self._score_set.replay.answers_withheld and read & {"scores", "cells"}:
@@ -50,11 +50,11 @@ class Database:
             if len(rows) < len(found):
                 raise Unanswered("it gives two rows for one group")
         except Unanswered as error:
-            return Table("sql", by, [], "rows", f"the query failed: {error}")
+            return FigureTable("sql", by, [], "rows", f"the query failed: {error}")
         for key, row in rows.items():
             row.key = key
         ordered = [rows[key] for key in self._score_set.in_order(rows, by)]
-        return Table("sql", by, ordered, "rows", None if rows or by else "the query gave no row")
+        return FigureTable("sql", by, ordered, "rows", None if rows or by else "the query gave no row")
 
     def _fill(self, tables: set[str], exclusions: Exclusions) -> None:
         score_set, connection = self._score_set, self._connection
@@ -66,12 +66,12 @@ class Database:
             self._exclusions = exclusions
 
 
-def _row(value: object) -> Row:
+def _row(value: object) -> FigureRow:
     if isinstance(value, int):
-        return Row.of(value, 1, 0)
+        return FigureRow.of(value, 1, 0)
     if isinstance(value, float) and math.isfinite(value):
-        return Row.of(round(value, _DECIMALS) + 0.0, 1, 0)
-    return Row.undefined("the query gave no number", 0, 1)
+        return FigureRow.of(round(value, _DECIMALS) + 0.0, 1, 0)
+    return FigureRow.undefined("the query gave no number", 0, 1)
 
 
 def _empty_database() -> apsw.Connection:

@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import Any
 
 from earmark.analysis.figures.exact import deviation, grouped, mean, means_by, total
-from earmark.analysis.figures.table import Number, Row
+from earmark.analysis.figures.table import FigureRow, Number
 from earmark.analysis.state.scores import CompactScore, fields
 from earmark.analysis.statistics.estimated import Bootstrap
 from earmark.ledger.design import Analysis, Figure
@@ -55,35 +55,35 @@ def panel_mean(votes: tuple[tuple[str, Number], ...]) -> Number:
     return mean(list(means_by(seats, values).values()))
 
 
-def aggregate(statistic: str, values: Sequence[Number], missing: int) -> Row:
+def aggregate(statistic: str, values: Sequence[Number], missing: int) -> FigureRow:
     if not values:
-        return Row.undefined(NO_SCORES, 0, missing)
+        return FigureRow.undefined(NO_SCORES, 0, missing)
     if statistic == "sample_sd" and len(values) < 2:
-        return Row.undefined("one value has no sample deviation", 1, missing)
-    return Row.of(AGGREGATES[statistic](values), len(values), missing)
+        return FigureRow.undefined("one value has no sample deviation", 1, missing)
+    return FigureRow.of(AGGREGATES[statistic](values), len(values), missing)
 
 
-def summarise(figure: Figure, rows: list[CompactScore], inference: Analysis | None) -> Row:
+def summarise(figure: Figure, rows: list[CompactScore], inference: Analysis | None) -> FigureRow:
     given, statistic = valid(rows), figure.statistic
     missing = len(rows) - len(given)
     if statistic == "mean" and given:
         means = panel_means(given)
-        row = Row.of(mean(list(means.values())), len(given), missing)
+        row = FigureRow.of(mean(list(means.values())), len(given), missing)
         return with_interval(row, map(itemgetter(0), means), means.values(), inference)
     values = list(map(value_of, given))
     if statistic == "count" and figure.chooses is None and not figure.bounds():
-        return Row.of(len(given), len(given), missing)
+        return FigureRow.of(len(given), len(given), missing)
     if statistic == "binomial" and given:
         return _binomial(figure, int(total(values)), len(values), missing)
     row = aggregate("share" if statistic in SHARES else "count" if statistic in COUNTS else statistic, values, missing)
     return with_interval(row, (one.item for one in given), values, inference) if statistic in SHARES else row
 
 
-def _binomial(figure: Figure, hits: int, trials: int, missing: int) -> Row:
+def _binomial(figure: Figure, hits: int, trials: int, missing: int) -> FigureRow:
     from earmark.analysis.statistics import binomial_test
 
     p_value = binomial_test(hits, trials, Fraction(figure.chance), figure.alternative).value
-    return Row.undefined(NO_SCORES) if p_value is None else Row.of(p_value, trials, missing)
+    return FigureRow.undefined(NO_SCORES) if p_value is None else FigureRow.of(p_value, trials, missing)
 
 
 def bootstrap_of(settings: Analysis | None) -> Bootstrap | None:
@@ -92,7 +92,9 @@ def bootstrap_of(settings: Analysis | None) -> Bootstrap | None:
     return Bootstrap(settings.seed, settings.resamples, settings.confidence)
 
 
-def with_interval(row: Row, items: Iterable[Hashable], values: Iterable[Number], inference: Analysis | None) -> Row:
+def with_interval(
+    row: FigureRow, items: Iterable[Hashable], values: Iterable[Number], inference: Analysis | None
+) -> FigureRow:
     """For the mean of `values`. Whole items are resampled, since the values of one item are not independent."""
     if inference is None or row.value is None:
         return row

@@ -8,7 +8,7 @@ Number = int | Fraction
 Key = tuple[str, ...]
 
 
-class Pair(Struct, frozen=True, gc=False):
+class MatchedPair(Struct, frozen=True, gc=False):
     """The two sides of a contrast. A side is None where it has no valid score."""
 
     match: str
@@ -17,7 +17,7 @@ class Pair(Struct, frozen=True, gc=False):
     difference: float | None
 
 
-class Row(Struct, omit_defaults=True, gc=False):
+class FigureRow(Struct, omit_defaults=True, gc=False):
     key: Key
     value: float | None
     n: int
@@ -28,14 +28,14 @@ class Row(Struct, omit_defaults=True, gc=False):
     interval_note: str | None = None
     floor: float | None = None
     beyond_floor: bool | None = None
-    pairs: tuple[Pair, ...] = ()
+    pairs: tuple[MatchedPair, ...] = ()
 
     @classmethod
-    def of(cls, value: Number | float, n: int, missing: int) -> "Row":
+    def of(cls, value: Number | float, n: int, missing: int) -> "FigureRow":
         return cls((), float(value), n, missing, None if isinstance(value, float) else str(value))
 
     @classmethod
-    def undefined(cls, reason: str, n: int = 0, missing: int = 0) -> "Row":
+    def undefined(cls, reason: str, n: int = 0, missing: int = 0) -> "FigureRow":
         return cls((), None, n, missing, reason=reason)
 
     @property
@@ -44,10 +44,10 @@ class Row(Struct, omit_defaults=True, gc=False):
         return None if self.value is None else Fraction(self.exact or repr(self.value))
 
 
-class Table(Struct, frozen=True):
+class FigureTable(Struct, frozen=True):
     statistic: str
     by: Key
-    rows: list[Row]
+    rows: list[FigureRow]
     counts: str  # what `n` and `missing` count
     reason: str | None = None  # why it has no rows, unless that is itself the answer
 

@@ -14,7 +14,7 @@ from earmark.analysis.figures.compute import estimate
 from earmark.analysis.figures.exact import grouped, mean, only
 from earmark.analysis.figures.score_set import ScoreSet, measures_of
 from earmark.analysis.figures.summaries import NO_SCORES, aggregate, bootstrap_of, panel_mean, valid, value_of
-from earmark.analysis.figures.table import Number, Row, Table
+from earmark.analysis.figures.table import FigureRow, FigureTable, Number
 from earmark.analysis.state.scores import CompactScore, fields
 from earmark.ledger.design import Annotation, Choice, Figure
 from earmark.ledger.design.analysis import Statistic
@@ -28,7 +28,7 @@ _NOT_RESAMPLED = (
     f"exploratory agreement is not resampled above {MAX_SCORES_RESAMPLED:,} scores; register it as a figure"
 )
 _item_of, _measure_of, _vote_of = fields("item"), fields("measure"), fields("unit", "seat", "value")
-_shared_row = lru_cache(maxsize=4096)(Row.of)
+_shared_row = lru_cache(maxsize=4096)(FigureRow.of)
 
 
 class Flag(Struct, frozen=True):
@@ -43,13 +43,13 @@ class Exploration(Struct, frozen=True):
     kind: str
     stages: list[str]
     ranges: dict[str, tuple[int, int] | None]
-    items: Table  # nested means by item and measure, or counts by item and arm
+    items: FigureTable  # nested means by item and measure, or counts by item and arm
     distribution: dict[str, dict[str, int]]  # by measure: how often each score was given
-    retest: dict[str, Row]  # by measure, pooled over seats
-    seats: Table  # by seat, measure and statistic
+    retest: dict[str, FigureRow]  # by measure, pooled over seats
+    seats: FigureTable  # by seat, measure and statistic
     flags: list[Flag]
-    agreement: Table  # by measure and statistic, on the first pass
-    pairs: Table  # by measure, two seats and statistic
+    agreement: FigureTable  # by measure and statistic, on the first pass
+    pairs: FigureTable  # by measure, two seats and statistic
 
 
 def explore(score_set: ScoreSet) -> list[Exploration]:
@@ -69,11 +69,11 @@ def _explore(score_set: ScoreSet, condition: str, name: str, rows: list[CompactS
     # An amendment can change an instrument under scores that were imported for the old one.
     rows = only(
         rows,
-        lambda row: row.setting.measure in ranges and (row.value is None or (type(row.value) is str) == is_choice),
+        lambda row: row.context.measure in ranges and (row.value is None or (type(row.value) is str) == is_choice),
     )
     by_measure, by_seat = grouped(rows, fields("measure")), grouped(rows, fields("seat", "measure"))
-    repeated = any(row.setting.pass_ > 1 for row in rows)
-    seats: list[Row] = []
+    repeated = any(row.context.pass_ > 1 for row in rows)
+    seats: list[FigureRow] = []
     for seat, measure in score_set.in_order(by_seat, ("seat", "measure")):
         if isinstance(instrument, Choice):
             found = _of_chooser(score_set, instrument, arms, by_seat[seat, measure])
@@ -87,8 +87,8 @@ def _explore(score_set: ScoreSet, condition: str, name: str, rows: list[CompactS
             )
         seats += [_keyed(row, seat, measure, statistic) for statistic, row in found.items()]
 
-    agreement: list[Row] = []
-    pairs: list[Row] = []
+    agreement: list[FigureRow] = []
+    pairs: list[FigureRow] = []
     for measure in ranges:
         if len({seat for seat, own in by_seat if own == measure}) > 1:
             _add_agreement(score_set, measure, by_measure[measure], agreement, pairs)
@@ -97,33 +97,33 @@ def _explore(score_set: ScoreSet, condition: str, name: str, rows: list[CompactS
         instrument=name,
         condition=condition,
         kind=type(instrument).__name__.lower(),
-        stages=sorted({row.setting.stage for row in rows}),
+        stages=sorted({row.context.stage for row in rows}),
         ranges=ranges,
         items=_item_counts(score_set, rows, arms) if is_choice else _item_means(score_set, rows, list(ranges)),
         distribution={m: {str(value): counts[m][value] for value in sorted(counts[m])} for m in ranges if m in counts},
         retest=_pooled_retest(seats),
-        seats=Table("several", ("seat", "measure", "statistic"), seats, "scores"),
+        seats=FigureTable("several", ("seat", "measure", "statistic"), seats, "scores"),
         flags=list(_flags(seats)),
-        agreement=Table("several", ("measure", "statistic"), agreement, "things rated"),
-        pairs=Table("several", ("measure", "seat", "other seat", "statistic"), pairs, "things rated"),
+        agreement=FigureTable("several", ("measure", "statistic"), agreement, "things rated"),
+        pairs=FigureTable("several", ("measure", "seat", "other seat", "statistic"), pairs, "things rated"),
     )
 
 
-def _pooled_retest(seats: list[Row]) -> dict[str, Row]:
+def _pooled_retest(seats: list[FigureRow]) -> dict[str, FigureRow]:
     pooled = {}
     for measure, rows in grouped((row for row in seats if row.key[2] == "retest"), lambda row: row.key[1]).items():
         n, missing = sum(row.n for row in rows), sum(row.missing for row in rows)
         whole = Fraction(sum(row.n * (row.number or 0) for row in rows))
-        pooled[measure] = Row.of(whole / n, n, missing) if n else rows[0]
+        pooled[measure] = FigureRow.of(whole / n, n, missing) if n else rows[0]
     return pooled
 
 
-def _keyed(row: Row, *key: str) -> Row:
+def _keyed(row: FigureRow, *key: str) -> FigureRow:
     row.key = key
     return row
 
 
-def _item_means(score_set: ScoreSet, rows: list[CompactScore], measures: list[str]) -> Table:
+def _item_means(score_set: ScoreSet, rows: list[CompactScore], measures: list[str]) -> FigureTable:
     by_item, found = grouped(rows, _item_of), []
     for item in score_set.items:
         by_measure = grouped(by_item.pop(item, ()), _measure_of)
@@ -132,20 +132,20 @@ def _item_means(score_set: ScoreSet, rows: list[CompactScore], measures: list[st
             for measure in measures
             if measure in by_measure
         ]
-    return Table("mean", ("item", "measure"), found, "scores")
+    return FigureTable("mean", ("item", "measure"), found, "scores")
 
 
 @lru_cache(maxsize=4096)
-def _item_mean(votes: tuple[tuple[str | None, str, Number | None], ...]) -> Row:
+def _item_mean(votes: tuple[tuple[str | None, str, Number | None], ...]) -> FigureRow:
     """Over passes and orders, then seats, then units. Few seats on a short scale vote in few ways."""
     given = [(unit, (seat, value)) for unit, seat, value in votes if value is not None]
     if not given:
-        return Row.undefined(NO_SCORES, 0, len(votes))
+        return FigureRow.undefined(NO_SCORES, 0, len(votes))
     units = [panel_mean(tuple(vote for _, vote in own)) for own in grouped(given, itemgetter(0)).values()]
     return _shared_row(mean(units), len(given), len(votes) - len(given))
 
 
-def _item_counts(score_set: ScoreSet, rows: list[CompactScore], arms: list[str]) -> Table:
+def _item_counts(score_set: ScoreSet, rows: list[CompactScore], arms: list[str]) -> FigureTable:
     asked, chosen = Counter(row.item for row in rows), Counter(map(fields("item", "value"), rows))
     found = [
         _keyed(_row(chosen[item, arm], n, missing), item, arm)
@@ -155,20 +155,20 @@ def _item_counts(score_set: ScoreSet, rows: list[CompactScore], arms: list[str])
         for n in [asked[item] - missing]
         for arm in arms
     ]
-    return Table("count", ("item", "arm"), found, "scores")
+    return FigureTable("count", ("item", "arm"), found, "scores")
 
 
-def _row(value: Number, n: int, missing: int) -> Row:
-    return Row.of(value, n, missing) if n else Row.undefined(NO_SCORES, 0, missing)
+def _row(value: Number, n: int, missing: int) -> FigureRow:
+    return FigureRow.of(value, n, missing) if n else FigureRow.undefined(NO_SCORES, 0, missing)
 
 
 def _of_rater(
     score_set: ScoreSet, rows: list[CompactScore], ends: tuple[int, int], thresholds: bool, repeated: bool
-) -> dict[str, Row]:
+) -> dict[str, FigureRow]:
     values = list(map(value_of, valid(rows)))
     counts, n, (low, high) = Counter(values), len(values), ends
 
-    def share(hits: int) -> Row:
+    def share(hits: int) -> FigureRow:
         return _row(Fraction(hits, n or 1), n, len(rows) - n)
 
     found = {
@@ -184,7 +184,9 @@ def _of_rater(
     return found
 
 
-def _of_chooser(score_set: ScoreSet, instrument: Choice, arms: list[str], rows: list[CompactScore]) -> dict[str, Row]:
+def _of_chooser(
+    score_set: ScoreSet, instrument: Choice, arms: list[str], rows: list[CompactScore]
+) -> dict[str, FigureRow]:
     chosen = Counter(row.value for row in rows)
     n = len(rows) - chosen[None]
     found = {f"chose {arm}": _row(chosen[arm], n, chosen[None]) for arm in arms}
@@ -197,7 +199,7 @@ def _of_chooser(score_set: ScoreSet, instrument: Choice, arms: list[str], rows: 
     return found
 
 
-def _flags(seats: list[Row]) -> Iterator[Flag]:
+def _flags(seats: list[FigureRow]) -> Iterator[Flag]:
     for row in seats:
         (seat, measure, statistic), value = row.key, row.number
         if value is None or row.n < MIN_SCORES_TO_FLAG:
@@ -209,12 +211,12 @@ def _flags(seats: list[Row]) -> Iterator[Flag]:
 
 
 def _add_agreement(
-    score_set: ScoreSet, measure: str, rows: list[CompactScore], overall: list[Row], pairs: list[Row]
+    score_set: ScoreSet, measure: str, rows: list[CompactScore], overall: list[FigureRow], pairs: list[FigureRow]
 ) -> None:
-    instrument = score_set.design.instruments[rows[0].setting.instrument]
+    instrument = score_set.design.instruments[rows[0].context.instrument]
     both_orders = isinstance(instrument, Choice) and instrument.order == "both"
     place = fields("item", "unit", *["order"] * both_orders)
-    by_seat = grouped((score for score in rows if score.setting.pass_ == 1), fields("seat"))
+    by_seat = grouped((score for score in rows if score.context.pass_ == 1), fields("seat"))
     # Backwards, so that the first stays where a later stage asks the same again.
     rows = [first for own in by_seat.values() for first in {place(score): score for score in reversed(own)}.values()]
     ratings = ratings_of(score_set, rows, "seat")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from html import escape
 
-from earmark.analysis.figures.table import Row, shown
+from earmark.analysis.figures.table import FigureRow, shown
 from earmark.analysis.text import inert
 
 WIDTH = 340
@@ -49,7 +49,9 @@ def _margin(labels: Sequence[str]) -> float:
     return 10 + _LETTER * min(_MAX_LABEL, max(map(len, labels)))
 
 
-def dots(title: str, rows: Mapping[str, Row], ends: tuple[int, int] | None = None, floor: float | None = None) -> str:
+def dots(
+    title: str, rows: Mapping[str, FigureRow], ends: tuple[int, int] | None = None, floor: float | None = None
+) -> str:
     """With `ends`, scores on their scale, each in a band as wide as `floor`. Without, gaps against their own floors."""
     if ends is None:
         marks = [0.0, *(x for row in rows.values() for x in (row.value or 0, *(row.interval or ())))]

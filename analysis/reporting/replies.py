@@ -62,13 +62,13 @@ class _Replies:
                 if attempt.answer:
                     self._answers.of(attempt)
 
-    def text(self, mark: CompactScore) -> str:
-        if mark.attempt is None:
+    def text(self, score: CompactScore) -> str:
+        if score.attempt is None:
             return ""
-        if mark.setting.reason == WITHHELD:
+        if score.context.reason == WITHHELD:
             return _WITHHELD
-        if (answer := self._answers.kept(mark.attempt)) is None:
-            attempt = self._attempts[mark.attempt]
+        if (answer := self._answers.kept(score.attempt)) is None:
+            attempt = self._attempts[score.attempt]
             if attempt.phase is not Phase.RESPONDED:
                 return ""
             if (answer := self._answers.of(attempt)) is None:
@@ -78,18 +78,18 @@ class _Replies:
 
 
 def _answer(rows: list[CompactScore], replies: _Replies, quoter: "_Quoter") -> list[str]:
-    first = rows[0].setting
+    first = rows[0].context
     asked = f"{first.seat} \u00b7 {first.stage} {first.condition} \u00b7 pass {first.pass_} {first.order}"
     if first.imported is not None:
         texts = [asked, f"Imported: {first.imported}", "", ""]
     else:
         texts = [asked, first.route, first.reason or "", replies.text(rows[0])]
     for row in rows:
-        if row.value is not None or row.setting.imported is not None:
-            unit = "" if row.setting.unit is None else f"unit {row.setting.unit}, "
+        if row.value is not None or row.context.imported is not None:
+            unit = "" if row.context.unit is None else f"unit {row.context.unit}, "
             texts += (
-                f"{unit}{row.setting.measure}: {'blank' if row.value is None else row.value}",
-                quoter.quote(row) if row.setting.evidence else "",
+                f"{unit}{row.context.measure}: {'blank' if row.value is None else row.value}",
+                quoter.quote(row) if row.context.evidence else "",
             )
     return texts
 
@@ -103,17 +103,17 @@ class _Quoter:
 
     def quote(self, row: CompactScore) -> str:
         if self._room <= 0:
-            return " ".join(row.setting.evidence)
-        if self._read != (row.item, row.setting.instrument):
-            self._read, self._spans = (row.item, row.setting.instrument), self._spans_of(row)
-        quoted = "\n".join(f"{span}: {self._spans.get(span, _WITHHELD)}" for span in row.setting.evidence)
+            return " ".join(row.context.evidence)
+        if self._read != (row.item, row.context.instrument):
+            self._read, self._spans = (row.item, row.context.instrument), self._spans_of(row)
+        quoted = "\n".join(f"{span}: {self._spans.get(span, _WITHHELD)}" for span in row.context.evidence)
         self._room -= len(quoted)
         return quoted
 
     def _spans_of(self, row: CompactScore) -> dict[str, str]:
         score_set = self._score_set
         spans: dict[str, str] = {}
-        facts, instrument = score_set.items[row.item], score_set.design.instruments.get(row.setting.instrument)
+        facts, instrument = score_set.items[row.item], score_set.design.instruments.get(row.context.instrument)
         content = score_set.replay.experiment.chain.content(facts.texts)
         if content is not None and isinstance(instrument, Annotation):
             with suppress(ValueError, LookupError, TypeError, RecursionError):  # a stranger's materials may be anything

@@ -137,8 +137,8 @@ def _rerouted(score_set: ScoreSet) -> list[Rerouted]:
     """Where a seat was served by other providers, or under other model names, than in the earlier experiment."""
 
     def routes(rows: list[CompactScore]) -> dict[tuple[str, str], str]:
-        served = grouped((row for row in rows if row.setting.route), fields("item", "seat"))
-        return {key: "; ".join(sorted({row.setting.route for row in own})) for key, own in served.items()}
+        served = grouped((row for row in rows if row.context.route), fields("item", "seat"))
+        return {key: "; ".join(sorted({row.context.route for row in own})) for key, own in served.items()}
 
     before = routes(score_set.earlier)
     now = routes(score_set.judging) if before else {}
@@ -148,12 +148,12 @@ def _rerouted(score_set: ScoreSet) -> list[Rerouted]:
 def _coverage(score_set: ScoreSet) -> list[Coverage]:
     found = []
     for stage, rows in grouped(
-        (row for row in score_set.rows if row.setting.imported is not None), fields("stage")
+        (row for row in score_set.rows if row.context.imported is not None), fields("stage")
     ).items():
         places = len(set(map(fields("condition", "item", "unit", "pass_", "order", "measure"), rows)))
         given, blank = (
-            Counter(row.setting.seat for row in rows),
-            Counter(row.setting.seat for row in rows if row.value is None),
+            Counter(row.context.seat for row in rows),
+            Counter(row.context.seat for row in rows if row.value is None),
         )
         found += [Coverage(stage, seat, n - blank[seat], blank[seat], places - n) for seat, n in sorted(given.items())]
     return found

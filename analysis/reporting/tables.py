@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from earmark.analysis.figures.exact import grouped
-from earmark.analysis.figures.table import Key, Row, shown
+from earmark.analysis.figures.table import FigureRow, Key, shown
 from earmark.analysis.reporting.blocks import MAX_ROWS, Block, TableBlock, TableCell, Text, grid
 
 _MAX_COLUMNS = 12
@@ -33,7 +33,7 @@ def title_of(statistic: str) -> str:
     return text[0].upper() + text[1:]
 
 
-def tabled(by: Sequence[str], rows: list[Row], *, floored: bool = False) -> Iterator[Block]:
+def tabled(by: Sequence[str], rows: list[FigureRow], *, floored: bool = False) -> Iterator[Block]:
     """The last of several fields runs across the page, if it has few values."""
     if not rows:
         return
@@ -51,11 +51,11 @@ def tabled(by: Sequence[str], rows: list[Row], *, floored: bool = False) -> Iter
         yield Text(" ".join(notes[:_MAX_NOTES]), "note")
 
 
-def _size(row: Row) -> str:
+def _size(row: FigureRow) -> str:
     return f"n = {row.n:,}" + f", {row.missing:,} missing" * bool(row.missing)
 
 
-def _interval(row: Row) -> str:
+def _interval(row: FigureRow) -> str:
     return " to ".join(map(shown, row.interval or ()))
 
 
@@ -66,11 +66,11 @@ def _names(by: Sequence[str], key: Key) -> list[TableCell]:
     ]
 
 
-def _places(rows: Sequence[Row]) -> int:
+def _places(rows: Sequence[FigureRow]) -> int:
     return max((len(text.partition(".")[2]) for row in rows if "e" not in (text := shown(row.value))), default=0)
 
 
-def _value(row: Row, places: int, notes: Sequence[str] = ()) -> TableCell:
+def _value(row: FigureRow, places: int, notes: Sequence[str] = ()) -> TableCell:
     """Padded with zeros, so that a column lines up."""
     text = shown(row.value)
     if row.value is not None and "e" not in text:
@@ -78,7 +78,7 @@ def _value(row: Row, places: int, notes: Sequence[str] = ()) -> TableCell:
     return TableCell(text, notes, faint=row.value is None or row.beyond_floor is False)
 
 
-def _long(by: Sequence[str], rows: list[Row], floored: bool) -> TableBlock:
+def _long(by: Sequence[str], rows: list[FigureRow], floored: bool) -> TableBlock:
     first, places = rows[:MAX_ROWS], _places(rows[:MAX_ROWS])
     columns: dict[str, Sequence[object]] = {
         "Value": [_value(row, places, ["within the floor"] * (row.beyond_floor is False)) for row in first],
@@ -92,7 +92,9 @@ def _long(by: Sequence[str], rows: list[Row], floored: bool) -> TableBlock:
     return grid([*map(str.capitalize, by), *columns], lines, "<" * len(by) + ">" * len(columns), len(rows))
 
 
-def _across(by: Sequence[str], rows: list[Row], columns: list[str], floored: bool, *, with_sizes: bool) -> TableBlock:
+def _across(
+    by: Sequence[str], rows: list[FigureRow], columns: list[str], floored: bool, *, with_sizes: bool
+) -> TableBlock:
     *down, field = by
     lines = grouped(rows, lambda row: row.key[:-1])
     first = [(key, {row.key[-1]: row for row in own}) for key, own in islice(lines.items(), MAX_ROWS)]
@@ -100,7 +102,7 @@ def _across(by: Sequence[str], rows: list[Row], columns: list[str], floored: boo
     if field != "statistic":
         places = dict.fromkeys(columns, max(places.values()))
 
-    def cell(row: Row) -> TableCell:
+    def cell(row: FigureRow) -> TableCell:
         floor = f"{'within ' * (row.beyond_floor is False)}floor {shown(row.floor)}"
         notes = (floor * (floored and row.value is not None), _interval(row), _size(row) * with_sizes)
         return _value(row, places[row.key[-1]], list(filter(None, notes)))

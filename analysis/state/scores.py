@@ -50,19 +50,19 @@ class CompactScore(Struct, frozen=True, gc=False):
     item: str
     value: int | str | None
     attempt: int | None
-    setting: ScoreContext
+    context: ScoreContext
 
     @property
     def cell(self) -> str | None:
-        of = self.setting
+        of = self.context
         if of.revision is None:
             return None
         return id_of_cell(of.stage, of.condition, self.item, of.seat, of.pass_, of.order, of.revision)
 
 
 def fields(*names: str) -> Callable[[CompactScore], Any]:
-    """An `attrgetter` that also reaches into the setting."""
-    return attrgetter(*(f"setting.{name}" if name in ScoreContext.__struct_fields__ else name for name in names))
+    """An `attrgetter` that also reaches into the context."""
+    return attrgetter(*(f"context.{name}" if name in ScoreContext.__struct_fields__ else name for name in names))
 
 
 _Answer = tuple[Cell, int, str, ParsedAnswer]
@@ -97,8 +97,8 @@ SCORE_COLUMNS = ScoreRow.__struct_encode_fields__
 
 
 def score_rows(replay: Replay, *, as_frozen: bool = False) -> Iterator[ScoreRow]:
-    marks = compact_scores(replay_as_frozen(replay) if as_frozen else replay)
-    return (ScoreRow(*_columns(mark, mark.setting.evidence)) for mark in marks)
+    scores = compact_scores(replay_as_frozen(replay) if as_frozen else replay)
+    return (ScoreRow(*_columns(score, score.context.evidence)) for score in scores)
 
 
 def standing_labels(replay: Replay, *, as_frozen: bool = False) -> dict[str, str]:
@@ -107,31 +107,31 @@ def standing_labels(replay: Replay, *, as_frozen: bool = False) -> dict[str, str
     return {"labels": "; ".join(labels)} if labels else {}
 
 
-def flat(mark: CompactScore) -> tuple[object, ...]:
+def flat(score: CompactScore) -> tuple[object, ...]:
     """Under SCORE_COLUMNS, for a table that has no lists: span ids are separated by spaces."""
-    return _columns(mark, " ".join(mark.setting.evidence))
+    return _columns(score, " ".join(score.context.evidence))
 
 
 def flat_row(row: ScoreRow) -> tuple[object, ...]:
     return tuple(" ".join(value) if type(value) is tuple else value for value in structs.astuple(row))
 
 
-def _columns(mark: CompactScore, evidence: object) -> tuple[Any, ...]:
-    of = mark.setting
+def _columns(score: CompactScore, evidence: object) -> tuple[Any, ...]:
+    of = score.context
     return (
-        *(mark.item, of.seat, of.pass_, of.measure, mark.value, of.reason, of.state, of.stage, of.condition),
-        *(of.instrument, of.unit, of.order, of.slot, evidence, mark.cell, mark.attempt, of.model, of.provider),
+        *(score.item, of.seat, of.pass_, of.measure, score.value, of.reason, of.state, of.stage, of.condition),
+        *(of.instrument, of.unit, of.order, of.slot, evidence, score.cell, score.attempt, of.model, of.provider),
         of.imported,
     )
 
 
 def compacted(row: ScoreRow) -> CompactScore:
     """Of a score that was imported, or copied from an earlier experiment."""
-    setting = ScoreContext(
+    context = ScoreContext(
         *(row.stage, row.condition, row.seat, row.pass_, row.order, None, row.instrument, row.state, row.reason),
         *(row.model, row.provider, row.unit, row.measure, row.slot, row.evidence, row.imported),
     )
-    return CompactScore(sys.intern(row.item), row.value, None, shared(setting))
+    return CompactScore(sys.intern(row.item), row.value, None, shared(context))
 
 
 def compact_scores(replay: Replay, *, frozen_reader: bool = False) -> Iterator[CompactScore]:
@@ -149,8 +149,8 @@ def compact_scores(replay: Replay, *, frozen_reader: bool = False) -> Iterator[C
         item = sys.intern(cell.item)
         asked = cell.stage, cell.condition, cell.seat, cell.pass_, cell.order, cell.revision, cell.instrument
         blanks = () if reading.reason is None else tuple(reader.expected(cell))
-        for value, setting in _settings(asked, state, reading, blanks):
-            yield CompactScore(item, value, attempt or None, setting)
+        for value, context in _contexts(asked, state, reading, blanks):
+            yield CompactScore(item, value, attempt or None, context)
     yield from map(compacted, imported_rows(replay))
 
 
@@ -184,12 +184,12 @@ def _lacking(replay: Replay, cell: Cell, state: CellState, reply: ParsedAnswer |
 
 
 @lru_cache(maxsize=4096)
-def _settings(
+def _contexts(
     asked: tuple[Any, ...], state: str, reading: ParsedAnswer, blanks: tuple[tuple[str | None, str], ...]
 ) -> list[tuple[int | str | None, ScoreContext]]:
-    """Each score's value and setting. `asked` is the fields of a setting before its state."""
+    """Each score's value and context. `asked` is the fields of a context before its state."""
     of_cell = *asked, state, reading.reason, *reading.served
     given = [(one.value, (*of_cell, one.unit, one.measure, one.slot, one.evidence)) for one in reading.scores]
     missing = [(None, (*of_cell, *blank)) for blank in blanks]
     scores: list[tuple[int | str | None, tuple[Any, ...]]] = [*given, *missing]
-    return [(value, shared(ScoreContext(*setting))) for value, setting in scores]
+    return [(value, shared(ScoreContext(*context))) for value, context in scores]

@@ -9,7 +9,7 @@ from earmark.analysis.figures.compute import key_getter, key_within
 from earmark.analysis.figures.exact import grouped
 from earmark.analysis.figures.score_set import Exclusions, labels, narrowed
 from earmark.analysis.figures.summaries import COUNTS
-from earmark.analysis.figures.table import Row, Table, shown
+from earmark.analysis.figures.table import FigureRow, FigureTable, shown
 from earmark.ledger.design import Bar, Claim, Where
 
 Truth = bool | None
@@ -58,11 +58,11 @@ def shared_fields(by: tuple[str, ...], other_by: tuple[str, ...], fixed: Where) 
 
 class BarTest:
     def __init__(
-        self, claim: Claim, table: Table, other: Table | None, *, has_floor: bool, exclusions: Exclusions
+        self, claim: Claim, table: FigureTable, other: FigureTable | None, *, has_floor: bool, exclusions: Exclusions
     ) -> None:
         self._claim, self._table, self._other, self._has_floor = claim, table, other, has_floor
         self._rows = narrowed(table.rows, key_getter(table), claim.where)
-        self._by_field: dict[str, dict[str, list[Row]]] = {}
+        self._by_field: dict[str, dict[str, list[FigureRow]]] = {}
         # A value that the claim names and nobody scored is missing, not irrelevant.
         self._absent = [
             (field, value)
@@ -76,14 +76,14 @@ class BarTest:
             subtracted = narrowed(other.rows, key_getter(other), claim.minus.where)
             self._subtracted = grouped(subtracted, key_within(other, shared))
 
-    def split(self, field: str) -> dict[str, list[Row]]:
+    def split(self, field: str) -> dict[str, list[FigureRow]]:
         if field not in self._by_field:
             self._by_field[field] = (
                 grouped(self._rows, key_getter(self._table)(field)) if field in self._table.by else {}
             )
         return self._by_field[field]
 
-    def finding(self, only: tuple[str, str] | None = None) -> ClaimResult:
+    def result(self, only: tuple[str, str] | None = None) -> ClaimResult:
         """`only` narrows it to one value of a field, if the figure has that field."""
         claim, table = self._claim, self._table
         name = claim.figure or "the query"
@@ -92,11 +92,11 @@ class BarTest:
         if not rows:
             return ClaimResult(None, (f"{name} has no value: {table.reason or 'no row matches'}",))
         absent = [pair for pair in self._absent if not (only and narrow and pair[0] == only[0])]
-        judged = [self._judge(row) for row in rows]
-        truths: list[Truth] = [truth for truth, _ in judged] + [None] * len(absent)
+        tested = [self._test(row) for row in rows]
+        truths: list[Truth] = [truth for truth, _ in tested] + [None] * len(absent)
         quoted = [
             f"{', '.join(row.key)} = {text}" if row.key else text
-            for row, (_, text) in zip(rows[:_ROWS_QUOTED], judged, strict=False)
+            for row, (_, text) in zip(rows[:_ROWS_QUOTED], tested, strict=False)
         ]
         quoted += [f"no scores for {value}" for _, value in absent]
         if len(rows) > _ROWS_QUOTED:
@@ -117,7 +117,7 @@ class BarTest:
         place = ", ".join(value for wanted in minus.where.values() for value in labels(wanted))
         return f"{name} minus {times}{minus.figure or name}{f' ({place})' if place else ''}"
 
-    def _judge(self, row: Row) -> tuple[Truth, str]:
+    def _test(self, row: FigureRow) -> tuple[Truth, str]:
         if (span := _span(self._table, row)) is None:
             return None, f"undefined ({row.reason})"
         (low, high), text = span, shown(row.value)
@@ -142,7 +142,7 @@ class BarTest:
         return every([truth, at_zero]), f"{text} (within the floor of {shown(row.floor)})"
 
 
-def _span(table: Table, row: Row) -> tuple[Fraction, Fraction] | None:
+def _span(table: FigureTable, row: FigureRow) -> tuple[Fraction, Fraction] | None:
     """Each missing score could have added one to a count."""
     if (value := row.number) is None:
         return None

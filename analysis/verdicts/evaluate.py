@@ -1,4 +1,4 @@
-"""Trying a design's criteria in order, and then its predictions under their consequences."""
+"""Evaluating a design's criteria in order, and then its predictions under their consequences."""
 
 from typing import Literal
 
@@ -49,11 +49,11 @@ class RuleEvaluator:
         self._criteria: dict[str, Verdict] = {}
         # These two hold only until the next criterion takes effect.
         self._predictions: dict[tuple[str, bool], Verdict] = {}
-        self._comparisons: dict[tuple[int, Exclusions | None], BarTest] = {}
+        self._bar_tests: dict[tuple[int, Exclusions | None], BarTest] = {}
 
     def verdicts(self) -> list[Verdict]:
         criteria = self.design.criteria
-        # Those that recompute come first, so that the others judge the recomputed figures.
+        # Those that recompute come first, so that the others test the recomputed figures.
         for name in sorted(criteria, key=lambda name: not (criteria[name].excludes_from or criteria[name].replaces)):
             self._criterion(name)
         return [*map(self._prediction, self.design.predictions), *map(self._criterion, criteria)]
@@ -99,7 +99,7 @@ class RuleEvaluator:
         if (name, excluding) not in self._predictions:
             prediction = self.design.predictions[name]
             exclusions = self.figures.exclusions(name) if excluding else None
-            outcome, finding = self._predicted(prediction, exclusions)
+            outcome, result = self._predicted(prediction, exclusions)
             consequences = self.consequences(name, figures_read(prediction))
             before = self._prediction(name, False).verdict if excluding and consequences.recomputed else None
             self._predictions[name, excluding] = Verdict(
@@ -107,25 +107,25 @@ class RuleEvaluator:
                 "prediction",
                 "void" if outcome == "void" else consequences.imposed or outcome,
                 prediction.text,
-                finding.evidence,
-                finding.missing,
+                result.evidence,
+                result.missing,
                 consequences.notes,
                 before_exclusions=before,
             )
         return self._predictions[name, excluding]
 
     def _predicted(self, prediction: Prediction, exclusions: Exclusions | None) -> tuple[Outcome, ClaimResult]:
-        found = self._find(prediction, exclusions)
+        found = self._evaluate(prediction, exclusions)
         evidence = list(found.evidence)
         outcome: Outcome = "held" if found.truth else "failed" if found.truth is False else "indeterminate"
         if found.truth is None and found.hangs_on_void:
             outcome = "void"
         elif prediction.fails_if is not None and not found.truth:
-            against = self._find(prediction.fails_if, exclusions)
+            against = self._evaluate(prediction.fails_if, exclusions)
             evidence += [f"For failure: {line.removeprefix('Test: ')}" for line in against.evidence]
             outcome = "failed" if against.truth else "indeterminate"
         if prediction.given is not None:
-            given = self._find(prediction.given, exclusions)
+            given = self._evaluate(prediction.given, exclusions)
             evidence += [
                 f"Its condition{' is not met' * (given.truth is False)}: {line.removeprefix('Test: ')}"
                 for line in given.evidence
@@ -144,9 +144,9 @@ class RuleEvaluator:
         exclusions = self.figures.exclusions(name)
         tripped: list[str] = []
         if criterion.each is None:
-            found = self._find(criterion, exclusions)
+            found = self._evaluate(criterion, exclusions)
         else:
-            found, tripped = self._find_each(criterion, criterion.each, exclusions)
+            found, tripped = self._evaluate_each(criterion, criterion.each, exclusions)
         verdict = Verdict(
             name,
             "criterion",
@@ -163,39 +163,41 @@ class RuleEvaluator:
                 self.figures.exclude(criterion, tripped)
             self.figures.floors |= criterion.replaces
         self._predictions.clear()
-        self._comparisons.clear()
+        self._bar_tests.clear()
         return verdict
 
-    def _find_each(self, criterion: Criterion, field: str, exclusions: Exclusions) -> tuple[ClaimResult, list[str]]:
+    def _evaluate_each(self, criterion: Criterion, field: str, exclusions: Exclusions) -> tuple[ClaimResult, list[str]]:
         values: set[str] = set()
         for part in criterion.walk():
             if part.figure is not None:
-                values.update(self._comparison(part, exclusions).split(field))
+                values.update(self._bar_test(part, exclusions).split(field))
             elif part.failed_gate is not None and field == "seat":
                 values.update(self.design.seats_of(self.design.stage(part.failed_gate)))
         if not values:
             tables = [self.figures.table(name, exclusions) for name in figures_read(criterion)]
             if all(table.statistic == "sql" and table.reason is None for table in tables):
                 return ClaimResult(False, (f"The query names no {field}",)), []
-            return ClaimResult(None, self._find(criterion, exclusions).evidence), []
-        findings = {value: self._find(criterion, exclusions, (field, value)) for value in sorted(values, key=natural)}
-        tripped = [value for value, one in findings.items() if one.truth]
-        undecided = [value for value, one in findings.items() if one.truth is None]
-        quoted = [*tripped, *undecided][:_NAMED] or list(findings)[:_NAMED]
-        evidence = [f"Tried on each {field}: {len(tripped):,} of {len(findings):,} tripped it"]
+            return ClaimResult(None, self._evaluate(criterion, exclusions).evidence), []
+        results = {
+            value: self._evaluate(criterion, exclusions, (field, value)) for value in sorted(values, key=natural)
+        }
+        tripped = [value for value, one in results.items() if one.truth]
+        undecided = [value for value, one in results.items() if one.truth is None]
+        quoted = [*tripped, *undecided][:_NAMED] or list(results)[:_NAMED]
+        evidence = [f"Tried on each {field}: {len(tripped):,} of {len(results):,} tripped it"]
         if undecided:
             evidence[0] += f", and it is undecided for {listed(undecided)}"
-        evidence += merged(line for value in quoted for line in findings[value].evidence)
-        missing = sum(one.missing for one in findings.values())
-        return ClaimResult(some(one.truth for one in findings.values()), tuple(evidence), missing), tripped
+        evidence += merged(line for value in quoted for line in results[value].evidence)
+        missing = sum(one.missing for one in results.values())
+        return ClaimResult(some(one.truth for one in results.values()), tuple(evidence), missing), tripped
 
-    def _find(self, claim: Claim, exclusions: Exclusions | None, only: Only = None) -> ClaimResult:
+    def _evaluate(self, claim: Claim, exclusions: Exclusions | None, only: Only = None) -> ClaimResult:
         if claim.figure is not None or claim.sql is not None:
-            return self._comparison(claim, exclusions).finding(only)
+            return self._bar_test(claim, exclusions).result(only)
         if claim.rule is not None:
-            return self._find_rule(claim.rule, claim.verdict, exclusions is not None)
+            return self._evaluate_rule(claim.rule, claim.verdict, exclusions is not None)
         if claim.failed_gate is not None:
-            return self._find_gate(claim.failed_gate, only)
+            return self._evaluate_gate(claim.failed_gate, only)
         if claim.failed_check is not None:
             events = (entry.event for entry in self._experiment.history)
             codes = [
@@ -203,7 +205,9 @@ class RuleEvaluator:
             ]
             line = f"The check {claim.failed_check} failed {sum(map(bool, codes))} of {len(codes)} times"
             return ClaimResult(any(codes) if codes else None, (line,))
-        parts = [self._find(part, exclusions, only) for part in (claim.all or claim.any or filter(None, [claim.not_]))]
+        parts = [
+            self._evaluate(part, exclusions, only) for part in (claim.all or claim.any or filter(None, [claim.not_]))
+        ]
         truths = [part.truth for part in parts]
         return ClaimResult(
             some(truths) if claim.any else negated(truths[0]) if claim.not_ else every(truths),
@@ -212,14 +216,14 @@ class RuleEvaluator:
             any(part.hangs_on_void for part in parts),
         )
 
-    def _find_rule(self, name: str, wanted: Outcome | None, excluding: bool) -> ClaimResult:
+    def _evaluate_rule(self, name: str, wanted: Outcome | None, excluding: bool) -> ClaimResult:
         found = self._criterion(name) if name in self.design.criteria else self._prediction(name, excluding)
         truth = _TRUTH.get(found.verdict)
         if wanted is not None and (truth is not None or wanted not in _TRUTH):
             truth = found.verdict == wanted
         return ClaimResult(truth, (f"{name}: {found.verdict}",), found.missing, found.verdict == "void")
 
-    def _find_gate(self, stage: str, only: Only) -> ClaimResult:
+    def _evaluate_gate(self, stage: str, only: Only) -> ClaimResult:
         seats = self.design.seats_of(self.design.stage(stage))
         if only is not None and only[0] == "seat" and only[1] in seats:
             seats = [only[1]]
@@ -234,8 +238,8 @@ class RuleEvaluator:
         )
         return ClaimResult(some(None if one is None else not one.passed for one in judged.values()), tuple(lines))
 
-    def _comparison(self, claim: Claim, exclusions: Exclusions | None) -> BarTest:
-        if (key := (id(claim), exclusions)) not in self._comparisons:
+    def _bar_test(self, claim: Claim, exclusions: Exclusions | None) -> BarTest:
+        if (key := (id(claim), exclusions)) not in self._bar_tests:
             if claim.figure is None:
                 table, other, floor = self.figures.query(claim.sql or "", (), exclusions), None, None
                 gone = exclusions or frozenset()
@@ -243,5 +247,5 @@ class RuleEvaluator:
                 table, floor = self.figures.table(claim.figure, exclusions), self.figures.floor_of(claim.figure)
                 other = self.figures.table(claim.minus.figure or claim.figure, exclusions) if claim.minus else None
                 gone = frozenset() if exclusions is None else exclusions | self.figures.exclusions(claim.figure)
-            self._comparisons[key] = BarTest(claim, table, other, has_floor=floor is not None, exclusions=gone)
-        return self._comparisons[key]
+            self._bar_tests[key] = BarTest(claim, table, other, has_floor=floor is not None, exclusions=gone)
+        return self._bar_tests[key]

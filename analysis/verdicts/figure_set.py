@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from earmark.analysis.figures import compute
 from earmark.analysis.figures.score_set import Exclusions, ScoreSet
-from earmark.analysis.figures.table import Table
+from earmark.analysis.figures.table import FigureTable
 from earmark.ledger.design import Claim, Criterion, Design
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class FigureSet:
         self.score_set = score_set
         self.floors: dict[str, str] = {}  # those that a criterion has replaced
         self._excluding: list[tuple[Criterion, set[str], tuple[str, frozenset[str]]]] = []
-        self._tables: dict[object, Table] = {}
+        self._tables: dict[object, FigureTable] = {}
         self._database: Database | None = None
 
     def close(self) -> None:
@@ -60,7 +60,7 @@ class FigureSet:
         floor = self.score_set.design.figures[name].floor
         return floor and self.floors.get(floor, floor)
 
-    def table(self, name: str, inherited: Exclusions | None) -> Table:
+    def table(self, name: str, inherited: Exclusions | None) -> FigureTable:
         """`inherited` are the exclusions of the result that it serves. None ignores every exclusion."""
         exclusions = None if inherited is None else inherited | self.exclusions(name)
         key = name, exclusions, len(self._excluding) if self._is_derived(name) else 0, self.floor_of(name)
@@ -71,7 +71,7 @@ class FigureSet:
             self._tables[key] = table
         return self._tables[key]
 
-    def query(self, sql: str, by: tuple[str, ...], exclusions: Exclusions | None) -> Table:
+    def query(self, sql: str, by: tuple[str, ...], exclusions: Exclusions | None) -> FigureTable:
         if self._database is None:
             from earmark.analysis.figures.sql import Database
 
@@ -85,7 +85,7 @@ class FigureSet:
         figure = self.score_set.design.figures[name]
         return bool(figure.sources or figure.floor)
 
-    def _compute(self, name: str, exclusions: Exclusions | None) -> Table:
+    def _compute(self, name: str, exclusions: Exclusions | None) -> FigureTable:
         figure = self.score_set.design.figures[name]
         if figure.query is not None:
             return self.query(figure.query, figure.by, exclusions)

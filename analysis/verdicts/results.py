@@ -5,7 +5,7 @@ from contextlib import closing
 from msgspec import Struct
 
 from earmark.analysis.figures.score_set import ScoreSet
-from earmark.analysis.figures.table import Row
+from earmark.analysis.figures.table import FigureRow
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.verdicts.evaluate import RuleEvaluator, Verdict
 from earmark.analysis.verdicts.figure_set import FigureSet
@@ -17,7 +17,7 @@ class Result(Struct, frozen=True):
 
     statistic: str
     by: tuple[str, ...]
-    rows: list[Row]
+    rows: list[FigureRow]
     counts: str  # what `n` and `missing` count
     invalid: str  # how invalid replies were treated: "omit" or "count"
     reason: str | None  # why it has no rows

@@ -9,13 +9,13 @@ from decimal import Decimal
 import pytest
 
 from earmark.analysis.state.replay import Replay
-from earmark.analysis.statistics.ratings_file import read_ratings
 from earmark.dispatcher.engine.decisions.import_table import Layout, read_import
 from earmark.dispatcher.engine.decisions.imports import ImportValidator
 from earmark.dispatcher.providers.bills import read_bill
 from earmark.ledger.errors import Refused
 from earmark.ledger.store.reader import Log
 from earmark.ledger.tables import read_table
+from earmark.ledger.tables.ratings import read_ratings
 from tests.analysis.imported import Imported
 from tests.fuzz.mutation import ODD_TEXTS, damaged_text, rounds
 

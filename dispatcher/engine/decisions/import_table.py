@@ -6,12 +6,12 @@ from pathlib import Path
 
 from earmark.analysis.figures.score_set import measures_of
 from earmark.analysis.state.scores import ScoreRow
-from earmark.analysis.statistics.ratings_file import GAPS, column_texts, joined_names, refuse_two_spellings
 from earmark.dispatcher.engine.decisions.imports import ImportValidator, Names, place_of
 from earmark.ledger.design import Annotation, Choice
 from earmark.ledger.errors import Refused
 from earmark.ledger.tables import Table, read_table
 from earmark.ledger.tables.numbers import UnreadableNumber, read_numbers
+from earmark.ledger.tables.ratings import GAPS, column_texts, joined_names, refuse_two_spellings
 
 ROLES = ("item", "judge", "score", "measure", "unit", "pass", "order", "condition", "stage")
 

@@ -9,7 +9,7 @@ import pytest
 
 from earmark import analysis
 from earmark.analysis.bundle import compare, verify
-from earmark.analysis.figures.score_set import STATISTICS
+from earmark.analysis.figures.score_set import STATISTICS_VERSION
 from earmark.analysis.instruments import parsing
 from earmark.dispatcher.simulator import Marketplace
 from earmark.ledger.errors import BrokenLog
@@ -109,7 +109,7 @@ def test_this_release_is_allowed_other_last_digits_and_no_other_words(copy):
 
 
 def test_the_version_of_the_statistics_cannot_be_chosen_freely(harbour, copy):
-    edit_manifest(copy, statistics=STATISTICS + 1)
+    edit_manifest(copy, statistics=STATISTICS_VERSION + 1)
     assert "upgrade earmark" in harbour.cli("verify", copy, exit_code=2).output
 
     edit_manifest(copy, statistics=1)
@@ -134,7 +134,7 @@ def test_intervals_are_compared_only_under_todays_statistics(copy, monkeypatch):
         analysis.verify(copy)
 
     for module in (compare, verify):
-        monkeypatch.setattr(module, "STATISTICS", STATISTICS + 1)
+        monkeypatch.setattr(module, "STATISTICS_VERSION", STATISTICS_VERSION + 1)
     assert analysis.verify(copy).statistics == json.loads((copy / "bundle.json").read_bytes())["statistics"]
 
 

@@ -5,9 +5,9 @@ import reprlib
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from decimal import Decimal
 from pathlib import Path
 
-from earmark.analysis.statistics import Score
 from earmark.ledger.errors import Refused
 from earmark.ledger.tables import Row, Table, read_table
 from earmark.ledger.tables.numbers import is_number
@@ -19,7 +19,7 @@ _UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\s\x00-\x1f\u200b-\u200f\ufeff]")
 
 def read_ratings(
     path: Path, item: Sequence[str], judge: Sequence[str], score: str, nominal: bool = False
-) -> list[tuple[str, str, Score]]:
+) -> list[tuple[str, str, Decimal | str | None]]:
     """Several columns together may name an item or a judge. With `nominal`, any score but a blank is a category."""
     table = read_table(path, [*item, *judge, score])
     if not table.rows:
@@ -72,7 +72,7 @@ def _look(name: str) -> str:
     return _UNSEEN.sub("", unicodedata.normalize("NFKC", name)).casefold().rstrip(".,;")
 
 
-def _scores(table: Table, column: str, nominal: bool) -> Sequence[Score]:
+def _scores(table: Table, column: str, nominal: bool) -> Sequence[Decimal | str | None]:
     labels = [text.casefold() for text in column_texts(table, column)]
     gaps = {""} if nominal else GAPS
     given = set(labels) - gaps
