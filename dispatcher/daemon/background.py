@@ -1,4 +1,4 @@
-"""What the daemon does unasked: carry on runs, fetch late bills, free memory, and say what happens."""
+"""Background tasks of the daemon: resume runs, fetch late bills, free memory, and log what happens."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -107,8 +107,8 @@ async def reconcile_late_bills(dispatcher: Dispatcher, first_wait: float) -> Non
 
 def _awaits_bills(recorder: Recorder, summary: Summary) -> bool:
     """Calls in flight hold money too, but have no bill yet."""
-    flying = recorder.opened[summary.id].experiment.in_flight.values() if summary.id in recorder.opened else ()
-    unbilled = summary.committed - summary.by_basis["billed"] - sum(attempt.committed for attempt in flying)
+    in_flight = recorder.opened[summary.id].experiment.in_flight.values() if summary.id in recorder.opened else ()
+    unbilled = summary.committed - summary.by_basis["billed"] - sum(attempt.committed for attempt in in_flight)
     if unbilled <= 0 or summary.simulated or summary.last_at < timestamp(recorder.clock.now() - BILLS_AWAITED):
         return False
     designs = registered_designs(recorder.log, summary.id)

@@ -70,22 +70,22 @@ class Endpoint:
     async def _chat(
         self, gateway: Gateway, body: bytearray, revoked: Callable[[], bool], receive: Receive, send: Send
     ) -> None:
-        news = _News()
-        call = Call(read_chat(body), len(body), news.tell, revoked)
+        updates = _Updates()
+        call = Call(read_chat(body), len(body), updates.notify, revoked)
         gateway.submit(call)
         self._dispatcher.wake()
-        await anyio.lowlevel.checkpoint()  # most calls leave at the next turn
+        await anyio.lowlevel.checkpoint()  # most calls are sent at the scheduler's next step
         await anyio.lowlevel.checkpoint()
         if call.attempt is None and call.end is None:
             async with anyio.create_task_group() as watching:
                 watching.start_soon(self._withdraw_at_hang_up, gateway, call, receive)
-                await news.wait()
+                await updates.wait()
                 watching.cancel_scope.cancel()
 
         streaming = False
         while call.end is None:
             if not call.pieces:
-                await news.wait()
+                await updates.wait()
                 continue
             if not streaming:
                 streaming = True
@@ -95,19 +95,19 @@ class Endpoint:
 
     async def _withdraw_at_hang_up(self, gateway: Gateway, call: Call, receive: Receive) -> None:
         await receive()
-        if call.attempt is None:  # one that has left is billed whether or not anyone is listening
+        if call.attempt is None:  # one that was sent is billed whether or not anyone is listening
             gateway.withdraw(call)
             call.finish(Denial(400, "hung_up", "the caller hung up"))
             self._dispatcher.wake()
 
 
-class _News:
+class _Updates:
     """An event that can happen again."""
 
     def __init__(self) -> None:
         self._event = anyio.Event()
 
-    def tell(self) -> None:
+    def notify(self) -> None:
         self._event.set()
 
     async def wait(self) -> None:

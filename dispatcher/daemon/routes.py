@@ -45,7 +45,7 @@ class Api:
         self._writer = dispatcher.scheduler.recorder.log
         self._address = address
         self._closing = closing
-        self._receipts = IdempotentRequests(dispatcher)
+        self._requests = IdempotentRequests(dispatcher)
 
     def routes(self) -> list[Route]:
         return [
@@ -111,7 +111,7 @@ class Api:
             keys = msgspec.json.decode(request.headers.get(KEYS_HEADER, "{}"), type=dict[str, str])
         except msgspec.DecodeError:
             raise Refused("Earmark-Keys must be a JSON object of variables and their keys") from None
-        answer, repeated = await self._receipts.perform(command, request.headers.get(IDEMPOTENCY_HEADER), keys)
+        answer, repeated = await self._requests.perform(command, request.headers.get(IDEMPOTENCY_HEADER), keys)
         if kind is not commands.Follow:
             log.info("command", command=kind.__name__, experiment=command.experiment, repeated=repeated)
         return Response(answer, 200, {"idempotent-replayed": "true"} if repeated else None, "application/json")

@@ -1,4 +1,4 @@
-"""The daemon's life: take the ledger, listen, carry on runs, and at a signal let the calls in flight land."""
+"""Starts and stops the daemon: lock the ledger, listen, resume runs, and at a signal wait for the calls in flight."""
 
 import os
 import secrets
@@ -58,7 +58,7 @@ async def serve(ledger: LedgerPath, port: int, bill_wait: float, ready: Callable
 
 @asynccontextmanager
 async def serve_privately(ledger: LedgerPath) -> AsyncIterator[tuple[Dispatcher, Address]]:
-    """For one command's gateway. It tells no other process its address, and carries on no run."""
+    """For one command's gateway. It tells no other process its address, and resumes no run."""
     async with (
         open_dispatcher(ledger, os.environ, in_daemon=True) as dispatcher,
         _answering(dispatcher, 0) as address,
@@ -135,13 +135,13 @@ async def _work_until_stopped(dispatcher: Dispatcher, bill_wait: float, signals:
         log.info("draining", hint="a second signal leaves the calls in flight in doubt")
         scheduler.drain()
         dispatcher.wake()
-        working.start_soon(_cancel_once_landed, dispatcher, working.cancel_scope)
+        working.start_soon(_cancel_once_drained, dispatcher, working.cancel_scope)
         while requests < 2:  # hang-ups do not count: a closing terminal may send two, and a logout SIGTERM too
             requests += await anext(signals) != signal.SIGHUP
         working.cancel_scope.cancel()
 
 
-async def _cancel_once_landed(dispatcher: Dispatcher, scope: anyio.CancelScope) -> None:
+async def _cancel_once_drained(dispatcher: Dispatcher, scope: anyio.CancelScope) -> None:
     scheduler = dispatcher.scheduler
     while True:
         await anyio.sleep(_DRAIN_POLL_SECONDS)

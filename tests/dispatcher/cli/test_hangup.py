@@ -24,7 +24,7 @@ def counts(study):
     return cells.valid, cells.in_doubt, cells.pending
 
 
-def test_a_closed_terminal_lets_the_calls_in_flight_land(tmp_path, market):
+def test_a_closed_terminal_lets_the_calls_in_flight_finish(tmp_path, market):
     study = Study(tmp_path, market, items=20, concurrency=4)
     window, terminal = pty.openpty()
     with study.spawn("run", study.path, stdout=terminal, stderr=terminal) as process:

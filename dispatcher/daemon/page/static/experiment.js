@@ -43,7 +43,7 @@ function runButtons({ status, gateway }) {
 
 function pauseButton(selector, seat) {
   const title = seat ? `Pause seat ${seat}` : `Pause ${state.view.id}`;
-  const text = "No further call is sent. Calls in flight land, and are recorded.";
+  const text = "No further call is sent. Calls in flight finish, and are recorded.";
   return h(selector, { "aria-label": title, onclick: () => decide({ title, text, verb: "Pause", command: "pause", body: { seat } }) }, "Pause");
 }
 

@@ -56,7 +56,7 @@ async function refresh() {
   reading = false;
 }
 
-async function beat() {
+async function poll() {
   if (state.token && !document.hidden) {
     const pulse = await ask("/api/page/pulse").catch(() => null);
     const connection = $("#connection"), text = !state.token ? "" : pulse ? "Live" : "Not connected. Trying again…";
@@ -68,7 +68,7 @@ async function beat() {
     }
     if (!state.token) render();
   }
-  setTimeout(beat, PULSE_MILLISECONDS);
+  setTimeout(poll, PULSE_MILLISECONDS);
 }
 
 function navigate() {
@@ -91,6 +91,6 @@ addEventListener("hashchange", () => {
   scrollTo(0, 0);
 });
 navigate();
-beat();
+poll();
 new ResizeObserver(() => requestAnimationFrame(render)).observe($("header"));
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", render);
