@@ -1,35 +1,83 @@
 """An annotation: a row for each scored unit, with the ids of the spans that support each score."""
 
+import json
+from collections.abc import Sequence
 from typing import Any
 
+from earmark.analysis.instruments.kind import Kind, object_schema
 from earmark.analysis.instruments.parsing import Invalid, Score, captured, integer_in, json_object
 from earmark.ledger.design import Annotation, Evidence
-from earmark.ledger.format.cells import UnitFacts
 
 
-def read_annotation(instrument: Annotation, units: dict[UnitFacts, bool], answer: str) -> tuple[Score, ...]:
-    """`units` are those shown, each with whether it is scored."""
-    rows = _rows(instrument, answer)
-    if set(rows) != {unit.id for unit, scored in units.items() if scored}:
-        raise Invalid("the rows are not exactly the units to be scored")
-    spans = {unit.id: instrument.spans(unit.id, unit.characters) for unit in units}
-    scores = []
-    for unit in (unit.id for unit, scored in units.items() if scored):
-        row, applicable = rows[unit], instrument.measures_of(unit)
-        for name, measure in instrument.measures.items():
-            place = f"{name} of unit {unit}"
-            if name not in applicable and row.get(name) is not None:
-                raise Invalid(f"{place} does not apply and must be null")
-            value = integer_in(row.get(name), measure.range, place) if name in applicable else None
-            cited: tuple[str, ...] = ()
-            if (rules := instrument.evidence) is not None:
-                cited = _evidence(rules, row.get(instrument.evidence_key(name)), value, place)
-                sources = [spans[unit]] if rules.source == "same_unit" else spans.values()
-                if not all(any(span in source for source in sources) for span in cited):
-                    raise Invalid(f"{place} cites a span that is not {'its own' if len(sources) == 1 else 'shown'}")
-            if value is not None:
-                scores.append(Score(name, value, unit, cited))
-    return tuple(scores)
+class AnnotationKind(Kind[Annotation]):
+    def read(self, answer: str) -> tuple[Score, ...]:
+        instrument, units = self.instrument, self.units
+        rows = _rows(instrument, answer)
+        if set(rows) != set(self._scored()):
+            raise Invalid("the rows are not exactly the units to be scored")
+        spans = {unit.id: instrument.spans(unit.id, unit.characters) for unit in units}
+        scores = []
+        for unit in self._scored():
+            row, applicable = rows[unit], instrument.measures_of(unit)
+            for name, measure in instrument.measures.items():
+                place = f"{name} of unit {unit}"
+                if name not in applicable and row.get(name) is not None:
+                    raise Invalid(f"{place} does not apply and must be null")
+                value = integer_in(row.get(name), measure.range, place) if name in applicable else None
+                cited: tuple[str, ...] = ()
+                if (rules := instrument.evidence) is not None:
+                    cited = _evidence(rules, row.get(instrument.evidence_key(name)), value, place)
+                    sources = [spans[unit]] if rules.source == "same_unit" else spans.values()
+                    if not all(any(span in source for source in sources) for span in cited):
+                        raise Invalid(f"{place} cites a span that is not {'its own' if len(sources) == 1 else 'shown'}")
+                if value is not None:
+                    scores.append(Score(name, value, unit, cited))
+        return tuple(scores)
+
+    def write(self, scores: Sequence[Score]) -> str:
+        values = {(score.unit, score.measure): score.value for score in scores}
+        rows, instrument, rules = [], self.instrument, self.instrument.evidence
+        for unit in self._scored():
+            row: dict[str, Any] = {instrument.unit_key: unit}
+            cited = None if rules is None else self._citable(unit, rules)[: max(rules.min, 1)]
+            for name in instrument.measures:
+                row[name] = value = values.get((unit, name))
+                if cited is not None:
+                    row[instrument.evidence_key(name)] = cited if value else []
+            rows.append(row)
+        return json.dumps({"rows": rows}, separators=(",", ":"))
+
+    def schema(self) -> dict[str, Any]:
+        row: dict[str, Any] = {self.instrument.unit_key: {"type": "string"}}
+        for name in self.instrument.measures:
+            row[name] = {"type": ["integer", "null"]}
+            if self.instrument.evidence is not None:
+                row[self.instrument.evidence_key(name)] = {"type": "array", "items": {"type": "string"}}
+        return object_schema({"rows": {"type": "array", "items": object_schema(row)}})
+
+    def expected(self) -> list[tuple[str | None, str]]:
+        return [(unit, name) for unit in self._scored() for name in self.instrument.measures_of(unit)]
+
+    def can_support(self, unit: str | None) -> bool:
+        return (rules := self.instrument.evidence) is None or len(self._citable(unit, rules)) >= rules.min
+
+    def syntax(self, scores: Sequence[Score]) -> list[str]:
+        words = ['"rows": []', *(f'{{"{self.instrument.unit_key}": "{unit}"}},' for unit in {s.unit for s in scores})]
+        for score in scores:
+            words += [f'"{self.instrument.evidence_key(score.measure)}": [],', *(f'"{s}",' for s in score.evidence)]
+        return words
+
+    def seems_answered(self, text: str) -> bool:
+        return not text.startswith("{") and "{" in text and all(name in text for name in self.instrument.measures)
+
+    def _scored(self) -> list[str]:
+        return [unit.id for unit, scored in self.units.items() if scored]
+
+    def _citable(self, unit: str | None, rules: Evidence) -> list[str]:
+        """The unit's own spans come first."""
+        sources = [one for one in self.units if one.id == unit or rules.source == "any_unit"]
+        sources.sort(key=lambda one: one.id != unit)
+        return [span for one in sources for span in self.instrument.spans(one.id, one.characters)]
 
 
 def _rows(instrument: Annotation, answer: str) -> dict[str, dict[str, Any]]:

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
+from earmark.ledger.design import Value
+
 if TYPE_CHECKING:
     import regex
 
@@ -28,7 +30,7 @@ class PatternTimeout(Exception):
 
 class Score(Struct, frozen=True, gc=False):
     measure: str
-    value: int | str
+    value: Value
     unit: str | None = None
     evidence: tuple[str, ...] = ()  # span ids
     slot: str | None = None  # of a choice: "A" for the arm shown first

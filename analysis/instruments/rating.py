@@ -1,16 +1,39 @@
 """A rating: an integer on each scale."""
 
+import json
 import re
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+from earmark.analysis.instruments.kind import Kind, object_schema
 from earmark.analysis.instruments.parsing import Score, captured, compiled, integer_in, json_object
 from earmark.ledger.design import Rating
 
 _INTEGER = re.compile(r"\s*-?[0-9]{1,10}\s*")
+_NUMBER = r"(?<![\w.-])(-?\d{1,9})(?:\.0+)?(?!\w|[.,]\d)"
+_BEFORE_SCORE = r"scored?|rating|rated?|grade|give|say|answer|verdict"
 
 
-def read_rating(instrument: Rating, answer: str) -> tuple[Score, ...]:
-    given = _given(instrument, answer)
-    return tuple([Score(name, integer_in(given.get(name), bounds, name)) for name, bounds in instrument.scales.items()])
+class RatingKind(Kind[Rating]):
+    def read(self, answer: str) -> tuple[Score, ...]:
+        given, scales = _given(self.instrument, answer), self.instrument.scales
+        return tuple([Score(name, integer_in(given.get(name), bounds, name)) for name, bounds in scales.items()])
+
+    def write(self, scores: Sequence[Score]) -> str:
+        return json.dumps({score.measure: score.value for score in scores})
+
+    def schema(self) -> dict[str, Any]:
+        return object_schema({name: {"type": "integer"} for name in self.instrument.scales})
+
+    def captures(self, scores: Sequence[Score]) -> Sequence[Mapping[str, str] | str]:
+        texts = {score.measure: str(score.value) for score in scores}
+        if compiled(self.instrument.pattern).groupindex:
+            return [texts]
+        return [self.write(scores)] if len(texts) > 1 else [*texts.values(), self.write(scores)]
+
+    def seems_answered(self, text: str) -> bool:
+        scales = self.instrument.scales.items()
+        return all(any(low <= n <= high for n in _scores_in(text, name)) for name, (low, high) in scales)
 
 
 def _given(instrument: Rating, answer: str) -> dict[str, object]:
@@ -26,3 +49,13 @@ def _given(instrument: Rating, answer: str) -> dict[str, object]:
 
 def _number(text: str) -> int | str:
     return int(text) if _INTEGER.fullmatch(text) else text
+
+
+def _scores_in(text: str, scale: str) -> list[int]:
+    """Numbers that follow a word for a score, are marked off as one, or stand alone on a line."""
+    forms = (
+        rf"(?:{re.escape(scale)}|{_BEFORE_SCORE})(?:\W|\b(?:it|this|an?|is|of|as|at)\b){{0,12}}{_NUMBER}",
+        rf"{_NUMBER} ?(?:/ ?\d|out of)",
+        rf"(?:^|[\[*>])[ \t]*{_NUMBER}[ \t.]*(?:$|[\]*<]| - )",
+    )
+    return [int(number) for form in forms for number in re.findall(form, text, re.IGNORECASE | re.MULTILINE)]

@@ -3,18 +3,17 @@
 import re
 from collections.abc import Callable
 from functools import cached_property
-from typing import Literal, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol, runtime_checkable
 
 from msgspec import Struct
 
-from earmark.analysis.instruments.annotation import read_annotation
 from earmark.analysis.instruments.answers import Answers
-from earmark.analysis.instruments.choice import read_choice
 from earmark.analysis.instruments.critique import Critique, read_critique
+from earmark.analysis.instruments.kind import Kind
 from earmark.analysis.instruments.parsing import Invalid, PatternTimeout, Score
-from earmark.analysis.instruments.rating import read_rating
-from earmark.ledger.design import CRITIC_STAGE, Annotation, Choice, Rating, Seat
-from earmark.ledger.format.cells import Cell, ItemFacts, UnitFacts, encode_exactly, read_items, shown_units
+from earmark.analysis.instruments.table import kind_of
+from earmark.ledger.design import CRITIC_STAGE, Seat
+from earmark.ledger.format.cells import Cell, ItemFacts, encode_exactly, read_items, shown_units
 from earmark.ledger.format.chain import Chain
 from earmark.ledger.format.events import Registration
 from earmark.ledger.rules.attempt import Attempt
@@ -46,19 +45,6 @@ class ParsedAnswer(Struct, frozen=True, cache_hash=True, gc=False):
         return self.reason == WITHHELD
 
 
-class Parser(Struct, frozen=True):
-    """One version of the rules for reading a reply."""
-
-    rating: Callable[[Rating, str], tuple[Score, ...]]
-    choice: Callable[[Choice, str, tuple[str, ...], str], tuple[Score, ...]]
-    annotation: Callable[[Annotation, dict[UnitFacts, bool], str], tuple[Score, ...]]
-    critique: Callable[[str], Critique]
-
-
-PARSERS = {1: Parser(read_rating, read_choice, read_annotation, read_critique)}
-"""Published scores depend on these. To change any reading, add a version here and raise `events.PARSER`."""
-
-
 @runtime_checkable
 class StatesReadings(Protocol):
     """A bundle, which may give an answer's reading in its place."""
@@ -87,7 +73,6 @@ class Reader:
         self._answers = answers
         self.registration = registration
         self.design = registration.design
-        self._parser = PARSERS[registration.parser]
         self._short: dict[tuple[str, str, str, Served, bytes], ParsedAnswer] = {}  # short replies repeat word for word
 
     @cached_property
@@ -112,7 +97,8 @@ class Reader:
             return shared(ParsedAnswer(reason=problem, served=served))
         if (answer := self._answers.of(attempt)) is None:
             return self._stated(attempt) or shared(ParsedAnswer(reason=WITHHELD, served=served))
-        if len(answer) > _SHORT_ANSWER_BYTES or type(self.design.instruments.get(cell.instrument)) is Annotation:
+        instrument = self.design.instruments.get(cell.instrument)
+        if len(answer) > _SHORT_ANSWER_BYTES or (instrument is not None and instrument.units is not None):
             return self._parse(cell, answer, served)
         key = (cell.instrument, cell.condition, cell.order, served, answer)
         if (reading := self._short.get(key)) is None:
@@ -126,8 +112,8 @@ class Reader:
             if not (text := answer.decode(errors="replace")).strip():
                 raise Invalid("an empty reply")
             if cell.stage == CRITIC_STAGE:
-                return ParsedAnswer(critique=self._parser.critique(text), served=served)
-            scores = self._scores(cell, text)
+                return ParsedAnswer(critique=read_critique(text), served=served)
+            scores = self.kind(cell).read(text)
         except Invalid as invalid:
             return shared(ParsedAnswer(reason=str(invalid), served=served))
         except PatternTimeout:
@@ -135,27 +121,12 @@ class Reader:
             return shared(ParsedAnswer(reason=UNREAD, served=served))
         return shared(ParsedAnswer(scores, served=served))
 
-    def _scores(self, cell: Cell, answer: str) -> tuple[Score, ...]:
-        match instrument := self.design.instruments[cell.instrument]:
-            case Rating():
-                return self._parser.rating(instrument, answer)
-            case Choice():
-                arms = self.design.arms_of(instrument, cell.condition)
-                shown = arms[::-1] if cell.order == "BA" else arms
-                return self._parser.choice(instrument, cell.instrument, shown, answer)
-            case Annotation():
-                return self._parser.annotation(instrument, self.units(cell, instrument), answer)
-
-    def units(self, cell: Cell, instrument: Annotation) -> dict[UnitFacts, bool]:
-        return shown_units(self.items[cell.item].units[instrument.units], self.design.stage(cell.stage))
+    def kind(self, cell: Cell) -> Kind[Any]:
+        design, instrument, units = self.design, self.design.instruments[cell.instrument], None
+        shown = design.arms_of(instrument, cell.condition)[:: -1 if cell.order == "BA" else 1]
+        if instrument.units is not None:
+            units = shown_units(self.items[cell.item].units[instrument.units], design.stage(cell.stage))
+        return kind_of(instrument, cell.instrument, shown, units, self.registration.parser)
 
     def expected(self, cell: Cell) -> list[tuple[str | None, str]]:
-        """The unit and measure of each score that a valid answer gives."""
-        match instrument := self.design.instruments[cell.instrument]:
-            case Rating():
-                return [(None, name) for name in instrument.scales]
-            case Choice():
-                return [(None, cell.instrument)]
-            case Annotation():
-                scored = (unit.id for unit, is_scored in self.units(cell, instrument).items() if is_scored)
-                return [(unit, name) for unit in scored for name in instrument.measures_of(unit)]
+        return self.kind(cell).expected()

@@ -8,24 +8,34 @@ from functools import lru_cache
 from hashlib import blake2b
 from math import sqrt
 from statistics import NormalDist
+from typing import Any
 
+from earmark.analysis.instruments.kind import Kind
 from earmark.analysis.instruments.parsing import Score
 from earmark.analysis.instruments.reader import Reader
 from earmark.analysis.state.gates import sides
-from earmark.dispatcher.rehearsal.replies import citable_spans
 from earmark.dispatcher.rehearsal.task import Task
 from earmark.dispatcher.simulator import Question
-from earmark.ledger.design import CRITIC_STAGE, TIE, Annotation, Choice, Design, Instrument, Rating, Stage, as_label
-from earmark.ledger.format.cells import Cell, UnitFacts
+from earmark.ledger.design import (
+    CRITIC_STAGE,
+    TIE,
+    Design,
+    Instrument,
+    Scale,
+    Stage,
+    Value,
+    as_label,
+)
+from earmark.ledger.format.cells import Cell
 
 Place = tuple[str, str | None, str]  # item, unit and measure
 
 
-def passing_answers(stage: Stage, name: str, instrument: Instrument) -> dict[Place, int | str]:
+def passing_answers(stage: Stage, name: str, instrument: Instrument) -> dict[Place, Value]:
     """The checks bound scores and their differences, so raising scores from their lowest finds the least solution."""
-    if isinstance(instrument, Choice):
+    ranges = {measure: scale.bounds for measure, scale in instrument.scales_of(name, ()).items() if scale.bounds}
+    if not ranges:
         return {(str(check.item), None, name): check.chooses or "" for check in stage.checks}
-    ranges = instrument.ranges
     checks = [([(*side, check.measure or "") for side in sides(check)], check.integers()) for check in stage.checks]
     values = {place: ranges[place[2]][0] for places, _ in checks for place in places}
     for _ in range(len(values) + 1):
@@ -51,9 +61,10 @@ def _normal(*key: object) -> float:
     return NormalDist().inv_cdf((int.from_bytes(digest) + 0.5) / 2**48)
 
 
-def _on_scale(opinion: float, bounds: tuple[int, int], middle: float, spread: float) -> int:
-    low, high = bounds
-    return min(high, max(low, round(low + (high - low) * (middle + spread * opinion))))
+def _on_scale(opinion: float, scale: Scale, middle: float, spread: float) -> Value:
+    low, high = scale.bounds or (0, len(scale.categories) - 1)
+    point = min(high, max(low, round(low + (high - low) * (middle + spread * opinion))))
+    return point if scale.bounds else scale.categories[point]
 
 
 class SeededJudges:
@@ -72,23 +83,18 @@ class SeededJudges:
     def task(self, cell: Cell, question: Question, tries: int) -> Task:
         if cell.stage == CRITIC_STAGE:
             return Task(cell, question, tries)
-        shown: tuple[str, ...] = ()
-        units: dict[UnitFacts, bool] = {}
-        match instrument := self._design.instruments[cell.instrument]:
-            case Rating():
-                drawn = list(self._ratings(cell, instrument, question.text))
-            case Choice():
-                shown = self._design.arms_of(instrument, cell.condition)[:: -1 if cell.order == "BA" else 1]
-                drawn = [Score(cell.instrument, self._choice(cell, instrument, shown))]
-            case Annotation():
-                units = self._reader.units(cell, instrument)
-                drawn = list(self._codes(cell, instrument, units))
-        if not isinstance(instrument, Choice) and self._design.stage(cell.stage).checks:
+        kind, instrument = self._reader.kind(cell), self._design.instruments[cell.instrument]
+        scales = self._design.scales_of(cell.instrument, cell.condition)
+        if kind.shown:
+            drawn = [Score(cell.instrument, self._choice(cell, instrument, kind.shown))]
+        else:
+            drawn = list(self._codes(cell, kind, scales) if kind.units else self._ratings(cell, scales, question.text))
+        if self._design.stage(cell.stage).checks:
             # A control's judge finds what was planted and nothing else.
-            drawn = [Score(score.measure, instrument.ranges[score.measure][0], score.unit) for score in drawn]
-        fixed = self._fixed[cell.stage, cell.instrument]
+            drawn = [Score(s.measure, ends[0], s.unit) if (ends := scales[s.measure].bounds) else s for s in drawn]
+        fixed, facts = self._fixed[cell.stage, cell.instrument], self._items[cell.item]
         scores = (Score(s.measure, fixed.get((cell.item, s.unit, s.measure), s.value), s.unit) for s in drawn)
-        return Task(cell, question, tries, instrument, self._items[cell.item].covariates, shown, units, tuple(scores))
+        return Task(cell, question, tries, instrument, facts.covariates, kind.shown, kind.units, tuple(scores))
 
     def _draw(self, *key: object) -> float:
         return _normal(self._seed, *key)
@@ -96,15 +102,15 @@ class SeededJudges:
     def _error(self, cell: Cell, *key: object) -> float:
         return SEAT_BIAS * self._draw("seat", cell.seat) + NOISE * self._draw(self._design.id, cell.id, *key)
 
-    def _ratings(self, cell: Cell, instrument: Rating, prompt: str) -> Iterator[Score]:
+    def _ratings(self, cell: Cell, scales: dict[str, Scale], prompt: str) -> Iterator[Score]:
         """Quality is a sum over the text's words, so that a paraphrase scores close to its original."""
         words = sorted(set(prompt.split()) - self._template_words[cell.instrument]) or [cell.item]
         quality = sum(self._draw(word) for word in words) / sqrt(len(words))
-        for name, bounds in instrument.scales.items():
+        for name, scale in scales.items():
             opinion = quality + 0.4 * self._draw("scale", name) + self._error(cell, name)
-            yield Score(name, _on_scale(opinion, bounds, 0.58, 0.17))
+            yield Score(name, _on_scale(opinion, scale, 0.58, 0.17))
 
-    def _choice(self, cell: Cell, instrument: Choice, shown: tuple[str, ...]) -> str:
+    def _choice(self, cell: Cell, instrument: Instrument, shown: tuple[str, ...]) -> str:
         gold = as_label(self._items[cell.item].covariates.get(instrument.gold or ""))
         first, second = (
             self._draw(cell.instrument, cell.item, arm)
@@ -112,13 +118,10 @@ class SeededJudges:
             for arm in shown
         )
         lead = first - second + 2 * self._error(cell)  # a seat's bias is for one slot
-        return TIE if instrument.tie is not None and abs(lead) < TIE_MARGIN else shown[lead < 0]
+        can_tie = len(self._design.choosable(instrument, cell.condition)) > len(shown)
+        return TIE if can_tie and abs(lead) < TIE_MARGIN else shown[lead < 0]
 
-    def _codes(self, cell: Cell, instrument: Annotation, units: dict[UnitFacts, bool]) -> Iterator[Score]:
-        rules = instrument.evidence
-        for unit in (unit for unit, scored in units.items() if scored):
-            can_cite = rules is None or len(citable_spans(instrument, units, unit)) >= rules.min
-            for name in instrument.measures_of(unit.id):
-                opinion = self._draw(cell.item, unit.id, name) + self._error(cell, unit.id, name) / 2
-                value = _on_scale(opinion, instrument.measures[name].range, 0.35, 0.28)
-                yield Score(name, value if can_cite else 0, unit.id)
+    def _codes(self, cell: Cell, kind: Kind[Any], scales: dict[str, Scale]) -> Iterator[Score]:
+        for unit, name in kind.expected():
+            opinion = self._draw(cell.item, unit, name) + self._error(cell, unit, name) / 2
+            yield Score(name, _on_scale(opinion, scales[name], 0.35, 0.28) if kind.can_support(unit) else 0, unit)

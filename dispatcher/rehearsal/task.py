@@ -1,14 +1,15 @@
 """One request as a simulated judge sees it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from earmark.analysis.instruments.parsing import Score
-from earmark.dispatcher.rehearsal.replies import CRITIQUE, annotation_reply, choice_reply, rating_reply
+from earmark.analysis.instruments.table import kind_of
+from earmark.dispatcher.rehearsal.replies import CRITIQUE, example_reply
 from earmark.dispatcher.simulator import Fault, Question
-from earmark.ledger.design import Annotation, Choice, Instrument, Rating
+from earmark.ledger.design import Instrument, Value
 from earmark.ledger.format.cells import Cell, UnitFacts
 
 
@@ -20,20 +21,15 @@ class Task:
     instrument: Instrument | None = None  # the critic has none
     covariates: dict[str, object] = field(default_factory=dict)
     shown: tuple[str, ...] = ()  # of a choice: the arms, in the order of their slots
-    units: dict[UnitFacts, bool] = field(default_factory=dict)  # of an annotation: whether each is scored
+    units: Mapping[UnitFacts, bool] = field(default_factory=dict)  # of an annotation: whether each is scored
     scores: tuple[Score, ...] = ()  # what the seeded judge would give
 
-    def reply(self, value_of: Callable[[Score], int | str] = lambda score: score.value) -> str:
+    def reply(self, value_of: Callable[[Score], Value] = lambda score: score.value) -> str:
         """The seeded judge's reply, or one of the same form with each score's value replaced."""
-        scores = [replace(score, value=value_of(score)) for score in self.scores]
-        match self.instrument:
-            case Rating():
-                return rating_reply(self.instrument, scores)
-            case Choice():
-                return choice_reply(self.instrument, self.shown, scores[0])
-            case Annotation():
-                return annotation_reply(self.instrument, self.units, scores)
-        return CRITIQUE
+        if self.instrument is None:
+            return CRITIQUE
+        kind = kind_of(self.instrument, self.cell.instrument, self.shown, self.units)
+        return example_reply(kind, [replace(score, value=value_of(score)) for score in self.scores])
 
 
 Judge = Callable[[Task], str]

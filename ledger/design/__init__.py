@@ -6,6 +6,7 @@ from earmark.ledger.design.instruments import TIE, Annotation, Choice, Condition
 from earmark.ledger.design.model import Design
 from earmark.ledger.design.seats import Accounting, Budget, Failures, Price, Provider, Reasoning, Seat
 from earmark.ledger.design.stages import CRITIC_STAGE, Blinding, Critic, FixtureCheck, MaterialCheck, Reuse, Stage
+from earmark.ledger.design.values import Scale, Value, exact
 
 __all__ = [
     "CRITIC_STAGE",
@@ -37,8 +38,11 @@ __all__ = [
     "Rating",
     "Reasoning",
     "Reuse",
+    "Scale",
     "Seat",
     "Stage",
+    "Value",
     "Where",
     "as_label",
+    "exact",
 ]

@@ -1,12 +1,15 @@
 """What a judge is asked, and the grammar of a valid answer."""
 
 import re
+from collections import Counter
+from collections.abc import Iterator
 from math import prod
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
 from earmark.ledger.design.base import Count, Label, Name, Part, Positive
+from earmark.ledger.design.values import Scale
 
 MAX_PATTERN_CHARACTERS = 10_000
 MAX_WRITTEN_OUT = 250_000
@@ -51,8 +54,43 @@ def _check_range(name: str, bounds: Range) -> None:
 
 
 class _Prompted(Part, frozen=True, kw_only=True, tag_field="kind"):
+    """All that other code may ask of any instrument. A kind has a trait by declaring a key of that name."""
+
     prompt: str = ""
     system: str = ""
+
+    def scales_of(self, name: str, arms: tuple[str, ...]) -> dict[str, Scale]:
+        """By measure. `name` is the instrument's own."""
+        raise NotImplementedError
+
+    def problems(self, groups: set[str]) -> Iterator[str]:
+        """Contradictions among its keys. `groups` are the named groups of its pattern."""
+        yield from ()
+
+    @property
+    def order(self) -> str | None:
+        """How arms are put in slots. None if it shows no arms."""
+        return None
+
+    @property
+    def arms(self) -> tuple[str, ...] | None:
+        return None
+
+    @property
+    def gold(self) -> str | None:
+        """The item field that holds the right category."""
+        return None
+
+    @property
+    def units(self) -> str | None:
+        """The item field that holds the parts which are scored one by one."""
+        return None
+
+    def measures_of(self, unit: str) -> list[str]:
+        return []
+
+    def spans(self, unit: str, length: int) -> dict[str, tuple[int, int]]:
+        return {}
 
 
 class Rating(_Prompted, frozen=True, kw_only=True, tag="rating"):
@@ -68,6 +106,13 @@ class Rating(_Prompted, frozen=True, kw_only=True, tag="rating"):
     @property
     def ranges(self) -> dict[str, Range]:
         return self.scales
+
+    def scales_of(self, name: str, arms: tuple[str, ...]) -> dict[str, Scale]:
+        return {measure: Scale("interval", bounds) for measure, bounds in self.scales.items()}
+
+    def problems(self, groups: set[str]) -> Iterator[str]:
+        if groups and groups != set(self.scales):
+            yield f"the named groups of `pattern` must be the scales: {', '.join(self.scales)}"
 
 
 class Choice(_Prompted, frozen=True, kw_only=True, tag="choice"):
@@ -88,6 +133,9 @@ class Choice(_Prompted, frozen=True, kw_only=True, tag="choice"):
     @property
     def verdicts(self) -> tuple[str, ...]:
         return self.labels if self.tie is None else (*self.labels, self.tie)
+
+    def scales_of(self, name: str, arms: tuple[str, ...]) -> dict[str, Scale]:
+        return {name: Scale("nominal", categories=(*arms, TIE) if self.tie else arms)}
 
 
 class Measure(Part, frozen=True, kw_only=True):
@@ -129,6 +177,13 @@ class Annotation(_Prompted, frozen=True, kw_only=True, tag="annotation"):
     @property
     def ranges(self) -> dict[str, Range]:
         return {name: measure.range for name, measure in self.measures.items()}
+
+    def scales_of(self, name: str, arms: tuple[str, ...]) -> dict[str, Scale]:
+        return {key: Scale("interval", measure.range) for key, measure in self.measures.items()}
+
+    def problems(self, groups: set[str]) -> Iterator[str]:
+        keys = Counter([self.unit_key, *self.measures, *map(self.evidence_key, self.measures)])
+        yield from (f"a reply's row would use the key {key!r} for two things" for key in keys if keys[key] > 1)
 
     def evidence_key(self, measure: str) -> str:
         return self.measures[measure].evidence_key or f"{measure}_refs"

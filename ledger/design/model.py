@@ -9,9 +9,10 @@ from msgspec import Meta, Struct, structs
 from earmark.ledger.design.analysis import Analysis, Criterion, Figure, Prediction, Where
 from earmark.ledger.design.base import Name, Part, Positive
 from earmark.ledger.design.check_files import CheckFiles
-from earmark.ledger.design.instruments import TIE, Choice, Condition, Instrument
+from earmark.ledger.design.instruments import Condition, Instrument
 from earmark.ledger.design.seats import Budget, Failures, OnFailure, Provider, Seat
 from earmark.ledger.design.stages import Blinding, Critic, MaterialCheck, Reuse, Stage
+from earmark.ledger.design.values import Scale
 
 MAX_CONCURRENCY = 1024
 _REGISTERED = Meta(max_length=200)
@@ -74,12 +75,18 @@ class Design(Part, frozen=True, kw_only=True):
         named = {name: self.conditions[name].instrument for name in stage.conditions} or {"": None}
         return {condition: instrument or stage.instrument or "" for condition, instrument in named.items()}
 
-    def arms_of(self, instrument: Choice, condition: str) -> tuple[str, ...]:
+    def arms_of(self, instrument: Instrument, condition: str) -> tuple[str, ...]:
         return (condition and self.conditions[condition].arms) or instrument.arms or ()
 
-    def choosable(self, instrument: Choice, condition: str) -> list[str]:
-        """The values that its score can take."""
-        return [*self.arms_of(instrument, condition), *[TIE] * bool(instrument.tie)]
+    def scales_of(self, name: str, condition: str = "") -> dict[str, Scale]:
+        """The scale of each measure of the named instrument."""
+        instrument = self.instruments[name]
+        return instrument.scales_of(name, self.arms_of(instrument, condition))
+
+    def choosable(self, instrument: Instrument, condition: str) -> list[str]:
+        """The categories that its scores can be. Empty if they are numbers."""
+        scales = instrument.scales_of("", self.arms_of(instrument, condition))
+        return [category for scale in scales.values() for category in scale.categories]
 
     def on_failure(self, seat: str) -> OnFailure:
         return self.seats[seat].on_failure or self.failures.on_failure
@@ -90,7 +97,7 @@ class Design(Part, frozen=True, kw_only=True):
     def fact_fields(self) -> list[str]:
         """The item fields that are published as facts, even when the texts are withheld."""
         fields = list(self.covariates)
-        fields += [one.gold for one in self.instruments.values() if isinstance(one, Choice) and one.gold]
+        fields += [one.gold for one in self.instruments.values() if one.gold]
         fields += [field for stage in self.stages for field in (*stage.where, *stage.once_per)]
         fields += [self.blinding.author_field] if self.blinding.author_field else []
         return list(dict.fromkeys(fields))

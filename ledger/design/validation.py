@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from earmark.ledger.design.instruments import TIE, Annotation, Choice, Instrument, Rating
+from earmark.ledger.design.instruments import TIE, Instrument
 from earmark.ledger.design.model import Design
 from earmark.ledger.design.stages import CRITIC_STAGE, FixtureCheck, Reference, Stage
 from earmark.ledger.errors import Refused
@@ -22,11 +22,7 @@ def _problems(design: Design) -> Problems:
     for name in design.seats:
         yield from ((f"seats.{name}", problem) for problem in _seat_problems(design, name))
     for name, instrument in design.instruments.items():
-        yield from ((f"instruments.{name}", problem) for problem in _pattern_problems(instrument))
-        if isinstance(instrument, Annotation):
-            keys = [instrument.unit_key, *instrument.measures, *map(instrument.evidence_key, instrument.measures)]
-            for key in (key for key, count in Counter(keys).items() if count > 1):
-                yield f"instruments.{name}", f"a reply's row would use the key {key!r} for two things"
+        yield from ((f"instruments.{name}", problem) for problem in _instrument_problems(instrument))
     for part, names in (("stages", [s.name for s in design.stages]), ("checks", [c.name for c in design.checks])):
         yield from ((part, f"two are called {name}") for name, count in Counter(names).items() if count > 1)
     for stage in design.stages:
@@ -60,19 +56,17 @@ def _seat_problems(design: Design, name: str) -> Iterator[str]:
             yield f"{seat.model} is of the family {min(hit)}, which `blinding.barred_families` bars"
 
 
-def _pattern_problems(instrument: Instrument) -> Iterator[str]:
-    if instrument.pattern is None:
-        return
-    import regex
+def _instrument_problems(instrument: Instrument) -> Iterator[str]:
+    named: set[str] = set()
+    if instrument.pattern is not None:
+        import regex
 
-    try:
-        named = set(regex.compile(instrument.pattern).groupindex)
-    except Exception as error:  # on odd flags and counts it raises more than its own error
-        yield f"`pattern` is not a regular expression: {error}"
-        return
-    if isinstance(instrument, Rating) and named and named != set(instrument.scales):
-        yield f"the named groups of `pattern` must be the scales: {', '.join(instrument.scales)}"
-    if instrument.structured:
+        try:
+            named = set(regex.compile(instrument.pattern).groupindex)
+        except Exception as error:  # on odd flags and counts it raises more than its own error
+            yield f"`pattern` is not a regular expression: {error}"
+    yield from instrument.problems(named)
+    if instrument.structured and instrument.pattern is not None:
         yield "a structured reply is one JSON object, so it takes no `pattern`"
 
 
@@ -110,34 +104,34 @@ def _use_problems(design: Design, stage: Stage, condition: str, name: str) -> It
     instrument = design.instruments[name]
     if not instrument.prompt.strip() and not stage.imported:
         yield f"instrument {name} has no `prompt` or `prompt_file`"
-    if isinstance(instrument, Choice):
+    if instrument.order:
         if len(set(design.arms_of(instrument, condition))) != 2:
             yield f"instrument {name} needs `arms`: two different item fields"
-        if instrument.tie is not None and TIE in design.arms_of(instrument, condition):
+        if design.choosable(instrument, condition).count(TIE) > 1:
             yield f"instrument {name} scores a tie as `tie`, so no arm can have that name"
     elif condition and design.conditions[condition].arms:
         yield f"condition {condition} gives `arms`, but instrument {name} is not a choice"
-    if not isinstance(instrument, Annotation) and (stage.scored is not None or stage.shown is not None):
+    if instrument.units is None and (stage.scored is not None or stage.shown is not None):
         yield f"`scored` and `shown` name units, but instrument {name} is not an annotation"
     for number, check in enumerate(stage.checks, 1):
-        yield from (f"check {number}: {problem}" for problem in _check_problems(design, check, instrument, condition))
+        yield from (f"check {number}: {problem}" for problem in _check_problems(design, check, name, condition))
 
 
-def _check_problems(design: Design, check: FixtureCheck, instrument: Instrument, condition: str) -> Iterator[str]:
-    if isinstance(instrument, Choice):
-        options = design.choosable(instrument, condition)
+def _check_problems(design: Design, check: FixtureCheck, name: str, condition: str) -> Iterator[str]:
+    instrument = design.instruments[name]
+    if options := design.choosable(instrument, condition):
         if check.minus is not None or check.unit is not None:
             yield "a check on a choice takes no `minus` or `unit`"
         if check.chooses not in options:
             yield f"`chooses` must be one of {', '.join(options)}"
         return
-    measures = instrument.ranges
+    measures = {measure: scale.bounds for measure, scale in design.scales_of(name).items() if scale.bounds}
     if check.chooses is not None:
         yield "`chooses` is for a choice; give a `measure` and a bar"
     if check.measure not in measures:
         yield _unknown("measure", check.measure or "", measures)
     other = check.minus or Reference()
-    if check.unit is None if isinstance(instrument, Annotation) else (check.unit, other.unit) != (None, None):
+    if check.unit is None if instrument.units is not None else (check.unit, other.unit) != (None, None):
         yield "a check names a `unit` if, and only if, its instrument is an annotation"
     low, high = measures[check.measure or ""]
     if check.minus is not None:

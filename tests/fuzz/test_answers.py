@@ -1,15 +1,12 @@
 """A damaged answer is invalid, or scored as an independent reading of it would be."""
 
 import json
-from functools import partial
 
 import pytest
 
-from earmark.analysis.instruments.annotation import read_annotation
-from earmark.analysis.instruments.choice import read_choice
 from earmark.analysis.instruments.critique import read_critique
 from earmark.analysis.instruments.parsing import Invalid
-from earmark.analysis.instruments.rating import read_rating
+from earmark.analysis.instruments.table import kind_of
 from earmark.ledger.design import Annotation, Choice, Evidence, Measure, Rating
 from earmark.ledger.format.cells import UnitFacts
 from tests.fuzz.mutation import accepted, damaged_text, damaged_value, rounds
@@ -25,13 +22,13 @@ def answers(value, count=600):
 
 
 def test_a_rating_is_the_number_that_the_answer_gives():
-    read = partial(read_rating, Rating(scales={"clarity": (1, 7)}))
+    read = kind_of(Rating(scales={"clarity": (1, 7)})).read
     for answer, (score,) in accepted(read, answers({"clarity": 4, "why": "clear"}), Invalid, at_least=50):
         assert repr(json.loads(answer.strip())["clarity"]) == repr(score.value)
 
 
 def test_a_pattern_never_takes_part_of_a_number():
-    read = partial(read_rating, Rating(scales={"clarity": (1, 7)}, pattern=r"Score: (\d)"))
+    read = kind_of(Rating(scales={"clarity": (1, 7)}, pattern=r"Score: (\d)")).read
     damaged = (damaged_text("Score: 4", chance) for chance in rounds(600))
     for answer, (score,) in accepted(read, damaged, Invalid, at_least=30):
         before, found, after = answer.partition(f"Score: {score.value}")
@@ -43,7 +40,7 @@ def test_a_pattern_never_takes_part_of_a_number():
     [({}, "B. It is clearer."), ({"structured": True}, '{"choice": "B"}'), ({"pattern": r"\[(\w)\]"}, "So: [B]")],
 )
 def test_damage_never_turns_one_choice_into_the_other(options, answer):
-    read = partial(read_choice, Choice(**options), "better", ("left", "right"))
+    read = kind_of(Choice(**options), "better", ("left", "right")).read
     damaged = (damaged_text(answer, chance) for chance in rounds(400))
     assert {scores[0].value for _, scores in accepted(read, damaged, Invalid, at_least=3)} == {"right"}
 
@@ -52,7 +49,7 @@ def test_an_annotation_gives_what_its_rows_say():
     instrument = Annotation(units="turns", measures={"heat": Measure(range=(0, 3))}, evidence=Evidence())
     units = {UnitFacts("1", 300, True): True, UnitFacts("2", 5, True): True}
     rows = [{"unit": 1, "heat": 2, "heat_refs": ["u1s2"]}, {"unit": "2", "heat": 0, "heat_refs": []}]
-    read = partial(read_annotation, instrument, units)
+    read = kind_of(instrument, units=units).read
     for answer, scores in accepted(read, answers({"rows": rows, "note": "none"}), Invalid, at_least=15):
         said = [(str(row["unit"]), row["heat"], tuple(row["heat_refs"])) for row in json.loads(answer.strip())["rows"]]
         assert [(score.unit, score.value, score.evidence) for score in scores] == sorted(said)

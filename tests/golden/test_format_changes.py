@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from earmark import analysis
 from earmark.analysis.instruments.parsing import Score
-from earmark.analysis.instruments.reader import PARSERS
+from earmark.analysis.instruments.rating import RatingKind
 from earmark.analysis.state import gates
 from earmark.dispatcher import commands
 from earmark.ledger.design import Seat
@@ -162,7 +162,8 @@ def test_an_experiment_keeps_its_parser_until_a_free_amendment_moves_it(tmp_path
         refusal = study.cli("amend", study.edit(parser=2).path, "--reason", "too soon", exit_code=2).stderr
         assert "upgrade earmark" in refusal
 
-        monkeypatch.setitem(PARSERS, 2, replace(PARSERS[1], rating=lambda *_: (Score("clarity", 4),)))
+        first, four = RatingKind.read, (Score("clarity", 4),)
+        monkeypatch.setattr(RatingKind, "read", lambda kind, answer: four if kind.parser == 2 else first(kind, answer))
         monkeypatch.setattr(events, "PARSER", 2)
         study.amend(parser=None, title="Another title")
         assert study.status().cells.invalid == 1

@@ -3,11 +3,9 @@ import random
 
 import pytest
 
-from earmark.analysis.instruments.annotation import read_annotation
-from earmark.analysis.instruments.choice import read_choice
 from earmark.analysis.instruments.critique import read_critique
 from earmark.analysis.instruments.parsing import Invalid
-from earmark.analysis.instruments.rating import read_rating
+from earmark.analysis.instruments.table import kind_of
 from earmark.dispatcher.simulator import Fault, Marketplace, Model, on_calls
 from earmark.ledger.design import Annotation, Choice, Evidence, Measure, Rating
 from earmark.ledger.format.cells import UnitFacts
@@ -20,14 +18,14 @@ ARMS = ("left", "right")
 
 def rated(answer, scales=ONE, **options):
     try:
-        return [score.value for score in read_rating(Rating(scales=scales, **options), answer)]
+        return [score.value for score in kind_of(Rating(scales=scales, **options)).read(answer)]
     except Invalid as invalid:
         return str(invalid)
 
 
 def chosen(answer, **options):
     try:
-        return read_choice(Choice(**options), "better", ARMS, answer)[0].value
+        return kind_of(Choice(**options), "better", ARMS).read(answer)[0].value
     except Invalid:
         return None
 
@@ -119,7 +117,8 @@ def annotated(changes, evidence=None):
     ]
     instrument = Annotation(units="turns", measures=measures, evidence=evidence or Evidence())
     return [
-        (s.unit, s.measure, s.value, s.evidence) for s in read_annotation(instrument, UNITS, json.dumps({"rows": rows}))
+        (s.unit, s.measure, s.value, s.evidence)
+        for s in kind_of(instrument, units=UNITS).read(json.dumps({"rows": rows}))
     ]
 
 

@@ -6,15 +6,14 @@ from decimal import Decimal
 import pytest
 
 from earmark import analysis, dispatcher
-from earmark.analysis.instruments.choice import read_choice
 from earmark.analysis.instruments.parsing import Score
-from earmark.analysis.instruments.rating import read_rating
+from earmark.analysis.instruments.table import kind_of
 from earmark.dispatcher import commands
 from earmark.dispatcher.http.messages import Request
 from earmark.dispatcher.http.transport import Transport
 from earmark.dispatcher.rehearsal import open_rehearsal
 from earmark.dispatcher.rehearsal.judges import passing_answers
-from earmark.dispatcher.rehearsal.replies import choice_reply, rating_reply
+from earmark.dispatcher.rehearsal.replies import example_reply
 from earmark.dispatcher.simulator import Fault, Marketplace
 from earmark.ledger.design import Choice, FixtureCheck, Rating, Stage
 from earmark.ledger.design.load import Submission
@@ -109,13 +108,13 @@ def test_gold_is_usually_picked_and_a_seats_judge_can_be_swapped(tmp_path):
 )
 def test_a_rating_is_worded_to_fit_its_pattern(pattern):
     instrument, meant = Rating(scales={"clarity": (1, 7)}, pattern=pattern), (Score("clarity", 5),)
-    assert read_rating(instrument, rating_reply(instrument, meant)) == meant
+    assert kind_of(instrument).read(example_reply(kind_of(instrument), meant)) == meant
 
 
 @pytest.mark.parametrize("pattern", [r"a=(?P<a>\d+)|b=(?P<b>\d+)", r"(?s)A: (?P<a>\d).*?B: (?P<b>\d+)", r"JSON:(.+)"])
 def test_several_scales_are_worded_to_fit_their_pattern(pattern):
     instrument, meant = Rating(scales={"a": (1, 7), "b": (0, 10)}, pattern=pattern), (Score("a", 5), Score("b", 10))
-    assert read_rating(instrument, rating_reply(instrument, meant)) == meant
+    assert kind_of(instrument).read(example_reply(kind_of(instrument), meant)) == meant
 
 
 @pytest.mark.parametrize(
@@ -132,8 +131,8 @@ def test_several_scales_are_worded_to_fit_their_pattern(pattern):
 def test_a_choice_is_worded_to_fit_its_pattern(options):
     instrument, shown = Choice(**options), ("left", "right")
     for arm in (*shown, "tie")[: len(instrument.verdicts)]:
-        reply = choice_reply(instrument, shown, Score("better", arm))
-        assert read_choice(instrument, "better", shown, reply)[0].value == arm
+        reply = example_reply(kind_of(instrument, "better", shown), [Score("better", arm)])
+        assert kind_of(instrument, "better", shown).read(reply)[0].value == arm
 
 
 def test_any_checks_that_some_scores_meet_are_met():

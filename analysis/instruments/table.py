@@ -1,0 +1,33 @@
+"""The one table of instrument kinds."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from earmark.analysis.instruments.annotation import AnnotationKind
+from earmark.analysis.instruments.choice import ChoiceKind
+from earmark.analysis.instruments.kind import Kind
+from earmark.analysis.instruments.rating import RatingKind
+from earmark.ledger.design import Annotation, Choice, Instrument, Rating
+from earmark.ledger.format import events
+from earmark.ledger.format.cells import UnitFacts
+
+KINDS: dict[type[Instrument], type[Kind[Any]]] = {
+    Rating: RatingKind,
+    Choice: ChoiceKind,
+    Annotation: AnnotationKind,
+}
+
+
+def kind_of(
+    instrument: Instrument,
+    name: str = "",
+    shown: tuple[str, ...] = (),
+    units: Mapping[UnitFacts, bool] | None = None,
+    parser: int | None = None,
+) -> Kind[Any]:
+    return KINDS[type(instrument)](instrument, name, shown, units or {}, parser or events.PARSER)
+
+
+def reply_schema(instrument: Instrument) -> dict[str, Any] | None:
+    """For providers that enforce the form of a reply."""
+    return kind_of(instrument).schema() if instrument.structured else None
