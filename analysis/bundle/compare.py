@@ -21,6 +21,7 @@ from earmark.analysis.bundle.files import (
     RESULTS,
     SIGNATURE,
     SUMS,
+    no_room,
     pretty,
 )
 from earmark.analysis.bundle.presentation import PAGES, first_wrong_verdict, same_but_for_last_digits
@@ -31,7 +32,6 @@ from earmark.analysis.bundle.values import FIXED_COLUMNS, first_wrong_result, fi
 from earmark.analysis.figures.score_set import STATISTICS_VERSION, ScoreSet
 from earmark.analysis.reporting.report_data import Report
 from earmark.ledger.errors import BrokenLog, Refused
-from earmark.ledger.rules.spool import no_room
 
 _REPORT_JSON = "report/report.json"
 _MAX_GROWTH = 10  # between releases. A larger file is not parsed, since it could fill the memory
@@ -52,7 +52,7 @@ def check_files(bundle: Bundle, score_set: ScoreSet) -> tuple[Report, list[str]]
         with TemporaryDirectory(prefix="earmark-") as scratch:
             return _compare(bundle, score_set, files, Path(scratch), ours)
     except OSError as error:  # the bundle's own files have all been read by now
-        raise no_room(error) from None
+        raise no_room(error.strerror) from None
     except BrokenLog as difference:
         if not (score_set.replay.answers.some_unread or _has_unread_scores(bundle)):
             raise

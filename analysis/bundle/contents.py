@@ -4,20 +4,21 @@ Each contents file lists its texts in the order in which events first name them.
 walks those files too, and finds a text that is missing, added or altered.
 """
 
+import sqlite3
 from array import array
 from bisect import bisect_left
 from collections.abc import Collection, Iterable
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from earmark.analysis.bundle.files import CONTENT_FILES, MAX_LINE_BYTES, read_content_line, too_long
+from earmark.analysis.bundle.files import CONTENT_FILES, MAX_LINE_BYTES, no_room, read_content_line, too_long
 from earmark.analysis.bundle.trusted_answers import Readings
 from earmark.ledger.errors import BrokenLog
 from earmark.ledger.format.chain import Entry
 from earmark.ledger.format.content import Content
 from earmark.ledger.format.events import Ref, Reserved, Responded
 from earmark.ledger.format.references import Named
-from earmark.ledger.rules.numbering import Numbering
 
 _ROLES = list(CONTENT_FILES)
 _JUST_NAMED_BYTES = 10**6
@@ -37,14 +38,18 @@ class Omitted(NamedTuple):
 
 
 class Contents:
-    def __init__(self, files: dict[str, BinaryIO], omitted: Omitted, shown: Path) -> None:
+    def __init__(self, files: dict[str, BinaryIO], omitted: Omitted, shown: Path, stack: ExitStack) -> None:
         self.omitted = omitted
         self.files = files  # by role
         self.shown = shown
         self.walked_bytes = {role: 0 for role in _ROLES if role not in omitted.roles}
         # A place is an offset and a role in one number. Arrays, since there is one for every reply.
-        self._materials, self._material_places = Numbering(), array("Q", [0])
         self._reply_events, self._reply_places = array("Q"), array("Q")
+        self._materials = stack.enter_context(closing(sqlite3.connect(""))).cursor()  # a temporary file
+        self._materials.executescript(
+            "PRAGMA journal_mode = OFF; PRAGMA cache_size = -8000;"
+            "CREATE TABLE places (ref TEXT PRIMARY KEY, place INTEGER) WITHOUT ROWID"
+        )
         self._just_named: dict[Ref, Content] = {}  # a replay asks for the replies that were just walked over
         self._just_named_bytes = 0
 
@@ -54,21 +59,26 @@ class Contents:
         for ref, role, seq in named:
             if self.omitted.covers(entry, role):
                 continue
-            if (offset := self.walked_bytes.get(role)) is None or (seq is None and self._materials.number(ref)):
+            if (offset := self.walked_bytes.get(role)) is None:
                 continue
+            place = offset * len(_ROLES) + _ROLES.index(role)
+            if seq is None and not self._sql("INSERT OR IGNORE INTO places VALUES (?, ?)", ref, place).rowcount:
+                continue  # an earlier event named it
             line, content = self._next(entry, (ref, role, seq), offset)
             self.walked_bytes[role] = offset + len(line)
-            place = offset * len(_ROLES) + _ROLES.index(role)
-            if seq is None:
-                self._materials.add(ref)
-                self._material_places.append(place)
-            else:
+            if seq is not None:
                 self._reply_events.append(entry.number)
                 self._reply_places.append(place)
                 if self._just_named_bytes > _JUST_NAMED_BYTES:
                     self._just_named, self._just_named_bytes = {}, 0
                 self._just_named[ref] = content
                 self._just_named_bytes += len(line)
+
+    def _sql(self, statement: str, *parameters: object) -> sqlite3.Cursor:
+        try:
+            return self._materials.execute(statement, parameters)
+        except sqlite3.OperationalError as error:
+            raise no_room(str(error)) from None
 
     def _next(self, entry: Entry, named: Named, offset: int) -> tuple[bytes, Content]:
         ref, role, _ = named
@@ -83,7 +93,8 @@ class Contents:
     def get(self, ref: Ref, number: int | None) -> Content | None:
         """`number` is that of the event that names it. Materials need none."""
         if number is None:
-            return self._read(self._material_places[found], ref) if (found := self._materials.number(ref)) else None
+            found = self._sql("SELECT place FROM places WHERE ref = ?", ref).fetchone()
+            return self._read(found[0], ref) if found else None
         if ref in self._just_named:
             return self._just_named[ref]
         index = bisect_left(self._reply_events, number)

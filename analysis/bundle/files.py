@@ -4,6 +4,7 @@ import re
 from binascii import unhexlify
 from collections.abc import Iterable
 from pathlib import Path
+from tempfile import gettempdir
 from typing import Annotated, Literal, get_args
 
 import msgspec
@@ -93,6 +94,10 @@ def withheld_roles(choices: Iterable[str]) -> set[Withholdable]:
 
 def too_long(bundle: Path, name: str) -> Refused:
     return Refused(f"{bundle}: a line of {name} passes the limit of {MAX_LINE_BYTES:,} bytes")
+
+
+def no_room(cause: str | None) -> Refused:
+    return Refused(f"the temporary folder {gettempdir()} cannot be written: {cause}; set TMPDIR to another")
 
 
 def pretty(value: object) -> bytes:

@@ -53,7 +53,7 @@ def _published(entry: Entry) -> Entry:
 
 class _CopiedContents(Contents):
     def __init__(self, source: Chain, folder: Path, omitted: Omitted, shown: Path, stack: ExitStack) -> None:
-        super().__init__({}, omitted, shown)
+        super().__init__({}, omitted, shown, stack)
         self.writers: dict[str, BinaryIO] = {}
         self._source = source
         self._folder = folder

@@ -58,7 +58,7 @@ class Bundle:
         if (given := len(self.readings.by_attempt)) != self.manifest.readings:
             raise BrokenLog(f"{READINGS} has {given:,} readings, and {MANIFEST} says {self.manifest.readings:,}")
         omitted = Omitted(self.manifest.withheld, self.readings, not self.manifest.gateway_requests)
-        self._contents = Contents(dict(readable), omitted, shown)
+        self._contents = Contents(dict(readable), omitted, shown, open_files)
         self._walked = 0  # events whose contents have been checked
 
     def listing(self, name: str) -> bytes:
