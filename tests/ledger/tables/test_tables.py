@@ -178,6 +178,9 @@ def test_a_doubtful_number_is_refused_by_its_row(column, separator, cells, cause
         "2026-06-13T16:05+02:00",
         "2026-06-13 14:05:00 UTC",
         "2026/6/13 14:05",
+        "2026-06-13 16:05 UTC+02:00",
+        "13-Jun-26 14:05",
+        "Saturday, June 13, 2026 at 2:05 PM",
         "13.06.2026 14:05",
         "13/06/26 14:05",
         "6/13/2026 2:05 PM",
@@ -192,7 +195,18 @@ def test_usual_spellings_of_a_time_give_the_same_utc_time(column, spelling):
 
 
 def test_day_and_month_are_told_apart_only_on_evidence(column):
-    assert column(["01/02/2026", "", "soon"]).times("x") == [None, None, None]
+    assert column(["01/02/2026", "Sun 01/02/2026", "soon"]).times("x") == [None, None, None]
     assert column(["01/02/2026", "13/02/2026"]).times("x")[0] == datetime(2026, 2, 1, tzinfo=UTC)
     assert column(["01/02/2026", "02/13/2026"]).times("x")[0] == datetime(2026, 1, 2, tzinfo=UTC)
     assert column(["01/02/2026", "02/13/2026", "13/02/2026"]).times("x")[0] is None
+
+
+@pytest.mark.parametrize("cell", ["14:05", "June 2026", "13 June 14:05", "Sat 13 Jun", "13/06/2026 14:05 CST", "7"])
+def test_a_time_without_its_whole_date_or_a_known_zone_is_not_guessed(column, cell):
+    assert column([cell]).times("x") == [None]
+
+
+def test_a_spelling_that_shows_its_order_keeps_it_in_any_column(column):
+    for other in ("13/02/2026", "02/13/2026"):
+        times = column(["2026/2/1", "01.02.2026", "1 Feb 26", "Feb 1 26", other]).times("x")
+        assert set(times[:4]) == {datetime(2026, 2, 1, tzinfo=UTC)}
