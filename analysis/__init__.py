@@ -1,4 +1,4 @@
-"""What it means: status, audit and scores, each replayed from the log."""
+"""Reading an experiment: its status, audit, scores, report and bundle."""
 
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from earmark.analysis.bundle.export import export
     from earmark.analysis.bundle.verify import verify
 else:
-    __getattr__ = lazy_names(
+    __getattr__, __dir__ = lazy_names(
         __name__,
         {
             "api": "analyse audit report scores status",

@@ -1,26 +1,29 @@
-"""What acts: freezing a design, running it under its caps, amending it and reconciling its bills."""
+"""Freezing a design, running it under its caps, amending it and reconciling its bills."""
 
 from typing import TYPE_CHECKING
 
 from earmark.ledger.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from earmark.dispatcher import commands
     from earmark.dispatcher.api import amend, detach, freeze, open_gateway, perform, plan, reconcile, retry, run
     from earmark.dispatcher.commands import RunResult
     from earmark.dispatcher.rehearsal import rehearse
 else:
-    __getattr__ = lazy_names(
+    __getattr__, __dir__ = lazy_names(
         __name__,
         {
             "api": "amend detach freeze open_gateway perform plan reconcile retry run",
             "rehearsal": "rehearse",
             "commands": "RunResult",
         },
+        submodules="commands",
     )
 
 __all__ = [
     "RunResult",
     "amend",
+    "commands",
     "detach",
     "freeze",
     "open_gateway",

@@ -1,4 +1,4 @@
-"""What is true: money, events, the design, the log and the spend fold."""
+"""Money, the design, the events, the rules that they follow and the file that stores them."""
 
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from earmark.ledger.money import to_dollars
     from earmark.ledger.store.reader import Log
 else:
-    __getattr__ = lazy_names(
+    __getattr__, __dir__ = lazy_names(
         __name__,
         {"design": "Design", "store.reader": "Log", "money": "to_dollars", "design.load": "Submission read_design"},
     )

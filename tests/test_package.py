@@ -1,10 +1,11 @@
-"""The wheel is whole, and works outside the checkout."""
+"""The wheel and the sdist are whole, install one name, and work outside the checkout."""
 
 import ast
 import re
 import shutil
 import subprocess
 import sys
+import tarfile
 import tomllib
 import venv
 import zipfile
@@ -12,12 +13,21 @@ from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
+from hatchling.builders.sdist import SdistBuilder
 from hatchling.builders.wheel import WheelBuilder
 
+import earmark
 from tests.support import EARMARK, ROOT
 
 PACKAGES = ("ledger", "analysis", "dispatcher")
 NAMED_IN_OPTIONS = {"httptools"}  # uvicorn imports it
+SCRIPT = """
+from earmark import analysis, dispatcher, ledger
+
+assert dispatcher.commands.Pause and issubclass(ledger.Refused, Exception)
+rehearsed = dispatcher.rehearse("mine/design.toml")
+assert analysis.scores(ledger.read_design("mine/design.toml").design.id, ledger=rehearsed.ledger)
+"""
 
 
 def source_files():
@@ -40,10 +50,20 @@ def test_the_wheel_holds_every_file_of_the_packages_and_no_other(wheel):
     }
 
 
-def test_the_installed_wheel_runs_among_folders_named_like_its_packages(wheel, tmp_path):
+def test_the_sdist_builds_the_same_wheel(wheel, tmp_path):
+    (sdist,) = SdistBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    with tarfile.open(sdist) as archive:
+        assert all(member.isfile() for member in archive)  # links do not unpack everywhere
+    shutil.unpack_archive(sdist, tmp_path / "unpacked")
+    (source,) = (tmp_path / "unpacked").iterdir()
+    (rebuilt,) = WheelBuilder(str(source)).build(directory=str(tmp_path), versions=["standard"])
+    assert Path(rebuilt).read_bytes() == Path(wheel).read_bytes()
+
+
+def test_the_installed_wheel_runs_beside_modules_named_like_its_packages(wheel, tmp_path):
     home, work = tmp_path / "an environment", tmp_path / "work"
     venv.create(home)
-    python, earmark = home / "bin/python", home / "bin/earmark"
+    python, program = home / "bin/python", home / "bin/earmark"
     pip = [sys.executable, "-m", "pip", "--python", python, "--quiet"]
     subprocess.run([*pip, "install", "--no-index", "--no-deps", "--no-compile", wheel], check=True)
     # It borrows the libraries. Python does not follow the link to the checkout that lies among them.
@@ -53,12 +73,38 @@ def test_the_installed_wheel_runs_among_folders_named_like_its_packages(wheel, t
     where = subprocess.check_output([python, "-c", "import earmark; print(earmark.__file__)"], cwd=tmp_path)
     assert where.startswith(bytes(home))
 
+    work.mkdir()
     for package in PACKAGES:
-        (work / package).mkdir(parents=True)
-        (work / package / "__init__.py").write_text("raise SystemExit('the wrong package')")
+        (work / f"{package}.py").write_text("raise SystemExit('the wrong module')")
+    (work / "script.py").write_text(SCRIPT)
     for command in (["demo"], ["init", "mine"], ["plan", "mine/design.toml"]):
-        subprocess.run([earmark, *command], cwd=work, check=True, capture_output=True)
+        subprocess.run([program, *command], cwd=work, check=True, capture_output=True)
     assert "<svg" in (work / "earmark-demo/report.html").read_text()
+    subprocess.run([python, "script.py"], cwd=work, check=True)
+    subprocess.run([python, "-m", "earmark.dispatcher.simulator", "--help"], cwd=work, check=True, capture_output=True)
+
+
+def test_importing_earmark_loads_no_library():
+    code = "import sys; before = {*sys.modules}; import earmark; dir(earmark); print(*{*sys.modules} - before)"
+    loaded = {
+        name.partition(".")[0] for name in subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    }
+    assert loaded - sys.stdlib_module_names == {"earmark"}
+
+
+@pytest.mark.parametrize("package", [earmark, earmark.ledger, earmark.analysis, earmark.dispatcher])
+def test_each_public_name_is_listed_and_is_what_a_type_checker_sees(package):
+    checked = {"__name__": package.__name__}
+    exec(Path(package.__file__).read_text().replace("if TYPE_CHECKING:", "if True:"), checked)
+    for name in package.__all__:
+        assert name in dir(package)
+        assert getattr(package, name) is checked[name] is getattr(earmark, name)
+
+
+def test_the_docs_name_only_what_earmark_has():
+    text = "".join(path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md")))
+    named = set(re.findall(r"(?<![\w/.-])earmark\.(\w+)[(.`]", text)) - {"service"}
+    assert {"plan", "scores", "Refused"} <= named <= set(dir(earmark))
 
 
 def test_the_dependencies_are_the_libraries_that_are_imported():

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
         to_dollars,
     )
 else:
-    __getattr__ = lazy_names(
+    __getattr__, __dir__ = lazy_names(
         __name__,
         {
             "ledger": "BrokenLog Design EarmarkError Log Refused StorageError Submission read_design to_dollars",
@@ -40,6 +40,7 @@ else:
             "dispatcher": "RunResult amend detach freeze open_gateway perform plan reconcile rehearse retry run "
             "commands",
         },
+        submodules="analysis dispatcher ledger",
     )
 
 __all__ = [
