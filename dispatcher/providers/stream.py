@@ -1,10 +1,34 @@
-"""Joins a streamed chat completion into the object that an unstreamed one would have been."""
-
-from collections.abc import Iterator
+"""Server-sent events, and joining a streamed chat completion into the object that an unstreamed one would be."""
 
 from earmark.dispatcher.providers.loose_json import Json, as_object, as_objects, as_text, parse
 
 _TEXTS = ("content", "reasoning", "reasoning_content")
+
+
+class EventParser:
+    """Gives the data of each server-sent event once it is whole, however the stream is cut into chunks."""
+
+    def __init__(self) -> None:
+        self._partial: list[bytes] = []
+        self._data: list[bytes] = []
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        self._partial.append(chunk)
+        if b"\n" not in chunk and b"\r" not in chunk:
+            return []
+        lines = b"".join(self._partial).splitlines(keepends=True)
+        self._partial = [] if lines[-1].endswith(b"\n") else [lines.pop()]  # a last CR may be half of CR LF
+        events = []
+        for line in lines:
+            if line.startswith(b"data:"):
+                self._data.append(line[5:].strip())
+            elif line.isspace():
+                events.append(b"\n".join(self._data).strip())
+                self._data = []
+        return [data for data in events if data]
+
+    def end(self) -> list[bytes]:
+        return self.feed(b"\n\n")
 
 
 def join_stream(body: bytes) -> tuple[Json, bool]:
@@ -13,7 +37,8 @@ def join_stream(body: bytes) -> tuple[Json, bool]:
     choice: Json = {}
     pieces: dict[str, list[str]] = {name: [] for name in _TEXTS}
     ended = damaged = False
-    for data in _events(body):
+    events = EventParser()
+    for data in [*events.feed(body), *events.end()]:
         if data == b"[DONE]":
             ended = True
             break
@@ -29,14 +54,3 @@ def join_stream(body: bytes) -> tuple[Json, bool]:
         ended = bool(chunk.get("usage"))
     completion["choices"] = [choice | {"message": {name: "".join(pieces[name]) for name in _TEXTS}}]
     return completion, ended and not damaged and "finish_reason" in choice
-
-
-def _events(body: bytes) -> Iterator[bytes]:
-    lines: list[bytes] = []
-    for line in [*body.splitlines(), b""]:
-        if line.startswith(b"data:"):
-            lines.append(line[5:])
-        elif not line:
-            if data := b"\n".join(lines).strip():
-                yield data
-            lines = []

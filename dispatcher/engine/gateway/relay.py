@@ -7,6 +7,7 @@ from typing import Any
 
 from earmark.dispatcher.providers.loose_json import Json, as_object, as_objects, parse
 from earmark.dispatcher.providers.safe_text import Scrubber
+from earmark.dispatcher.providers.stream import EventParser
 from earmark.ledger.rules.attempt import Attempt
 
 _DONE = b"[DONE]"
@@ -31,29 +32,17 @@ class StreamRelay:
         self.is_stream = False  # a provider may answer a request for a stream with one JSON object
         self._scrubber = scrubber
         self._wants_usage = wants_usage
-        self._partial = bytearray()
-        self._lines: list[bytes] = []
+        self._events = EventParser()
         self._held: list[tuple[bytes, Json]] = []
         self._texts: dict[Place, str] = {}  # of the events held, joined
         self._ending = False
 
     def feed(self, chunk: bytes) -> bytes:
         """What may be sent on now."""
-        self._partial += chunk
-        if b"\n" not in chunk:
-            return b""
-        *lines, self._partial = self._partial.split(b"\n")
-        passed = []
-        for line in lines:
-            if line.startswith(b"data:"):
-                self._lines.append(bytes(line[5:]).strip())
-            elif not line.strip() and self._lines:
-                passed.append(self._take(b"\n".join(self._lines)))
-                self._lines = []
-        return b"".join(passed)
+        return b"".join(map(self._take, self._events.feed(chunk)))
 
     def end(self) -> bytes:
-        return self.feed(b"\n\n") + self._release() + message(_DONE)
+        return b"".join(map(self._take, self._events.end())) + self._release() + message(_DONE)
 
     def _take(self, data: bytes) -> bytes:
         self.is_stream = True
