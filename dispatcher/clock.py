@@ -1,4 +1,4 @@
-"""Time, as something that can be handed in."""
+"""The clock. It is passed as a parameter, so that tests can control it."""
 
 import time
 from datetime import UTC, datetime

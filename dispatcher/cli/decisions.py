@@ -28,7 +28,7 @@ def show(done: Done, as_json: bool, *, with_digest: bool = False) -> None:
 @ledger_option
 @json_option
 def pause(name: str, seat: str | None, reason: str, ledger: str | None, as_json: bool) -> None:
-    """Stop calling a seat, or the whole experiment. Calls in flight still land."""
+    """Stop calling a seat, or the whole experiment. Calls in flight still finish."""
     show(api.perform(commands.Pause(name, reason, seat), ledger=ledger), as_json)
 
 

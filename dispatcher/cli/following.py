@@ -25,9 +25,9 @@ if TYPE_CHECKING:
 
 EXIT_MISSING_CELLS = 3
 _CELLS_SHOWN = 4
-_LANDING = "Waiting for the calls in flight. Ctrl-C again stops waiting; without a daemon, that leaves them in doubt."
+_STOPPING = "Waiting for the calls in flight. Ctrl-C again stops waiting; without a daemon, that leaves them in doubt."
 _LEFT_IN_DOUBT = "Stopped at once. Any call in flight is in doubt and keeps its hold; `earmark status` shows them."
-_LEFT_TO_DAEMON = "Stopped. The daemon sends no more calls, and records those in flight as they land."
+_LEFT_TO_DAEMON = "Stopped. The daemon sends no more calls, and records those in flight as they end."
 
 
 class FreezeNotice(Watcher):
@@ -40,11 +40,11 @@ class _Terminal(FreezeNotice):
         self._ledger = ledger
         self._bars: Bars | None = None
         self._note = ""
-        self._landing = False
+        self._stopping = False
 
     def tick(self, name: str, waiting: str) -> None:
         with suppress(OSError):  # a terminal that has closed must not cost the calls in flight
-            self._show(name, _LANDING if self._landing else waiting)
+            self._show(name, _STOPPING if self._stopping else waiting)
 
     def _show(self, name: str, note: str) -> None:
         if sys.stderr.isatty():
@@ -58,7 +58,7 @@ class _Terminal(FreezeNotice):
         self._note = note
 
     def interrupted(self) -> None:
-        self._landing = True
+        self._stopping = True
 
     def close(self) -> None:
         if self._bars is not None:
@@ -88,7 +88,7 @@ class _StopSignals:
 
 
 def watch(start: Callable[[Watcher], RunResult], ledger: LedgerPath) -> RunResult:
-    """SIGTERM and a closed terminal are taken as a Ctrl-C, so that they also let the calls in flight land."""
+    """SIGTERM and a closed terminal are taken as a Ctrl-C, so that they also let the calls in flight finish."""
     signals = _StopSignals()
     for stop_signal in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop_signal, signals.interrupt)

@@ -53,7 +53,7 @@ def run_command(
         stop_sending()
         if (ended := _summary(ledger, opened.id)).in_flight:
             tell("Waiting for the calls in flight. Ctrl-C stops waiting; without a daemon, that leaves them in doubt.")
-            while not child.impatient and has_writer(ledger) and not _has_landed(ledger, ended):
+            while not child.stop_waiting and has_writer(ledger) and not _calls_have_ended(ledger, ended):
                 time.sleep(_POLL_SECONDS)
     discard_closed_output()
     receipt.write(ledger)
@@ -87,7 +87,7 @@ class _Child:
     """The command's process. Signals are passed on to it; once it has ended, they stop the wait for its calls."""
 
     def __init__(self) -> None:
-        self.impatient = False
+        self.stop_waiting = False
         self._process: subprocess.Popen[bytes] | None = None
         self._early: list[int] = []
         self._ended = False
@@ -110,7 +110,7 @@ class _Child:
 
     def _receive(self, number: int, _: object) -> None:
         if self._ended:
-            self.impatient |= number in (signal.SIGINT, signal.SIGTERM)
+            self.stop_waiting |= number in (signal.SIGINT, signal.SIGTERM)
         elif self._process is None:
             self._early.append(number)
         elif number not in _KEYBOARD_SIGNALS or not _has_keyboard():
@@ -131,8 +131,8 @@ def _summary(ledger: Path, name: str) -> Summary:
         return read_summary(log, name)
 
 
-def _has_landed(ledger: Path, ended: Summary) -> bool:
-    """Whether the calls that had left by then have. Through a daemon, another script may still be making more."""
+def _calls_have_ended(ledger: Path, ended: Summary) -> bool:
+    """Only those that had been sent by then. Through a daemon, another script may still be making more."""
     with Log(ledger) as log:
         [(outcomes,)] = log.query(
             "SELECT count(*) FROM events WHERE experiment = ? AND kind IN ('responded', 'failed', 'doubted') "

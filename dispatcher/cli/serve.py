@@ -27,7 +27,7 @@ def serve(port: int, link: bool, reconcile_after: float, ledger: str | None) -> 
     """Run the daemon, on 127.0.0.1 only. While it runs, every command that writes goes through it.
 
     It carries on the runs that a crash or its own shutdown cut short. SIGTERM or Ctrl-C lets the calls in flight
-    land; a second one leaves them in doubt.
+    finish; a second one leaves them in doubt.
     """
     running = find_daemon(ledger)
     if link:

@@ -14,46 +14,6 @@ from httpx_aiohttp import AiohttpTransport
 from earmark.dispatcher.http.call_timer import CallTimer
 from earmark.dispatcher.http.messages import Breakage, Request, Response, is_loopback
 
-_ENCODINGS = ("gzip", "x-gzip", "deflate")
-_GZIP_MAGIC = b"\x1f\x8b"
-
-
-def is_compressed(headers: dict[str, str]) -> bool:
-    return headers.get("content-encoding", "").strip().lower() in _ENCODINGS
-
-
-class Decompressor:
-    """Reads gzip of one or more members, and deflate with or without its zlib wrapper."""
-
-    def __init__(self) -> None:
-        self._unread = b""
-        self._member: zlib._Decompress | None = None
-
-    def feed(self, chunk: bytes, most: int) -> bytes:
-        """Stops after `most` bytes, so that a small body cannot fill the memory. Raises zlib.error."""
-        self._unread += chunk
-        decoded = b""
-        while self._unread and len(decoded) < most:
-            if self._member is None or self._member.eof:
-                if len(self._unread) < len(_GZIP_MAGIC):
-                    break
-                if self._member is not None and not self._unread.startswith(_GZIP_MAGIC):
-                    self._unread = b""  # padding after the end
-                    break
-                self._member = zlib.decompressobj(_window_bits(self._unread))
-            decoded += self._member.decompress(self._unread, most - len(decoded))
-            self._unread = self._member.unused_data or self._member.unconsumed_tail
-        return decoded
-
-
-def _window_bits(start: bytes) -> int:
-    """zlib's way to name a format."""
-    if start.startswith(_GZIP_MAGIC):
-        return zlib.MAX_WBITS | 16
-    has_zlib_header = start[0] & 0x0F == zlib.DEFLATED and int.from_bytes(start[:2]) % 31 == 0
-    return zlib.MAX_WBITS if has_zlib_header else -zlib.MAX_WBITS
-
-
 CONNECT_SECONDS = 20.0
 # Below the 5 seconds after which common servers close an idle connection. A request written to one that is
 # closing looks like a cut call, and would keep its hold.
@@ -67,6 +27,9 @@ _NEVER_OPENED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, a
 _FIXED_HEADERS = {"accept-encoding": "identity", "user-agent": "earmark"}
 
 _parse_url = lru_cache(maxsize=256)(httpx.URL)
+
+_ENCODINGS = ("gzip", "x-gzip", "deflate")
+_GZIP_MAGIC = b"\x1f\x8b"
 
 
 class Transport:
@@ -181,6 +144,42 @@ class _IdSearch:
                 self.searched = _BYTES_SEARCHED_FOR_ID
                 self.on_id(request_id)
         self.waited = True
+
+
+def is_compressed(headers: dict[str, str]) -> bool:
+    return headers.get("content-encoding", "").strip().lower() in _ENCODINGS
+
+
+class Decompressor:
+    """Reads gzip of one or more members, and deflate with or without its zlib wrapper."""
+
+    def __init__(self) -> None:
+        self._unread = b""
+        self._member: zlib._Decompress | None = None
+
+    def feed(self, chunk: bytes, most: int) -> bytes:
+        """Stops after `most` bytes, so that a small body cannot fill the memory. Raises zlib.error."""
+        self._unread += chunk
+        decoded = b""
+        while self._unread and len(decoded) < most:
+            if self._member is None or self._member.eof:
+                if len(self._unread) < len(_GZIP_MAGIC):
+                    break
+                if self._member is not None and not self._unread.startswith(_GZIP_MAGIC):
+                    self._unread = b""  # padding after the end
+                    break
+                self._member = zlib.decompressobj(_window_bits(self._unread))
+            decoded += self._member.decompress(self._unread, most - len(decoded))
+            self._unread = self._member.unused_data or self._member.unconsumed_tail
+        return decoded
+
+
+def _window_bits(start: bytes) -> int:
+    """zlib's way to name a format."""
+    if start.startswith(_GZIP_MAGIC):
+        return zlib.MAX_WBITS | 16
+    has_zlib_header = start[0] & 0x0F == zlib.DEFLATED and int.from_bytes(start[:2]) % 31 == 0
+    return zlib.MAX_WBITS if has_zlib_header else -zlib.MAX_WBITS
 
 
 @cache

@@ -18,4 +18,6 @@ def adapter_for(name: str, provider: Provider) -> Adapter:
     if provider.kind not in kinds:
         raise Refused(f"providers.{name}.kind: {provider.kind!r} is not a kind of provider. Use {', '.join(kinds)}.")
     kind = kinds[provider.kind]
-    return kind(name, provider, check_address(name, provider, kind.home, [each.home for each in kinds.values()]))
+    return kind(
+        name, provider, check_address(name, provider, kind.defaults, [each.defaults for each in kinds.values()])
+    )

@@ -4,18 +4,17 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import msgspec
 
 from earmark.dispatcher.http.messages import Request, Response, Send
-from earmark.dispatcher.providers.address import Address, Home, is_within
+from earmark.dispatcher.providers.address import ProviderAddress, ProviderDefaults, is_within
 from earmark.dispatcher.providers.bills import BillRow
 from earmark.dispatcher.providers.lookups import look_up
 from earmark.dispatcher.providers.loose_json import Json, parse
 from earmark.dispatcher.providers.outcome import Outcome, ProviderReply, make_outcome, one_line
 from earmark.dispatcher.providers.pricing.bounds import Bound, NoPrice
-from earmark.dispatcher.providers.reply_limits import reply_limits
 from earmark.dispatcher.providers.safe_text import INADMISSIBLE, REQUEST_ID, Scrubber, admit
 from earmark.ledger.design import Provider, Seat
 from earmark.ledger.errors import Refused
@@ -27,13 +26,24 @@ _HOSTS_WITH_UNBOUNDED_REASONING = ("x.ai", "siliconflow.com", "siliconflow.cn")
 _VENDORS_WITH_UNBOUNDED_REASONING = re.compile(r"\b(?:x-?ai|grok|siliconflow)(?![a-z])", re.IGNORECASE)
 
 
+# The default time and size of a reply leave room for every token that may be billed.
+BASE_SECONDS = 600.0  # for the provider's queue and the prompt
+SECONDS_PER_TOKEN = 0.5
+MAX_SECONDS = 86_400.0
+
+BASE_BYTES = 8_000_000
+BYTES_PER_TOKEN = 1_000  # a stream wraps each token in an event of a few hundred bytes
+BYTES_PER_TOKEN_WITH_LOGPROBS = 4_000  # up to 20 alternatives, each spelt out byte by byte
+MAX_BYTES = 900_000_000  # SQLite stores no value above 1 GB
+
+
 class Adapter(ABC):
-    home: ClassVar[Home]
+    defaults: ClassVar[ProviderDefaults]
     is_marketplace: ClassVar[bool] = False
     has_bills: ClassVar[bool] = False
     unsupported: ClassVar[tuple[str, ...]] = ()  # fields of a seat that this kind cannot honour
 
-    def __init__(self, name: str, provider: Provider, address: Address) -> None:
+    def __init__(self, name: str, provider: Provider, address: ProviderAddress) -> None:
         self.name, self.provider = name, provider
         self.base_url, self.host, self.key_variable = address
         self.scrubber = Scrubber()
@@ -80,7 +90,7 @@ class Adapter(ABC):
 
     def chat(self, seat: Seat, parameters: bytes, messages: bytes) -> Request:
         self._declared_models.update((seat.model,), seat.aliases)
-        limits = reply_limits(self.provider, seat, logprobs=b'"top_logprobs"' in parameters)
+        limits = _reply_limits(self.provider, seat, logprobs=b'"top_logprobs"' in parameters)
         return Request(
             "POST",
             self._chat_url(seat),
@@ -180,3 +190,21 @@ class Adapter(ABC):
 
     @abstractmethod
     def _read(self, response: Response) -> ProviderReply: ...
+
+
+class _ReplyLimits(NamedTuple):
+    timeout: float
+    max_reply_bytes: int
+    stream_grace: float
+
+
+def _reply_limits(provider: Provider, seat: Seat, *, logprobs: bool) -> _ReplyLimits:
+    """A limit that the design gives is kept exactly."""
+    thinking = seat.reasoning.max_tokens if seat.reasoning else None
+    tokens = seat.max_tokens + (seat.reasoning_allowance or 0) + (thinking or 0)
+    bytes_per_token = BYTES_PER_TOKEN_WITH_LOGPROBS if logprobs else BYTES_PER_TOKEN
+    return _ReplyLimits(
+        timeout=provider.timeout or min(BASE_SECONDS + SECONDS_PER_TOKEN * tokens, MAX_SECONDS),
+        max_reply_bytes=provider.max_reply_bytes or min(BASE_BYTES + bytes_per_token * tokens, MAX_BYTES),
+        stream_grace=0.0 if provider.timeout else BASE_SECONDS,
+    )

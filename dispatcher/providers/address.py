@@ -18,7 +18,7 @@ _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,99}")
 _KEY_LIKE = re.compile(r"^inf_|(?=[A-Za-z]*[0-9])[A-Za-z0-9]{16}|(?=[a-z]*[A-Z])(?=[A-Z]*[a-z])[A-Za-z]{24}")
 
 
-class Home(NamedTuple):
+class ProviderDefaults(NamedTuple):
     """A provider's own address, and the variable in which people usually keep its key."""
 
     base_url: str
@@ -29,7 +29,7 @@ class Home(NamedTuple):
         return urlsplit(self.base_url).hostname or ""
 
 
-class Address(NamedTuple):
+class ProviderAddress(NamedTuple):
     base_url: str
     host: str
     key_variable: str | None
@@ -48,12 +48,14 @@ def host_of(url: str) -> str | None:
         return None
 
 
-def check_address(name: str, provider: Provider, home: Home, all_homes: Iterable[Home]) -> Address:
-    base_url = home.base_url if provider.base_url is None else provider.base_url.rstrip("/")
+def check_address(
+    name: str, provider: Provider, defaults: ProviderDefaults, all_defaults: Iterable[ProviderDefaults]
+) -> ProviderAddress:
+    base_url = defaults.base_url if provider.base_url is None else provider.base_url.rstrip("/")
     host = _check_url(f"providers.{name}.base_url", base_url, provider.allow_http)
     variable = provider.api_key_env
     if variable is None:
-        return Address(base_url, host, home.key_variable if is_within(host, home.host) else None)
+        return ProviderAddress(base_url, host, defaults.key_variable if is_within(host, defaults.host) else None)
 
     place = f"providers.{name}.api_key_env"
     if not _VARIABLE.fullmatch(variable) or _KEY_LIKE.search(variable):
@@ -61,13 +63,13 @@ def check_address(name: str, provider: Provider, home: Home, all_homes: Iterable
             f"{place}: this must be the name of an environment variable, such as MARKET_KEY, and not the key itself. "
             "A design is stored and published."
         )
-    for owner in all_homes:
+    for owner in all_defaults:
         if variable.upper() == owner.key_variable and not is_within(host, owner.host):
             raise Refused(
                 f"{place}: {owner.key_variable} goes only to {owner.host}, and this provider is at {host}. "
                 "Put the key for that host in a variable of another name."
             )
-    return Address(base_url, host, variable)
+    return ProviderAddress(base_url, host, variable)
 
 
 def _check_url(place: str, url: str, allow_http: bool) -> str:

@@ -9,8 +9,7 @@ from earmark.dispatcher.http.messages import Response
 from earmark.dispatcher.providers.adapter import Adapter
 from earmark.dispatcher.providers.address import is_within
 from earmark.dispatcher.providers.loose_json import Json, as_count, as_counts, as_object, as_objects, as_text, parse
-from earmark.dispatcher.providers.outcome import ProviderReply
-from earmark.dispatcher.providers.stated_cost import stated_cost
+from earmark.dispatcher.providers.outcome import ProviderReply, stated_cost
 from earmark.dispatcher.providers.stream import join_stream
 from earmark.ledger.design import Seat
 from earmark.ledger.errors import Refused

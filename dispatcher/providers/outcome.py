@@ -1,4 +1,4 @@
-"""From what a dialect read in a response to the event and contents that record it."""
+"""From what an adapter read in a response to the event and contents that record it."""
 
 import math
 import time
@@ -8,6 +8,7 @@ from datetime import UTC
 from msgspec import Struct
 
 from earmark.dispatcher.http.messages import Response
+from earmark.dispatcher.providers.loose_json import Json, as_nanos, as_object
 from earmark.dispatcher.providers.safe_text import FINISH, INADMISSIBLE, MODEL, PROVIDER, REQUEST_ID, Scrubber, admit
 from earmark.ledger.format.content import Content
 from earmark.ledger.format.events import Failed, FailureCause, Responded, Usage
@@ -28,6 +29,10 @@ _FINISHES = {
     **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "model_length"), "length"),
     "model_context_window_exceeded": "length",
 }
+
+TICK_EXPONENT = -10  # xAI's unit
+_COST_KEYS = ("cost", "total_cost", "estimated_cost")
+_COST_HEADER = "x-litellm-response-cost"
 
 
 class Outcome(Struct, frozen=True, gc=False):
@@ -178,3 +183,22 @@ def _http_date(text: str) -> float | None:
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     except (ValueError, OverflowError):
         return None
+
+
+def stated_cost(body: Json, headers: Mapping[str, str]) -> int | None:
+    """The highest cost that a reply states, in any of the places where compatible servers and proxies put one.
+
+    It is not known to be the bill, so it can raise an estimate but never lower it.
+    """
+    usage = as_object(body.get("usage"))
+    figures = [as_nanos(usage[key]) for key in _COST_KEYS if key in usage]
+    if type(cost := usage.get("cost")) is dict:
+        figures.append(as_nanos(cost.get("total_cost")))
+    if "cost_in_usd_ticks" in usage:
+        figures.append(as_nanos(usage["cost_in_usd_ticks"], TICK_EXPONENT))
+    if usage.get("is_byok") is True:  # `cost` is then only the marketplace's fee
+        upstream = as_object(usage.get("cost_details")).get("upstream_inference_cost")
+        figures.append((as_nanos(cost) or 0) + (as_nanos(upstream) or 0))
+    if _COST_HEADER in headers:
+        figures.append(as_nanos(headers[_COST_HEADER]))
+    return max(filter(None, figures), default=None)

@@ -7,6 +7,15 @@ REDACTED = b"[redacted]"
 # Local servers are given placeholders such as "none" or "EMPTY", which also occur in honest answers.
 SHORTEST_SECRET = 8
 
+INADMISSIBLE = "(inadmissible)"
+"""Stands for a name that was there but cannot be published. It passes no identity check."""
+
+# No URL, local path or e-mail address; but "org/name:tag@revision" and "@cf/org/name" are model names.
+MODEL = re.compile(r"(?!.*(?://|:/|@[\w.-]+\.[A-Za-z]{2,}$))[\w@~][\w.:/@+-]{0,127}", re.ASCII)
+PROVIDER = re.compile(r"(?=.{1,48}$)\w[\w.()-]*(?: [\w.()&-]+){0,3}", re.ASCII)
+FINISH = re.compile(r"[A-Za-z][\w-]{0,39}", re.ASCII)
+REQUEST_ID = re.compile(r"\w[\w.:=-]{0,127}", re.ASCII)
+
 
 class Scrubber:
     def __init__(self, key: str = "") -> None:
@@ -39,16 +48,6 @@ def _spellings(character: str) -> str:
     code = f"(?i:{ord(character):02x})"
     backslashes = r"\\{0,7}" if character in '/"\\' else ""
     return rf"(?:{backslashes}{re.escape(character)}|\\{{1,4}}u00{code}|%{code})"
-
-
-INADMISSIBLE = "(inadmissible)"
-"""Stands for a name that was there but cannot be published. It passes no identity check."""
-
-# No URL, local path or e-mail address; but "org/name:tag@revision" and "@cf/org/name" are model names.
-MODEL = re.compile(r"(?!.*(?://|:/|@[\w.-]+\.[A-Za-z]{2,}$))[\w@~][\w.:/@+-]{0,127}", re.ASCII)
-PROVIDER = re.compile(r"(?=.{1,48}$)\w[\w.()-]*(?: [\w.()&-]+){0,3}", re.ASCII)
-FINISH = re.compile(r"[A-Za-z][\w-]{0,39}", re.ASCII)
-REQUEST_ID = re.compile(r"\w[\w.:=-]{0,127}", re.ASCII)
 
 
 def admit(value: object, shape: re.Pattern[str], scrubber: Scrubber) -> str | None:

@@ -4,10 +4,9 @@ import msgspec
 
 from earmark.dispatcher.http.messages import Response
 from earmark.dispatcher.providers.adapter import Adapter
-from earmark.dispatcher.providers.address import Home
+from earmark.dispatcher.providers.address import ProviderDefaults
 from earmark.dispatcher.providers.loose_json import Json, as_count, as_counts, as_object, as_objects, as_text, parse
-from earmark.dispatcher.providers.outcome import ProviderReply
-from earmark.dispatcher.providers.stated_cost import stated_cost
+from earmark.dispatcher.providers.outcome import ProviderReply, stated_cost
 from earmark.ledger.design import Seat
 from earmark.ledger.errors import Refused
 from earmark.ledger.format.events import Usage
@@ -31,7 +30,7 @@ _UNSUPPORTED_KEYWORDS = frozenset(
 
 
 class Anthropic(Adapter):
-    home = Home("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY")
+    defaults = ProviderDefaults("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY")
     unsupported = ("pin", "pin_aliases", "min_discount", "seed")
 
     def _check_parameters(self, name: str, seat: Seat) -> None:

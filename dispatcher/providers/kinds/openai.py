@@ -3,11 +3,10 @@
 import re
 
 from earmark.dispatcher.http.messages import Response, is_loopback
-from earmark.dispatcher.providers.address import Home, is_within
+from earmark.dispatcher.providers.address import ProviderDefaults, is_within
 from earmark.dispatcher.providers.completions import REFUSAL_STATUSES, ChatCompletions, error_code
 from earmark.dispatcher.providers.loose_json import Json, as_nanos, as_object
-from earmark.dispatcher.providers.outcome import ProviderReply
-from earmark.dispatcher.providers.stated_cost import TICK_EXPONENT
+from earmark.dispatcher.providers.outcome import TICK_EXPONENT, ProviderReply
 
 _REFUSAL_CODES = ("model_not_found", "context_length_exceeded", "unsupported_parameter", "unsupported_value")
 _TOO_LONG = "This model's maximum context length is"
@@ -15,7 +14,7 @@ _BAD_KEY = re.compile(r"Incorrect API key|API key not valid")  # xAI and Google 
 
 
 class OpenAI(ChatCompletions):
-    home = Home("https://api.openai.com/v1", "OPENAI_API_KEY")
+    defaults = ProviderDefaults("https://api.openai.com/v1", "OPENAI_API_KEY")
     unsupported = ("pin", "pin_aliases", "min_discount")
 
     def _limit_field(self) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from urllib.parse import quote
 
 from earmark.dispatcher.http.messages import Response, Send
-from earmark.dispatcher.providers.address import Home
+from earmark.dispatcher.providers.address import ProviderDefaults
 from earmark.dispatcher.providers.bills import BillRow, looked_up
 from earmark.dispatcher.providers.completions import REFUSAL_STATUSES, ChatCompletions
 from earmark.dispatcher.providers.kinds.anthropic import check_thinking_budget
@@ -21,7 +21,7 @@ _PLUGINS_OFF = [{"id": plugin, "enabled": False} for plugin in ("web", "response
 
 
 class OpenRouter(ChatCompletions):
-    home = Home("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY")
+    defaults = ProviderDefaults("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY")
     is_marketplace = True
     has_bills = True
     unsupported = ("min_discount",)

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from urllib.parse import quote
 
 from earmark.dispatcher.http.messages import Request, Response, Send, is_loopback
-from earmark.dispatcher.providers.address import Address, Home, host_of
+from earmark.dispatcher.providers.address import ProviderAddress, ProviderDefaults, host_of
 from earmark.dispatcher.providers.bills import BillRow, looked_up, read_export, settled_cost
 from earmark.dispatcher.providers.completions import REFUSAL_STATUSES, ChatCompletions, error_code
 from earmark.dispatcher.providers.lookups import find_each, look_up
@@ -24,11 +24,11 @@ _NO_ROUTE = (_FLOOR_NOT_MET, "no_sellers_for_model", "no_healthy_sellers", "unsu
 
 
 class Surplus(ChatCompletions):
-    home = Home("https://api.surplusintelligence.ai/v1", "SURPLUS_API_KEY")
+    defaults = ProviderDefaults("https://api.surplusintelligence.ai/v1", "SURPLUS_API_KEY")
     is_marketplace = True
     has_bills = True
 
-    def __init__(self, name: str, provider: Provider, address: Address) -> None:
+    def __init__(self, name: str, provider: Provider, address: ProviderAddress) -> None:
         super().__init__(name, provider, address)
         self._root = self.base_url.removesuffix("/v1")
         if re.search(r"[^/]/min[0-9]+$", self._root):

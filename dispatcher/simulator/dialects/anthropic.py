@@ -9,7 +9,7 @@ from earmark.dispatcher.simulator.question import Question
 from earmark.dispatcher.simulator.wire import Json, Reply, Writer
 
 
-class Anthropic(Dialect):
+class AnthropicDialect(Dialect):
     chat_path = "/v1/messages"
     id_header = "request-id"
     errors: ClassVar[Mapping[Problem, tuple[int, str]]] = {

@@ -9,7 +9,7 @@ from earmark.dispatcher.simulator.wire import Json, Reply, Writer
 CHARACTERS_A_CHUNK = 8
 
 
-class OpenAI(Dialect):
+class OpenAIDialect(Dialect):
     keep_alive: ClassVar[bytes] = b""
     errors: ClassVar[Mapping[Problem, tuple[int, str]]] = {
         Problem.BAD_REQUEST: (400, "invalid_request"),

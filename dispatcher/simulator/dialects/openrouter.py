@@ -7,7 +7,7 @@ from typing import ClassVar
 import msgspec
 
 from earmark.dispatcher.simulator.dialects.base import Declined, Problem, Route, Sale
-from earmark.dispatcher.simulator.dialects.openai import OpenAI
+from earmark.dispatcher.simulator.dialects.openai import OpenAIDialect
 from earmark.dispatcher.simulator.faults import Fault
 from earmark.dispatcher.simulator.generation import Generation
 from earmark.dispatcher.simulator.models import Endpoint, Model, slug
@@ -26,11 +26,11 @@ class _Preferences(msgspec.Struct):
     max_price: dict[str, Decimal] = {}
 
 
-class OpenRouter(OpenAI):
+class OpenRouterDialect(OpenAIDialect):
     id_header = "x-generation-id"
     keep_alive = b": OPENROUTER PROCESSING\n\n"
     errors: ClassVar[Mapping[Problem, tuple[int, str]]] = {
-        **OpenAI.errors,
+        **OpenAIDialect.errors,
         Problem.NO_CREDIT: (402, "payment_required"),
         Problem.NO_ROUTE: (404, "not_found"),
     }

@@ -8,7 +8,7 @@ from typing import ClassVar
 import msgspec
 
 from earmark.dispatcher.simulator.dialects.base import Declined, Problem, Route, Sale
-from earmark.dispatcher.simulator.dialects.openai import OpenAI
+from earmark.dispatcher.simulator.dialects.openai import OpenAIDialect
 from earmark.dispatcher.simulator.faults import Fault
 from earmark.dispatcher.simulator.generation import Generation
 from earmark.dispatcher.simulator.models import Model, Offer, slug
@@ -19,10 +19,10 @@ from earmark.dispatcher.simulator.wire import Json, Reply, Writer
 SELLERS_FIGURE_FACTOR = 3
 
 
-class Surplus(OpenAI):
+class SurplusDialect(OpenAIDialect):
     smallest_charge_nanos = 1000
     errors: ClassVar[Mapping[Problem, tuple[int, str]]] = {
-        **OpenAI.errors,
+        **OpenAIDialect.errors,
         Problem.NO_KEY: (402, "payment_required"),
         Problem.NO_CREDIT: (402, "insufficient_credit"),
         Problem.NO_MODEL: (404, "no_sellers_for_model"),

@@ -7,8 +7,8 @@ from tests.support import Study
 
 
 def test_a_stream_of_empty_events_times_out_and_keeps_its_hold(tmp_path, monkeypatch):
-    monkeypatch.setattr("earmark.dispatcher.providers.reply_limits.BASE_SECONDS", 0.2)
-    monkeypatch.setattr("earmark.dispatcher.providers.reply_limits.SECONDS_PER_TOKEN", 0.0)
+    monkeypatch.setattr("earmark.dispatcher.providers.adapter.BASE_SECONDS", 0.2)
+    monkeypatch.setattr("earmark.dispatcher.providers.adapter.SECONDS_PER_TOKEN", 0.0)
 
     def pieces():
         for _ in range(500):

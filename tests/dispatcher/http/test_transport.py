@@ -14,7 +14,7 @@ from earmark.analysis.state.replay import Replay
 from earmark.dispatcher import version
 from earmark.dispatcher.commands import Freeze
 from earmark.dispatcher.http.transport import Decompressor
-from earmark.dispatcher.providers import reply_limits
+from earmark.dispatcher.providers import adapter
 from earmark.dispatcher.simulator import Marketplace
 from earmark.ledger.design.load import read_design
 from earmark.ledger.rules.source import addressed
@@ -102,8 +102,8 @@ def test_a_stream_of_40000_tokens_is_read_though_its_framing_passes_8_mb(tmp_pat
     ids=["many tokens", "still flowing", "only kept alive", "explicit"],
 )
 def test_the_default_timeout_follows_tokens_and_streams(tmp_path, monkeypatch, pieces, headers, changes, outcome):
-    monkeypatch.setattr(reply_limits, "BASE_SECONDS", 0.3)
-    monkeypatch.setattr(reply_limits, "SECONDS_PER_TOKEN", 0.001)
+    monkeypatch.setattr(adapter, "BASE_SECONDS", 0.3)
+    monkeypatch.setattr(adapter, "SECONDS_PER_TOKEN", 0.001)
     assert outcome_of(tmp_path, pieces, headers, **changes) == outcome
 
 
