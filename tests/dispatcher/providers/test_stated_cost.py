@@ -7,7 +7,7 @@ import pytest
 from earmark import dispatcher
 from earmark.dispatcher.http.messages import Response
 from earmark.dispatcher.simulator import Marketplace, Model
-from earmark.dispatcher.simulator.dialects.openai import OpenAI
+from earmark.dispatcher.simulator.dialects.openai import OpenAIDialect
 from tests.serving import HELLO, gateway_study, serving
 from tests.support import Study, nanos, rates_four, seat
 
@@ -19,9 +19,9 @@ def stating(monkeypatch):
     """A compatible server that states this multiple of each charge as `usage.cost`."""
 
     def market(factor=1):
-        usage = OpenAI.usage
+        usage = OpenAIDialect.usage
         monkeypatch.setattr(
-            OpenAI, "usage", lambda _, sale: usage(_, sale) | {"cost": sale.charge.nanos * factor / 1e9}
+            OpenAIDialect, "usage", lambda _, sale: usage(_, sale) | {"cost": sale.charge.nanos * factor / 1e9}
         )
         return Marketplace({}, rates_four, any_model=Model("2", "12"))
 
