@@ -25,7 +25,7 @@ _NO_GATEWAY_URL = f"http://{HOST}:0/earmark-gateway-did-not-open"  # nothing can
 
 def key_variables(designs: Iterable[str], environ: Mapping[str, str]) -> list[str]:
     """Those that hold a provider's key. The designs are searched as text, since they may be the cause of a refusal."""
-    names = {adapter.home.key_variable for adapter in adapter_types().values()}
+    names = {adapter.defaults.key_variable for adapter in adapter_types().values()}
     names.update(_TOKENS, (f"{vendor}_API_KEY" for vendor in _VENDORS.split()))
     for design in map(Path, designs):
         with suppress(OSError):

@@ -94,7 +94,7 @@ class DaemonSession:
                 designs = registered_designs(log, name)
         if not isinstance(command, _NEED_KEYS):
             return {}
-        usual = {kind: adapter.home.key_variable for kind, adapter in adapter_types().items()}
+        usual = {kind: adapter.defaults.key_variable for kind, adapter in adapter_types().items()}
         variables = {one.api_key_env or usual.get(one.kind, "") for each in designs for one in each.providers.values()}
         if self._environ.get(usual["openai"], "").startswith(KEY_PREFIX):
             variables.discard(usual["openai"])  # this shell is set up to call a gateway, and that is no key for OpenAI
