@@ -80,7 +80,7 @@ def agreement(score_set: ScoreSet, figure: Figure, rows: list[CompactScore], boo
     if figure.statistic in estimators:
         row = row_of(estimators[figure.statistic]())
     elif level := next((level for level in LEVELS if figure.statistic == f"alpha_{level}"), None):
-        row = row_of(statistics.krippendorff_alpha(ratings, level, resampling))
+        row = row_of(statistics.krippendorff_alpha(ratings, level, resampling, limited=score_set.statistics >= 2))
     else:
         row = row_of(statistics.icc(ratings, resampling)[figure.statistic])
     if figure.statistic == "exact_agreement" and row.value is not None:

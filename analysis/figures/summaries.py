@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from fractions import Fraction
 from functools import lru_cache
 from operator import itemgetter
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 from earmark.analysis.figures.exact import deviation, grouped, mean, means_by, total
 from earmark.analysis.figures.table import FigureRow, Number
 from earmark.analysis.state.scores import CompactScore, fields
-from earmark.analysis.statistics.estimated import Bootstrap
+from earmark.analysis.statistics.bootstrap import Bootstrap, interval_of_mean
 from earmark.ledger.design import Analysis, Figure
 
 NO_SCORES = "no valid score"
@@ -80,10 +79,10 @@ def summarise(figure: Figure, rows: list[CompactScore], inference: Analysis | No
 
 
 def _binomial(figure: Figure, hits: int, trials: int, missing: int) -> FigureRow:
-    from earmark.analysis.statistics import binomial_test
+    from scipy.stats import binomtest  # slow to import
 
-    p_value = binomial_test(hits, trials, Fraction(figure.chance), figure.alternative).value
-    return FigureRow.undefined(NO_SCORES) if p_value is None else FigureRow.of(p_value, trials, missing)
+    p_value = binomtest(hits, trials, float(figure.chance), figure.alternative).pvalue
+    return FigureRow.of(float(f"{p_value:.12g}"), trials, missing)  # rounded, so that 1/32 meets a bar of 0.03125
 
 
 def bootstrap_of(settings: Analysis | None) -> Bootstrap | None:
@@ -96,7 +95,7 @@ def with_interval(
     row: FigureRow, items: Iterable[Hashable], values: Iterable[Number], inference: Analysis | None
 ) -> FigureRow:
     """For the mean of `values`. Whole items are resampled, since the values of one item are not independent."""
-    if inference is None or row.value is None:
+    if (bootstrap := bootstrap_of(inference)) is None or row.value is None:
         return row
     sums: dict[Hashable, tuple[float, int]] = {}
     for item, value in zip(items, values, strict=True):
@@ -105,8 +104,5 @@ def with_interval(
     if len(sums) < MIN_ITEMS_FOR_INTERVAL:
         row.interval_note = f"fewer than {MIN_ITEMS_FOR_INTERVAL} items" if len(sums) > 1 else None
         return row
-    from earmark.analysis.statistics.means import mean_over_items
-
-    found = mean_over_items(list(sums.values()), bootstrap_of(inference))
-    row.interval, row.interval_note = found.interval, found.interval_note
+    row.interval, row.interval_note = interval_of_mean(list(sums.values()), bootstrap)
     return row

@@ -1,7 +1,7 @@
-"""Pure statistics. Each result is a `Estimated`: a value or the reason there is none, and the items behind it."""
+"""Pure statistics. Each result is an `Estimated`: a value or the reason there is none, and the items behind it."""
 
-from earmark.analysis.statistics.binomial import binomial_test
-from earmark.analysis.statistics.estimated import Bootstrap, Estimated
+from earmark.analysis.statistics.bootstrap import Bootstrap
+from earmark.analysis.statistics.estimation import Estimated
 from earmark.analysis.statistics.judges import (
     Agreement,
     agreement,
@@ -23,7 +23,6 @@ __all__ = [
     "Ratings",
     "Score",
     "agreement",
-    "binomial_test",
     "cohen_kappa",
     "exact_agreement",
     "fleiss_kappa",

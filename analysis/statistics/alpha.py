@@ -1,26 +1,26 @@
 """Krippendorff's alpha: 1 - (n - 1) x observed / expected, over the n scores on items that have at least two.
 
 Observed is the distance summed over ordered pairs of scores within an item, each item divided by its scores less
-one. Expected is the distance summed over all ordered pairs of scores. Neither needs a table of values by values.
+one. Expected is the distance summed over all ordered pairs of scores. Only the ratio level needs a table of
+values by values.
 """
 
 from collections.abc import Callable
+from functools import lru_cache, reduce
 from typing import Literal, get_args
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from earmark.analysis.statistics.estimation import NO_VARIATION, NOT_NUMBERS, Statistic, column_dot, divide, pairable
+from earmark.analysis.statistics.estimation import NO_VARIATION, NOT_NUMBERS, Estimator, column_dot, divide, pairable
 from earmark.analysis.statistics.ranks import centred_ranks
-from earmark.analysis.statistics.ratings import Floats, Ratings, Sparse, scale_rows, value_totals
-from earmark.analysis.statistics.ratio_distance import ratio_distance
+from earmark.analysis.statistics.ratings import Floats, Ratings, scale_rows, value_totals
 from earmark.ledger.errors import Refused
 
 Level = Literal["nominal", "ordinal", "interval", "ratio"]
 LEVELS: tuple[Level, ...] = get_args(Level)
+MAX_RATIO_SCORES = 2_000
 
 _NOISE = 1e-12
-_CHUNK_CELLS = 2_000_000
 
 # Weights to the observed and expected disagreement of each resample. Expected is NaN or 0 where nothing varies.
 Disagreement = Callable[[Floats], tuple[Floats, Floats]]
@@ -38,14 +38,14 @@ class _Pairable:
         self.agreeing_share = ratings.agreeing_share
 
 
-def alpha(ratings: Ratings, level: Level) -> Statistic:
+def alpha(ratings: Ratings, level: Level, *, limited: bool = True) -> Estimator:
     if level not in LEVELS:
         raise Refused(f"Krippendorff's alpha has no level {level!r}. Choose from {', '.join(LEVELS)}.")
-    basis, scores, numbers = pairable(ratings), _Pairable(ratings), ratings.numbers
+    usable, scores, numbers = pairable(ratings), _Pairable(ratings), ratings.numbers
     if level != "nominal" and numbers is None:
-        return Statistic(basis, None, NOT_NUMBERS)
+        return Estimator(usable, None, NOT_NUMBERS)
     if np.count_nonzero(scores.totals) < 2:
-        return Statistic(basis, None, NO_VARIATION)
+        return Estimator(usable, None, NO_VARIATION)
     if level == "nominal" or numbers is None:
         disagreement = _nominal(scores)
     elif level == "ordinal":
@@ -53,15 +53,18 @@ def alpha(ratings: Ratings, level: Level) -> Statistic:
     elif level == "interval":
         disagreement = _interval(scores, numbers)
     elif numbers[scores.totals > 0][0] < 0:
-        return Statistic(basis, None, "a ratio scale has no negative scores")
+        return Estimator(usable, None, "a ratio scale has no negative scores")
+    elif limited and (distinct := np.count_nonzero(scores.totals)) > MAX_RATIO_SCORES:
+        too_many = f"{distinct:,} distinct scores pass the limit of {MAX_RATIO_SCORES:,} for a ratio scale; round them"
+        return Estimator(usable, None, too_many)
     else:
         disagreement = _ratio(scores, numbers)
 
-    def estimate(weights: Floats) -> Floats:
+    def formula(weights: Floats) -> Floats:
         observed, expected = disagreement(weights)
         return 1 - divide((scores.size @ weights - 1) * observed, expected)
 
-    return Statistic(basis, estimate, NO_VARIATION)
+    return Estimator(usable, formula, NO_VARIATION)
 
 
 def _nominal(scores: _Pairable) -> Disagreement:
@@ -103,18 +106,29 @@ def _interval(scores: _Pairable, numbers: Floats) -> Disagreement:
 
 def _ratio(scores: _Pairable, numbers: Floats) -> Disagreement:
     present = np.flatnonzero(scores.totals)
-    spread, distance = ratio_distance(numbers[present])
-    on_grid: Sparse = scores.tallies[:, present] @ spread
-    step = max(1, _CHUNK_CELLS // len(distance))
-    chunks = (on_grid[start : start + step] for start in range(0, len(scores.size), step))
-    pairs = np.concatenate([column_dot(np.asarray(chunk @ distance).T, chunk.toarray().T) for chunk in chunks])
-    within = scores.per_pair * pairs * (scores.agreeing_share < 1)
-    noise, in_fixed_order = _NOISE * distance.max(), csr_array(distance)  # a sparse product does not use BLAS
+    numbers, tallies = numbers[present], scores.tallies[:, present]
+    pattern, value, count = (
+        np.repeat(np.arange(len(scores.size)), np.diff(tallies.indptr)),
+        tallies.indices,
+        tallies.data,
+    )
+    within = np.zeros(len(scores.size))
+    for gap in range(1, np.diff(tallies.indptr).max()):  # each two distinct scores of one pattern
+        one = np.flatnonzero(pattern[gap:] == pattern[:-gap])
+        distances = _ratio_distance(numbers[value[one]], numbers[value[one + gap]])
+        np.add.at(within, pattern[one], 2 * count[one] * count[one + gap] * distances)
+    within *= scores.per_pair
+    step = max(1, MAX_RATIO_SCORES**2 // len(numbers))  # within the limit, one block is the whole table
+    table = lru_cache(maxsize=1)(lambda start: _ratio_distance(numbers[start : start + step, None], numbers))
 
     def disagreement(weights: Floats) -> tuple[Floats, Floats]:
-        totals = value_totals(on_grid, weights)
-        expected = column_dot(totals, np.asarray(in_fixed_order @ totals))
-        varies = expected > noise * (scores.size @ weights) ** 2
-        return within @ weights, np.where(varies, expected, np.nan)
+        totals = value_totals(tallies, weights)
+        blocks = (column_dot(totals[at : at + step], table(at) @ totals) for at in range(0, len(numbers), step))
+        return within @ weights, reduce(np.add, blocks)
 
     return disagreement
+
+
+def _ratio_distance(one: Floats, other: Floats) -> Floats:
+    sums = one + other
+    return np.asarray(((one - other) / np.where(sums > 0, sums, 1)) ** 2)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from earmark.analysis.statistics.estimation import NOT_NUMBERS, Statistic, UsableItems, column_dot, divide
+from earmark.analysis.statistics.estimation import NOT_NUMBERS, Estimator, UsableItems, column_dot, divide
 from earmark.analysis.statistics.ratings import Floats, Mask, Ratings
 
 _NOISE = 1e-12
@@ -35,23 +35,23 @@ _FORMS: dict[str, Callable[[_MeanSquares], tuple[Floats, Floats]]] = {
 FORMS = tuple(_FORMS)
 
 
-def intraclass(ratings: Ratings) -> dict[str, Statistic]:
+def intraclass(ratings: Ratings) -> dict[str, Estimator]:
     complete = ratings.size == max(len(ratings.judges), 2)
-    basis = UsableItems(complete, "not scored by every judge", "no item was scored by every one of two or more judges")
+    usable = UsableItems(complete, "not scored by every judge", "no item was scored by every one of two or more judges")
     if ratings.numbers is None:
-        return dict.fromkeys(FORMS, Statistic(basis, None, NOT_NUMBERS))
+        return dict.fromkeys(FORMS, Estimator(usable, None, NOT_NUMBERS))
     if ratings.frequency[complete].sum() < 2:
-        return dict.fromkeys(FORMS, Statistic(basis, None, "fewer than two items were scored by every judge"))
+        return dict.fromkeys(FORMS, Estimator(usable, None, "fewer than two items were scored by every judge"))
     mean_squares = _mean_squares(ratings, ratings.numbers, complete)
 
-    def statistic(form: str) -> Statistic:
-        def estimate(weights: Floats) -> Floats:
+    def estimator(form: str) -> Estimator:
+        def formula(weights: Floats) -> Floats:
             squares = mean_squares(weights)
             return divide(*_FORMS[form](squares), squares.noise)
 
-        return Statistic(basis, estimate, _NO_SPREAD)
+        return Estimator(usable, formula, _NO_SPREAD)
 
-    return {form: statistic(form) for form in FORMS}
+    return {form: estimator(form) for form in FORMS}
 
 
 def _mean_squares(ratings: Ratings, numbers: Floats, complete: Mask) -> Callable[[Floats], _MeanSquares]:

@@ -6,8 +6,8 @@ import msgspec
 
 from earmark.analysis.statistics import kappa
 from earmark.analysis.statistics.alpha import LEVELS, Level, alpha
-from earmark.analysis.statistics.estimated import Bootstrap, Estimated
-from earmark.analysis.statistics.estimation import figure, figures
+from earmark.analysis.statistics.bootstrap import Bootstrap
+from earmark.analysis.statistics.estimation import Estimated, estimate, estimate_all
 from earmark.analysis.statistics.intraclass import FORMS, intraclass
 from earmark.analysis.statistics.ratings import Ratings
 
@@ -40,7 +40,7 @@ def agreement(ratings: Ratings, bootstrap: Bootstrap | None = None, categories: 
         "gwet_ac1": kappa.gwet(ratings, categories),
     }
     alphas = {str(level): alpha(ratings, level) for level in LEVELS}
-    found = figures(ratings, overall | alphas | intraclass(ratings), bootstrap)
+    found = estimate_all(ratings, overall | alphas | intraclass(ratings), bootstrap)
     pairs = None
     if len(ratings.judges) <= MAX_JUDGES_FOR_PAIRS:
         pairs = [_judge_pair(ratings, judges, bootstrap) for judges in combinations(ratings.judges, 2)]
@@ -54,12 +54,12 @@ def agreement(ratings: Ratings, bootstrap: Bootstrap | None = None, categories: 
 
 def exact_agreement(ratings: Ratings, bootstrap: Bootstrap | None = None) -> Estimated:
     """The share of items on which every judge who gave a score gave the same one."""
-    return figure(ratings, kappa.unanimity(ratings), bootstrap)
+    return estimate(ratings, kappa.unanimity(ratings), bootstrap)
 
 
 def pairwise_agreement(ratings: Ratings, bootstrap: Bootstrap | None = None) -> Estimated:
     """The share of an item's pairs of judges that gave the same score, averaged over items."""
-    return figure(ratings, kappa.agreeing_pairs(ratings), bootstrap)
+    return estimate(ratings, kappa.agreeing_pairs(ratings), bootstrap)
 
 
 def cohen_kappa(ratings: Ratings, first: str, second: str, bootstrap: Bootstrap | None = None) -> Estimated:
@@ -68,24 +68,27 @@ def cohen_kappa(ratings: Ratings, first: str, second: str, bootstrap: Bootstrap 
 
 
 def fleiss_kappa(ratings: Ratings, bootstrap: Bootstrap | None = None) -> Estimated:
-    return figure(ratings, kappa.fleiss(ratings), bootstrap)
+    return estimate(ratings, kappa.fleiss(ratings), bootstrap)
 
 
 def gwet_ac1(ratings: Ratings, bootstrap: Bootstrap | None = None, categories: int | None = None) -> Estimated:
     """`categories` is the size of the scale, on which AC1 depends. It defaults to the number of scores used."""
-    return figure(ratings, kappa.gwet(ratings, categories), bootstrap)
+    return estimate(ratings, kappa.gwet(ratings, categories), bootstrap)
 
 
-def krippendorff_alpha(ratings: Ratings, level: Level, bootstrap: Bootstrap | None = None) -> Estimated:
-    return figure(ratings, alpha(ratings, level), bootstrap)
+def krippendorff_alpha(
+    ratings: Ratings, level: Level, bootstrap: Bootstrap | None = None, *, limited: bool = True
+) -> Estimated:
+    """Unless `limited`, the ratio level takes any number of distinct scores, in time that grows with their square."""
+    return estimate(ratings, alpha(ratings, level, limited=limited), bootstrap)
 
 
 def icc(ratings: Ratings, bootstrap: Bootstrap | None = None) -> dict[str, Estimated]:
     """`ICC(1,1)` to `ICC(3,k)`, over the items that every judge scored."""
-    return figures(ratings, intraclass(ratings), bootstrap)
+    return estimate_all(ratings, intraclass(ratings), bootstrap)
 
 
 def _judge_pair(ratings: Ratings, judges: tuple[str, str], bootstrap: Bootstrap | None) -> JudgePair:
     pair = ratings.of_judges(*judges)
-    statistics = {"exact_agreement": kappa.unanimity(pair), "cohen_kappa": kappa.cohen(pair)}
-    return JudgePair(judges, **figures(pair, statistics, bootstrap))
+    estimators = {"exact_agreement": kappa.unanimity(pair), "cohen_kappa": kappa.cohen(pair)}
+    return JudgePair(judges, **estimate_all(pair, estimators, bootstrap))

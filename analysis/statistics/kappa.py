@@ -8,8 +8,8 @@ import numpy as np
 
 from earmark.analysis.statistics.estimation import (
     NO_VARIATION,
-    Estimate,
-    Statistic,
+    Estimator,
+    Formula,
     UsableItems,
     column_dot,
     divide,
@@ -21,15 +21,15 @@ from earmark.ledger.errors import Refused
 _NOISE = 1e-12
 
 
-def unanimity(ratings: Ratings) -> Statistic:
-    return Statistic(pairable(ratings), _mean(ratings, (ratings.agreeing_share == 1).astype(np.float64)), "")
+def unanimity(ratings: Ratings) -> Estimator:
+    return Estimator(pairable(ratings), _mean(ratings, (ratings.agreeing_share == 1).astype(np.float64)), "")
 
 
-def agreeing_pairs(ratings: Ratings) -> Statistic:
-    return Statistic(pairable(ratings), _mean(ratings, ratings.agreeing_share), "")
+def agreeing_pairs(ratings: Ratings) -> Estimator:
+    return Estimator(pairable(ratings), _mean(ratings, ratings.agreeing_share), "")
 
 
-def cohen(pair: Ratings) -> Statistic:
+def cohen(pair: Ratings) -> Estimator:
     both = pair.size == 2
     first, second = (scale_rows(pair.tallies_of(judge), both) for judge in (0, 1))
 
@@ -37,30 +37,30 @@ def cohen(pair: Ratings) -> Statistic:
         matches = column_dot(value_totals(first, weights), value_totals(second, weights))
         return divide(matches, (both @ weights) ** 2)
 
-    basis = UsableItems(both, "scored by only one of the two judges", "the two judges scored no item in common")
-    return Statistic(basis, _beyond(pair, chance), NO_VARIATION)
+    usable = UsableItems(both, "scored by only one of the two judges", "the two judges scored no item in common")
+    return Estimator(usable, _beyond(pair, chance), NO_VARIATION)
 
 
-def fleiss(ratings: Ratings) -> Statistic:
+def fleiss(ratings: Ratings) -> Estimator:
     return _pooled(ratings, _chance_match(ratings))
 
 
-def gwet(ratings: Ratings, categories: int | None) -> Statistic:
+def gwet(ratings: Ratings, categories: int | None) -> Estimator:
     if categories is not None and categories < ratings.values:
         raise Refused(f"The scale is said to have {categories} categories, but the scores use {ratings.values}.")
     others = (categories or ratings.values) - 1
     if others < 1:
-        return Statistic(pairable(ratings), None, "only one category was used, and the scale's size was not given")
+        return Estimator(pairable(ratings), None, "only one category was used, and the scale's size was not given")
     match = _chance_match(ratings)
     return _pooled(ratings, lambda weights: (1 - match(weights)) / others)
 
 
-def _pooled(ratings: Ratings, chance: Estimate) -> Statistic:
-    basis = pairable(ratings)._replace(others="fewer than two scores; a lone score counts only towards chance")
-    return Statistic(basis, _beyond(ratings, chance), NO_VARIATION)
+def _pooled(ratings: Ratings, chance: Formula) -> Estimator:
+    usable = pairable(ratings)._replace(others="fewer than two scores; a lone score counts only towards chance")
+    return Estimator(usable, _beyond(ratings, chance), NO_VARIATION)
 
 
-def _chance_match(ratings: Ratings) -> Estimate:
+def _chance_match(ratings: Ratings) -> Formula:
     shares = scale_rows(ratings.tallies, 1 / ratings.size)
 
     def match(weights: Floats) -> Floats:
@@ -70,16 +70,16 @@ def _chance_match(ratings: Ratings) -> Estimate:
     return match
 
 
-def _beyond(ratings: Ratings, chance: Estimate) -> Estimate:
+def _beyond(ratings: Ratings, chance: Formula) -> Formula:
     observed = _mean(ratings, ratings.agreeing_share)
 
-    def estimate(weights: Floats) -> Floats:
+    def formula(weights: Floats) -> Floats:
         expected = chance(weights)
         return divide(observed(weights) - expected, 1 - expected, _NOISE)
 
-    return estimate
+    return formula
 
 
-def _mean(ratings: Ratings, per_pattern: Floats) -> Estimate:
+def _mean(ratings: Ratings, per_pattern: Floats) -> Formula:
     used = pairable(ratings).used.astype(np.float64)
     return lambda weights: divide(per_pattern @ weights, used @ weights)

@@ -4,8 +4,16 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from earmark.analysis.statistics.estimated import Bootstrap, Estimated
-from earmark.analysis.statistics.estimation import NOT_NUMBERS, Statistic, UsableItems, column_dot, divide, figure
+from earmark.analysis.statistics.bootstrap import Bootstrap
+from earmark.analysis.statistics.estimation import (
+    NOT_NUMBERS,
+    Estimated,
+    Estimator,
+    UsableItems,
+    column_dot,
+    divide,
+    estimate,
+)
 from earmark.analysis.statistics.ratings import Floats, Ratings, Score, scale_rows, value_totals
 
 
@@ -13,18 +21,18 @@ def spearman(rows: Iterable[tuple[str, Score, Score]], bootstrap: Bootstrap | No
     """The rank correlation of (item, x, y) rows. Ties share their mean rank; an item lacking x or y is left out."""
     ratings = Ratings.from_rows(score for item, x, y in rows for score in ((item, "x", x), (item, "y", y)))
     both = ratings.size == 2
-    basis = UsableItems(both, "one of the two values is missing", "no item has both values")
+    usable = UsableItems(both, "one of the two values is missing", "no item has both values")
     if ratings.numbers is None:
-        return figure(ratings, Statistic(basis, None, NOT_NUMBERS), bootstrap)
+        return estimate(ratings, Estimator(usable, None, NOT_NUMBERS), bootstrap)
     if ratings.frequency[both].sum() < 3:
-        return figure(ratings, Statistic(basis, None, "fewer than three items have both values"), bootstrap)
+        return estimate(ratings, Estimator(usable, None, "fewer than three items have both values"), bootstrap)
     sides = [scale_rows(ratings.tallies_of(side), both) for side in (0, 1)]
 
-    def estimate(weights: Floats) -> Floats:
+    def formula(weights: Floats) -> Floats:
         x, y = (np.asarray(side @ centred_ranks(value_totals(side, weights))) for side in sides)
         return divide(column_dot(x * y, weights), np.sqrt(column_dot(x * x, weights) * column_dot(y * y, weights)))
 
-    return figure(ratings, Statistic(basis, estimate, "one of the two values is the same on every item"), bootstrap)
+    return estimate(ratings, Estimator(usable, formula, "one of the two values is the same on every item"), bootstrap)
 
 
 def centred_ranks(counts: Floats) -> Floats:

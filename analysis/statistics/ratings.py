@@ -29,18 +29,18 @@ class Ratings:
     """Scores with gaps. Build one with `Ratings.from_rows`."""
 
     def __init__(
-        self, items: Sequence[str], judges: Sequence[str], numbers: Floats | None, values: int, votes: Indices
+        self, items: Sequence[str], judges: Sequence[str], numbers: Floats | None, values: int, entries: Indices
     ) -> None:
-        """`votes` has a row of (item, judge, value) indices for each score, in ascending order."""
+        """`entries` has a row of (item, judge, value) indices for each score, in ascending order."""
         self.items = tuple(items)
         self.judges = tuple(judges)
         self.numbers = numbers  # the distinct scores, ascending; None if any is text
         self.values = values  # how many distinct scores there are
-        self._votes = votes
+        self._entries = entries
 
         # Big-endian bytes sort alike on every machine, so patterns take one order whatever the order of the rows.
-        packed = votes[:, 1:].astype(">u4").tobytes()
-        bounds = 8 * np.searchsorted(votes[:, 0], np.arange(len(items) + 1))
+        packed = entries[:, 1:].astype(">u4").tobytes()
+        bounds = 8 * np.searchsorted(entries[:, 0], np.arange(len(items) + 1))
         keys = [packed[start:end] for start, end in pairwise(bounds.tolist())]
         patterns = {key: index for index, key in enumerate(sorted(set(keys) - {b""}))}
         self._pattern_of_item = np.array([patterns.get(key, -1) for key in keys], dtype=np.int64)
@@ -64,20 +64,20 @@ class Ratings:
                 scores.append(score)
         judges = {judge: index for index, judge in enumerate(sorted(named))}
         numbers, values, codes = _encode(scores)
-        votes = np.column_stack([np.array(places, dtype=np.int64).reshape(-1, 2), np.array(codes, dtype=np.int64)])
-        votes[:, 1] = np.array([judges[judge] for judge in named], dtype=np.int64)[votes[:, 1]]
-        votes = votes[np.lexsort((votes[:, 1], votes[:, 0]))]
-        repeated = votes[1:][(votes[1:, :2] == votes[:-1, :2]).all(axis=1)]
+        entries = np.column_stack([np.array(places, dtype=np.int64).reshape(-1, 2), np.array(codes, dtype=np.int64)])
+        entries[:, 1] = np.array([judges[judge] for judge in named], dtype=np.int64)[entries[:, 1]]
+        entries = entries[np.lexsort((entries[:, 1], entries[:, 0]))]
+        repeated = entries[1:][(entries[1:, :2] == entries[:-1, :2]).all(axis=1)]
         if len(repeated):
             item, judge = list(items)[repeated[0, 0]], list(judges)[repeated[0, 1]]
             raise Refused(f"Judge {judge!r} scored item {item!r} twice. Agreement takes one score from each.")
-        return cls(list(items), list(judges), numbers, values, votes)
+        return cls(list(items), list(judges), numbers, values, entries)
 
     def of_judges(self, *judges: str) -> Self:
         """The scores of these judges, on the items that any of them scored."""
         kept = [index for index, judge in enumerate(self.judges) if judge in judges]
-        votes = self._votes[np.isin(self._votes[:, 1], kept)]
-        (items, item), (_, judge), (values, value) = (np.unique(column, return_inverse=True) for column in votes.T)
+        entries = self._entries[np.isin(self._entries[:, 1], kept)]
+        (items, item), (_, judge), (values, value) = (np.unique(column, return_inverse=True) for column in entries.T)
         return type(self)(
             [self.items[index] for index in items.tolist()],
             [self.judges[index] for index in kept],

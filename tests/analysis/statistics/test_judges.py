@@ -70,6 +70,15 @@ def test_alpha_keeps_its_precision_with_many_distinct_scores(offset, spread):
         assert krippendorff_alpha(ratings, level).value == pytest.approx(expected, abs=1e-8)
 
 
+def test_ratio_alpha_past_its_limit_says_so_and_is_still_computed_for_old_bundles(monkeypatch):
+    table = np.random.default_rng(1).random((30, 3))
+    monkeypatch.setattr("earmark.analysis.statistics.alpha.MAX_RATIO_SCORES", 40)
+    found = krippendorff_alpha(ratings_of(table), "ratio")
+    assert found.value is None and "90 distinct scores pass the limit of 40" in found.reason
+    expected = krippendorff.alpha(table.T, level_of_measurement="ratio")
+    assert krippendorff_alpha(ratings_of(table), "ratio", limited=False).value == pytest.approx(expected, abs=1e-10)
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_cohen_and_fleiss_match_statsmodels(seed):
     table = random_table(seed)
