@@ -37,6 +37,7 @@ _QUIET_AND_OFFLINE = {
     "HF_HUB_OFFLINE": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "DO_NOT_TRACK": "1",
+    "EARMARK_NO_PRICE_CHECK": "1",
     "PYTHONPATH": str(ROOT),
 }
 
@@ -152,7 +153,9 @@ class Daemon:
 def daemon(ledger: Path) -> Iterator[Daemon]:
     started = time.perf_counter()
     command = [EARMARK, "serve", "--port", "0", "--ledger", ledger]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True, env=environment()
+    ) as process:
         try:
             url = process.stdout.readline().strip()
             urllib.request.urlopen(f"{url}/healthz").close()

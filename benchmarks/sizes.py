@@ -8,10 +8,21 @@ from pathlib import Path
 from benchmarks.designs import write_design
 from benchmarks.harness import EARMARK, daemon, marketplace, measure, passages, scratch, show, usage
 from earmark.ledger import Log
-from earmark.ledger.format.events import Responded
+from earmark.ledger.format.events import Failed, Reserved, Responded
 
 SIZES = (54, 10_000, 100_000)
 ITEM_BYTES = 1000
+MAX_RATIO = 1.5
+STEADY = ("retry", "run, nearly finished", "pause", "resume", "close", "pause, the daemon's first use")
+"""These should take at most MAX_RATIO times as long at the largest size as at the smallest."""
+MAX_SECONDS = {
+    "scores": 2,
+    "amend, no prompt or parser": 1,
+    "report": 3,
+    "report, after amendments": 3,
+    "diff, two experiments": 4,
+    "diff, against a bundle": 4,
+}
 _PYTHON_CALL = """
 import sys, time, earmark
 call, ledger = getattr(earmark, sys.argv[1]), sys.argv[2]
@@ -28,53 +39,89 @@ def write_bill(ledger: Path, bill: Path) -> None:
     bill.write_text("request_id,cost\n" + "".join(f"{request},0.000041\n" for request in ids))
 
 
-def timings(folder: Path, ledger: Path, url: str, cells: int) -> Iterator[tuple[str, str]]:
-    def command(*arguments: object) -> tuple[str, str]:
-        finished = measure(EARMARK, *arguments, "--ledger", ledger)
-        name = " ".join(word for word in arguments if isinstance(word, str) and word != "bench")
-        return name, usage(finished.seconds, finished.peak_mb)
+def _a_failed_cell(ledger: Path) -> str:
+    with Log(ledger) as log:
+        events = [entry.event for entry in log.entries("bench") if isinstance(entry.event, Reserved | Failed)]
+    attempt = next(event.attempt for event in events if isinstance(event, Failed))
+    return next(event.cell for event in events if isinstance(event, Reserved) and event.attempt == attempt)
+
+
+def timings(folder: Path, ledger: Path, cells: int) -> Iterator[tuple[str, float, float]]:
+    """Each row's name, seconds and megabytes."""
+
+    def command(name: str, *arguments: object, exit_code: int = 0) -> tuple[str, float, float]:
+        finished = measure(EARMARK, name.partition(",")[0], *arguments, "--ledger", ledger, exit_codes=(exit_code,))
+        return name, finished.seconds, finished.peak_mb
 
     seats = 3 if cells % 3 == 0 else 5
-    design = write_design(folder, url, passages(cells // (2 * seats), ITEM_BYTES), seats=seats, passes=2)
-    for name in ("plan", "freeze", "run"):
-        yield command(name, design)
+    texts = passages(cells // (2 * seats), ITEM_BYTES)
+    with marketplace("--input", 0) as market:
+        command("run", write_design(folder, market.url, texts, name="other", seats=seats, passes=2))
+    # Two calls fail: one for `retry` to send, and one for a run that has nothing else left.
+    with marketplace("--input", 0, "--fault-every", cells // 2, "billed_504") as market:
+        design = write_design(folder, market.url, texts, seats=seats, passes=2)
+        yield command("plan", design)
+        yield command("freeze", design)
+        yield command("run", design, exit_code=3)
+        yield command("retry", "bench", "--cell", _a_failed_cell(ledger), exit_code=3)
+        command("retry", "bench", "--no-run")
+        yield command("run, nearly finished", "bench")
     for name in ("status", "log", "audit", "scores"):
         yield command(name, "bench")
+    yield command("report", "bench", "--out", folder / "report")
     write_bill(ledger, folder / "bill.csv")
     yield command("reconcile", "bench", folder / "bill.csv")
-    design.write_text(design.read_text().replace("[1, 7]", "[0, 7]"))
-    yield command("amend", design, "--reason=wider")
+    for name, before, after in (
+        ("no prompt or parser", "concurrency = 64", "concurrency = 32"),
+        ("a scale", "[1, 7]", "[0, 7]"),
+    ):
+        design.write_text(design.read_text().replace(before, after))
+        yield command(f"amend, {name}", design, "--reason=timing")
     yield command("pause", "bench")
-    yield command("report", "bench", "--out", folder / "report")
+    yield command("resume", "bench")
+    yield command("report, after amendments", "bench", "--out", folder / "report")
     yield command("export", "bench", "--out", folder / "bundle")
     yield command("verify", folder / "bundle")
-    yield command("diff", "bench", folder / "bundle")
+    yield command("diff, two experiments", "bench", "other")
+    yield command("diff, against a bundle", "bench", folder / "bundle")
 
     for name in ("status", "audit", "scores", "analyse"):
         finished = measure(sys.executable, "-c", _PYTHON_CALL, name, ledger)
-        yield f"earmark.{name}()", usage(finished.reported, finished.peak_mb)
+        yield f"earmark.{name}()", finished.reported, finished.peak_mb
 
     with daemon(ledger) as served:
-        yield "serve, until ready", usage(served.ready_seconds, served.resident_mb())
-        for path, body in (
-            ("/metrics", None),
-            ("/api/experiments", None),
-            ("/api/experiments/bench", None),
-            ("/api/experiments/bench/scores", None),
-            ("/api/page/experiments/bench", None),
-            ("/api/experiments/bench/resume", {}),
-            ("/api/experiments/bench/close", {}),
-        ):
+
+        def request(path: str, body: object = None) -> tuple[float, float]:
             started = time.perf_counter()
-            served.request(path, body)
-            name = f"{'GET' if body is None else 'POST'} {path.replace('bench', 'ID')}"
-            yield name, usage(time.perf_counter() - started, served.resident_mb())
+            served.request(path.replace("ID", "bench"), body)
+            return time.perf_counter() - started, served.resident_mb()
+
+        yield "serve, until ready", served.ready_seconds, served.resident_mb()
+        yield command("pause, the daemon's first use", "bench")
+        yield "POST /api/experiments/ID/resume", *request("/api/experiments/ID/resume", {})
+        for path in ("experiments", "experiments/ID", "experiments/ID/scores", "page/experiments/ID"):
+            yield f"GET /api/{path}", *request(f"/api/{path}")
+        yield "GET /metrics", *request("/metrics")
+    yield command("close", "bench")
+
+
+def _target(name: str, seconds: float, ratio: float) -> str:
+    if name in STEADY:
+        return f"{MAX_RATIO}x: {'met' if ratio <= MAX_RATIO else 'MISSED'}"
+    if name in MAX_SECONDS:
+        return f"{MAX_SECONDS[name]} s: {'met' if seconds <= MAX_SECONDS[name] else 'MISSED'}"
+    return ""
 
 
 def run(peers: list[str], rounds: int) -> None:
     columns = []
     for cells in SIZES:
-        with marketplace("--input", 0) as market, scratch() as folder:
-            columns.append(dict(timings(folder, folder / "ledger.sqlite", market.url, cells)))
-    rows = [(name, *(column[name] for column in columns)) for name in columns[0]]
-    show("One run each, process start included for commands", ("", *(f"{cells:,} cells" for cells in SIZES)), rows)
+        with scratch() as folder:
+            columns.append(list(timings(folder, folder / "ledger.sqlite", cells)))
+    rows = []
+    for row in zip(*columns, strict=True):
+        (name, least, _), (_, most, _) = row[0], row[-1]
+        figures = (usage(seconds, mb) for _, seconds, mb in row)
+        rows.append((name, *figures, f"{most / least:.1f}x", _target(name, most, most / least)))
+    header = ("", *(f"{cells:,} cells" for cells in SIZES), f"Ratio to {SIZES[0]}", "Target")
+    show("One run each, process start included for commands", header, rows)
