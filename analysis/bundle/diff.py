@@ -14,6 +14,7 @@ from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.scores import score_rows
 from earmark.analysis.state.status import status_of
 from earmark.analysis.state.summary import summarise
+from earmark.ledger.design import Value, exact
 from earmark.ledger.design.model import differences
 from earmark.ledger.format.chain import Chain
 from earmark.ledger.format.events import Ref
@@ -115,8 +116,8 @@ class _Side:
         status = status_of(summarise(replay), live=False)
         self.spend = structs.asdict(status.spend) | {f"seat {n}": seat.committed for n, seat in status.seats.items()}
         self.cells = {} if replay.answers_withheld else structs.asdict(status.cells)
-        self.scores: dict[str, int | str | None] = {}
-        given: defaultdict[str, Counter[int | str]] = defaultdict(Counter)
+        self.scores: dict[str, Value | None] = {}
+        given: defaultdict[str, Counter[Value]] = defaultdict(Counter)
         for row in score_rows(replay):
             where = (row.stage, row.condition, row.item, row.unit, row.seat, f"p{row.pass_}{row.order}", row.measure)
             self.scores[_place(*where)] = row.value
@@ -141,10 +142,10 @@ def _item_print(chain: Chain, ref: Ref) -> Fingerprint:
     return sha256(msgspec.json.encode(fields, order="sorted")).digest()
 
 
-def _result(counts: Counter[int | str]) -> str:
+def _result(counts: Counter[Value]) -> str:
     total = counts.total()
-    if all(isinstance(value, int) for value in counts):
-        return f"mean {sum(int(value) * count for value, count in counts.items()) / total:.3f} of {total:,}"
+    if str not in map(type, counts):
+        return f"mean {float(sum(exact(value) * count for value, count in counts.items()) / total):.3f} of {total:,}"
     shares = (f"{value} {counts[value] / total:.1%}" for value in sorted(counts, key=str))
     return f"{', '.join(shares)} of {total:,}"
 

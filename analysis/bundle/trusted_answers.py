@@ -16,8 +16,9 @@ from earmark.analysis.bundle.files import MAX_LINE_BYTES, READINGS, too_long
 from earmark.analysis.instruments.critique import Critique
 from earmark.analysis.instruments.parsing import Score
 from earmark.analysis.instruments.reader import ParsedAnswer, Reader
+from earmark.analysis.instruments.table import kind_of
 from earmark.analysis.state.replay import Replay
-from earmark.ledger.design import CRITIC_STAGE, Annotation, Choice, Instrument
+from earmark.ledger.design import CRITIC_STAGE, Instrument
 from earmark.ledger.errors import BrokenLog
 from earmark.ledger.format.cells import Cell, read_cells
 from earmark.ledger.format.chain import Entry
@@ -34,13 +35,7 @@ def is_bare(answer: bytes, reading: ParsedAnswer, instrument: Instrument) -> boo
     """Every word, number and sign must be accounted for, once, by the scores or by the published reply form."""
     allowed = [_WRAPPING, _NOT_LITERAL.sub(" ", instrument.pattern or "")]
     allowed += (f'"{score.measure}": {score.value},' for score in reading.scores)
-    if isinstance(instrument, Choice):
-        allowed += ['"choice": ""', *instrument.verdicts]
-    if isinstance(instrument, Annotation):
-        allowed.append('"rows": []')
-        allowed += (f'{{"{instrument.unit_key}": "{unit}"}},' for unit in {score.unit for score in reading.scores})
-        for score in reading.scores:
-            allowed += [f'"{instrument.evidence_key(score.measure)}": [],', *(f'"{one}",' for one in score.evidence)]
+    allowed += kind_of(instrument).syntax(reading.scores)
     return reading.reason is None and _tokens(answer.decode(errors="replace")) <= _tokens(" ".join(allowed))
 
 
@@ -148,13 +143,8 @@ def _is_possible(reader: Reader, cell: Cell, reading: ParsedAnswer) -> bool:
         return not reading.scores
     if [(score.unit, score.measure) for score in reading.scores] != reader.expected(cell):
         return False
-    if isinstance(instrument := reader.design.instruments[cell.instrument], Choice):
-        return all(score.value in reader.design.choosable(instrument, cell.condition) for score in reading.scores)
-    ranges = instrument.ranges
-    return all(
-        not isinstance(one.value, str) and ranges[one.measure][0] <= one.value <= ranges[one.measure][1]
-        for one in reading.scores
-    )
+    scales = reader.design.scales_of(cell.instrument, cell.condition)
+    return all(scales[score.measure].admits(score.value) for score in reading.scores)
 
 
 def _replies(replay: Replay) -> Iterator[tuple[Attempt, list[tuple[int, Reader, Cell]]]]:

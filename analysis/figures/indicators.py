@@ -9,7 +9,7 @@ from msgspec import structs
 from earmark.analysis.figures.score_set import ScoreSet, measures_of
 from earmark.analysis.instruments.reader import WITHHELD
 from earmark.analysis.state.scores import CompactScore
-from earmark.ledger.design import TIE, Choice, Figure, as_label
+from earmark.ledger.design import TIE, Figure, Value, as_label, exact
 
 COUNTED_INVALID = "(invalid)"
 
@@ -33,8 +33,7 @@ def applicable(score_set: ScoreSet, figure: Figure, rows: list[CompactScore]) ->
         """None for a question that only an earlier experiment asked."""
         if name not in design.instruments or (condition and condition not in design.conditions):
             return None
-        one = design.instruments[name]
-        return set(map(as_label, design.choosable(one, condition))) if isinstance(one, Choice) else set()
+        return set(map(as_label, design.choosable(design.instruments[name], condition)))
 
     def could_choose(row: CompactScore, arm: str | None) -> bool:
         arms = choosable(row.context.instrument, row.context.condition)
@@ -46,7 +45,7 @@ def applicable(score_set: ScoreSet, figure: Figure, rows: list[CompactScore]) ->
         repeated = {stage.name for stage in design.stages if stage.passes > 1}
         rows = [row for row in rows if row.context.stage in repeated]
     if figure.raters == "order":
-        both = {name for name, one in design.instruments.items() if isinstance(one, Choice) and one.order == "both"}
+        both = {name for name, one in design.instruments.items() if one.order == "both"}
         rows = [row for row in rows if row.context.instrument in both or row.context.imported is not None]
     match statistic:
         case "accuracy":
@@ -60,9 +59,7 @@ def applicable(score_set: ScoreSet, figure: Figure, rows: list[CompactScore]) ->
     return rows
 
 
-def coded(
-    score_set: ScoreSet, figure: Figure, rows: list[CompactScore], invalid_as: int | str = 0
-) -> list[CompactScore]:
+def coded(score_set: ScoreSet, figure: Figure, rows: list[CompactScore], invalid_as: Value = 0) -> list[CompactScore]:
     """Missing scores keep their None. Scores that the statistic does not apply to are left out."""
     rows = applicable(score_set, figure, rows)
     if figure.statistic == "accuracy":
@@ -79,7 +76,7 @@ def coded(
 
 def gold(score_set: ScoreSet, row: CompactScore) -> str | None:
     instrument, facts = score_set.design.instruments.get(row.context.instrument), score_set.items.get(row.item)
-    if not isinstance(instrument, Choice) or instrument.gold is None or facts is None:
+    if instrument is None or instrument.gold is None or facts is None:
         return None
     return as_label(facts.covariates.get(instrument.gold)) or None
 
@@ -103,8 +100,8 @@ def _code(score_set: ScoreSet, figure: Figure, rows: list[CompactScore]) -> Code
     if figure.chooses is not None:
         return lambda row: row.value == figure.chooses
     if figure.bounds():
-        holds = cache(figure.holds)
-        return lambda row: holds(row.value) if isinstance(row.value, int) else None
+        holds = cache(lambda value: figure.holds(exact(value)))
+        return lambda row: None if isinstance(row.value, str) else holds(row.value)
     return None
 
 
@@ -116,7 +113,7 @@ def _chose_longer(score_set: ScoreSet, row: CompactScore) -> bool | None:
 def _longer_arm(score_set: ScoreSet, row: CompactScore) -> str | None:
     design, facts = score_set.design, score_set.items.get(row.item)
     instrument = design.instruments.get(row.context.instrument)
-    if not isinstance(instrument, Choice) or facts is None:
+    if instrument is None or not instrument.order or facts is None:
         return None
     if row.context.condition and row.context.condition not in design.conditions:
         return None

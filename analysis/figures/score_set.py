@@ -12,7 +12,7 @@ from earmark.analysis.figures.table import Key
 from earmark.analysis.state.as_frozen import replay_as_frozen
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.scores import CompactScore, ScoreRow, compact_scores, compacted, decode_rows, fields
-from earmark.ledger.design import Annotation, Bar, Choice, Design, Figure, Rating, Where, as_label
+from earmark.ledger.design import Bar, Design, Figure, Where, as_label
 from earmark.ledger.format.cells import ItemFacts, read_items, required
 from earmark.ledger.tables.numbers import MAX_EXPONENT
 
@@ -170,10 +170,6 @@ class ScoreSet:
 
 
 def measures_of(design: Design, name: str) -> dict[str, tuple[int, int] | None]:
-    """An instrument's measures, each with its range. A choice has one, with none."""
-    match instrument := design.instruments.get(name):
-        case Rating() | Annotation():
-            return dict(instrument.ranges)
-        case Choice():
-            return {name: None}
-    return {}
+    """An instrument's measures, each with its range. Categories have none."""
+    scales = design.scales_of(name) if name in design.instruments else {}
+    return {measure: scale.bounds for measure, scale in scales.items()}

@@ -16,7 +16,7 @@ from earmark.analysis.figures.score_set import ScoreSet, measures_of
 from earmark.analysis.figures.summaries import NO_SCORES, aggregate, bootstrap_of, panel_mean, valid, value_of
 from earmark.analysis.figures.table import FigureRow, FigureTable, Number
 from earmark.analysis.state.scores import CompactScore, fields
-from earmark.ledger.design import Annotation, Choice, Figure
+from earmark.ledger.design import Figure, Instrument
 from earmark.ledger.design.analysis import Statistic
 
 LOCKED_SHARE = Fraction(9, 10)
@@ -64,26 +64,23 @@ def explore(score_set: ScoreSet) -> list[Exploration]:
 
 def _explore(score_set: ScoreSet, condition: str, name: str, rows: list[CompactScore]) -> Exploration:
     instrument, ranges = score_set.design.instruments[name], measures_of(score_set.design, name)
-    is_choice = isinstance(instrument, Choice)
-    arms = score_set.design.choosable(instrument, condition) if isinstance(instrument, Choice) else []
+    categories = score_set.design.choosable(instrument, condition)
     # An amendment can change an instrument under scores that were imported for the old one.
     rows = only(
         rows,
-        lambda row: row.context.measure in ranges and (row.value is None or (type(row.value) is str) == is_choice),
+        lambda row: (
+            row.context.measure in ranges and (row.value is None or (type(row.value) is str) == bool(categories))
+        ),
     )
     by_measure, by_seat = grouped(rows, fields("measure")), grouped(rows, fields("seat", "measure"))
     repeated = any(row.context.pass_ > 1 for row in rows)
     seats: list[FigureRow] = []
     for seat, measure in score_set.in_order(by_seat, ("seat", "measure")):
-        if isinstance(instrument, Choice):
-            found = _of_chooser(score_set, instrument, arms, by_seat[seat, measure])
+        if categories:
+            found = _of_chooser(score_set, instrument, categories, by_seat[seat, measure])
         else:
             found = _of_rater(
-                score_set,
-                by_seat[seat, measure],
-                ranges[measure] or (0, 1),
-                isinstance(instrument, Annotation),
-                repeated,
+                score_set, by_seat[seat, measure], ranges[measure] or (0, 1), instrument.units is not None, repeated
             )
         seats += [_keyed(row, seat, measure, statistic) for statistic, row in found.items()]
 
@@ -99,7 +96,7 @@ def _explore(score_set: ScoreSet, condition: str, name: str, rows: list[CompactS
         kind=type(instrument).__name__.lower(),
         stages=sorted({row.context.stage for row in rows}),
         ranges=ranges,
-        items=_item_counts(score_set, rows, arms) if is_choice else _item_means(score_set, rows, list(ranges)),
+        items=_item_counts(score_set, rows, categories) if categories else _item_means(score_set, rows, list(ranges)),
         distribution={m: {str(value): counts[m][value] for value in sorted(counts[m])} for m in ranges if m in counts},
         retest=_pooled_retest(seats),
         seats=FigureTable("several", ("seat", "measure", "statistic"), seats, "scores"),
@@ -185,12 +182,12 @@ def _of_rater(
 
 
 def _of_chooser(
-    score_set: ScoreSet, instrument: Choice, arms: list[str], rows: list[CompactScore]
+    score_set: ScoreSet, instrument: Instrument, arms: list[str], rows: list[CompactScore]
 ) -> dict[str, FigureRow]:
     chosen = Counter(row.value for row in rows)
     n = len(rows) - chosen[None]
     found = {f"chose {arm}": _row(chosen[arm], n, chosen[None]) for arm in arms}
-    wanted: list[Statistic] = ["same_slot_share", "longer_share"]
+    wanted: list[Statistic] = ["same_slot_share", "longer_share"] if instrument.order else []
     if instrument.gold is not None:
         wanted.append("accuracy")
     found |= {name: estimate(score_set, Figure(statistic=name), rows) for name in wanted}
@@ -214,7 +211,7 @@ def _add_agreement(
     score_set: ScoreSet, measure: str, rows: list[CompactScore], overall: list[FigureRow], pairs: list[FigureRow]
 ) -> None:
     instrument = score_set.design.instruments[rows[0].context.instrument]
-    both_orders = isinstance(instrument, Choice) and instrument.order == "both"
+    both_orders = instrument.order == "both"
     place = fields("item", "unit", *["order"] * both_orders)
     by_seat = grouped((score for score in rows if score.context.pass_ == 1), fields("seat"))
     # Backwards, so that the first stays where a later stage asks the same again.

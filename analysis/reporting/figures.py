@@ -93,7 +93,7 @@ def exploration(found: Exploration) -> Iterator[Block]:
     yield Heading(found.instrument + f", condition {found.condition}" * bool(found.condition), 3, ["exploratory"])
     if found.flags:
         yield Bullets([f"{flag.seat} is {flag.flag}: {flag.detail}." for flag in found.flags[:100]])
-    is_choice = found.kind == "choice"
+    is_choice = not any(found.ranges.values())
     yield Heading("Choices of each arm" if is_choice else "Mean scores", 4)
     if not is_choice:
         yield from _score_plots(found)

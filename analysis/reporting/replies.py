@@ -12,7 +12,6 @@ from earmark.analysis.instruments.answers import Answers
 from earmark.analysis.instruments.reader import WITHHELD
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.scores import CompactScore, fields
-from earmark.ledger.design import Annotation
 from earmark.ledger.rules.attempt import Phase
 
 ITEMS_PER_PACK = 250
@@ -115,7 +114,7 @@ class _Quoter:
         spans: dict[str, str] = {}
         facts, instrument = score_set.items[row.item], score_set.design.instruments.get(row.context.instrument)
         content = score_set.replay.experiment.chain.content(facts.texts)
-        if content is not None and isinstance(instrument, Annotation):
+        if content is not None and instrument is not None and instrument.units is not None:
             with suppress(ValueError, LookupError, TypeError, RecursionError):  # a stranger's materials may be anything
                 units: list[Any] = msgspec.json.decode(content.data)[instrument.units]
                 for unit, given in zip(facts.units[instrument.units], units, strict=True):

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from earmark.analysis.instruments.reader import identity_problem
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.request_settings import request_settings
-from earmark.ledger.design import CRITIC_STAGE, Choice, Design
+from earmark.ledger.design import CRITIC_STAGE, Design
 from earmark.ledger.errors import BrokenLog
 from earmark.ledger.format import events
 from earmark.ledger.format.cells import Cell, read_items
@@ -254,7 +254,6 @@ def _questions(design: Design) -> dict[tuple[str, str], object]:
     found: dict[tuple[str, str], object] = {}
     for stage in design.stages:
         for condition, name in design.instruments_of(stage).items():
-            one = design.instruments[name]
-            values = design.choosable(one, condition) if isinstance(one, Choice) else getattr(one, "ranges", one)
+            values = design.scales_of(name, condition)
             found[stage.name, condition] = name, values, stage.kind, stage.where, stage.scored, stage.shown
     return found

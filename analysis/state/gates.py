@@ -6,7 +6,7 @@ from fractions import Fraction
 from msgspec import Struct
 
 from earmark.analysis.instruments.reader import ParsedAnswer
-from earmark.ledger.design import Design, FixtureCheck, Stage
+from earmark.ledger.design import Design, FixtureCheck, Stage, exact
 from earmark.ledger.format.events import GateJudged
 
 Answers = Callable[[str], Sequence[ParsedAnswer] | None]
@@ -50,7 +50,7 @@ def sides(check: FixtureCheck) -> list[tuple[str, str | None]]:
 
 
 def outcome(check: FixtureCheck, answers: Answers) -> bool | None:
-    """An invalid answer misses the check. Several answers are averaged; every choice must be the named arm."""
+    """An invalid answer misses the check. Several answers are averaged; every category must be the one named."""
     values = []
     for item, unit in sides(check):
         if (readings := answers(item)) is None:
@@ -63,7 +63,7 @@ def outcome(check: FixtureCheck, answers: Answers) -> bool | None:
         return False
     if check.chooses is not None:
         return all(value == check.chooses for value in values[0])
-    first, *subtracted = (Fraction(sum(map(int, side)), len(side)) for side in values)
+    first, *subtracted = (Fraction(sum(map(exact, side)), len(side)) for side in values)
     return check.holds(first - sum(subtracted))
 
 

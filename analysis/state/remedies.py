@@ -1,15 +1,14 @@
 """What would put a seat's invalid replies right, and the command that settles each class of held money."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from heapq import nlargest
 from typing import Literal
 
 from earmark.analysis.instruments.reader import UNREAD, identity_problem
+from earmark.analysis.instruments.table import kind_of
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.text import counted, on_one_line
-from earmark.ledger.design import Annotation, Choice, Rating
 from earmark.ledger.money import usd
 from earmark.ledger.rules.attempt import Attempt, Phase
 from earmark.ledger.rules.experiment import Experiment
@@ -52,9 +51,6 @@ IN_BRIEF: dict[Fault, str] = {
 }
 
 _AMEND = "`earmark amend DESIGN --reason TEXT`"
-_NUMBER = r"(?<![\w.-])(-?\d{1,9})(?:\.0+)?(?!\w|[.,]\d)"
-_BEFORE_SCORE = r"scored?|rating|rated?|grade|give|say|answer|verdict"
-_BEFORE_CHOICE = r"answer|verdict|choice|choose|winner|prefer|pick|better"
 
 
 def diagnose(replay: Replay, attempts: Sequence[Attempt]) -> tuple[Fault, Attempt, str]:
@@ -114,29 +110,5 @@ def _fault(replay: Replay, attempt: Attempt, text: str) -> Fault:
     if len(text) > 2 * _CHARACTERS_SEARCHED:
         text = f"{text[:_CHARACTERS_SEARCHED]}\n{text[-_CHARACTERS_SEARCHED:]}"
     instrument = replay.experiment.design.instruments.get(attempt.cell.instrument)
-    return "parser" if attempt.finish != "content_filter" and _holds_verdict(instrument, text) else "prompt"
-
-
-def _holds_verdict(instrument: object, text: str) -> bool:
-    """A guess, which only chooses the advice. No score ever comes from it."""
-    match instrument:
-        case Rating():
-            scales = instrument.scales.items()
-            return all(any(low <= n <= high for n in _scores_in(text, name)) for name, (low, high) in scales)
-        case Choice():
-            label = rf"(?<![\w'])({'|'.join(map(re.escape, instrument.verdicts))})(?![\w'])"
-            named = set(re.findall(rf"{label}(?!(?<=A) (?!is|was|wins)[a-z])", text))  # "A" is also an article
-            return len(named) == 1 or bool(re.search(rf"(?i:{_BEFORE_CHOICE})\b[^.\n]{{0,20}}?{label}", text))
-        case Annotation():
-            return not text.startswith("{") and "{" in text and all(name in text for name in instrument.measures)
-    return False
-
-
-def _scores_in(text: str, scale: str) -> list[int]:
-    """Numbers that follow a word for a score, are marked off as one, or stand alone on a line."""
-    forms = (
-        rf"(?:{re.escape(scale)}|{_BEFORE_SCORE})(?:\W|\b(?:it|this|an?|is|of|as|at)\b){{0,12}}{_NUMBER}",
-        rf"{_NUMBER} ?(?:/ ?\d|out of)",
-        rf"(?:^|[\[*>])[ \t]*{_NUMBER}[ \t.]*(?:$|[\]*<]| - )",
-    )
-    return [int(number) for form in forms for number in re.findall(form, text, re.IGNORECASE | re.MULTILINE)]
+    answered = attempt.finish != "content_filter" and instrument and kind_of(instrument).seems_answered(text)
+    return "parser" if answered else "prompt"

@@ -13,7 +13,7 @@ from earmark.analysis.instruments.reader import ParsedAnswer, Reader
 from earmark.analysis.state.as_frozen import FrozenReplay, replay_as_frozen
 from earmark.analysis.state.missing import why_missing
 from earmark.analysis.state.replay import Replay
-from earmark.ledger.design import CRITIC_STAGE
+from earmark.ledger.design import CRITIC_STAGE, Value
 from earmark.ledger.format.cells import Cell, CellState, id_of_cell, read_cells, required
 from earmark.ledger.format.events import Imported
 from earmark.ledger.rules.attempt import Phase
@@ -48,7 +48,7 @@ class ScoreContext(Struct, frozen=True, gc=False):
 
 class CompactScore(Struct, frozen=True, gc=False):
     item: str
-    value: int | str | None
+    value: Value | None
     attempt: int | None
     context: ScoreContext
 
@@ -74,7 +74,7 @@ class ScoreRow(Struct, frozen=True, gc=False):
     seat: str
     pass_: int = field(name="pass")
     measure: str
-    value: int | str | None  # a choice's value is the arm's name
+    value: Value | None
     reason: str | None = None  # why the value is missing
     state: str = "valid"
     stage: str = ""
@@ -186,10 +186,10 @@ def _lacking(replay: Replay, cell: Cell, state: CellState, reply: ParsedAnswer |
 @lru_cache(maxsize=4096)
 def _contexts(
     asked: tuple[Any, ...], state: str, reading: ParsedAnswer, blanks: tuple[tuple[str | None, str], ...]
-) -> list[tuple[int | str | None, ScoreContext]]:
+) -> list[tuple[Value | None, ScoreContext]]:
     """Each score's value and context. `asked` is the fields of a context before its state."""
     of_cell = *asked, state, reading.reason, *reading.served
     given = [(one.value, (*of_cell, one.unit, one.measure, one.slot, one.evidence)) for one in reading.scores]
     missing = [(None, (*of_cell, *blank)) for blank in blanks]
-    scores: list[tuple[int | str | None, tuple[Any, ...]]] = [*given, *missing]
+    scores: list[tuple[Value | None, tuple[Any, ...]]] = [*given, *missing]
     return [(value, shared(ScoreContext(*context))) for value, context in scores]

@@ -6,7 +6,7 @@ from functools import cache
 from earmark.analysis.figures.compute import ABOUT_CHOICES, needs_numbers
 from earmark.analysis.figures.score_set import SCORE_FIELDS, item_field, labels, matcher, measures_of, number, wheres
 from earmark.analysis.verdicts.rule_checks import problems, unknown
-from earmark.ledger.design import TIE, Bar, Choice, Design, Figure, Stage, Where, as_label
+from earmark.ledger.design import TIE, Bar, Design, Figure, Stage, Where, as_label
 from earmark.ledger.design.validation import Problems
 from earmark.ledger.errors import Refused
 from earmark.ledger.format.cells import ItemFacts
@@ -140,7 +140,9 @@ class _Vocabulary:
         if not uses:
             yield "it selects no scores. To read a gate or a control, name its `stage` in `where`"
         choices = [
-            (one, condition) for _, condition, name, _ in uses if isinstance(one := design.instruments[name], Choice)
+            (one, condition)
+            for _, condition, name, _ in uses
+            if design.choosable(one := design.instruments[name], condition)
         ]
         if choices and needs_numbers(figure):
             yield 'it reads choices, which are not numbers; give `chooses = "ARM"`, or narrow it with `where`'

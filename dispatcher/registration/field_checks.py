@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from earmark.analysis.state.gates import sides
 from earmark.dispatcher.registration.blinding import fold
-from earmark.ledger.design import TIE, Annotation, Choice, Design, Stage, as_label
+from earmark.ledger.design import TIE, Design, Stage, as_label
 from earmark.ledger.design.load import Submission
 from earmark.ledger.errors import Refused
 from earmark.ledger.format.cells import Cell, ItemFacts, shown_units
@@ -27,9 +27,9 @@ def check_spellings(submission: Submission) -> None:
 
 def check_stage(design: Design, stage: Stage, cells: list[Cell], items: dict[str, ItemFacts], place: str) -> None:
     used = (design.instruments[name] for name in design.instruments_of(stage).values())
-    annotations = [instrument for instrument in used if isinstance(instrument, Annotation)]
-    for instrument in annotations if cells else ():
-        present = _unit_ids(instrument, (items[item] for item in {cell.item for cell in cells}))
+    annotations = [(instrument, instrument.units) for instrument in used if instrument.units is not None]
+    for _, field in annotations if cells else ():
+        present = _unit_ids(field, (items[item] for item in {cell.item for cell in cells}))
         for key, named in (("scored", stage.scored), ("shown", stage.shown)):
             if absent := set(map(str, named or ())) - present:
                 raise Refused(f"{place}: `{key}` names unit {min(absent)}, which none of its items has")
@@ -38,8 +38,8 @@ def check_stage(design: Design, stage: Stage, cells: list[Cell], items: dict[str
         for item, unit in sides(check):
             if not judged[item] or judged[item] < len(design.seats_of(stage)):
                 raise Refused(f"{place}: check {number} names item {item!r}, which not every seat is given")
-            for instrument in annotations:
-                shown = shown_units(items[item].units[instrument.units], stage)
+            for instrument, field in annotations:
+                shown = shown_units(items[item].units[field], stage)
                 scored = any(facts.id == unit and is_scored for facts, is_scored in shown.items())
                 if not scored or check.measure not in instrument.measures_of(unit or ""):
                     raise Refused(f"{place}: check {number}: {item!r} has no {check.measure} score at unit {unit}")
@@ -50,10 +50,10 @@ def check_facts(design: Design, items: dict[str, ItemFacts], source: str) -> Non
         if not any(field in facts.covariates for facts in items.values()):
             raise Refused(f"{source}: no item has the field {field!r}")
     # Instruments may share a gold field, and conditions bring arms of their own.
-    choices = [one for one in design.instruments.values() if isinstance(one, Choice)]
-    arms = {arm for holder in (*choices, *design.conditions.values()) for arm in getattr(holder, "arms", None) or ()}
-    answers = {*map(as_label, arms), TIE, ""}
-    for field in {one.gold for one in choices if one.gold}:
+    instruments = design.instruments.values()
+    arms = {arm for holder in (*instruments, *design.conditions.values()) for arm in holder.arms or ()}
+    answers = {*map(as_label, arms), *(as_label(c) for one in instruments for c in design.choosable(one, "")), TIE, ""}
+    for field in {one.gold for one in instruments if one.gold}:
         for facts in items.values():
             if (gold := facts.covariates.get(field)) is not None and as_label(gold) not in answers:
                 raise Refused(
@@ -61,11 +61,11 @@ def check_facts(design: Design, items: dict[str, ItemFacts], source: str) -> Non
                     f"({', '.join(sorted(arms))}), `tie`, or empty"
                 )
     for name, instrument in design.instruments.items():
-        if isinstance(instrument, Annotation) and (present := _unit_ids(instrument, items.values())):
-            for key, measure in instrument.measures.items():
-                if absent := set(map(str, measure.units or ())) - present:
+        if instrument.units is not None and (present := _unit_ids(instrument.units, items.values())):
+            for key, named in instrument.named_units().items():
+                if absent := named - present:
                     raise Refused(f"{source}: instruments.{name}.measures.{key}: no item has a unit {min(absent)}")
 
 
-def _unit_ids(instrument: Annotation, items: Iterable[ItemFacts]) -> set[str]:
-    return {unit.id for facts in items for unit in facts.units.get(instrument.units, ())}
+def _unit_ids(field: str, items: Iterable[ItemFacts]) -> set[str]:
+    return {unit.id for facts in items for unit in facts.units.get(field, ())}

@@ -89,6 +89,10 @@ class _Prompted(Part, frozen=True, kw_only=True, tag_field="kind"):
     def measures_of(self, unit: str) -> list[str]:
         return []
 
+    def named_units(self) -> dict[str, set[str]]:
+        """By measure, the units that it is limited to."""
+        return {}
+
     def spans(self, unit: str, length: int) -> dict[str, tuple[int, int]]:
         return {}
 
@@ -173,6 +177,9 @@ class Annotation(_Prompted, frozen=True, kw_only=True, tag="annotation"):
 
     def __post_init__(self) -> None:
         check_pattern(self.pattern)
+
+    def named_units(self) -> dict[str, set[str]]:
+        return {name: set(map(str, measure.units or ())) for name, measure in self.measures.items()}
 
     @property
     def ranges(self) -> dict[str, Range]:

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from earmark.ledger.design import Choice, Design, Part
+from earmark.ledger.design import Design, Part
 from earmark.ledger.design.check_files import CheckFiles, hash_check_files
 from earmark.ledger.design.model import Source
 from earmark.ledger.design.templates import named_fields
@@ -142,7 +142,7 @@ def _read_items(path: Path, design: Design, seen: _Seen) -> list[Item]:
     wanted = set(design.fact_fields())
     for instrument in design.instruments.values():
         wanted |= named_fields(instrument)
-        if isinstance(instrument, Choice):
+        if instrument.order:
             wanted -= {"A", "B"}
             wanted.update(instrument.arms or ())
     wanted.update(arm for condition in design.conditions.values() for arm in condition.arms or ())

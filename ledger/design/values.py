@@ -1,5 +1,6 @@
 """What a score can be, and the scale that it is on."""
 
+from decimal import Decimal
 from fractions import Fraction
 from typing import Literal
 
@@ -18,6 +19,13 @@ def exact(value: Value | Fraction) -> int | Fraction:
     return value if isinstance(value, int | Fraction) else Fraction(str(value))
 
 
+def as_value(number: Decimal) -> int | float | None:
+    """None if it has more digits than a value holds."""
+    if number == number.to_integral_value():
+        return int(number)
+    return float(number) if Decimal(repr(float(number))) == number else None
+
+
 class Scale(Struct, frozen=True):
     """The values that one measure can take: numbers within `bounds`, or else `categories`."""
 
@@ -33,3 +41,10 @@ class Scale(Struct, frozen=True):
         if type(value) is int or (type(value) is float and not value.is_integer()):
             return low <= value <= high and (exact(value) - low) % self.step == 0
         return False
+
+    def describe(self) -> str:
+        if self.bounds is None:
+            return f"one of {', '.join(self.categories)}"
+        low, high = self.bounds
+        span = f"number from {low} to {high}"
+        return f"a whole {span}" if self.step == 1 else f"a {span}, in steps of {float(self.step)}"

@@ -7,7 +7,8 @@ from pathlib import Path
 from earmark.analysis.figures.score_set import measures_of
 from earmark.analysis.state.scores import ScoreRow
 from earmark.dispatcher.engine.decisions.imports import ImportValidator, Names, place_of
-from earmark.ledger.design import Annotation, Choice
+from earmark.ledger.design import Value
+from earmark.ledger.design.values import as_value
 from earmark.ledger.errors import Refused
 from earmark.ledger.tables import Table, read_table
 from earmark.ledger.tables.numbers import UnreadableNumber, read_numbers
@@ -76,10 +77,9 @@ class _Reader:
     def _roles(self) -> list[str]:
         """A column called `unit` or `condition` means nothing here unless the design has such a thing."""
         design = self._fitting.design
-        kinds = set(map(type, design.instruments.values()))
         applies = {
-            "unit": Annotation in kinds,
-            "order": Choice in kinds,
+            "unit": any(one.units is not None for one in design.instruments.values()),
+            "order": any(one.order for one in design.instruments.values()),
             "condition": bool(design.conditions),
             "stage": len(design.stages) > 1,
         }
@@ -102,16 +102,17 @@ class _Reader:
     def rows_at(self, index: int) -> Iterator[ScoreRow]:
         given = {role: texts[index] for role, texts in self._given.items()}
         stage, condition, name = self._fitting.question(given["stage"], given["condition"])
-        is_choice = isinstance(self._fitting.design.instruments[name], Choice)
+        instrument = self._fitting.design.instruments[name]
+        categories = self._fitting.design.choosable(instrument, condition)
         order = ""
-        if is_choice and given["order"]:
+        if instrument.order and given["order"]:
             order = ("AB", "BA")[self._layout.orders.index(self._order(given["order"]))]
         pass_ = (given["pass"] or "1").removesuffix(".0")
         if not pass_.isdecimal() or len(pass_) > 9:
             raise ValueError(f"the pass is {pass_[:20]!r}, and must be a whole number")
         for seat, measure, column in self._score_columns(given, name):
             self.read.add(column)
-            value = self._arm(column, index, name, condition) if is_choice else self._number(column, index)
+            value = self._value(self._texts(column)[index], categories)
             yield ScoreRow(
                 given["item"], seat, int(pass_), measure, value,
                 stage=stage.name, condition=condition, unit=given["unit"], order=order,
@@ -140,19 +141,14 @@ class _Reader:
             "Name it with --column score=NAME, or give a --judge-column for each judge"
         )
 
-    def _arm(self, column: str, index: int, instrument: str, condition: str) -> str | None:
-        text, design = self._texts(column)[index], self._fitting.design
-        choice = design.instruments[instrument]
-        is_arm = isinstance(choice, Choice) and text in design.arms_of(choice, condition)
-        return None if text.casefold() in GAPS and not is_arm else text
-
-    def _number(self, column: str, index: int) -> int | str | None:
-        """What is not a whole number stays text, for the design to refuse with its range."""
-        text = self._texts(column)[index]
-        if text.casefold() in GAPS:
+    def _value(self, text: str, categories: list[str]) -> Value | None:
+        """What cannot be held as a number stays text, for the design to refuse with its range."""
+        if text.casefold() in GAPS and text not in categories:
             return None
+        if categories:
+            return text
         try:
             (number,) = read_numbers([text], self.table.separator)
         except UnreadableNumber:
             return repr(text[:20])
-        return int(number) if number is not None and number == number.to_integral_value() else text
+        return text if number is None or (value := as_value(number)) is None else value

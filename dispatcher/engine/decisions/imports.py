@@ -6,14 +6,14 @@ from collections.abc import Collection
 
 import msgspec
 
-from earmark.analysis.figures.score_set import labels, measures_of
+from earmark.analysis.figures.score_set import labels
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.scores import ScoreRow, imported_rows
 from earmark.dispatcher import commands
 from earmark.dispatcher.commands import Done
 from earmark.dispatcher.engine.decisions.control import done, unclosed
 from earmark.dispatcher.engine.scheduler import Scheduler
-from earmark.ledger.design import Annotation, Choice, Stage, as_label
+from earmark.ledger.design import Stage, as_label
 from earmark.ledger.design.load import MAX_ID_LENGTH
 from earmark.ledger.errors import Refused
 from earmark.ledger.format.cells import shown_units
@@ -77,26 +77,23 @@ class ImportValidator:
     def fitted(self, row: ScoreRow) -> ScoreRow | None:
         """As it is recorded. None for a blank where the design wants no score. Raises ValueError."""
         stage, condition, name = self.question(row.stage, row.condition)
-        instrument, ranges = self.design.instruments[name], measures_of(self.design, name)
-        item, measure = self._find("item", self._items, row.item), self._find("measure", ranges, row.measure, name)
+        instrument, scales = self.design.instruments[name], self.design.scales_of(name, condition)
+        item, measure = self._find("item", self._items, row.item), self._find("measure", scales, row.measure, name)
         self._check_place(stage, item, row)
         unit, order, slot, value = None, "", None, row.value
-        if isinstance(instrument, Annotation):
-            unit = self._unit(stage, instrument, item, row.unit or "")
+        if instrument.units is not None:
+            unit = self._unit(stage, instrument.units, item, row.unit or "")
             if measure not in instrument.measures_of(unit):
                 if value is None:
                     return None
                 raise ValueError(f"{measure} does not apply to unit {unit}, so it must be empty")
-        if isinstance(instrument, Choice):
+        if arms := self.design.arms_of(instrument, condition):
             order = row.order and self._find("order", ("AB", "BA"), row.order)
-            arms = self.design.arms_of(instrument, condition)
-            if value is not None:
-                value = self._find("arm", self.design.choosable(instrument, condition), str(value), name, condition)
-                slot = ("A" if (value == arms[0]) == (order == "AB") else "B") if order and value in arms else None
-        elif (
-            value is not None and (ends := ranges[measure]) and not (type(value) is int and ends[0] <= value <= ends[1])
-        ):
-            raise ValueError(f"{measure} is {value}, and must be a whole number from {ends[0]} to {ends[1]}")
+        if value is not None and (scale := scales[measure]).bounds is None:
+            value = self._find("arm" if arms else "category", scale.categories, str(value), name, condition, measure)
+            slot = ("A" if (value == arms[0]) == (order == "AB") else "B") if order and value in arms else None
+        elif value is not None and not scale.admits(value):
+            raise ValueError(f"{measure} is {value}, and must be {scale.describe()}")
         return ScoreRow(
             item=item,
             seat=row.seat,
@@ -125,8 +122,8 @@ class ImportValidator:
             if as_label(self._items[item].covariates.get(field)) not in labels(wanted):
                 raise ValueError(f"item {item} is not in stage {stage.name}, because of its {field}")
 
-    def _unit(self, stage: Stage, instrument: Annotation, item: str, given: str) -> str:
-        if (units := self._items[item].units.get(instrument.units)) is not None:
+    def _unit(self, stage: Stage, field: str, item: str, given: str) -> str:
+        if (units := self._items[item].units.get(field)) is not None:
             scored = [unit.id for unit, is_scored in shown_units(units, stage).items() if is_scored]
             return Names("scored unit", scored).find(given)
         if stage.scored is not None:
