@@ -100,7 +100,7 @@ class Settlement(Done, frozen=True):
 class Reconciliation(Struct, frozen=True):
     id: str
     matched: int  # attempts that have a row with a cost
-    recorded: int  # of those, the ones that were news
+    recorded: int  # of those, the ones not recorded before
     differing: list[Difference]  # the bill was not what had been committed
     conflicts: list[Difference]  # the row is below an earlier bill, which stands
     unknown: list[Unknown]
@@ -192,7 +192,7 @@ class Follow(Command[Progress], frozen=True):
 
 
 class Interrupt(Command[Done], frozen=True):
-    """Send no more calls, and let those in flight land."""
+    """Send no more calls, and let those in flight finish."""
 
     id: str
 

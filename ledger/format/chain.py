@@ -56,11 +56,11 @@ def link(previous: bytes, experiment: str, kind: str, at: str, body: bytes) -> b
 
 
 def read_ahead(entries: Iterator[Entry]) -> Iterator[Entry]:
-    """Reading and applying each run faster in stretches than turn about. A fault still waits for its turn."""
-    return chain.from_iterable(_stretches(entries))
+    """Reading in batches is faster than alternating with the rules. An error is raised after the events before it."""
+    return chain.from_iterable(_batches(entries))
 
 
-def _stretches(entries: Iterator[Entry]) -> Iterator[list[Entry]]:
+def _batches(entries: Iterator[Entry]) -> Iterator[list[Entry]]:
     ahead: list[Entry] = []
     size = 0
     try:

@@ -1,7 +1,7 @@
 """Steps the real dispatcher and log in a world that misbehaves, and checks the account after every step.
 
 It takes the place of the dispatcher's loop and its workers, and of nothing else. As there, a turn is taken only
-when something lands, a command is given or the scheduler's own timer runs out, so a lost wake-up shows as a hang.
+when a response arrives, a command is given or the scheduler's own timer runs out, so a lost wake-up shows as a hang.
 """
 
 from collections import Counter
@@ -39,7 +39,7 @@ class Driver:
         self.account = Account(path)
         self.script = Script(random, self.counts, self.account, self.trace)
         self.log = self.scheduler = self.dispatcher = None
-        self.flights = []  # when each lands, its job, its response, and its call unless it only asks for offers
+        self.in_flight = []  # when each is answered, its job, its response, and its call unless it only asks for offers
         self.connections = random.choice([2, 1000, 1000, 1000])  # that may be open at once
         self.wake_at = None
 
@@ -48,7 +48,7 @@ class Driver:
 
     @property
     def _idle(self):
-        return not self.flights and self.wake_at is None
+        return not self.in_flight and self.wake_at is None
 
     async def _step(self, action, *arguments):
         self.counts["steps"] += 1
@@ -69,8 +69,8 @@ class Driver:
 
     async def _start_process(self):
         in_daemon = self.random.random() < (0.9 if self.seed in WITH_A_GATEWAY else 0.5)
-        self.counts["desks.in_daemon" if in_daemon else "desks.impatient"] += 1
-        self.trace("start,", "in_daemon" if in_daemon else "impatient")
+        self.counts["starts.in_daemon" if in_daemon else "starts.for_one_command"] += 1
+        self.trace("start,", "in_daemon" if in_daemon else "for one command")
         self.account.outages.start_process(daemon=in_daemon)
         self.log = UnreliableLog(self.path, self.disk)
         try:
@@ -90,7 +90,7 @@ class Driver:
         if self.log is not None:
             self.log.close()
         self.log = self.scheduler = self.dispatcher = self.wake_at = None
-        self.flights = []
+        self.in_flight = []
         self.script.lose_the_daemon()
 
     async def _perform(self, command):
@@ -118,28 +118,28 @@ class Driver:
             if getattr(command, "dry_run", False):
                 require(self.log.writes == writes, LOG_IS_TRUTH, "a dry run wrote to the log:", kind)
 
-    async def _turn(self):
+    async def _advance(self):
         clock, scheduler = self.clock, self.scheduler
-        due = [flight[0] for flight in self.flights] + [self.wake_at] * (self.wake_at is not None)
+        due = [sent[0] for sent in self.in_flight] + [self.wake_at] * (self.wake_at is not None)
         clock.elapsed = max(clock.elapsed, min(due, default=0)) + self.random.choice([0.001, 0.5])
-        landed = [flight for flight in self.flights if flight[0] <= clock.elapsed]
-        self.flights = [flight for flight in self.flights if flight[0] > clock.elapsed]
-        self.random.shuffle(landed)
-        for _, job, response, call in self.flights:
+        answered = [sent for sent in self.in_flight if sent[0] <= clock.elapsed]
+        self.in_flight = [sent for sent in self.in_flight if sent[0] > clock.elapsed]
+        self.random.shuffle(answered)
+        for _, job, response, call in self.in_flight:
             self._stream(job, response, call, self.random.random())
-        for _, job, response, call in landed:
+        for _, job, response, call in answered:
             self._stream(job, response, call, 1)
-            self.trace("land", call and f"{call.terms.id} {call.number}", response.status, response.broke)
+            self.trace("response", call and f"{call.terms.id} {call.number}", response.status, response.broke)
             if call is not None:
                 call.heard_at = clock.elapsed
                 self.counts["faults.reordered"] += any(
                     other and other.terms.id == call.terms.id and other.number < call.number
-                    for *_, other in self.flights
+                    for *_, other in self.in_flight
                 )
             job.on_response(response)
-        for job in scheduler.step(self.connections - len(self.flights)):
+        for job in scheduler.step(self.connections - len(self.in_flight)):
             self._send(job)
-        seconds = scheduler.seconds_to_wait() if len(self.flights) < self.connections or scheduler.fault else None
+        seconds = scheduler.seconds_to_wait() if len(self.in_flight) < self.connections or scheduler.fault else None
         self.wake_at = None if seconds is None else clock.elapsed + seconds
         require(not (scheduler.runs and self._idle), RUNS_END, "nothing will ever wake", list(scheduler.runs))
         await self.script.listen()
@@ -147,10 +147,10 @@ class Driver:
         require(not (unanswered and self._idle), RUNS_END, "the script will wait for ever for", unanswered)
         if scheduler.fault is None:
             self.account.read()
-            flying = {flight[3] for flight in self.flights}
-            lost = [call for call in self.account.calls() if call.phase == "dispatched" and call not in flying]
+            open_calls = {sent[3] for sent in self.in_flight}
+            lost = [call for call in self.account.calls() if call.phase == "dispatched" and call not in open_calls]
             require(not lost, LOG_IS_TRUTH, "no outcome is on disk for", lost)
-            unnamed = [call for call in flying if call and call.id_shown != call.request_id]
+            unnamed = [call for call in open_calls if call and call.id_shown != call.request_id]
             require(not unnamed, NOT_ZERO, "after a crash no bill could be matched to", unnamed)
 
     def _stream(self, job, response, call, share):
@@ -180,7 +180,7 @@ class Driver:
             self.counts[f"calls.{call.terms.seats[call.seat].kind}"] += 1
             self.counts["gateway_calls"] += call.cell is None
             self.trace("send", call.terms.id, call.number, call.cell, call.cost, call.charge and call.charge.fault)
-        self.flights.append((self.clock.elapsed + exchange.seconds, job, exchange.response, call))
+        self.in_flight.append((self.clock.elapsed + exchange.seconds, job, exchange.response, call))
 
     def _check_live_totals(self):
         account, recorder = self.account, self.scheduler.recorder

@@ -54,8 +54,8 @@ class OutageRules:
 
     def leaves(self, call: Call, now):
         tries = self._streaks[call.terms.id][call.seat].tries
-        if call in tries[1:] and self._commanded_at < (landed := tries[-2].heard_at):
-            require(now - landed >= SHORTEST_DELAY_SECONDS, OUTAGES, "a try did not wait:", call)
+        if call in tries[1:] and self._commanded_at < (heard_at := tries[-2].heard_at):
+            require(now - heard_at >= SHORTEST_DELAY_SECONDS, OUTAGES, "a try did not wait:", call)
 
     def _check_try(self, study, call, streak):
         if streak.failures < FAILURES_TO_BEGIN:

@@ -97,7 +97,7 @@ class Simulation(Driver):
             elif draw < 0.27 or self._idle:
                 await self._step(self._perform, self.user.command(self.log is None or not self.log.has_staged))
             else:
-                await self._step(self._turn)
+                await self._step(self._advance)
         await self._come_to_rest()
         self._die()
         check_ledger(self.account, self.path)
@@ -116,7 +116,7 @@ class Simulation(Driver):
             elif self._serves_the_script and not self.script.connections:
                 await self._step(self._call_the_gateway)
             if not self._idle:
-                await self._step(self._turn)
+                await self._step(self._advance)
 
     @property
     def _serves_the_script(self):
@@ -186,9 +186,9 @@ class Simulation(Driver):
         for _ in range(MOST_STEPS_TO_END):
             if self._idle:
                 break
-            if not self.flights and self.wake_at - self.clock.elapsed > 50:
+            if not self.in_flight and self.wake_at - self.clock.elapsed > 50:
                 self.clock.jump_to_midnight()  # spares a in_daemon run a thousand looks at the clock
-            await self._step(self._turn)
+            await self._step(self._advance)
         require(self._idle, RUNS_END, f"a run is still going after {MOST_STEPS_TO_END} steps")
         bill = self.user.true_bill()
         for name in list(self.account.studies):

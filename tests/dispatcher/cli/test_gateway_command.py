@@ -74,7 +74,7 @@ def test_a_command_spends_the_cap_and_no_more(tmp_path, daemon):
 
 
 @pytest.mark.parametrize(("stop", "daemon"), [(signal.SIGTERM, False), (signal.SIGHUP, False), (signal.SIGTERM, True)])
-def test_a_signal_reaches_the_command_and_its_call_still_lands(tmp_path, stop, daemon):
+def test_a_signal_reaches_the_command_and_its_call_still_finishes(tmp_path, stop, daemon):
     with (
         flat("0.02", faults=every(1, Fault.STALL)) as market,
         serving(tmp_path / "ledger.sqlite") if daemon else nullcontext(),

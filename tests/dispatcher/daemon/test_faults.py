@@ -105,15 +105,15 @@ def test_a_command_under_way_at_the_signal_does_not_reopen_a_gateway(tmp_path):
     as_daemon(study, work)
 
 
-def test_a_fault_in_a_chore_does_not_end_it(tmp_path, monkeypatch):
+def test_a_fault_in_a_background_task_does_not_end_it(tmp_path, monkeypatch):
     async def work(dispatcher):
         fail_once(monkeypatch, background, "was_cut_short")
         await background.resume_runs(dispatcher)
         fail_once(monkeypatch, reconcile, "fetch_bills")
-        async with anyio.create_task_group() as chore:
-            chore.start_soon(background.reconcile_late_bills, dispatcher, 0.01)
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(background.reconcile_late_bills, dispatcher, 0.01)
             await anyio.to_thread.run_sync(until, lambda: study.status().spend.held == "0")
-            chore.cancel_scope.cancel()
+            tasks.cancel_scope.cancel()
 
     with Marketplace(faults=lambda question: Fault.BILLED_504) as market:
         study = Study(tmp_path, market, items=1)

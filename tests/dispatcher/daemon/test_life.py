@@ -103,7 +103,7 @@ def test_the_next_writer_marks_calls_in_doubt_without_a_replay(tmp_path, monkeyp
     assert (status.state, status.cells.in_doubt, status.cells.in_flight) == ("crashed", 3, 0)
 
 
-def test_ctrl_c_stops_the_run_and_sigterm_lets_calls_land(tmp_path):
+def test_ctrl_c_stops_the_run_and_sigterm_lets_calls_finish(tmp_path):
     stalls = on_calls({2: Fault.STALL, 4: Fault.STALL})
     with Marketplace(judge=rates_four, faults=stalls) as market, serving(tmp_path / "ledger.sqlite") as daemon:
         study = Study(tmp_path, market)

@@ -1,4 +1,4 @@
-"""Decisions that meet calls in flight, taken one turn at a time so that the order is certain."""
+"""Decisions that meet calls in flight, taken one step at a time so that the order is certain."""
 
 from collections import Counter
 from random import Random
@@ -20,7 +20,7 @@ from tests.support import Study, merged, rates_four, seat
 
 
 class Stepped:
-    """A running study whose calls land only when told to."""
+    """A running study whose calls are answered only when told to."""
 
     def __init__(self, folder, faults=None, **changes):
         random = Random(0)
@@ -44,13 +44,13 @@ class Stepped:
     def amend(self, **changes):
         return self.perform(commands.Amend(read_design(self.study.edit(**changes).path), "a test"))
 
-    def on_response(self, jobs):
+    def answer(self, jobs):
         for job in jobs:
             job.on_response(self.network.exchange(job.request).response)
 
     def finish(self):
         while self.scheduler.runs:
-            self.on_response(self.scheduler.step())
+            self.answer(self.scheduler.step())
             self.clock.elapsed += 1
         return self
 
@@ -134,7 +134,7 @@ def test_an_amended_seat_is_not_judged_by_a_call_from_before(start, change):
     run = start()
     earlier = run.scheduler.step()
     run.amend(seats={"P1": change})
-    run.on_response(earlier)
+    run.answer(earlier)
     assert len(run.scheduler.step()) == 1  # neither paused for the old name, nor trusted with eight calls
 
 
@@ -142,7 +142,7 @@ def test_an_offer_at_one_marketplace_clears_no_call_to_another(start):
     run = start(kind="surplus")
     check = run.scheduler.step()
     run.amend(providers={"market": {"base_url": "http://localhost/surplus/v1"}})
-    run.on_response(check)
+    run.answer(check)
     assert [job.request.method for job in run.scheduler.step()] == ["GET"]
 
 
@@ -156,7 +156,7 @@ def test_replacing_a_seat_with_one_that_has_no_key_stops_the_run(start):
 @pytest.mark.parametrize("kind", ["openrouter", "surplus"])
 def test_a_daemon_that_outlasts_a_full_disk_loses_no_cell(start, kind):
     run = start(kind=kind)
-    run.on_response(run.scheduler.step())
+    run.answer(run.scheduler.step())
     run.disk.failures_left = 3
     assert [run.scheduler.step() for _ in range(3)] == [[], [], []]
     assert run.finish().scheduler.results["study"].complete
@@ -177,7 +177,7 @@ def test_no_call_is_dated_before_the_freeze(start):
 def waits_for_an_offer(run):
     """Carries on until nothing can leave, and then lets the wait pass."""
     while jobs := run.scheduler.step():
-        run.on_response(jobs)
+        run.answer(jobs)
     run.clock.elapsed += (seconds := run.scheduler.seconds_to_wait())
     return seconds
 
@@ -189,7 +189,7 @@ def test_the_wait_for_an_offer_starts_afresh_once_that_seat_has_found_one(start)
     assert [waits_for_an_offer(run) for _ in range(4)] == [1, 2, 4, 8]
     run.market.any_model.offers = offers
     while not run.market.arrived:
-        run.on_response(run.scheduler.step())
+        run.answer(run.scheduler.step())
     run.market.any_model.offers = []
     assert waits_for_an_offer(run) == 1
     run.market.any_model.offers = offers
@@ -203,5 +203,5 @@ def test_a_run_under_way_stops_when_a_material_check_fails(start):
     first = run.scheduler.step()
     with pytest.raises(Refused, match="ready failed"):
         run.perform(commands.Freeze(checked, (commands.CheckResult("ready", 1, ""),), start=True))
-    run.on_response(first)
+    run.answer(first)
     assert (run.finish().scheduler.results["study"].stop, run.market.arrived) == ("blocked", 1)

@@ -31,7 +31,7 @@ def test_billed_504s_at_high_concurrency_stay_under_the_cap(tmp_path, kind):
     assert nanos(study.audit().spend.peak) <= nanos("1.00")
 
 
-def test_stalled_calls_count_before_any_spend_lands(tmp_path, monkeypatch):
+def test_stalled_calls_count_before_any_spend_is_recorded(tmp_path, monkeypatch):
     stalls = lambda question: Fault.STALL if question.number > 1 else None  # noqa: E731
     with flat("0.001", faults=stalls) as market:
         study = Study(tmp_path, market, items=9, concurrency=8, seats={"P1": per_call("0.24")})
