@@ -16,7 +16,6 @@ from earmark.dispatcher import commands
 from earmark.dispatcher.clock import Clock
 from earmark.dispatcher.commands import Amendment, Answer, Command, Done, Progress, Reconciliation
 from earmark.dispatcher.engine.decisions import control, freeze, imports, reconcile, resolve
-from earmark.dispatcher.engine.decisions.freeze import open_gateway
 from earmark.dispatcher.engine.forgetting import Keep
 from earmark.dispatcher.engine.gateway.keys import Keys
 from earmark.dispatcher.engine.job import Job
@@ -64,6 +63,7 @@ class Dispatcher:
         self._idle: list[anyio.Event] = []
         self._wake = anyio.Event()
         self._run_ended = anyio.Event()
+        self._storing = anyio.Lock()  # held while the contents of a freeze or an amendment are written
         self._with_network: dict[type[Command[Any]], Callable[[Any], Awaitable[Any]]] = {
             commands.Freeze: self._freeze,
             commands.OpenGateway: self._open_gateway,
@@ -106,7 +106,10 @@ class Dispatcher:
         if isinstance(command, commands.Follow):
             answer = await self._follow(command)
             return answer  # type: ignore[no-any-return]
-        command.check()
+        if hasattr(command, "submission"):  # it looks at every item
+            await anyio.to_thread.run_sync(command.check)
+        else:
+            command.check()
         async with self.loaded.held(command.experiment, _attempts_needed(command)):
             if not isinstance(command, commands.Interrupt | commands.Pause):
                 self.scheduler.require_not_draining()
@@ -154,22 +157,15 @@ class Dispatcher:
         return await look_up_prices(design, self.send, self.scheduler.environ_of(design.id))
 
     async def _freeze(self, command: commands.Freeze) -> Done:
-        return freeze.freeze(self.scheduler, command, await self._prices_if_new(command.submission.design))
+        prices = await self._prices_if_new(command.submission.design)
+        return await freeze.freeze(self.scheduler, self._storing, command, prices)
 
     async def _open_gateway(self, command: commands.OpenGateway) -> Done:
-        return open_gateway(
-            self.scheduler, self.gateway_keys, command, await self._prices_if_new(command.submission.design)
-        )
+        prices = await self._prices_if_new(command.submission.design)
+        return await freeze.open_gateway(self.scheduler, self._storing, self.gateway_keys, command, prices)
 
     async def _amend(self, command: commands.Amend) -> Amendment:
-        design = command.submission.design
-        replay = control.unclosed(self.scheduler, design.id)
-        registration = replay.experiment.registration
-        environ = self.scheduler.environ_of(design.id)
-        snapshots = await look_up_prices(design, self.send, environ, None if command.reprice else replay)
-        if self.scheduler.recorder.replay(design.id).experiment.registration != registration:
-            raise Refused(f"{design.id} was amended by someone else meanwhile; look at it and amend again")
-        return freeze.amend(self.scheduler, command, snapshots)
+        return await freeze.amend(self.scheduler, self._storing, command, self.send)
 
     async def _reconcile(self, command: commands.Reconcile) -> Reconciliation:
         recorder, rows = self.scheduler.recorder, command.rows

@@ -1,26 +1,30 @@
 """What an amendment changes and does to an experiment, worked out from the two registrations and the replies."""
 
+from collections import Counter
+from collections.abc import Iterable
 from difflib import unified_diff
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, cached_property
 from itertools import islice
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from earmark.analysis.instruments.reader import Reader
+from earmark.analysis.instruments.reader import ParsedAnswer, Reader
 from earmark.analysis.state.replay import Replay
 from earmark.dispatcher.registration.cells import purpose
-from earmark.dispatcher.registration.draft import Draft
+from earmark.dispatcher.registration.draft import Draft, worst_cases
 from earmark.ledger.design import CRITIC_STAGE, Design
 from earmark.ledger.design.check_files import changed_check_files
-from earmark.ledger.design.model import Source, differences
+from earmark.ledger.design.model import differences
 from earmark.ledger.errors import Refused
+from earmark.ledger.format.cells import Cell
 from earmark.ledger.format.events import FORMAT, Amended, AmendmentKind, Change, Imported, PassDropped, Reread, Seen
 from earmark.ledger.money import usd
-from earmark.ledger.rules.attempt import Phase, SeatAccounting
+from earmark.ledger.rules.attempt import Attempt, Phase, SeatAccounting
 from earmark.ledger.rules.experiment import Experiment
+from earmark.ledger.rules.source import read_source
 from earmark.ledger.rules.spend import OwnLimits
 from earmark.ledger.rules.tariff import Tariff
 
@@ -80,53 +84,110 @@ def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def amendment(replay: Replay, draft: Draft, before: Source, after: Source, reason: str) -> Amended:
-    experiment, registration = replay.experiment, draft.registration
-    design = registration.design
-    _refuse_orphans(experiment, draft)
-    _refuse_limits_below_spend(experiment, design)
+class Comparison:
+    """A draft against the experiment that it amends.
 
-    cells = {cell.id: cell for cell in draft.cells}
-    changes = public_changes(differences(before.design, after.design), experiment.design, design)
-    superseded = [cell for cell in experiment.cells.records() if cell.id not in cells]
-    purposes = set(map(purpose, draft.cells))
-    judge_visible = any(purpose(cell) in purposes for cell in superseded if cell.stage != CRITIC_STAGE)
-    if before.items_digest != after.items_digest:
-        grew = set(draft.items) != set(replay.reader.items)
-        changes.append(Change("items", "prompt" if judge_visible else "panel" if grew else "analysis"))
-    rewritten = changed_check_files(before.check_files, after.check_files)
-    changes += [Change(f"checks.{check}.files", "analysis") for check in rewritten]
-    if not changes and registration.requests != experiment.registration.requests:
-        changes.append(Change("requests", "transport"))
-    if not changes:
-        raise Refused(f"this is the design in force for {experiment.id}, so there is nothing to amend")
+    Making one reads whatever grows with the experiment, so it is done on a snapshot while calls go on. `event` then
+    looks only at the calls that were made or that landed since.
+    """
 
-    reader = Reader(experiment.chain, registration, replay.answers)
-    reader.items = draft.items
-    reread = [
-        Reread(cell_id, was.reason is None, now.reason is None)
-        for cell_id, was in (() if reader.rules == replay.reader.rules else replay.readings())
-        if cell_id in cells and (now := reader.read(cells[cell_id], experiment.latest[cell_id])) != was
-    ]
-    seen = _seen(experiment)
-    joining = {cell.seat for cell in draft.cells} - experiment.seats_with_cells
-    adaptive = [
-        name
-        for name, seat in design.seats.items()
-        if name in joining or name not in experiment.design.seats or seat.model != experiment.design.seats[name].model
-    ]
-    return Amended(
-        reason=reason,
-        registration=registration,
-        changes=tuple(changes),
-        judge_visible=judge_visible,
-        seen=seen,
-        new_cells=sum(cell_id not in experiment.cells for cell_id in cells),
-        superseded_cells=len(superseded),
-        adaptive_seats=tuple(adaptive) if seen.fixtures or seen.scored else (),
-        reread=tuple(reread),
-        format=FORMAT,
-    )
+    def __init__(self, replay: Replay, draft: Draft) -> None:
+        experiment, self.draft = replay.experiment, draft
+        self.before = read_source(experiment)
+        self._in_flight, self._attempt_count = list(experiment.in_flight), experiment.attempt_count
+        self._compare_cells(experiment)
+        self._changes = self._find_changes(replay)
+        self._replies = _replies(experiment.attempts.records())
+        self._reread: dict[str, Reread] = {}
+        self._read_again(replay, replay.readings())
+
+    @cached_property
+    def _cells(self) -> dict[str, Cell]:
+        return {cell.id: cell for cell in self.draft.cells}
+
+    def _compare_cells(self, experiment: Experiment) -> None:
+        draft = self.draft
+        same = draft.registration.cells == experiment.registration.cells
+        cells = [] if same else draft.cells
+        new = [cell for cell in cells if cell.id not in experiment.cells]
+        gone = [] if same else [cell for cell in experiment.cells.records() if cell.id not in self._cells]
+        self._new_cells, self._superseded = len(new), len(gone)
+        self._joining = {cell.seat for cell in new} - experiment.seats_with_cells
+        unbought = [cell for cell in new if cell.id not in experiment.latest]
+        self.new_worst_case = worst_cases(draft.registration.design, unbought).total()
+
+        judged = [cell for cell in gone if cell.stage != CRITIC_STAGE]
+        purposes, ordered = set(map(purpose, cells)), {(purpose(cell), cell.order) for cell in cells}
+        self._judge_visible = any(purpose(cell) in purposes for cell in judged)
+        self._removed = {cell.id: None for cell in judged if (purpose(cell), cell.order) not in ordered}
+        self._refuse_orphans(experiment, self._removed)
+
+    def _find_changes(self, replay: Replay) -> tuple[Change, ...]:
+        experiment, registration = replay.experiment, self.draft.registration
+        before, after = self.before, self.draft.source
+        changes = public_changes(differences(before.design, after.design), experiment.design, registration.design)
+        if before.items_digest != after.items_digest:
+            grew = set(self.draft.items) != set(replay.reader.items)
+            changes.append(Change("items", "prompt" if self._judge_visible else "panel" if grew else "analysis"))
+        rewritten = changed_check_files(before.check_files, after.check_files)
+        changes += [Change(f"checks.{check}.files", "analysis") for check in rewritten]
+        if not changes and registration.requests != experiment.registration.requests:
+            changes.append(Change("requests", "transport"))
+        if not changes:
+            raise Refused(f"this is the design in force for {experiment.id}, so there is nothing to amend")
+        return tuple(changes)
+
+    def _read_again(self, replay: Replay, readings: Iterable[tuple[str, ParsedAnswer | None]]) -> None:
+        experiment = replay.experiment
+        reader = Reader(experiment.chain, self.draft.registration, replay.answers)
+        reader.items = self.draft.items
+        for cell_id, was in () if reader.rules == replay.reader.rules else readings:
+            self._reread.pop(cell_id, None)
+            cell = self._cells.get(cell_id)
+            if was and cell and (now := reader.read(cell, experiment.latest[cell_id])) != was:
+                self._reread[cell_id] = Reread(cell_id, was.reason is None, now.reason is None)
+
+    def _refuse_orphans(self, experiment: Experiment, cell_ids: Iterable[str]) -> None:
+        for seat in experiment.spend.by_seat:
+            if seat not in self.draft.registration.design.seats:
+                raise Refused(
+                    f"seat {seat} has recorded calls, which removing it would orphan. "
+                    f"Keep it, and stop it with `earmark pause {experiment.id} --seat {seat}`"
+                )
+        for cell_id in cell_ids:
+            if cell_id in self._removed and cell_id in experiment.latest:
+                raise Refused(
+                    f"cell {cell_id} has a recorded call, which this amendment would orphan. "
+                    "Keep its stage, item, seat, pass and order; a registered criterion can exclude it from results"
+                )
+
+    def event(self, replay: Replay, reason: str) -> Amended:
+        """For the experiment as it now stands, or a refusal if it can no longer take the amendment."""
+        experiment, design = replay.experiment, self.draft.registration.design
+        numbers = (*self._in_flight, *range(self._attempt_count + 1, experiment.attempt_count + 1))
+        since = [experiment.attempts[number] for number in numbers]
+        called = [attempt.cell.id for attempt in since if attempt.cell_number]
+        self._refuse_orphans(experiment, called)
+        _refuse_limits_below_spend(experiment, design)
+        self._read_again(replay, ((cell_id, replay.reading(cell_id)) for cell_id in called))
+        seen, old = _seen(experiment, self._replies + _replies(since)), experiment.design.seats
+        adaptive = [
+            name
+            for name, seat in design.seats.items()
+            if name in self._joining or name not in old or seat.model != old[name].model
+        ]
+        return Amended(
+            reason=reason,
+            registration=self.draft.registration,
+            changes=self._changes,
+            judge_visible=self._judge_visible,
+            seen=seen,
+            new_cells=self._new_cells,
+            superseded_cells=self._superseded,
+            adaptive_seats=tuple(adaptive) if seen.fixtures or seen.scored else (),
+            reread=tuple(self._reread.values()),
+            format=FORMAT,
+        )
 
 
 def committed_under(design: Design, experiment: Experiment) -> int:
@@ -136,6 +197,8 @@ def committed_under(design: Design, experiment: Experiment) -> int:
     def tightened(terms: SeatAccounting) -> SeatAccounting:
         return SeatAccounting(terms.amendments, terms.seat, terms.tariff.tightened(Tariff.of(design, terms.seat)))
 
+    if all(Tariff.of(design, seat) == experiment.tariffs[seat] for seat in experiment.spend.by_seat):
+        return experiment.spend.committed
     return sum(replace(attempt, terms=tightened(attempt.terms)).due()[0] for attempt in experiment.attempts.records())
 
 
@@ -148,37 +211,19 @@ def standing_drops(experiment: Experiment, design: Design) -> list[PassDropped]:
     return [PassDropped(stage, first) for stage, first in experiment.dropped_passes.items() if stage in droppable]
 
 
-def _seen(experiment: Experiment) -> Seen:
-    """Every reply counts, valid or not: its text could have been read."""
+def _replies(attempts: Iterable[Attempt]) -> Counter[str | None]:
+    """By stage, or None for a gateway's. Every reply counts, valid or not: its text could have been read."""
+    return Counter(one.cell.stage if one.cell_number else None for one in attempts if one.phase is Phase.RESPONDED)
+
+
+def _seen(experiment: Experiment, replies: Counter[str | None]) -> Seen:
     kinds = {stage.name: stage.kind for one in experiment.registrations for stage in one.design.stages}
-    replies = [
-        kinds.get(a.cell.stage) if a.cell_number else "gateway"
-        for a in experiment.attempts.records()
-        if a.phase is Phase.RESPONDED
-    ]
     imported = sum(entry.event.rows for entry in experiment.history if isinstance(entry.event, Imported))
     return Seen(
-        fixtures=replies.count("gate") + replies.count("control"),
-        scored=replies.count("judging") + imported,
-        gateway=replies.count("gateway"),
+        fixtures=sum(replies[stage] for stage, kind in kinds.items() if kind != "judging"),
+        scored=sum(replies[stage] for stage, kind in kinds.items() if kind == "judging") + imported,
+        gateway=replies[None],
     )
-
-
-def _refuse_orphans(experiment: Experiment, draft: Draft) -> None:
-    purposes = {(*purpose(cell), cell.order) for cell in draft.cells}
-    for seat in experiment.spend.by_seat:
-        if seat not in draft.registration.design.seats:
-            raise Refused(
-                f"seat {seat} has recorded calls, which removing it would orphan. "
-                f"Keep it, and stop it with `earmark pause {experiment.id} --seat {seat}`"
-            )
-    called = (cell for number, cell in experiment.cells.numbered() if experiment.latest.place(number))
-    for cell in called:
-        if cell.stage != CRITIC_STAGE and (*purpose(cell), cell.order) not in purposes:
-            raise Refused(
-                f"cell {cell.id} has a recorded call, which this amendment would orphan. "
-                "Keep its stage, item, seat, pass and order; a registered criterion can exclude it from results"
-            )
 
 
 def _refuse_limits_below_spend(experiment: Experiment, design: Design) -> None:

@@ -1,26 +1,37 @@
 """The contents of a registration, each stored once however many cells or amendments use it."""
 
+import pickle
+import weakref
 from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
 from hashlib import sha256
+from tempfile import SpooledTemporaryFile, gettempdir
 
+from msgspec.structs import replace
+
+from earmark.ledger.errors import StorageError
 from earmark.ledger.format.cells import Cell, ItemFacts, encode_exactly, required
-from earmark.ledger.format.content import Content, Pack, Role, pack
+from earmark.ledger.format.content import Content, Pack, Role, pack, unpack
 from earmark.ledger.format.events import Ref
 from earmark.ledger.format.references import registration_contents
 from earmark.ledger.rules.experiment import Experiment
 
 _ROWS_PER_CONTENT = 5000
+_BYTES_IN_MEMORY = 4_000_000
 _PACK_BYTES = 4000  # a call unpacks the whole pack of its prompt
 
 
 class ContentBuilder:
-    def __init__(self, earlier: Experiment | None) -> None:
-        self.packs: list[Pack] = []
+    def __init__(self, earlier: Experiment | None, *, with_cells: bool = True) -> None:
+        """Without `with_cells`, only the earlier source, wording, protocol and copied scores are looked at."""
+        self._earlier = earlier
+        self._file = SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115 - it lasts as long as the draft
+        weakref.finalize(self, self._file.close)
+        self._pack_count = 0
+        self._unpack = lru_cache(maxsize=8)(unpack)
         self._open: dict[Ref, Content] = {}
         self._open_bytes = 0
-        self._refs: dict[int, Ref] = {}
-        for ref, role, data in _stored(earlier) if earlier else ():
-            self._refs[_key(role, data)] = ref
+        self._refs = {_key(role, data): ref for ref, role, data in _stored(earlier, with_cells)} if earlier else {}
 
     def put(self, role: Role, data: bytes) -> Ref:
         key = _key(role, data)
@@ -43,8 +54,32 @@ class ContentBuilder:
     def seal(self, *, when_full: bool = False) -> None:
         """Compress together what was put since the last seal."""
         if self._open and (self._open_bytes >= _PACK_BYTES or not when_full):
-            self.packs.append(Pack(tuple(self._open), pack(self._open.values())))
-            self._open, self._open_bytes = {}, 0
+            try:
+                pickle.dump(Pack(tuple(self._open), pack(self._open.values())), self._file)
+                self._file.flush()
+            except OSError as error:
+                raise StorageError(
+                    f"the prompts cannot be drafted in {gettempdir()}: {error.strerror}. Make room, or set TMPDIR"
+                ) from None
+            self._open, self._open_bytes, self._pack_count = {}, 0, self._pack_count + 1
+
+    def finish(self) -> None:
+        self.seal()
+        self._refs.clear()
+
+    def packs(self) -> Iterator[Pack]:
+        self._file.seek(0)
+        return (pickle.load(self._file) for _ in range(self._pack_count))
+
+    @cached_property
+    def _pack_of(self) -> dict[Ref, bytes]:
+        return {ref: one.data for one in self.packs() for ref in one.refs}
+
+    def read(self, ref: Ref) -> bytes:
+        """Once it is finished."""
+        if self._earlier is not None and ref not in self._pack_of:
+            return required(self._earlier.chain, ref).data
+        return self._unpack(self._pack_of[ref])[ref].data
 
 
 def _key(role: Role, data: bytes) -> int:
@@ -52,7 +87,9 @@ def _key(role: Role, data: bytes) -> int:
     return int.from_bytes(sha256(role.encode() + b"\n" + data).digest()[:20])
 
 
-def _stored(experiment: Experiment) -> Iterator[tuple[Ref, Role, bytes]]:
-    chain = experiment.chain
-    roles = {ref: role for one in experiment.registrations for ref, role, _ in registration_contents(chain, one)}
+def _stored(experiment: Experiment, with_cells: bool) -> Iterator[tuple[Ref, Role, bytes]]:
+    chain, roles = experiment.chain, dict[Ref, Role]()
+    for one in experiment.registrations:
+        named = registration_contents(chain, one if with_cells else replace(one, items=(), cells=()))
+        roles.update((ref, role) for ref, role, _ in named)
     return ((ref, role, required(chain, ref).data) for ref, role in roles.items())

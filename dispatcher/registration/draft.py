@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -17,13 +18,14 @@ from earmark.dispatcher.registration.field_checks import check_facts, check_spel
 from earmark.dispatcher.registration.items import eligible_seats, read_units, shared_item, stage_items
 from earmark.dispatcher.registration.prompts import Prompter, critic_messages, reply_schema
 from earmark.dispatcher.version import this_runner
-from earmark.ledger.design import CRITIC_STAGE, Annotation, Choice, Design, Stage
+from earmark.ledger.design import CRITIC_STAGE, Annotation, Choice, Design, Seat, Stage
 from earmark.ledger.design.load import Item, Submission
+from earmark.ledger.design.model import Source
 from earmark.ledger.design.written import written
 from earmark.ledger.errors import Refused
 from earmark.ledger.format import events
-from earmark.ledger.format.cells import Cell, ItemFacts, encode_exactly
-from earmark.ledger.format.content import Pack, Role
+from earmark.ledger.format.cells import Cell, ItemFacts, encode_exactly, read_cells, read_items
+from earmark.ledger.format.content import Role
 from earmark.ledger.format.events import PriceSnapshot, Ref, Registration
 from earmark.ledger.money import to_nanos, usd
 from earmark.ledger.rules.experiment import Experiment
@@ -32,12 +34,21 @@ from earmark.ledger.rules.tariff import Tariff
 
 MAX_CELLS = 2_000_000
 _FACTS_SHARED = 20_000
+# Keys that have no bearing on any cell or item. An amendment to a key that is not listed drafts them all again.
+_NO_BEARING = {
+    Design: "title authors license protocol forecasts limits labels budget concurrency providers failures checks reuse "
+    "parser analysis subsets figures predictions criteria",
+    Seat: "provider price cap accounting max_tokens length_retry_tokens reasoning_allowance on_failure pin pin_aliases "
+    "min_discount",
+    Stage: "barrier at_cap checks",
+}
 
 
 @dataclass(frozen=True)
 class Draft:
     registration: Registration
-    packs: list[Pack]
+    source: Source
+    contents: ContentBuilder
     cells: list[Cell]
     items: dict[str, ItemFacts]
     samples: dict[str, list[Message]]  # the first prompt of each stage and condition
@@ -47,8 +58,8 @@ def worst_cases(design: Design, cells: list[Cell]) -> Counter[str]:
     """By seat, for one attempt at each cell."""
     tariffs = {name: Tariff.of(design, name) for name in design.seats}
     totals: Counter[str] = Counter()
-    for cell in cells:
-        totals[cell.seat] += tariffs[cell.seat].worst_case(cell.prompt_bytes, design.seats[cell.seat].max_tokens)
+    for (seat, size), count in Counter(map(attrgetter("seat", "prompt_bytes"), cells)).items():
+        totals[seat] += count * tariffs[seat].worst_case(size, design.seats[seat].max_tokens)
     return totals
 
 
@@ -69,39 +80,70 @@ def make_draft(
     snapshots: Mapping[str, PriceSnapshot],
     earlier: Experiment | None = None,
     earlier_scores: bytes | None = None,
+    *,
+    samples: bool = True,
 ) -> Draft:
-    """`snapshots` price the seats that give no price. `earlier` is the experiment being amended."""
-    design = _priced(submission.design, snapshots)
+    """`snapshots` price the seats that give no price. `earlier` is the experiment being amended.
+
+    Unless `samples` are wanted, an amendment that changes no cell takes them from `earlier` and renders nothing.
+    """
+    design, source = _priced(submission.design, snapshots), submission.source()
     requests = request_parameters(design)
-    check_spellings(submission)
-    drafter = _Drafter(submission, ContentBuilder(earlier))
-    cells = [cell for stage in design.stages for cell in drafter.stage_cells(stage)]
+    kept = earlier.registration if earlier and not samples and _keeps_its_cells(earlier, source) else None
+    drafter = _Drafter(submission, builder := ContentBuilder(earlier, with_cells=kept is None))
+    if earlier and kept:
+        cells, items = list(read_cells(earlier.chain, kept)), read_items(earlier.chain, kept)
+        for stage in (stage for stage in design.stages if stage.checks):
+            own = [cell for cell in cells if cell.stage == stage.name]
+            check_stage(design, stage, own, items, f"{submission.name}: stage {stage.name}")
+    else:
+        check_spellings(submission)
+        cells, items = [cell for stage in design.stages for cell in drafter.stage_cells(stage)], drafter.items
+        if design.critic.seat is not None:
+            cells.insert(0, drafter.critic_cell(design, design.critic.seat, earlier))
+        if earlier is not None:
+            cells = with_revisions(cells, design, earlier)
+        check_facts(design, items, submission.name)
     _require_critic(submission.name, design, cells)
-    if design.critic.seat is not None:
-        cells.insert(0, drafter.critic_cell(design, design.critic.seat, earlier))
-    if earlier is not None:
-        cells = with_revisions(cells, design, earlier)
-    check_facts(design, drafter.items, submission.name)
     if design.subsets or design.figures or design.predictions or design.criteria:
         from earmark.analysis.verdicts.validation import check_registered
 
-        check_registered(design, drafter.items, submission.name)
+        check_registered(design, items, submission.name)
 
-    builder, source = drafter.builder, submission.source()
     registration = Registration(
         design=design.public(),
         wording=builder.put("wording", msgspec.json.encode(design.wording())),
         protocol=builder.put("protocol", design.protocol.encode()),
         source=builder.put("private", msgspec.json.encode(structs.replace(source, design=written(source.design)))),
-        items=builder.put_facts(list(drafter.items.values())),
-        cells=builder.put_facts(cells),
+        items=kept.items if kept else builder.put_facts(list(items.values())),
+        cells=kept.cells if kept else builder.put_facts(cells),
         requests=requests,
         runner=this_runner(),
         parser=_parser(submission, earlier),
         earlier_scores=None if earlier_scores is None else builder.put("facts", earlier_scores),
     )
-    builder.seal()
-    return Draft(registration, builder.packs, cells, drafter.items, drafter.samples)
+    builder.finish()
+    return Draft(registration, source, builder, cells, items, drafter.samples)
+
+
+def _keeps_its_cells(earlier: Experiment, after: Source) -> bool:
+    """A critic that is yet to be asked is shown the whole design, so any change is one to its prompt."""
+    before = read_source(earlier)
+    if before.design.critic.seat is not None and next(iter(earlier.cells)) not in earlier.latest:
+        return False
+    return before.items_digest == after.items_digest and _bearing(before.design) == _bearing(after.design)
+
+
+def _bearing(design: Design) -> bytes:
+    """All that its cells and items follow from. As JSON, since the order of seats and scales counts."""
+
+    def of(part: Design | Seat | Stage, *also: str) -> dict[str, object]:
+        ignored = (*_NO_BEARING[type(part)].split(), *also)
+        return {key: value for key, value in structs.asdict(part).items() if key not in ignored}
+
+    aliases = () if design.blinding.author_field else ("aliases",)
+    seats = {name: of(seat, *aliases) for name, seat in design.seats.items()}
+    return encode_exactly(of(design) | {"seats": seats, "stages": list(map(of, design.stages))})
 
 
 def _parser(submission: Submission, earlier: Experiment | None) -> int:

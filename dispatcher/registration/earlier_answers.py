@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache
 from hashlib import sha256
 
 from earmark.analysis.state.damage import UNREADABLE
@@ -11,7 +11,6 @@ from earmark.analysis.state.summary import Summary
 from earmark.dispatcher.registration.designs import registered_designs
 from earmark.dispatcher.registration.draft import Draft
 from earmark.ledger.format.cells import Cell, required
-from earmark.ledger.format.content import unpack
 from earmark.ledger.format.events import Ref
 from earmark.ledger.rules.experiment import Experiment
 from earmark.ledger.store.reader import Log
@@ -24,7 +23,7 @@ def earlier_answers(log: Log, draft: Draft, unsent: Sequence[Cell], summaries: I
     """By experiment, how many of the unsent cells it has a reply for."""
     design = draft.registration.design
     samplings = {seat.sampling for seat in design.seats.values()}
-    wanted = cache(lambda: _requests(log, draft, unsent))
+    wanted = cache(lambda: _requests(draft, unsent))
     found = {}
     for name in (one.id for one in summaries if unsent and one.attempts and one.counts and one.id != design.id):
         with suppress(*UNREADABLE):
@@ -34,12 +33,9 @@ def earlier_answers(log: Log, draft: Draft, unsent: Sequence[Cell], summaries: I
     return {name: count for name, count in found.items() if count}
 
 
-def _requests(log: Log, draft: Draft, cells: Sequence[Cell]) -> Counter[_Request]:
+def _requests(draft: Draft, cells: Sequence[Cell]) -> Counter[_Request]:
     design = draft.registration.design
-    packs, opened = {ref: pack for pack in draft.packs for ref in pack.refs}, lru_cache(maxsize=8)(unpack)
-    hashed = _hasher(
-        lambda ref: (opened(packs[ref].data)[ref] if ref in packs else required(log.chain(design.id), ref)).data
-    )
+    hashed = _hasher(draft.contents.read)
     return Counter((design.seats[cell.seat].sampling, hashed(cell.prompt)) for cell in cells)
 
 

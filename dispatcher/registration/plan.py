@@ -109,8 +109,8 @@ def make_plan(file: str | os.PathLike[str], ledger: LedgerPath) -> Plan:
         shared.require(design.budget.join)
         experiment = Replay.of(log.chain(design.id)).experiment if log and log.has(design.id) else None
         snapshots = _current_prices(design)
-        draft = prepare(submission, snapshots, log, experiment)
-        differs = departures(submission, experiment) if experiment else []
+        draft = prepare(submission, snapshots, log, experiment, samples=True)
+        differs = departures(draft.source, experiment) if experiment else []
         unsent = [cell for cell in draft.cells if experiment is None or experiment.wants_attempt(cell.id)]
         answered_before = earlier_answers(log, draft, unsent, summaries) if log else {}
         elsewhere = ReceiptFile(file, design.id).objection(log, path)

@@ -11,7 +11,7 @@ from earmark.dispatcher.registration.reuse import check_reuse, earlier_scores
 from earmark.ledger.design import Design
 from earmark.ledger.design.check_files import changed_check_files
 from earmark.ledger.design.load import Submission
-from earmark.ledger.design.model import differences
+from earmark.ledger.design.model import Source, differences
 from earmark.ledger.errors import Refused
 from earmark.ledger.format.cells import required
 from earmark.ledger.format.events import PriceSnapshot
@@ -55,11 +55,16 @@ def _same_route(design: Design, name: str, known: Replay) -> bool:
 
 
 def prepare(
-    submission: Submission, snapshots: Mapping[str, PriceSnapshot], log: Log | None, amended: Experiment | None = None
+    submission: Submission,
+    snapshots: Mapping[str, PriceSnapshot],
+    log: Log | None,
+    amended: Experiment | None = None,
+    *,
+    samples: bool = False,
 ) -> Draft:
     reuse = submission.design.reuse
     if reuse is None:
-        return make_draft(submission, snapshots, amended)
+        return make_draft(submission, snapshots, amended, samples=samples)
     if log is None:
         raise Refused(f"{submission.name}: reuse: this ledger has no experiment {reuse.experiment!r}")
     earlier = Replay.of(log.chain(reuse.experiment))
@@ -68,7 +73,7 @@ def prepare(
         scores = required(amended.chain, copied).data  # as they stood at the freeze, whatever has happened there since
     elif reuse.scores:
         scores = earlier_scores(reuse, earlier)
-    draft = make_draft(submission, snapshots, amended, scores)
+    draft = make_draft(submission, snapshots, amended, scores, samples=samples)
     check_reuse(submission.name, reuse, draft, amended, earlier)
     return draft
 
@@ -78,20 +83,20 @@ def require_stages(design: Design) -> None:
         raise Refused(f"{design.id} has no [[stages]], so there is nothing to run; add one, or use `earmark gateway`")
 
 
-def departures(submission: Submission, experiment: Experiment) -> list[str]:
+def departures(given: Source, experiment: Experiment) -> list[str]:
     """The places where a submission differs from the design in force. Comments and layout do not count."""
-    frozen, given = read_source(experiment), submission.source()
+    frozen = read_source(experiment)
     places = list(differences(frozen.design, given.design))
     places += ["the items"] * (frozen.items_digest != given.items_digest)
     changed = changed_check_files(frozen.check_files, given.check_files)
     return places + [f"{name} (named by the check {check})" for check, names in changed.items() for name in names]
 
 
-def require_unchanged(submission: Submission, experiment: Experiment) -> None:
-    if places := departures(submission, experiment):
+def require_unchanged(name: str, given: Source, experiment: Experiment) -> None:
+    if places := departures(given, experiment):
         more = f" and {len(places) - _PLACES_SHOWN} more" if len(places) > _PLACES_SHOWN else ""
         raise Refused(
-            f"{submission.name} differs from the frozen design of {experiment.id}, in "
+            f"{name} differs from the frozen design of {experiment.id}, in "
             f"{', '.join(places[:_PLACES_SHOWN])}{more}. Undo the edit, record it with "
-            f"`earmark amend {submission.name} --reason TEXT`, or give the design a new id"
+            f"`earmark amend {name} --reason TEXT`, or give the design a new id"
         )

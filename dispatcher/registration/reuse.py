@@ -13,7 +13,6 @@ from earmark.dispatcher.registration.draft import Draft
 from earmark.ledger.design import CRITIC_STAGE, Reuse
 from earmark.ledger.errors import Refused
 from earmark.ledger.format.cells import Cell, decode_exactly, required
-from earmark.ledger.format.content import unpack
 from earmark.ledger.format.events import Ref
 from earmark.ledger.rules.experiment import Experiment
 
@@ -28,10 +27,7 @@ def check_reuse(name: str, reuse: Reuse, draft: Draft, amended: Experiment | Non
     shared = [item for item in draft.items if item in theirs] if reuse.items is None else list(map(str, reuse.items))
     if not shared:
         raise Refused(f"{place}: no item has the id of one in {reuse.experiment}")
-    packs = {ref: pack for pack in draft.packs for ref in pack.refs}
-
-    def ours(ref: Ref) -> bytes:
-        return (unpack(packs[ref].data)[ref] if ref in packs or amended is None else required(amended.chain, ref)).data
+    ours = draft.contents.read
 
     def earlier_data(ref: Ref) -> bytes:
         return required(earlier.experiment.chain, ref).data

@@ -110,5 +110,5 @@ def _copy_contents(
     refs = dict.fromkeys(ref for ref, _, _ in registration_contents(chain, registration) if ref not in stored)
     stored.update(refs)
     contents = (required(chain, ref) for ref in refs)
-    while some := list(islice(contents, _CONTENTS_A_PACK)):
-        scratch.store([Pack.of(some)])
+    packs = map(Pack.of, iter(lambda: list(islice(contents, _CONTENTS_A_PACK)), []))
+    list(scratch.store(packs))

@@ -1,7 +1,7 @@
 """Appending to a ledger file. Events are staged, then made durable together by one commit."""
 
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -17,6 +17,8 @@ from earmark.ledger.store.reader import APPLICATION_ID, FILE_VERSION, Log, read_
 
 _encode = msgspec.json.Encoder().encode
 _REGISTERING = (Frozen, Amended)
+_BYTES_A_STEP = 500_000
+_REFS_A_STEP = 10_000
 
 
 def _body(event: Event) -> bytes:
@@ -26,7 +28,7 @@ def _body(event: Event) -> bytes:
 
 
 class LogWriter(Log):
-    """Holds the writer's lock. Staged contents can be read back at once; staged events after the commit."""
+    """Holds the writer's lock. What is attached to a staged event can be read at once; the event after the commit."""
 
     def _connect(self) -> sqlite3.Connection:
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -51,8 +53,6 @@ class LogWriter(Log):
         self._heads: dict[str, bytes] = {}
         self._events: list[tuple[int, str, str, str, bytes, bytes, bytes | None]] = []
         self._attached: dict[int, Sequence[Content]] = {}
-        self._packs: list[Pack] = []
-        self._packed: dict[Ref, Pack] = {}
         return connection
 
     def _prepare(self, connection: sqlite3.Connection) -> None:
@@ -99,10 +99,30 @@ class LogWriter(Log):
         self._attached.pop(seq, None)
         self._heads[experiment], self._next_seq = previous_head, seq
 
-    def store(self, packs: Iterable[Pack]) -> None:
-        for one in packs:
-            self._packs.append(one)
-            self._packed.update(dict.fromkeys(one.refs, one))
+    def store(self, packs: Iterable[Pack]) -> Iterator[None]:
+        """Write contents ahead of the event that names them, in short transactions with a yield after each.
+
+        Only one may be under way. Refs are sorted in a temporary table, or every step would rewrite their whole index.
+        """
+        execute, remaining = self.connection.execute, iter(packs)
+        copied: bytes | None = b""
+        self.query("CREATE TEMP TABLE IF NOT EXISTS new_refs (ref BLOB PRIMARY KEY, pack INTEGER) WITHOUT ROWID")
+        self.query("DELETE FROM new_refs")
+        while copied is not None:
+            with self.storage, self.connection:
+                execute("BEGIN IMMEDIATE")
+                room = _BYTES_A_STEP
+                while room > 0 and (one := next(remaining, None)):
+                    key = execute("INSERT INTO packs (data) VALUES (?)", (one.data,)).lastrowid
+                    room -= len(one.data)
+                    self.connection.executemany(
+                        "INSERT INTO new_refs VALUES (?, ?)", [(bytes.fromhex(ref), key) for ref in one.refs]
+                    )
+                if room > 0:
+                    rows = self.query("SELECT * FROM new_refs WHERE ref > ? ORDER BY ref LIMIT ?", copied, _REFS_A_STEP)
+                    self.connection.executemany("INSERT INTO contents VALUES (?, ?)", rows)
+                    copied = rows[-1][0] if len(rows) == _REFS_A_STEP else None
+            yield
 
     def commit(self, summaries: Sequence[tuple[str, bytes, bytes]] = ()) -> None:
         """If this fails, nothing is on disk and everything stays staged, so it can be tried again."""
@@ -114,8 +134,6 @@ class LogWriter(Log):
                     self.home.record()
                 if self._older and self._events:  # so that an older release refuses the file, and does not misread it
                     connection.execute(f"PRAGMA user_version = {FILE_VERSION}")
-                if self._packs:
-                    self._insert_packs()
                 connection.executemany("INSERT INTO events VALUES (?, ?, ?, ?, CAST(? AS TEXT), ?, ?)", self._events)
                 for experiment, head, body in summaries:
                     # An upsert leaves the key's index alone, which saves writing a page.
@@ -128,23 +146,12 @@ class LogWriter(Log):
                 connection.rollback()
                 raise
         self._older = self._older and not self._events
-        self._events, self._attached, self._packs, self._packed = [], {}, [], {}
+        self._events, self._attached = [], {}
         self._created = False
         if not self.home.is_copy:
             self.home.mark(self._next_seq - 1)
-
-    def _insert_packs(self) -> None:
-        (first,) = self.connection.execute("SELECT coalesce(max(id), 0) + 1 FROM packs").fetchone()
-        numbered = list(enumerate(self._packs, first))
-        self.connection.executemany("INSERT INTO packs VALUES (?, ?)", ((key, one.data) for key, one in numbered))
-        keys = {one.refs[0]: key for key, one in numbered}
-        index = ((bytes.fromhex(ref), keys[self._packed[ref].refs[0]]) for ref in sorted(self._packed))
-        self.connection.executemany("INSERT INTO contents VALUES (?, ?)", index)
 
     def attached(self, seq: int) -> dict[Ref, Content]:
         if seq in self._attached:
             return {content.ref: content for content in self._attached[seq]}
         return super().attached(seq)
-
-    def material(self, ref: Ref) -> Content | None:
-        return self._open_pack(self._packed[ref].data).get(ref) if ref in self._packed else super().material(ref)

@@ -3,12 +3,13 @@
 import csv
 from datetime import datetime
 
+import anyio
 import pytest
 
 from earmark.dispatcher import commands
-from earmark.dispatcher.engine.decisions import freeze
 from earmark.dispatcher.engine.recorder import Recorder
 from earmark.dispatcher.engine.scheduler import Scheduler
+from earmark.dispatcher.engine.service import Dispatcher
 from earmark.ledger import BrokenLog, read_design
 from earmark.ledger.format import events
 from earmark.ledger.format.content import Content
@@ -39,8 +40,8 @@ def test_the_published_total_is_committed_and_the_next_call_is_refused(tmp_path)
     }
     clock = SetClock(rows[0]["utc"])
     with LogWriter(study.ledger) as log:
-        scheduler = Scheduler(recorder := Recorder(log, clock), {})
-        freeze.freeze(scheduler, commands.Freeze(read_design(study.path)), {})
+        perform = Dispatcher(Scheduler(recorder := Recorder(log, clock), {})).perform
+        anyio.run(perform, commands.Freeze(read_design(study.path)))
         replay = recorder.replay("study")
         experiment = replay.experiment
 
@@ -53,7 +54,7 @@ def test_the_published_total_is_committed_and_the_next_call_is_refused(tmp_path)
             clock.moment = datetime.fromisoformat(row["utc"])
             if row["seq"] in amendments:
                 study.edit(seats=amendments[row["seq"]])
-                freeze.amend(scheduler, commands.Amend(read_design(study.path), "as published"), {})
+                anyio.run(perform, commands.Amend(read_design(study.path), "as published"))
             reserved = reservation(row["judge"], row["task"])
             assert abs(reserved.amount - nanos(row["reserved_usd"])) <= MICRO_DOLLAR / 2
             if row["attempt"] != "1":

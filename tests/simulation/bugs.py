@@ -203,11 +203,10 @@ def ignores_a_failed_commit(commit, recorder):
             raise
 
 
-@bug(LOG_IS_TRUTH, freeze, "amendment")
-def stores_an_amendment_before_checking_it(amendment, replay, draft, *arguments):
-    replay.experiment.chain.log.store(draft.packs)
-    draft.packs.clear()
-    return amendment(replay, draft, *arguments)
+@bug(LOG_IS_TRUTH, freeze, "unclosed")
+def stores_an_amendment_before_checking_it(unclosed, scheduler, name):
+    list(scheduler.recorder.log.store([]))
+    return unclosed(scheduler, name)
 
 
 @bug(AS_FROZEN, SeatClients, "request")

@@ -88,7 +88,8 @@ class UnreliableLog(LogWriter):
 
     def store(self, packs):
         self.writes += 1
-        super().store(packs)
+        yield from super().store(packs)
+        self.disk.maybe_crash("before")
 
     def commit(self, *arguments, **options):
         self.disk.counts["commits"] += 1

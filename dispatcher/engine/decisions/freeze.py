@@ -1,7 +1,15 @@
-"""Recording a freeze, an amendment or the opening of a gateway, once its prices are known."""
+"""Recording a freeze, an amendment or the opening of a gateway, once its prices are known.
 
-from collections.abc import Mapping, Sequence
+Drafting takes long, so it is done in a thread, on a snapshot of the ledger. Other work goes on meanwhile, and between
+the steps that store the draft's contents. So what may have changed is checked again after the last `await`.
+"""
 
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
+
+import anyio
+import anyio.lowlevel
 from msgspec.structs import replace
 
 from earmark.analysis.instruments.reader import identity_problem
@@ -13,77 +21,116 @@ from earmark.dispatcher.engine.gateway.keys import Keys
 from earmark.dispatcher.engine.scheduler import Scheduler
 from earmark.dispatcher.engine.seats.clients import unlocked_adapters
 from earmark.dispatcher.engine.seats.invalid_replies import InvalidReplies
-from earmark.dispatcher.registration.amendment import amendment, committed_under, standing_drops, text_differences
-from earmark.dispatcher.registration.draft import worst_cases
-from earmark.dispatcher.registration.prepare import prepare, require_stages, require_unchanged
+from earmark.dispatcher.http.messages import Send
+from earmark.dispatcher.registration.amendment import Comparison, committed_under, standing_drops, text_differences
+from earmark.dispatcher.registration.draft import Draft
+from earmark.dispatcher.registration.prepare import look_up_prices, prepare, require_stages, require_unchanged
 from earmark.ledger.design.load import Submission
 from earmark.ledger.errors import Refused
 from earmark.ledger.format import events
 from earmark.ledger.format.content import Content
 from earmark.ledger.format.events import LEDGER_STREAM, GatewayKeyIssued, PriceSnapshot
 from earmark.ledger.money import to_dollars, usd
-from earmark.ledger.rules.source import read_source
+from earmark.ledger.store.reader import Log
 
 _OUTPUT_SHOWN = 2000
+T = TypeVar("T")
 
 
-def freeze(scheduler: Scheduler, command: commands.Freeze, snapshots: Mapping[str, events.PriceSnapshot]) -> Done:
+async def _on_snapshot(scheduler: Scheduler, work: Callable[[Log], T]) -> T:
+    def read() -> T:
+        with Log(scheduler.recorder.log.path) as log:
+            return work(log)
+
+    scheduler.recorder.commit()
+    return await anyio.to_thread.run_sync(read, abandon_on_cancel=True)
+
+
+async def _store(scheduler: Scheduler, draft: Draft) -> None:
+    for _ in scheduler.recorder.log.store(draft.contents.packs()):
+        await anyio.lowlevel.checkpoint()
+
+
+async def freeze(
+    scheduler: Scheduler, storing: anyio.Lock, command: commands.Freeze, snapshots: Mapping[str, PriceSnapshot]
+) -> Done:
     recorder, submission, design = scheduler.recorder, command.submission, command.submission.design
     if command.start:
         require_stages(design)
         unlocked_adapters(design, scheduler.environ_of(design.id))
-    if recorder.has(design.id):
+    message = None
+    if not recorder.has(design.id):
+        _require_passed(submission, command.checks)
+        recorder.shared.require(design.budget.join)
+        draft = await _on_snapshot(scheduler, lambda log: prepare(submission, snapshots, log))
+        count = len(draft.cells)
+        draft = dataclasses.replace(draft, cells=[], items={})  # the replay reads its own copy
+        async with storing:
+            if not recorder.has(design.id):
+                await _store(scheduler, draft)
+                recorder.shared.require(design.budget.join)
+                replay = recorder.freeze(events.Frozen(events.FORMAT, draft.registration, scheduler.simulated))
+                _record_prices(scheduler, replay, snapshots)
+                _record_checks(scheduler, replay, command.checks)
+                message = f"{design.id} is frozen, with {count:,} cells, in {recorder.log.path}"
+    if message is None:
+        source = await anyio.to_thread.run_sync(submission.source)
         replay = recorder.replay(design.id)
         if any(result.exit_code for result in command.checks):  # on the record, whatever has become of its files
-            submission = replace(submission, check_files={})
-        require_unchanged(submission, replay.experiment)
+            source = replace(source, check_files={})
+        require_unchanged(submission.name, source, replay.experiment)
         if command.checks and not replay.experiment.closed:
             _record_checks(scheduler, replay, command.checks)
             scheduler.refresh(design.id)
             recorder.commit()  # a check that fails is itself on the record, and stops whatever is sending
         _require_passed(submission, command.checks)
         message = f"{design.id} is already frozen, and this is the design in force"
-    else:
-        _require_passed(submission, command.checks)
-        recorder.shared.require(design.budget.join)
-        draft = prepare(submission, snapshots, recorder.log)
-        frozen = events.Frozen(events.FORMAT, draft.registration, scheduler.simulated)
-        packs, count = draft.packs, len(draft.cells)
-        del draft  # the replay reads its own copy of the cells
-        recorder.log.store(packs)
-        replay = recorder.freeze(frozen)
-        _record_prices(scheduler, replay, snapshots)
-        _record_checks(scheduler, replay, command.checks)
-        message = f"{design.id} is frozen, with {count:,} cells, in {recorder.log.path}"
     if command.start:
         scheduler.start(scheduler.new_run(replay))
     return Done(design.id, message, replay.experiment.history[0].hash.hex())
 
 
-def amend(scheduler: Scheduler, command: commands.Amend, snapshots: Mapping[str, events.PriceSnapshot]) -> Amendment:
-    recorder, submission = scheduler.recorder, command.submission
-    replay = unclosed(scheduler, submission.design.id)
-    experiment = replay.experiment
+async def amend(scheduler: Scheduler, storing: anyio.Lock, command: commands.Amend, send: Send) -> Amendment:
+    recorder, submission, name = scheduler.recorder, command.submission, command.submission.design.id
+    replay = unclosed(scheduler, name)
+    experiment, amendments = replay.experiment, len(replay.experiment.registrations)
     require_reason(command.reason)
     _require_passed(submission, command.checks)
-    recorder.shared.require(submission.design.budget.join)
-    draft = prepare(submission, {**replay.snapshots, **snapshots}, recorder.log, experiment)
-    before, design = read_source(experiment), draft.registration.design
-    amended = amendment(replay, draft, before, submission.source(), command.reason)
-    unbought = [cell for cell in draft.cells if cell.id not in experiment.cells and cell.id not in experiment.latest]
-    committed_before, committed = experiment.spend.committed, committed_under(design, experiment)
+    known = None if command.reprice else replay
+    snapshots = await look_up_prices(submission.design, send, scheduler.environ_of(name), known)
+
+    def compare(log: Log) -> tuple[Comparison, int]:
+        then = Replay.of(log.chain(name))
+        draft = prepare(submission, {**then.snapshots, **snapshots}, log, then.experiment)
+        comparison, old, design = Comparison(then, draft), then.experiment, draft.registration.design
+        return comparison, committed_under(design, old) - old.spend.committed if command.dry_run else 0
+
+    def require_still_open() -> None:
+        if len(unclosed(scheduler, name).experiment.registrations) != amendments:
+            raise Refused(f"{name} was amended by someone else meanwhile; look at it and amend again")
+        recorder.shared.require(submission.design.budget.join)
+
+    require_still_open()
+    comparison, rise = await _on_snapshot(scheduler, compare)
+    async with storing:
+        require_still_open()
+        amended = comparison.event(replay, command.reason)
+        if not command.dry_run:
+            await _store(scheduler, comparison.draft)
+            require_still_open()
+            amended = comparison.event(replay, command.reason)
+    committed_before = experiment.spend.committed
     if not command.dry_run:
-        recorder.log.store(draft.packs)
-        for event in (amended, *standing_drops(experiment, design)):
+        for event in (amended, *standing_drops(experiment, amended.registration.design)):
             recorder.record(replay, event)
         _record_prices(scheduler, replay, snapshots)
         _record_checks(scheduler, replay, command.checks)
         recorder.judge_gates(replay, list(experiment.design.seats))
         _lift_identity_pauses(scheduler, replay)
         _lift_invalid_reply_pauses(scheduler, replay)
-        scheduler.refresh(experiment.id)
+        scheduler.refresh(name)
     return Amendment(
-        id=experiment.id,
+        id=name,
         recorded=not command.dry_run,
         digest=experiment.head.hex(),
         kinds=sorted({change.kind for change in amended.changes}),
@@ -92,28 +139,25 @@ def amend(scheduler: Scheduler, command: commands.Amend, snapshots: Mapping[str,
         seen=amended.seen,
         adaptive_seats=list(amended.adaptive_seats),
         new_cells=amended.new_cells,
-        new_cells_worst_case=to_dollars(worst_cases(design, unbought).total()),
+        new_cells_worst_case=to_dollars(comparison.new_worst_case),
         superseded_cells=amended.superseded_cells,
         reread=list(amended.reread),
         committed_before=to_dollars(committed_before),
-        committed=to_dollars(committed),
-        text_changes=text_differences(before.design, submission.design),
+        committed=to_dollars(experiment.spend.committed + rise),
+        text_changes=text_differences(comparison.before.design, submission.design),
     )
 
 
 def _lift_identity_pauses(scheduler: Scheduler, replay: Replay) -> None:
     """A seat paused for answering under another name goes on once an amendment accepts that name."""
     experiment = replay.experiment
-    last_replies = {attempt.cell.seat: attempt for attempt in experiment.attempts.records() if attempt.answer}
     for seat, pause in list(experiment.paused.items()):
-        if (
-            seat
-            and pause.cause == "wrong_model"
-            and not identity_problem(experiment.design.seats[seat], last_replies[seat])
-        ):
-            scheduler.recorder.record(
-                replay, events.Resumed("the amendment accepts the name that it answers under", seat)
-            )
+        if seat and pause.cause == "wrong_model":
+            *_, last = (one for one in experiment.attempts.records() if one.answer and one.cell.seat == seat)
+            if not identity_problem(experiment.design.seats[seat], last):
+                scheduler.recorder.record(
+                    replay, events.Resumed("the amendment accepts the name that it answers under", seat)
+                )
 
 
 def _lift_invalid_reply_pauses(scheduler: Scheduler, replay: Replay) -> None:
@@ -149,8 +193,12 @@ def _record_prices(scheduler: Scheduler, replay: Replay, snapshots: Mapping[str,
         scheduler.recorder.record(replay, events.PricesNoted(dict(snapshots)))
 
 
-def open_gateway(
-    scheduler: Scheduler, keys: Keys, command: commands.OpenGateway, snapshots: Mapping[str, PriceSnapshot]
+async def open_gateway(
+    scheduler: Scheduler,
+    storing: anyio.Lock,
+    keys: Keys,
+    command: commands.OpenGateway,
+    snapshots: Mapping[str, PriceSnapshot],
 ) -> Done:
     recorder, submission, design = scheduler.recorder, command.submission, command.submission.design
     if design.stages or design.critic.seat is not None:
@@ -164,7 +212,7 @@ def open_gateway(
         scheduler.require_fit_to_send(recorder.replay(design.id))
     if scheduler.in_daemon:  # otherwise the daemon that will send the calls is yet to start, with its own environment
         unlocked_adapters(design, scheduler.environ_of(design.id))
-    frozen = freeze(scheduler, commands.Freeze(submission, command.checks), snapshots)
+    frozen = await freeze(scheduler, storing, commands.Freeze(submission, command.checks), snapshots)
 
     in_force = {hashed for hashed, name in keys.experiments.items() if name == design.id}
     if command.key_hash not in in_force or (command.revoke and len(in_force) > 1):
