@@ -34,6 +34,12 @@ def test_commands_options_and_links_in_the_docs_exist(page):
             assert anchor in [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings], anchor
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_source_files_named_in_the_docs_exist(page):
+    named = re.findall(r"`((?:src|ledger|analysis|dispatcher|tests)/[a-z_/]*(?:\.py)?)`", page.read_text())
+    assert [path for path in named if not (ROOT / path).exists()] == []
+
+
 def test_the_tutorial_runs_as_written(tmp_path, monkeypatch, capsys):
     def judge(question):
         score = 2 if "Owing" in question.text or "requested" in question.text else 6

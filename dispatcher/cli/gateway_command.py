@@ -67,7 +67,7 @@ def _gateway(
     """Gives the opening's answer, the URL, and what to call once the command has ended."""
     if (daemon := find_daemon(ledger)) is not None:
         receipt.require_ledger(ledger)
-        yield api.perform(opening, ledger=ledger), daemon.url, lambda: None  # it withdraws the calls of one who left
+        yield api.perform(opening, ledger=ledger), daemon.url, lambda: None  # the daemon drops queued calls itself
         return
 
     from earmark.dispatcher.daemon import logs, server

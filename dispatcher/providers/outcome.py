@@ -42,7 +42,7 @@ class Outcome(Struct, frozen=True, gc=False):
 
 
 class ProviderReply(Struct, gc=False):
-    """What a dialect found in a response. The names are as the provider sent them, of whatever type."""
+    """What an adapter found in a response. The names are as the provider sent them, of whatever type."""
 
     answer: str | None = None
     reasoning: str = ""
@@ -53,7 +53,7 @@ class ProviderReply(Struct, gc=False):
     usage: Usage | None = None
     cost: int | None = None  # the bill
     stated_cost: int | None = None  # a figure that may not be
-    error: str | None = None  # the provider's words, if it reported an error in its own dialect
+    error: str | None = None  # the provider's words, if it reported an error in its own format
     cause: FailureCause | None = None  # where the body says more than the status
     before_inference: bool = False
     joined_stream: bytes = b""
