@@ -1,6 +1,7 @@
 """The scores that figures read, and the fields by which they are picked and grouped."""
 
 import re
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
@@ -13,7 +14,7 @@ from earmark.analysis.state.as_frozen import replay_as_frozen
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.scores import CompactScore, ScoreRow, compact_scores, compacted, decode_rows, fields
 from earmark.ledger.design import Bar, Design, Figure, Where, as_label
-from earmark.ledger.format.cells import ItemFacts, read_items, required
+from earmark.ledger.format.cells import ItemFacts, read_items, required, stored_items
 from earmark.ledger.tables.numbers import MAX_EXPONENT
 
 SCORE_FIELDS = (
@@ -93,13 +94,21 @@ class ScoreSet:
         self.design = registration.design
         self.as_frozen = as_frozen
         self.statistics = statistics
-        in_force = registration is experiment.registration
-        self.items = replay.reader.items if in_force else read_items(experiment.chain, registration)
         self._getters: dict[str, Callable[[CompactScore], str]] = {}
 
     @cached_property
+    def items(self) -> dict[str, ItemFacts]:
+        reader = self.replay.reader
+        return reader.items if self.registration is reader.registration else read_items(reader.chain, self.registration)
+
+    @cached_property
+    def item_ids(self) -> list[str]:
+        """In order. Most reports need no other fact, and the rest take three times the memory."""
+        return [sys.intern(facts.id) for facts in stored_items(self.replay.experiment.chain, self.registration)]
+
+    @cached_property
     def rows(self) -> list[CompactScore]:
-        return list(compact_scores(self.replay, frozen_reader=self.as_frozen))
+        return list(compact_scores(self.replay, frozen_reader=self.as_frozen and self.statistics < 2))
 
     @cached_property
     def earlier(self) -> list[CompactScore]:

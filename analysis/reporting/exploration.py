@@ -122,7 +122,7 @@ def _keyed(row: FigureRow, *key: str) -> FigureRow:
 
 def _item_means(score_set: ScoreSet, rows: list[CompactScore], measures: list[str]) -> FigureTable:
     by_item, found = grouped(rows, _item_of), []
-    for item in score_set.items:
+    for item in score_set.item_ids:
         by_measure = grouped(by_item.pop(item, ()), _measure_of)
         found += [
             structs.replace(_item_mean(tuple(map(_vote_of, by_measure[measure]))), key=(item, measure))
@@ -146,7 +146,7 @@ def _item_counts(score_set: ScoreSet, rows: list[CompactScore], arms: list[str])
     asked, chosen = Counter(row.item for row in rows), Counter(map(fields("item", "value"), rows))
     found = [
         _keyed(_row(chosen[item, arm], n, missing), item, arm)
-        for item in score_set.items
+        for item in score_set.item_ids
         if item in asked
         for missing in [chosen[item, None]]
         for n in [asked[item] - missing]

@@ -31,7 +31,7 @@ def packed_replies(score_set: ScoreSet) -> Iterator[str]:
     why it is missing, the reply, then each score and its evidence.
     """
     by_item = grouped(score_set.rows, fields("item"))
-    items = [item for item in score_set.items if item in by_item]
+    items = [item for item in score_set.item_ids if item in by_item]
     yield _script_safe({"items": items, "per_pack": ITEMS_PER_PACK})
     replies, quoter = _Replies(score_set.replay), _Quoter(score_set)
     for start in range(0, len(items), ITEMS_PER_PACK):

@@ -111,7 +111,7 @@ def gather(score_set: ScoreSet, spending: Spending) -> Report:
         freeze_digest=history[0].hash.hex(),
         answers_withheld=replay.answers_withheld,
         status=status_of(summarise(replay), live=False),
-        as_frozen=results_of(ScoreSet(replay, as_frozen=True, statistics=score_set.statistics)) if amendments else None,
+        as_frozen=_as_frozen(score_set) if amendments else None,
         registered=results_of(score_set),
         exploratory=explore(score_set),
         rerouted=_rerouted(score_set),
@@ -131,6 +131,13 @@ def gather(score_set: ScoreSet, spending: Spending) -> Report:
         missing=missing_cells(replay),
         spend=spending,
     )
+
+
+def _as_frozen(score_set: ScoreSet) -> Results:
+    frozen = score_set.replay.experiment.registrations[0].design
+    if not (frozen.figures or frozen.predictions or frozen.criteria):  # then nothing would read a second replay
+        return Results([], {})
+    return results_of(ScoreSet(score_set.replay, as_frozen=True, statistics=score_set.statistics))
 
 
 def _rerouted(score_set: ScoreSet) -> list[Rerouted]:

@@ -26,10 +26,27 @@ from earmark.ledger.rules.spend import Limit
 
 _REPLACED = "the amended design was run in place of the frozen one"
 _WORKED_OUT_AGAIN = (events.Reserved, events.Released, events.GateJudged, events.PassDropped)
+_DECIDE_NO_CALL = (
+    *("title", "authors", "license", "forecasts", "limits", "labels", "concurrency"),
+    *("analysis", "subsets", "figures", "predictions", "criteria"),
+)
 
 
 def replay_as_frozen(replay: Replay) -> Replay:
-    return replay if len(replay.experiment.registrations) == 1 else FrozenReplay(replay)
+    return FrozenReplay(replay) if _amendments_can_matter(replay) else replay
+
+
+def _amendments_can_matter(replay: Replay) -> bool:
+    """To any call, score or reason for a missing one."""
+    frozen, *amended = replay.experiment.registrations
+    if not amended:
+        return False
+    # An amendment rewords the critic's brief, and can change a check's script outside the design.
+    if frozen.design.critic.seat or frozen.design.checks or any(one.get("pending") for one in replay.counts.values()):
+        return True
+    harmless = {key: getattr(frozen.design, key) for key in _DECIDE_NO_CALL}
+    unread = {key: getattr(frozen, key) for key in ("source", "protocol", "runner")}
+    return any(replace(one, design=replace(one.design, **harmless), **unread) != frozen for one in amended)
 
 
 class FrozenReplay(Replay):

@@ -52,6 +52,17 @@ def test_a_loosened_gate_leaves_the_frozen_verdict_failed(tmp_path):
     assert as_frozen(study) == before
 
 
+def test_an_amendment_of_the_analysis_alone_needs_no_second_replay(tmp_path, monkeypatch):
+    with flat("0.01") as market:
+        study = gated(tmp_path, market, 4)
+        study.run()
+    before = as_frozen(study)
+    study.amend(concurrency=3, predictions={"high": {"figure": "mean", "at_least": 5}})
+    monkeypatch.delattr("earmark.analysis.state.as_frozen.FrozenReplay")
+    assert as_frozen(study) == before
+    assert (outcomes(study)["high"], outcomes(study, as_frozen=True)["high"]) == ("failed", "held")
+
+
 def judge_of(seed):
     def judge(question):
         draw = hashlib.sha256(f"{seed} {question.model} {question.text}".encode()).digest()
