@@ -11,7 +11,7 @@ from earmark.analysis.figures.table import FigureRow
 from earmark.analysis.state.scores import CompactScore
 from earmark.analysis.statistics import Bootstrap, Ratings
 from earmark.analysis.statistics.alpha import LEVELS
-from earmark.ledger.design import Choice, Figure
+from earmark.ledger.design import Figure
 from earmark.ledger.errors import Refused
 
 CLUSTERED = "an item's units, passes and orders are not independent, so they are not resampled"
@@ -21,7 +21,7 @@ def ratings_of(score_set: ScoreSet, rows: list[CompactScore], raters: str) -> Ra
     """Raises Refused if one rater scored the same thing twice."""
     design = score_set.design
     # Under a hashed order, seats answer the same question in different orders.
-    ordered = {name for name, one in design.instruments.items() if isinstance(one, Choice) and one.order == "both"}
+    ordered = {name for name, one in design.instruments.items() if one.order == "both"}
     rater = score_set.getter(raters)
 
     def rated(row: CompactScore) -> str:

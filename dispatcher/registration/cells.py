@@ -7,8 +7,8 @@ from typing import Literal
 
 import msgspec
 
-from earmark.dispatcher.registration.prompts import reply_schema
-from earmark.ledger.design import Choice, Design, Instrument, Stage
+from earmark.analysis.instruments.table import reply_schema
+from earmark.ledger.design import Design, Instrument, Stage
 from earmark.ledger.format.cells import Cell, read_cells
 from earmark.ledger.rules.experiment import Experiment
 
@@ -30,7 +30,7 @@ def _digest(design: Design, stage: Stage, by: Sequence[str], condition: str, ite
 def orders(
     design: Design, stage: Stage, instrument: Instrument, condition: str, item: str, seat: str, pass_: int
 ) -> tuple[Order, ...]:
-    if not isinstance(instrument, Choice):
+    if instrument.order is None:
         return ("",)
     if instrument.order == "both":
         return ("AB", "BA")

@@ -10,15 +10,16 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
+from earmark.analysis.instruments.table import reply_schema
 from earmark.dispatcher.providers import adapter_for
 from earmark.dispatcher.registration.blinding import BannedStrings, Message
 from earmark.dispatcher.registration.cells import in_dispatch_order, orders, with_revisions
 from earmark.dispatcher.registration.contents import ContentBuilder
 from earmark.dispatcher.registration.field_checks import check_facts, check_spellings, check_stage
 from earmark.dispatcher.registration.items import eligible_seats, read_units, shared_item, stage_items
-from earmark.dispatcher.registration.prompts import Prompter, critic_messages, reply_schema
+from earmark.dispatcher.registration.prompts import Prompter, critic_messages
 from earmark.dispatcher.version import this_runner
-from earmark.ledger.design import CRITIC_STAGE, Annotation, Choice, Design, Seat, Stage
+from earmark.ledger.design import CRITIC_STAGE, Design, Seat, Stage
 from earmark.ledger.design.load import Item, Submission
 from earmark.ledger.design.model import Source
 from earmark.ledger.design.written import written
@@ -192,7 +193,7 @@ class _Drafter:
         prompters = [Prompter(design, stage, *pair) for pair in design.instruments_of(stage).items()]
         groups = stage_items(self.submission, stage)
         seats = design.seats_of(stage)
-        both = sum(2 if isinstance(p.instrument, Choice) and p.instrument.order == "both" else 1 for p in prompters)
+        both = sum(2 if p.instrument.order == "both" else 1 for p in prompters)
         self._cell_count += len(groups) * len(seats) * stage.passes * both
         if self._cell_count > MAX_CELLS:
             raise Refused(f"{place}: the design passes the limit of {MAX_CELLS:,} cells; split it into experiments")
@@ -256,7 +257,7 @@ class _Drafter:
             for field in sorted(prompter.shown_fields):
                 if isinstance(text := item.get(field), str):
                     lengths[field] = (len(text), len(text.split()))
-            if isinstance(instrument, Annotation) and not (imported and instrument.units not in item):
+            if instrument.units is not None and not (imported and instrument.units not in item):
                 units[instrument.units] = tuple(read_units(item, instrument.units))
         covariates = {field: item[field] for field in self._fact_fields if field in item}
         self.items[item["id"]] = ItemFacts(item["id"], texts, *map(self._shared, (covariates, lengths, units)))

@@ -1,13 +1,12 @@
 """The messages for one item under one condition, and those for the critic."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
 from earmark.dispatcher.registration.blinding import Message
 from earmark.dispatcher.registration.items import read_units
-from earmark.ledger.design import Annotation, Choice, Design, Instrument, Rating, Stage, templates
+from earmark.ledger.design import Design, Stage, templates
 from earmark.ledger.design.load import Item
 from earmark.ledger.design.written import written
 from earmark.ledger.format.cells import shown_units
@@ -22,11 +21,11 @@ class Prompter:
         self.name = instrument_name
         self.instrument = instrument = design.instruments[instrument_name]
         self.values = design.conditions[condition].values if condition else {}
-        self.arms = design.arms_of(instrument, condition) if isinstance(instrument, Choice) else ()
+        self.arms = design.arms_of(instrument, condition)
         self.named = templates.named_fields(instrument)
-        supplied = {"A", "B"} if self.arms else {"units"} if isinstance(instrument, Annotation) else set()
+        supplied = {"A", "B"} if self.arms else {"units"} if instrument.units is not None else set()
         self.shown_fields = (self.named - supplied - set(self.values)) | set(self.arms)
-        if isinstance(instrument, Annotation):
+        if instrument.units is not None:
             self.shown_fields |= {instrument.units}
         self._supplied = supplied
 
@@ -38,7 +37,7 @@ class Prompter:
             raise ValueError(f"the prompt never shows {{{{ {min(unused)} }}}}")
         if not self.shown_fields:
             raise ValueError("the prompt names no field of the item, so every item would get the same one")
-        if isinstance(instrument, Choice) and (told := self.named & {*self.arms, instrument.gold} - self._supplied):
+        if self.arms and (told := self.named & {*self.arms, instrument.gold} - self._supplied):
             raise ValueError(
                 f"the prompt names {min(told)!r}, which would unblind the choice; show the arms as A and B"
             )
@@ -52,13 +51,13 @@ class Prompter:
             raise ValueError(f"there is nothing to judge: its {' and '.join(sorted(self.shown_fields))} is empty")
         if self.arms:
             fields["A"], fields["B"] = (item[arm] for arm in (self.arms[::-1] if order == "BA" else self.arms))
-        if isinstance(self.instrument, Annotation):
-            fields["units"] = self._units(self.instrument, item)
+        if self.instrument.units is not None:
+            fields["units"] = self._units(self.instrument.units, item)
         parts = (("system", self.instrument.system), ("user", self.instrument.prompt))
         return [Message(role, templates.render(source, fields)) for role, source in parts if source]
 
-    def _units(self, instrument: Annotation, item: Item) -> list[dict[str, Any]]:
-        units = read_units(item, instrument.units)
+    def _units(self, field: str, item: Item) -> list[dict[str, Any]]:
+        instrument, units = self.instrument, read_units(item, field)
         shown = shown_units(list(units), self.stage)
         if not any(shown.values()):
             raise ValueError("none of its units is to be scored")
@@ -75,28 +74,6 @@ class Prompter:
             }
             for facts, scored in shown.items()
         ]
-
-
-def reply_schema(instrument: Instrument) -> dict[str, Any] | None:
-    """For providers that enforce the form of a reply. Ranges are left to the parser, as not all of them take one."""
-    if not instrument.structured:
-        return None
-    match instrument:
-        case Rating():
-            return _object({name: {"type": "integer"} for name in instrument.scales})
-        case Choice():
-            return _object({"choice": {"type": "string", "enum": list(instrument.verdicts)}})
-        case Annotation():
-            row: dict[str, Any] = {instrument.unit_key: {"type": "string"}}
-            for name in instrument.measures:
-                row[name] = {"type": ["integer", "null"]}
-                if instrument.evidence is not None:
-                    row[instrument.evidence_key(name)] = {"type": "array", "items": {"type": "string"}}
-            return _object({"rows": {"type": "array", "items": _object(row)}})
-
-
-def _object(properties: Mapping[str, Any]) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
 _BRIEF = """\

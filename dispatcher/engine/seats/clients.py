@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from earmark.analysis.instruments.table import reply_schema
 from earmark.dispatcher.http.messages import Request
 from earmark.dispatcher.providers import Adapter, adapter_for
 from earmark.dispatcher.registration.draft import request_parameters
-from earmark.dispatcher.registration.prompts import reply_schema
 from earmark.ledger.design import Design
 from earmark.ledger.errors import Refused
 from earmark.ledger.format.cells import Cell
