@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from functools import cache
 from hashlib import sha256
 from typing import Any
 
@@ -11,7 +12,7 @@ from msgspec import Struct, structs
 from earmark.analysis.bundle.sources import Source, open_chain
 from earmark.analysis.state.audit import audited
 from earmark.analysis.state.replay import Replay
-from earmark.analysis.state.scores import score_rows
+from earmark.analysis.state.scores import ScoreContext, compact_scores
 from earmark.analysis.state.status import status_of
 from earmark.analysis.state.summary import summarise
 from earmark.ledger.design import Value, exact
@@ -100,11 +101,8 @@ class _Side:
             self.wording["protocol"] = {"protocol": protocol.text}
 
         self.items = {name: _item_print(chain, facts.texts) for name, facts in replay.reader.items.items()}
-        prompts = {
-            _place(cell.stage, cell.condition, cell.item, cell.order): cell.prompt
-            for cell in experiment.cells.records()
-        }
-        self.prompts = {place: _print(chain, ref) for place, ref in prompts.items()}
+        prompts = {(one.stage, one.condition, one.item, one.order): one.prompt for one in experiment.cells.records()}
+        self.prompts = {_place(*parts): _print(chain, ref) for parts, ref in prompts.items()}
 
         served: defaultdict[str, set[str]] = defaultdict(set)
         for attempt in experiment.attempts.records():
@@ -118,16 +116,23 @@ class _Side:
         self.cells = {} if replay.answers_withheld else structs.asdict(status.cells)
         self.scores: dict[str, Value | None] = {}
         given: defaultdict[str, Counter[Value]] = defaultdict(Counter)
-        for row in score_rows(replay):
-            where = (row.stage, row.condition, row.item, row.unit, row.seat, f"p{row.pass_}{row.order}", row.measure)
-            self.scores[_place(*where)] = row.value
-            if row.value is not None:
-                given[_place(row.stage, row.condition, row.seat, row.measure)][row.value] += 1
+        places = cache(_places)
+        for score in compact_scores(replay):
+            before, after, result = places(score.context)
+            self.scores[f"{before}/{score.item}/{after}"] = score.value
+            if score.value is not None:
+                given[result][score.value] += 1
         self.results = {place: _result(counts) for place, counts in given.items()}
 
 
 def _place(*parts: str | None) -> str:
     return "/".join(filter(None, parts))
+
+
+def _places(of: ScoreContext) -> tuple[str, str, str]:
+    """The parts of a score's place before and after its item, and the place of the result that it counts towards."""
+    after = _place(of.unit, of.seat, f"p{of.pass_}{of.order}", of.measure)
+    return _place(of.stage, of.condition), after, _place(of.stage, of.condition, of.seat, of.measure)
 
 
 def _print(chain: Chain, ref: Ref) -> Fingerprint:

@@ -13,6 +13,7 @@ from earmark.analysis.bundle.values import values_of
 from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.figures.sql_tables import write_projections
 from earmark.analysis.reporting.render import report_files
+from earmark.analysis.reporting.replies import Replies
 from earmark.analysis.reporting.report_data import Report, gather
 from earmark.analysis.reporting.spending import SpendTally
 from earmark.analysis.state.audit import Line, line_of
@@ -44,14 +45,15 @@ def _write_tables_and_pages(score_set: ScoreSet, folder: Path) -> tuple[Report, 
             write_csv(COLUMNS[name], rows, file)
 
     replay = score_set.replay
-    tally = SpendTally(replay.experiment)
-    write_table(SPEND, map(structs.astuple, map(line_of, map(tally.add, replay.experiment.attempts.records()))))
+    tally, replies = SpendTally(replay.experiment), Replies(replay)
+    attempts = map(replies.add, map(tally.add, replay.experiment.attempts.records()))
+    write_table(SPEND, map(structs.astuple, map(line_of, attempts)))
     write_table(SCORES, map(flat, score_set.rows))
     report = gather(score_set, tally.result())
     write_table(VERDICTS, _verdict_rows(report))
     pages: dict[str, Iterable[bytes]] = {name: [data] for name, data in _designs(replay)}
     pages[RESULTS] = [msgspec.json.encode(values_of(report)), b"\n"]
-    pages |= {f"report/{name}": parts for name, parts in report_files(report, score_set).items()}
+    pages |= {f"report/{name}": parts for name, parts in report_files(report, score_set, replies).items()}
     for name, parts in pages.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         with (folder / name).open("wb") as page:

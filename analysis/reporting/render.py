@@ -12,10 +12,10 @@ import msgspec
 from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.reporting.markdown import as_markdown
 from earmark.analysis.reporting.page import as_page
-from earmark.analysis.reporting.replies import packed_replies
+from earmark.analysis.reporting.replies import Replies, packed_replies
 from earmark.analysis.reporting.report_data import Report, gather
 from earmark.analysis.reporting.sections import lay_out
-from earmark.analysis.reporting.spending import spending_of
+from earmark.analysis.reporting.spending import SpendTally
 from earmark.analysis.state.replay import Replay
 from earmark.ledger.errors import Refused
 
@@ -24,16 +24,18 @@ __all__ = ["render_report", "report_files"]
 
 def render_report(replay: Replay) -> dict[str, bytes]:
     """The contents of each file, by its name."""
-    score_set = ScoreSet(replay)
-    report = gather(score_set, spending_of(replay.experiment))
-    return {name: b"".join(parts) for name, parts in report_files(report, score_set).items()}
+    score_set, tally, replies = ScoreSet(replay), SpendTally(replay.experiment), Replies(replay)
+    for attempt in replay.experiment.attempts.records():
+        replies.add(tally.add(attempt))
+    report = gather(score_set, tally.result())
+    return {name: b"".join(parts) for name, parts in report_files(report, score_set, replies).items()}
 
 
-def report_files(report: Report, score_set: ScoreSet) -> dict[str, Iterable[bytes]]:
+def report_files(report: Report, score_set: ScoreSet, replies: Replies) -> dict[str, Iterable[bytes]]:
     """Each file in parts, which are made as they are asked for."""
     laid_out = list(lay_out(report, score_set))
     return {
-        "report.html": as_page(report, laid_out, packed_replies(score_set)),
+        "report.html": as_page(report, laid_out, packed_replies(score_set, replies)),
         "report.md": [as_markdown(report, laid_out).encode()],
         "report.json": _as_json(report),
     }

@@ -1,5 +1,6 @@
 """The raw replies behind the scores, packed so that the page parses only those of the item that is opened."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -8,11 +9,9 @@ import msgspec
 
 from earmark.analysis.figures.exact import grouped
 from earmark.analysis.figures.score_set import ScoreSet
-from earmark.analysis.instruments.answers import Answers
-from earmark.analysis.instruments.reader import WITHHELD
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.scores import CompactScore, fields
-from earmark.ledger.rules.attempt import Phase
+from earmark.ledger.rules.attempt import Attempt, Phase
 
 ITEMS_PER_PACK = 250
 REPLY_CHARACTERS = 20_000_000
@@ -24,7 +23,7 @@ _asked_in = fields("stage", "condition", "seat", "pass_", "order")
 _answer_in = fields("stage", "condition", "seat", "pass_", "order", "revision")
 
 
-def packed_replies(score_set: ScoreSet) -> Iterator[str]:
+def packed_replies(score_set: ScoreSet, replies: "Replies") -> Iterator[str]:
     """JSON for script elements: the names of the items, then a pack for every ITEMS_PER_PACK of them.
 
     A pack is its distinct strings, and for each item its answers as lists of indices: what was asked, who served it,
@@ -33,7 +32,7 @@ def packed_replies(score_set: ScoreSet) -> Iterator[str]:
     by_item = grouped(score_set.rows, fields("item"))
     items = [item for item in score_set.item_ids if item in by_item]
     yield _script_safe({"items": items, "per_pack": ITEMS_PER_PACK})
-    replies, quoter = _Replies(score_set.replay), _Quoter(score_set)
+    quoter = _Quoter(score_set)
     for start in range(0, len(items), ITEMS_PER_PACK):
         strings: dict[str, int] = {}
         pack = [
@@ -50,33 +49,29 @@ def _script_safe(value: object) -> str:
     return msgspec.json.encode(value).decode().replace("<", "\\u003c")
 
 
-class _Replies:
+class Replies:
+    """Give it every attempt, in order: replies are far quicker to fetch so. Each is cut to its share of the page."""
+
     def __init__(self, replay: Replay) -> None:
-        self._attempts = replay.experiment.attempts
-        self._limit = max(MIN_REPLY_CHARACTERS, REPLY_CHARACTERS // max(1, len(replay.experiment.latest)))
         self._answers = replay.answers
-        if not replay.answers.keeps:  # they are far quicker to fetch in the order of the calls
-            self._answers = Answers(replay.experiment.chain, keep=True)
-            for attempt in self._attempts.records():
-                if attempt.answer:
-                    self._answers.of(attempt)
+        self._limit = max(MIN_REPLY_CHARACTERS, REPLY_CHARACTERS // max(1, len(replay.experiment.latest)))
+        self._texts = [""]  # by attempt number
+
+    def add(self, attempt: Attempt) -> Attempt:
+        text = ""
+        if attempt.phase is Phase.RESPONDED and attempt.cell_number:
+            answer = self._answers.of(attempt)
+            text = _WITHHELD if answer is None else answer.decode(errors="replace")
+            if len(text) > self._limit:
+                text = f"{text[: self._limit]}\n[cut here, of {len(text):,} characters]"
+        self._texts.append(sys.intern(text))
+        return attempt
 
     def text(self, score: CompactScore) -> str:
-        if score.attempt is None:
-            return ""
-        if score.context.reason == WITHHELD:
-            return _WITHHELD
-        if (answer := self._answers.kept(score.attempt)) is None:
-            attempt = self._attempts[score.attempt]
-            if attempt.phase is not Phase.RESPONDED:
-                return ""
-            if (answer := self._answers.of(attempt)) is None:
-                return _WITHHELD
-        text = answer.decode(errors="replace")
-        return text if len(text) <= self._limit else f"{text[: self._limit]}\n[cut here, of {len(text):,} characters]"
+        return self._texts[score.attempt or 0]
 
 
-def _answer(rows: list[CompactScore], replies: _Replies, quoter: "_Quoter") -> list[str]:
+def _answer(rows: list[CompactScore], replies: Replies, quoter: "_Quoter") -> list[str]:
     first = rows[0].context
     asked = f"{first.seat} \u00b7 {first.stage} {first.condition} \u00b7 pass {first.pass_} {first.order}"
     if first.imported is not None:

@@ -60,10 +60,3 @@ class SpendTally:
                 for entry, registration in zip(registered, experiment.registrations, strict=True)
             ],
         )
-
-
-def spending_of(experiment: Experiment) -> Spending:
-    tally = SpendTally(experiment)
-    for attempt in experiment.attempts.records():
-        tally.add(attempt)
-    return tally.result()
