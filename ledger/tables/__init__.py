@@ -1,6 +1,8 @@
 """The one reader of users' tabular files: items, bill exports and ratings."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from earmark.ledger.errors import Refused
@@ -11,14 +13,10 @@ from earmark.ledger.tables.table import MAX_CELL_CHARACTERS, MAX_FILE_BYTES, MAX
 
 __all__ = ["MAX_CELL_CHARACTERS", "MAX_FILE_BYTES", "MAX_NESTING", "MAX_ROWS", "Row", "Table", "read_table"]
 
-_READERS = {
-    ".jsonl": read_json_rows,
-    ".ndjson": read_json_rows,
-    ".json": read_json_rows,
-    ".csv": read_delimited,
-    ".tsv": read_delimited,
-    ".txt": read_delimited,
-}
+_JSON = (".jsonl", ".ndjson", ".json")
+_SUFFIXES = (*_JSON, ".csv", ".tsv", ".txt")
+_PART_BYTES = 1_000_000
+_BETWEEN_OBJECTS = re.compile(rb"\}\r?\n(?=\{)")  # in valid JSON this is never inside a value
 
 
 def read_table(path: Path, required: Sequence[Spellings], wanted: Iterable[Spellings] = ()) -> Table:
@@ -28,27 +26,38 @@ def read_table(path: Path, required: Sequence[Spellings], wanted: Iterable[Spell
     any one of its spellings, the earliest preferred. Required and `wanted` columns match whatever their letter case,
     spaces, hyphens and underscores, and are keyed by the caller's (first) spelling. Other columns keep their own.
     """
-    reader = _READERS.get(path.suffix.lower())
-    if reader is None:
-        raise Refused(f"{path.name}: not a kind of table that earmark reads. Save it as one of {', '.join(_READERS)}.")
+    if (suffix := path.suffix.lower()) not in _SUFFIXES:
+        raise Refused(f"{path.name}: not a kind of table that earmark reads. Save it as one of {', '.join(_SUFFIXES)}.")
     try:
-        return reader(path, _read_text(path), ColumnNames(required, wanted))
+        with closing(_read_parts(path)) as parts:
+            if suffix in _JSON:
+                return read_json_rows(path, parts, ColumnNames(required, wanted))
+            return read_delimited(path, "".join(text for _, text in parts), ColumnNames(required, wanted))
     except MemoryError:
         pass  # leaving the handler frees the rows read so far
     raise Refused(f"{path.name}: there is not enough memory to read it whole. Split it.")
 
 
-def _read_text(path: Path) -> str:
+def _read_parts(path: Path) -> Generator[tuple[int, str]]:
+    """Each with its first line. Cut between JSON objects, so that a large file is not in memory beside its rows."""
+    line, part = 1, bytearray()
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise Refused(f"{path.name}: larger than the limit of {MAX_FILE_BYTES:,} bytes. Split it.")
         if not path.is_file():  # a device or a pipe may never end
             raise Refused(f"{path.name}: not a plain file.")
-        return path.read_bytes().decode("utf-8-sig")
+        with path.open("rb") as file:
+            while block := file.read(_PART_BYTES):
+                if cut := _BETWEEN_OBJECTS.search(block):
+                    part += block[: cut.end()]
+                    yield line, part.decode("utf-8-sig")
+                    line, part, block = line + part.count(b"\n"), bytearray(), block[cut.end() :]
+                part += block
+        yield line, part.decode("utf-8-sig")
     except OSError as error:
         raise Refused(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
+        line += error.object.count(b"\n", 0, error.start)
         raise Refused(
             f'{place(path, line)}: not UTF-8 text. Save the file as UTF-8 (in a spreadsheet, "CSV UTF-8").'
         ) from None

@@ -5,7 +5,7 @@ import re
 import reprlib
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from pathlib import Path
 from typing import NoReturn
@@ -24,11 +24,11 @@ class _BadValue(Exception):
     """Well-formed enough to parse, but not acceptable in a row."""
 
 
-def read_json_rows(path: Path, text: str, names: ColumnNames) -> Table:
+def read_json_rows(path: Path, parts: Iterable[tuple[int, str]], names: ColumnNames) -> Table:
     rows: list[Row] = []
     columns: dict[str, None] = {}
     renamed: dict[tuple[str, ...], list[str] | None] = {}
-    for line, values in _objects(path, text):
+    for line, values in (found for part in parts for found in _objects(path, *part)):
         own_keys = tuple(values)
         if own_keys not in renamed:
             if missing := names.missing_from(own_keys):
@@ -46,7 +46,7 @@ def read_json_rows(path: Path, text: str, names: ColumnNames) -> Table:
     return Table(path, tuple(columns), rows)
 
 
-def _objects(path: Path, text: str) -> Iterator[tuple[int, dict[str, object]]]:
+def _objects(path: Path, first_line: int, text: str) -> Iterator[tuple[int, dict[str, object]]]:
     # The standard decoder, unlike msgspec's, shows duplicate keys and says where a value ends.
     decoder = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_float=Decimal, parse_constant=_refuse_constant)
     may_hold_surrogates = _SURROGATE_ESCAPE.search(text) is not None
@@ -54,7 +54,7 @@ def _objects(path: Path, text: str) -> Iterator[tuple[int, dict[str, object]]]:
     in_list = text.startswith("[", start)
     if in_list:
         start = _skip_space(text, start + 1)
-    line, counted = 1, 0
+    line, counted = first_line, 0
     try:
         while not text.startswith("]", start) if in_list else start < len(text):
             line += text.count("\n", counted, start)
@@ -78,10 +78,8 @@ def _objects(path: Path, text: str) -> Iterator[tuple[int, dict[str, object]]]:
         if in_list and (rest := _skip_space(text, start + 1)) < len(text):
             raise json.JSONDecodeError("Text after the end of the list", text, rest)
     except json.JSONDecodeError as error:
-        cause = error.msg.removesuffix(" at")
-        raise Refused(
-            f"{place(path, line)}: not valid JSON. {cause} at line {error.lineno}, column {error.colno}."
-        ) from None
+        cause, at = error.msg.removesuffix(" at"), first_line + error.lineno - 1
+        raise Refused(f"{place(path, line)}: not valid JSON. {cause} at line {at}, column {error.colno}.") from None
     except _BadValue as error:
         raise Refused(f"{place(path, line)}: {error}") from None
     except RecursionError:
