@@ -88,7 +88,9 @@ class Reader:
     def rules(self) -> bytes:
         """All that a reading depends on, besides its cell and attempt."""
         design, items, parser = self.design, self.registration.items, self.registration.parser
-        return encode_exactly([design.seats, design.instruments, design.conditions, design.stages, items, parser])
+        names = {name: (seat.model, seat.aliases, seat.pin, seat.pin_aliases) for name, seat in design.seats.items()}
+        units = {stage.name: (stage.scored, stage.shown) for stage in design.stages}
+        return encode_exactly([names, design.instruments, design.conditions, units, items, parser])
 
     def read(self, cell: Cell, attempt: Attempt) -> ParsedAnswer:
         served = attempt.model, attempt.provider
