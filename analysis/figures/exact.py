@@ -8,9 +8,12 @@ from math import isqrt, sqrt
 from typing import TypeVar
 
 from earmark.analysis.figures.table import Number
+from earmark.ledger.design import exact
 
 Member = TypeVar("Member")
 Label = TypeVar("Label", bound=Hashable)
+
+_ONLY_WHOLE = frozenset([int])
 
 
 @lru_cache(maxsize=4096)
@@ -20,10 +23,10 @@ def ratio(numerator: int, denominator: int) -> Number:
 
 
 def total(values: Sequence[Number]) -> Number:
-    if Fraction not in map(type, values):
+    if _ONLY_WHOLE.issuperset(map(type, values)):
         return sum(values)
     numerator, denominator = 0, 1
-    for value in values:
+    for value in map(exact, values):
         if denominator % (own := value.denominator):
             numerator, denominator = numerator * own, denominator * own
         numerator += value.numerator * (denominator // own)
@@ -32,7 +35,7 @@ def total(values: Sequence[Number]) -> Number:
 
 def mean(values: Sequence[Number]) -> Number:
     if len(values) == 1:
-        return values[0]
+        return exact(values[0])
     whole = total(values)
     return ratio(whole.numerator, whole.denominator * len(values))
 

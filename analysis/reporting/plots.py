@@ -82,13 +82,13 @@ def dots(
     return _svg(bottom + 18, title, parts)
 
 
-def histogram(title: str, counts: Mapping[int, int], ends: tuple[int, int]) -> str:
+def histogram(title: str, counts: Mapping[float, int], ends: tuple[int, int]) -> str:
     low, high = ends
     size = math.ceil((high - low + 1) / 11)
     bins = [0] * math.ceil((high - low + 1) / size)
     for value, count in counts.items():
         if low <= value <= high:
-            bins[(value - low) // size] += count
+            bins[int(value - low) // size] += count
     width, y = WIDTH / len(bins), _scale(0, max(bins), 110, 16)
     parts = [_line(0, 110, WIDTH, 110, "axis")]
     for position, count in enumerate(bins):

@@ -33,9 +33,9 @@ Place = tuple[str, str | None, str]  # item, unit and measure
 
 def passing_answers(stage: Stage, name: str, instrument: Instrument) -> dict[Place, Value]:
     """The checks bound scores and their differences, so raising scores from their lowest finds the least solution."""
-    ranges = {measure: scale.bounds for measure, scale in instrument.scales_of(name, ()).items() if scale.bounds}
-    if not ranges:
-        return {(str(check.item), None, name): check.chooses or "" for check in stage.checks}
+    scales = instrument.scales_of(name, ())
+    if not (ranges := {measure: scale.bounds for measure, scale in scales.items() if scale.bounds}):
+        return {(str(check.item), None, measure): check.chooses or "" for check in stage.checks for measure in scales}
     checks = [([(*side, check.measure or "") for side in sides(check)], check.integers()) for check in stage.checks]
     values = {place: ranges[place[2]][0] for places, _ in checks for place in places}
     for _ in range(len(values) + 1):

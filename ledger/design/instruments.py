@@ -107,10 +107,6 @@ class Rating(_Prompted, frozen=True, kw_only=True, tag="rating"):
         for name, bounds in self.scales.items():
             _check_range(f"`{name}`", bounds)
 
-    @property
-    def ranges(self) -> dict[str, Range]:
-        return self.scales
-
     def scales_of(self, name: str, arms: tuple[str, ...]) -> dict[str, Scale]:
         return {measure: Scale("interval", bounds) for measure, bounds in self.scales.items()}
 
@@ -180,10 +176,6 @@ class Annotation(_Prompted, frozen=True, kw_only=True, tag="annotation"):
 
     def named_units(self) -> dict[str, set[str]]:
         return {name: set(map(str, measure.units or ())) for name, measure in self.measures.items()}
-
-    @property
-    def ranges(self) -> dict[str, Range]:
-        return {name: measure.range for name, measure in self.measures.items()}
 
     def scales_of(self, name: str, arms: tuple[str, ...]) -> dict[str, Scale]:
         return {key: Scale("interval", measure.range) for key, measure in self.measures.items()}
