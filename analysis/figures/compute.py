@@ -5,38 +5,28 @@ from operator import itemgetter
 
 from msgspec import structs
 
-from earmark.analysis.figures.contrasts import between_passes, change, contrast
 from earmark.analysis.figures.exact import grouped
-from earmark.analysis.figures.indicators import COUNTED_INVALID, applicable, coded
+from earmark.analysis.figures.indicators import by_bar_or_arm, could_choose
 from earmark.analysis.figures.score_set import Exclusions, ScoreSet, narrowed
-from earmark.analysis.figures.summaries import aggregate, bootstrap_of, summarise
+from earmark.analysis.figures.statistic_table import STATISTICS, compares_passes, needs_numbers
+from earmark.analysis.figures.summaries import Group, aggregate, bootstrap_of, has_bar_or_arm
 from earmark.analysis.figures.table import FigureRow, FigureTable, Key, Number
+from earmark.analysis.instruments.reader import WITHHELD
 from earmark.analysis.state.scores import CompactScore
-from earmark.ledger.design import Analysis, Figure
+from earmark.analysis.statistics import Bootstrap
+from earmark.ledger.design import Figure
 
 MAX_ROWS_WITH_INTERVALS = 300
-PAIRED = ("contrast", "drift", "retest", "change")
-ABOUT_CHOICES = ("accuracy", "longer_share", "same_slot_share", "same_slot_count")
-
-
-def is_agreement(statistic: str) -> bool:
-    return statistic.startswith(("alpha_", "ICC")) or statistic.endswith(("_agreement", "_kappa", "_ac1"))
-
-
-def needs_numbers(figure: Figure) -> bool:
-    """Whether it makes no sense of an arm's name."""
-    if figure.chooses is not None or figure.statistic in ABOUT_CHOICES:
-        return False
-    counts_categories = is_agreement(figure.statistic) and not figure.statistic.startswith(("alpha_", "ICC"))
-    return bool(figure.bounds()) or not (counts_categories or figure.statistic in ("count", "alpha_nominal"))
+_INVALID_CATEGORY = "(invalid)"
 
 
 def from_scores(score_set: ScoreSet, figure: Figure, exclusions: Exclusions) -> FigureTable:
-    rows = applicable(score_set, figure, score_set.select(figure, exclusions))
+    statistic = STATISTICS[figure.statistic]
+    scores = _applicable(score_set, figure, score_set.select(figure, exclusions))
     earlier: dict[Key, list[CompactScore]] = {}
-    if figure.statistic == "change":
-        shared = {row.item for row in score_set.earlier}
-        rows = [row for row in rows if row.item in shared]
+    if statistic.reads_earlier:
+        shared = {score.item for score in score_set.earlier}
+        scores = [score for score in scores if score.item in shared]
         # The earlier experiment names its stages as it likes.
         where = {field: wanted for field, wanted in figure.where.items() if field != "stage"}
         without = {field: wanted for field, wanted in figure.without.items() if field != "stage"}
@@ -45,52 +35,63 @@ def from_scores(score_set: ScoreSet, figure: Figure, exclusions: Exclusions) -> 
         }
         before = narrowed(narrowed(score_set.earlier, score_set.getter, where), score_set.getter, subset)
         before = score_set.without(narrowed(before, score_set.getter, without, keep=False), exclusions)
-        earlier = score_set.groups(coded(score_set, figure, before), figure.by)
+        earlier = score_set.groups(_coded(score_set, figure, before), figure.by)
 
-    groups, settings = score_set.groups(rows, figure.by), score_set.design.analysis
-    inference = settings if settings.inference and len(groups) <= MAX_ROWS_WITH_INTERVALS else None
-    computed = []
+    groups = score_set.groups(scores, figure.by)
+    bootstrap = bootstrap_of(score_set.design.analysis) if len(groups) <= MAX_ROWS_WITH_INTERVALS else None
+    rows = []
     for key in score_set.in_order(groups, figure.by):
-        row = estimate(score_set, figure, groups[key], inference, earlier.get(key, []))
+        rows.append(row := estimate(score_set, figure, groups[key], bootstrap, earlier.get(key, [])))
         row.key = key
-        computed.append(row)
-    reason = None if computed else "there are no such scores"
-    return FigureTable(figure.statistic, figure.by, computed, _counted(figure.statistic), reason)
+    return FigureTable(
+        figure.statistic, figure.by, rows, statistic.counts, None if rows else "there are no such scores"
+    )
 
 
 def estimate(
     score_set: ScoreSet,
     figure: Figure,
-    rows: list[CompactScore],
-    inference: Analysis | None = None,
+    scores: list[CompactScore],
+    bootstrap: Bootstrap | None = None,
     earlier: Sequence[CompactScore] = (),
 ) -> FigureRow:
     """The statistic of one group."""
-    statistic = figure.statistic
-    if needs_numbers(figure) and any(type(row.value) is str for group in (rows, earlier) for row in group):
+    if needs_numbers(figure) and any(type(score.value) is str for own in (scores, earlier) for score in own):
         return FigureRow.undefined("the scores are arms, not numbers")
-    own_category = is_agreement(statistic) and figure.chooses is None and not figure.bounds()
-    rows = coded(score_set, figure, rows, COUNTED_INVALID if own_category else 0)
-    if is_agreement(statistic) or statistic == "spearman":
-        from earmark.analysis.figures.agreement import agreement, correlation
-
-        return (correlation if statistic == "spearman" else agreement)(score_set, figure, rows, bootstrap_of(inference))
-    match statistic:
-        case "contrast":
-            return contrast(score_set, figure, rows, inference)
-        case "drift" | "retest":
-            return between_passes(figure, rows, inference)
-        case "change":
-            return change(figure, rows, list(earlier), inference)
-        case _:
-            # The favourite slot is chosen after seeing the data, so an interval around its share would mislead.
-            return summarise(figure, rows, None if statistic == "same_slot_share" else inference)
+    compute = STATISTICS[figure.statistic].compute
+    assert compute is not None
+    return compute(Group(score_set, figure, _coded(score_set, figure, scores), bootstrap, list(earlier)))
 
 
-def _counted(statistic: str) -> str:
-    if statistic in PAIRED:
-        return "pairs"
-    return "things rated" if is_agreement(statistic) else "items" if statistic == "spearman" else "scores"
+def _applicable(score_set: ScoreSet, figure: Figure, scores: list[CompactScore]) -> list[CompactScore]:
+    """The scores that could bear on the figure, whatever their value. The rest are neither counted nor missing."""
+    if score_set.statistics < 2:
+        return scores
+    design, applies = score_set.design, STATISTICS[figure.statistic].applies
+    if figure.chooses is not None:
+        scores = [score for score in scores if could_choose(score_set, score, figure.chooses)]
+    if compares_passes(figure):
+        repeated = {stage.name for stage in design.stages if stage.passes > 1}
+        scores = [score for score in scores if score.context.stage in repeated]
+    if figure.raters == "order":
+        both = {name for name, one in design.instruments.items() if one.order == "both"}
+        scores = [score for score in scores if score.context.instrument in both or score.context.imported is not None]
+    return [score for score in scores if applies(score_set, score)] if applies else scores
+
+
+def _coded(score_set: ScoreSet, figure: Figure, scores: list[CompactScore]) -> list[CompactScore]:
+    """The scores that apply, with the values that the statistic works on."""
+    statistic, scores = STATISTICS[figure.statistic], _applicable(score_set, figure, scores)
+    scores = statistic.indicator(score_set, scores) if statistic.indicator else by_bar_or_arm(figure, scores)
+    if figure.invalid == "omit":
+        return scores
+    value = _INVALID_CATEGORY if statistic.is_agreement and not has_bar_or_arm(figure) else 0
+    return [structs.replace(score, value=value) if _is_invalid(score) else score for score in scores]
+
+
+def _is_invalid(score: CompactScore) -> bool:
+    """A withheld answer may have been perfectly good, so it is only ever missing."""
+    return score.context.state == "invalid" and score.context.reason != WITHHELD
 
 
 def key_getter(table: FigureTable) -> Callable[[str], Callable[[FigureRow], str]]:
@@ -108,7 +109,8 @@ def key_within(table: FigureTable, fields: Sequence[str]) -> Callable[[FigureRow
 
 def from_figures(score_set: ScoreSet, figure: Figure, sources: dict[str, FigureTable]) -> FigureTable:
     """A group is undefined where any one source has no value: the larger of two floors needs both."""
-    by_source = {}
+    statistic, by_source = STATISTICS[figure.statistic], {}
+    assert statistic.of_rows is not None
     for name, table in sources.items():
         rows = narrowed(table.rows, key_getter(table), figure.where)
         rows = narrowed(rows, key_getter(table), figure.without, keep=False)
@@ -120,10 +122,10 @@ def from_figures(score_set: ScoreSet, figure: Figure, sources: dict[str, FigureT
         missing = sum(map(len, numbers.values())) - len(values)
         if figure.absolute:
             values = [max(value, -value) for value in values]
-        if figure.bounds() or figure.statistic == "count":
+        if figure.bounds() or statistic.is_count:
             values = [int(figure.holds(value)) for value in values]
         empty = [name for name, own in numbers.items() if all(one is None for one in own)]
-        row = aggregate(figure.statistic, values, missing)
+        row = aggregate(statistic.of_rows, values, missing)
         if empty:
             row = FigureRow.undefined(f"{empty[0]} is undefined", len(values), missing)
         row.key = key

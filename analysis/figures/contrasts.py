@@ -1,14 +1,14 @@
 """Differences over matched pairs: between two values of a field, between passes, or from an earlier experiment."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import combinations
 
 from earmark.analysis.figures.exact import grouped, mean, means_by
-from earmark.analysis.figures.score_set import SCORE_FIELDS, ScoreSet
-from earmark.analysis.figures.summaries import Rated, panel_means, rated_in, valid, value_of, with_interval
+from earmark.analysis.figures.score_set import SCORE_FIELDS
+from earmark.analysis.figures.summaries import Group, panel_means, rated_in, valid, value_of, with_interval
 from earmark.analysis.figures.table import FigureRow, MatchedPair, Number
-from earmark.analysis.state.scores import CompactScore, fields
-from earmark.ledger.design import Analysis, Figure, as_label
+from earmark.analysis.state.scores import fields
+from earmark.ledger.design import Design, Figure, as_label
 
 _NO_PAIRS = "no pair has both sides"
 _ALWAYS_MATCHED = ("seat", "measure", "unit", "condition")
@@ -17,7 +17,8 @@ _DEPENDENT = {"model": ("seat",), "provider": ("seat",), "instrument": ("measure
 _across_passes = fields("item", "unit", "measure", "condition", "seat", "stage", "order")
 
 
-def contrast(score_set: ScoreSet, figure: Figure, rows: list[CompactScore], inference: Analysis | None) -> FigureRow:
+def contrast(group: Group) -> FigureRow:
+    score_set, figure = group.score_set, group.figure
     ((field, values),) = figure.between.items()
     within_item = field in SCORE_FIELDS and field != "item"
     identity = ("item",) if within_item else figure.match
@@ -26,12 +27,12 @@ def contrast(score_set: ScoreSet, figure: Figure, rows: list[CompactScore], infe
     ]
     matched = list(dict.fromkeys(matched))
     side_of, sides = score_set.getter(field), list(map(as_label, values))
-    groups = score_set.groups(rows, matched)
-    varying = [position for position in range(len(matched)) if len({key[position] for key in groups}) > 1]
+    by_match = score_set.groups(group.scores, matched)
+    varying = [position for position in range(len(matched)) if len({key[position] for key in by_match}) > 1]
 
     pairs, items, differences = [], [], []
-    for key in score_set.in_order(groups, matched):
-        given = valid(groups[key])
+    for key in score_set.in_order(by_match, matched):
+        given = valid(by_match[key])
         means = means_by(map(side_of, given), map(value_of, given))
         first, second = map(means.get, sides)
         difference = None if first is None or second is None else first - second
@@ -40,46 +41,59 @@ def contrast(score_set: ScoreSet, figure: Figure, rows: list[CompactScore], infe
             differences.append(difference)
         name = ", ".join(key[position] for position in varying)
         pairs.append(MatchedPair(name, *(None if one is None else float(one) for one in (first, second, difference))))
-    row = _mean_difference(figure, items, differences, len(groups), inference)
+    row = _mean_difference(group, items, differences, len(by_match))
     row.pairs = tuple(pairs)
     return row
 
 
-def between_passes(figure: Figure, rows: list[CompactScore], inference: Analysis | None) -> FigureRow:
-    groups = grouped(rows, _across_passes)
+def check_contrast(design: Design, figure: Figure) -> Iterator[str]:
+    field, (first, second) = next(iter(figure.between.items()))
+    if len(figure.between) > 1 or str(first) == str(second) or field in (*figure.by, *figure.match):
+        yield "`between` takes one field, with two different values, which is in neither `by` nor `match`"
+
+
+def drift(group: Group) -> FigureRow:
+    return _between_passes(group, lambda passes: passes[1] - passes[2] if 1 in passes and 2 in passes else None)
+
+
+def retest(group: Group) -> FigureRow:
+    def mean_gap(passes: dict[int, Number]) -> Number | None:
+        gaps = [one - other if one > other else other - one for one, other in combinations(passes.values(), 2)]
+        return mean(gaps) if gaps else None
+
+    return _between_passes(group, mean_gap)
+
+
+def _between_passes(group: Group, difference_of: Callable[[dict[int, Number]], Number | None]) -> FigureRow:
+    repeats = grouped(group.scores, _across_passes)
     items, differences = [], []
-    for key, group in groups.items():
-        passes = {row.context.pass_: value_of(row) for row in group if row.value is not None}
-        if figure.statistic == "retest" and len(passes) == 2:
-            one, other = passes.values()
-            differences.append(one - other if one > other else other - one)
-        elif figure.statistic == "retest" and len(passes) > 2:
-            differences.append(mean([max(one - other, other - one) for one, other in combinations(passes.values(), 2)]))
-        elif figure.statistic == "drift" and 1 in passes and 2 in passes:
-            differences.append(passes[1] - passes[2])
-        else:
-            continue
-        items.append(key[0])
-    return _mean_difference(figure, items, differences, len(groups), inference)
+    for key, scores in repeats.items():
+        passes = {score.context.pass_: value_of(score) for score in scores if score.value is not None}
+        if (difference := difference_of(passes)) is not None:
+            items.append(key[0])
+            differences.append(difference)
+    return _mean_difference(group, items, differences, len(repeats))
 
 
-def change(
-    figure: Figure, rows: list[CompactScore], earlier: list[CompactScore], inference: Analysis | None
-) -> FigureRow:
-    """`rows` are of items that the earlier experiment has too."""
-    now = panel_means(valid(rows))
-    before: Mapping[Rated, Number] = panel_means(valid(earlier))
+def change(group: Group) -> FigureRow:
+    """The scores are of items that the earlier experiment has too."""
+    now, before = panel_means(valid(group.scores)), panel_means(valid(group.earlier))
     shared = [key for key in now if key in before]
     differences = [now[key] - before[key] for key in shared]
-    return _mean_difference(figure, [key[0] for key in shared], differences, len(set(map(rated_in, rows))), inference)
+    return _mean_difference(group, [key[0] for key in shared], differences, len(set(map(rated_in, group.scores))))
 
 
-def _mean_difference(
-    figure: Figure, items: Sequence[Hashable], differences: list[Number], wanted: int, inference: Analysis | None
-) -> FigureRow:
+def check_change(design: Design, figure: Figure) -> Iterator[str]:
+    if not (design.reuse and design.reuse.scores):
+        yield "change needs the earlier experiment's scores: write [reuse] with `scores = true`"
+    if "stage" in figure.by:
+        yield "change cannot be `by` stage, since the earlier experiment has stages of its own"
+
+
+def _mean_difference(group: Group, items: Sequence[Hashable], differences: list[Number], wanted: int) -> FigureRow:
     if not differences:
         return FigureRow.undefined(_NO_PAIRS, 0, wanted)
-    if figure.absolute:
+    if group.figure.absolute:
         differences = [max(difference, -difference) for difference in differences]
     row = FigureRow.of(mean(differences), len(differences), wanted - len(differences))
-    return with_interval(row, items, differences, inference)
+    return with_interval(row, items, differences, group.bootstrap)

@@ -1,4 +1,4 @@
-"""Turning scores into the numbers that a statistic works on, often 1 or 0."""
+"""Which scores a question applies to, and turning them into 1 or 0 by its answer."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -7,117 +7,93 @@ from functools import cache
 from msgspec import structs
 
 from earmark.analysis.figures.score_set import ScoreSet, measures_of
-from earmark.analysis.instruments.reader import WITHHELD
 from earmark.analysis.state.scores import CompactScore
-from earmark.ledger.design import TIE, Figure, Value, as_label, exact
-
-COUNTED_INVALID = "(invalid)"
-
-Code = Callable[[CompactScore], bool | None]
-"""Of a valid score: whether it is a hit, or None where the question does not apply to it."""
+from earmark.ledger.design import TIE, Figure, as_label, exact
 
 
-def is_invalid(row: CompactScore) -> bool:
-    """A withheld answer may have been perfectly good, so it is only ever missing."""
-    return row.context.state == "invalid" and row.context.reason != WITHHELD
+def ones_and_zeros(scores: list[CompactScore], is_hit: Callable[[CompactScore], bool | None]) -> list[CompactScore]:
+    """Missing scores keep their None. A valid score for which `is_hit` gives None is left out."""
+    hits = ((score, False if score.value is None else is_hit(score)) for score in scores)
+    return [one if one.value is None else structs.replace(one, value=int(hit)) for one, hit in hits if hit is not None]
 
 
-def applicable(score_set: ScoreSet, figure: Figure, rows: list[CompactScore]) -> list[CompactScore]:
-    """The scores that could bear on the figure, whatever their value. The rest are neither counted nor missing."""
-    if score_set.statistics < 2:
-        return rows
-    design, statistic = score_set.design, figure.statistic
-
-    @cache
-    def choosable(name: str, condition: str) -> set[str] | None:
-        """None for a question that only an earlier experiment asked."""
-        if name not in design.instruments or (condition and condition not in design.conditions):
-            return None
-        return set(map(as_label, design.choosable(design.instruments[name], condition)))
-
-    def could_choose(row: CompactScore, arm: str | None) -> bool:
-        arms = choosable(row.context.instrument, row.context.condition)
-        return arm is not None and (arms is None or as_label(arm) in arms)
-
+def by_bar_or_arm(figure: Figure, scores: list[CompactScore]) -> list[CompactScore]:
     if figure.chooses is not None:
-        rows = [row for row in rows if could_choose(row, figure.chooses)]
-    if statistic in ("retest", "drift") or figure.raters == "pass":
-        repeated = {stage.name for stage in design.stages if stage.passes > 1}
-        rows = [row for row in rows if row.context.stage in repeated]
-    if figure.raters == "order":
-        both = {name for name, one in design.instruments.items() if one.order == "both"}
-        rows = [row for row in rows if row.context.instrument in both or row.context.imported is not None]
-    match statistic:
-        case "accuracy":
-            return [row for row in rows if could_choose(row, gold(score_set, row))]
-        case "longer_share":
-            return [row for row in rows if _longer_arm(score_set, row) is not None]
-        case "same_slot_share" | "same_slot_count":
-            return [row for row in rows if row.context.order]
-        case "ceiling_share" | "floor_share":
-            return [row for row in rows if not choosable(row.context.instrument, row.context.condition)]
-    return rows
+        return ones_and_zeros(scores, lambda score: score.value == figure.chooses)
+    if figure.bounds():
+        holds = cache(lambda value: figure.holds(exact(value)))
+        return ones_and_zeros(scores, lambda score: None if isinstance(score.value, str) else holds(score.value))
+    return scores
 
 
-def coded(score_set: ScoreSet, figure: Figure, rows: list[CompactScore], invalid_as: Value = 0) -> list[CompactScore]:
-    """Missing scores keep their None. Scores that the statistic does not apply to are left out."""
-    rows = applicable(score_set, figure, rows)
-    if figure.statistic == "accuracy":
-        rows = [row for row in rows if gold(score_set, row) is not None]
-    if (code := _code(score_set, figure, rows)) is not None:
-        hits = ((row, False if row.value is None else code(row)) for row in rows)
-        rows = [
-            row if row.value is None else structs.replace(row, value=int(hit)) for row, hit in hits if hit is not None
-        ]
-    if figure.invalid == "count":
-        rows = [structs.replace(row, value=invalid_as) if is_invalid(row) else row for row in rows]
-    return rows
+def could_choose(score_set: ScoreSet, score: CompactScore, arm: str | None) -> bool:
+    arms = score_set.choosable(score.context.instrument, score.context.condition)
+    return arm is not None and (arms is None or as_label(arm) in arms)
 
 
-def gold(score_set: ScoreSet, row: CompactScore) -> str | None:
-    instrument, facts = score_set.design.instruments.get(row.context.instrument), score_set.items.get(row.item)
+def is_on_scale(score_set: ScoreSet, score: CompactScore) -> bool:
+    return not score_set.choosable(score.context.instrument, score.context.condition)
+
+
+def at_end(end: int, score_set: ScoreSet, scores: list[CompactScore]) -> list[CompactScore]:
+    """`end` is 0 for the bottom of the scale and 1 for the top."""
+    ranges = cache(lambda instrument: measures_of(score_set.design, instrument))
+
+    def is_hit(score: CompactScore) -> bool | None:
+        ends = ranges(score.context.instrument).get(score.context.measure)
+        return score.value == ends[end] if ends else None
+
+    return ones_and_zeros(scores, is_hit)
+
+
+def has_order(score_set: ScoreSet, score: CompactScore) -> bool:
+    return bool(score.context.order)
+
+
+def chose_same_slot(score_set: ScoreSet, scores: list[CompactScore]) -> list[CompactScore]:
+    slots = Counter(score.context.slot for score in scores)
+    commoner = "A" if slots["A"] >= slots["B"] else "B"
+    return ones_and_zeros(scores, lambda score: score.context.slot == commoner if score.context.order else None)
+
+
+def has_gold(score_set: ScoreSet, score: CompactScore) -> bool:
+    return could_choose(score_set, score, _gold(score_set, score))
+
+
+def chose_gold(score_set: ScoreSet, scores: list[CompactScore]) -> list[CompactScore]:
+    scores = [score for score in scores if _gold(score_set, score) is not None]
+    return ones_and_zeros(scores, lambda score: as_label(score.value) == _gold(score_set, score))
+
+
+def _gold(score_set: ScoreSet, score: CompactScore) -> str | None:
+    instrument, facts = score_set.design.instruments.get(score.context.instrument), score_set.items.get(score.item)
     if instrument is None or instrument.gold is None or facts is None:
         return None
     return as_label(facts.covariates.get(instrument.gold)) or None
 
 
-def _code(score_set: ScoreSet, figure: Figure, rows: list[CompactScore]) -> Code | None:
-    match figure.statistic:
-        case "ceiling_share" | "floor_share":
-            ranges = cache(lambda instrument: measures_of(score_set.design, instrument))
-            end = figure.statistic == "ceiling_share"
-            return lambda row: (
-                row.value == ends[end] if (ends := ranges(row.context.instrument).get(row.context.measure)) else None
-            )
-        case "accuracy":
-            return lambda row: as_label(row.value) == gold(score_set, row)
-        case "longer_share":
-            return lambda row: _chose_longer(score_set, row)
-        case "same_slot_share" | "same_slot_count":
-            slots = Counter(row.context.slot for row in rows)
-            favourite = "A" if slots["A"] >= slots["B"] else "B"
-            return lambda row: row.context.slot == favourite if row.context.order else None
-    if figure.chooses is not None:
-        return lambda row: row.value == figure.chooses
-    if figure.bounds():
-        holds = cache(lambda value: figure.holds(exact(value)))
-        return lambda row: None if isinstance(row.value, str) else holds(row.value)
-    return None
+def has_longer(score_set: ScoreSet, score: CompactScore) -> bool:
+    return _longer_arm(score_set, score) is not None
 
 
-def _chose_longer(score_set: ScoreSet, row: CompactScore) -> bool | None:
-    longer = _longer_arm(score_set, row)
-    return None if longer is None or row.value == TIE else row.value == longer
+def chose_longer(score_set: ScoreSet, scores: list[CompactScore]) -> list[CompactScore]:
+    def is_hit(score: CompactScore) -> bool | None:
+        longer = _longer_arm(score_set, score)
+        return None if longer is None or score.value == TIE else score.value == longer
+
+    return ones_and_zeros(scores, is_hit)
 
 
-def _longer_arm(score_set: ScoreSet, row: CompactScore) -> str | None:
-    design, facts = score_set.design, score_set.items.get(row.item)
-    instrument = design.instruments.get(row.context.instrument)
+def _longer_arm(score_set: ScoreSet, score: CompactScore) -> str | None:
+    design, facts = score_set.design, score_set.items.get(score.item)
+    instrument = design.instruments.get(score.context.instrument)
     if instrument is None or not instrument.order or facts is None:
         return None
-    if row.context.condition and row.context.condition not in design.conditions:
+    if score.context.condition and score.context.condition not in design.conditions:
         return None
     sizes = {
-        arm: facts.lengths[arm][0] for arm in design.arms_of(instrument, row.context.condition) if arm in facts.lengths
+        arm: facts.lengths[arm][0]
+        for arm in design.arms_of(instrument, score.context.condition)
+        if arm in facts.lengths
     }
     return None if len(set(sizes.values())) < 2 else max(sizes, key=sizes.__getitem__)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any, TypeVar
 
 from earmark.analysis.figures.exact import grouped, only
@@ -83,6 +83,13 @@ def wheres(design: Design, figure: Figure) -> list[Where]:
     return [figure.where, design.subsets.get(figure.subset or "", {})]
 
 
+def _choosable(design: Design, name: str, condition: str) -> set[str] | None:
+    """The arms on offer. None for a question that only an earlier experiment asked."""
+    if name not in design.instruments or (condition and condition not in design.conditions):
+        return None
+    return set(map(as_label, design.choosable(design.instruments[name], condition)))
+
+
 class ScoreSet:
     def __init__(self, replay: Replay, *, as_frozen: bool = False, statistics: int = STATISTICS_VERSION) -> None:
         if as_frozen and statistics >= 2:
@@ -92,6 +99,7 @@ class ScoreSet:
         self.replay = replay
         self.registration = registration
         self.design = registration.design
+        self.choosable = cache(partial(_choosable, self.design))
         self.as_frozen = as_frozen
         self.statistics = statistics
         self._getters: dict[str, Callable[[CompactScore], str]] = {}
@@ -121,7 +129,7 @@ class ScoreSet:
     @cached_property
     def judging(self) -> list[CompactScore]:
         stages = {stage.name for stage in self.design.stages if stage.kind == "judging"}
-        return only(self.rows, lambda row: row.context.stage in stages)
+        return only(self.rows, lambda score: score.context.stage in stages)
 
     def getter(self, field: str) -> Callable[[CompactScore], str]:
         if field not in self._getters:
@@ -129,34 +137,34 @@ class ScoreSet:
                 self._getters[field] = fields(field)  # the usual case, and much the quicker
             elif field in SCORE_FIELDS:
                 own, to_label = fields("pass_" if field == "pass" else field), cache(as_label)
-                self._getters[field] = lambda row: to_label(own(row))
+                self._getters[field] = lambda score: to_label(own(score))
             else:
                 values = {item: as_label(item_field(facts, field)) for item, facts in self.items.items()}
-                self._getters[field] = lambda row: values.get(row.item, "")
+                self._getters[field] = lambda score: values.get(score.item, "")
         return self._getters[field]
 
     def _are_labels(self, field: str) -> bool:
         return all(
-            as_label(name) == name for rows in (self.rows, self.earlier) for name in set(map(fields(field), rows))
+            as_label(name) == name for scores in (self.rows, self.earlier) for name in set(map(fields(field), scores))
         )
 
     def select(self, figure: Figure, exclusions: Exclusions) -> list[CompactScore]:
         filters: list[Where] = [*wheres(self.design, figure), dict(figure.between)]
-        rows = self.rows if any("stage" in where for where in filters) else self.judging
+        scores = self.rows if any("stage" in where for where in filters) else self.judging
         for where in filters:
-            rows = narrowed(rows, self.getter, where)
-        rows = self.without(narrowed(rows, self.getter, figure.without, keep=False), exclusions)
+            scores = narrowed(scores, self.getter, where)
+        scores = self.without(narrowed(scores, self.getter, figure.without, keep=False), exclusions)
         # Ratings added beside a stage's own seats were not registered, so they move no registered result.
         open_to_imports = {stage.name for stage in self.design.stages if stage.imported}
-        return [row for row in rows if row.context.imported is None or row.context.stage in open_to_imports]
+        return [score for score in scores if score.context.imported is None or score.context.stage in open_to_imports]
 
-    def without(self, rows: list[CompactScore], exclusions: Exclusions) -> list[CompactScore]:
+    def without(self, scores: list[CompactScore], exclusions: Exclusions) -> list[CompactScore]:
         for field, values in exclusions:
-            rows = narrowed(rows, self.getter, {field: tuple(values)}, keep=False)
-        return rows
+            scores = narrowed(scores, self.getter, {field: tuple(values)}, keep=False)
+        return scores
 
-    def groups(self, rows: list[CompactScore], by: Sequence[str]) -> dict[Key, list[CompactScore]]:
-        groups: dict[Key, list[CompactScore]] = {(): rows} if rows else {}
+    def groups(self, scores: list[CompactScore], by: Sequence[str]) -> dict[Key, list[CompactScore]]:
+        groups: dict[Key, list[CompactScore]] = {(): scores} if scores else {}
         for get in map(self.getter, by):
             groups = {(*key, part): own for key, group in groups.items() for part, own in grouped(group, get).items()}
         return groups

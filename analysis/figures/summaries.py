@@ -1,106 +1,142 @@
 """Means, counts and spreads of one group of scores."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
+from msgspec import Struct
+
 from earmark.analysis.figures.exact import deviation, grouped, mean, means_by, total
+from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.figures.table import FigureRow, Number
 from earmark.analysis.state.scores import CompactScore, fields
 from earmark.analysis.statistics.bootstrap import Bootstrap, interval_of_mean
-from earmark.ledger.design import Analysis, Figure
+from earmark.ledger.design import Analysis, Design, Figure
 
 NO_SCORES = "no valid score"
 MIN_ITEMS_FOR_INTERVAL = 5
 
-SHARES = ("share", "ceiling_share", "floor_share", "accuracy", "longer_share", "same_slot_share")
-COUNTS = ("count", "same_slot_count")
-AGGREGATES: dict[str, Callable[[Sequence[Number]], Number | float]] = {
-    "mean": mean,
-    "sum": total,
-    "min": min,
-    "max": max,
-    "sd": lambda values: deviation(values, sample=False),
-    "sample_sd": lambda values: deviation(values, sample=True),
-    "count": total,
-    "share": mean,
-}
+Aggregate = Callable[[Sequence[Number]], Number | float | str]
+"""From one or more values to a result, or to the reason that there is none."""
 
 Rated = tuple[Any, ...]
 """What was rated: item, unit, measure and condition."""
 
 value_of: Callable[[CompactScore], Number] = fields("value")
 rated_in = fields("item", "unit", "measure", "condition")
-_vote_of = fields("seat", "value")
+_seat_and_value = fields("seat", "value")
 
 
-def valid(rows: list[CompactScore]) -> list[CompactScore]:
-    return [row for row in rows if row.value is not None]
+class Group(Struct, frozen=True):
+    """What a statistic computes one row from."""
+
+    score_set: ScoreSet
+    figure: Figure
+    scores: list[CompactScore]  # already 1 or 0, where the figure or its statistic says which scores count
+    bootstrap: Bootstrap | None  # None where no interval is wanted
+    earlier: list[CompactScore]  # the same group in the earlier experiment
 
 
-def panel_means(rows: list[CompactScore]) -> dict[Rated, Number]:
+def has_bar_or_arm(figure: Figure) -> bool:
+    return figure.chooses is not None or bool(figure.bounds())
+
+
+def valid(scores: list[CompactScore]) -> list[CompactScore]:
+    return [score for score in scores if score.value is not None]
+
+
+def panel_means(scores: list[CompactScore]) -> dict[Rated, Number]:
     """Over passes and orders, and then over seats."""
-    return {rated: panel_mean(tuple(map(_vote_of, own))) for rated, own in grouped(rows, rated_in).items()}
+    return {rated: panel_mean(tuple(map(_seat_and_value, own))) for rated, own in grouped(scores, rated_in).items()}
 
 
 @lru_cache(maxsize=4096)
-def panel_mean(votes: tuple[tuple[str, Number], ...]) -> Number:
-    """Few seats on a short scale vote in few ways."""
-    seats, values = zip(*votes, strict=True)
+def panel_mean(scores: tuple[tuple[str, Number], ...]) -> Number:
+    """Few seats on a short scale give few combinations of scores."""
+    seats, values = zip(*scores, strict=True)
     if len(set(Counter(seats).values())) == 1:  # all weigh the same, and no fractions need adding
         return mean(values)
     return mean(list(means_by(seats, values).values()))
 
 
-def aggregate(statistic: str, values: Sequence[Number], missing: int) -> FigureRow:
-    if not values:
-        return FigureRow.undefined(NO_SCORES, 0, missing)
-    if statistic == "sample_sd" and len(values) < 2:
-        return FigureRow.undefined("one value has no sample deviation", 1, missing)
-    return FigureRow.of(AGGREGATES[statistic](values), len(values), missing)
+def aggregate(function: Aggregate, values: Sequence[Number], missing: int) -> FigureRow:
+    result = function(values) if values else NO_SCORES
+    if isinstance(result, str):
+        return FigureRow.undefined(result, len(values), missing)
+    return FigureRow.of(result, len(values), missing)
 
 
-def summarise(figure: Figure, rows: list[CompactScore], inference: Analysis | None) -> FigureRow:
-    given, statistic = valid(rows), figure.statistic
-    missing = len(rows) - len(given)
-    if statistic == "mean" and given:
-        means = panel_means(given)
-        row = FigureRow.of(mean(list(means.values())), len(given), missing)
-        return with_interval(row, map(itemgetter(0), means), means.values(), inference)
-    values = list(map(value_of, given))
-    if statistic == "count" and figure.chooses is None and not figure.bounds():
-        return FigureRow.of(len(given), len(given), missing)
-    if statistic == "binomial" and given:
-        return _binomial(figure, int(total(values)), len(values), missing)
-    row = aggregate("share" if statistic in SHARES else "count" if statistic in COUNTS else statistic, values, missing)
-    return with_interval(row, (one.item for one in given), values, inference) if statistic in SHARES else row
+def sd(values: Sequence[Number]) -> Number | float:
+    return deviation(values, sample=False)
 
 
-def _binomial(figure: Figure, hits: int, trials: int, missing: int) -> FigureRow:
+def sample_sd(values: Sequence[Number]) -> Number | float | str:
+    return deviation(values, sample=True) if len(values) > 1 else "one value has no sample deviation"
+
+
+def of_scores(function: Aggregate, group: Group) -> FigureRow:
+    values = list(map(value_of, valid(group.scores)))
+    return aggregate(function, values, len(group.scores) - len(values))
+
+
+def nested_mean(group: Group) -> FigureRow:
+    if not (given := valid(group.scores)):
+        return FigureRow.undefined(NO_SCORES, 0, len(group.scores))
+    means = panel_means(given)
+    row = FigureRow.of(mean(list(means.values())), len(given), len(group.scores) - len(given))
+    return with_interval(row, map(itemgetter(0), means), means.values(), group.bootstrap)
+
+
+def count(group: Group) -> FigureRow:
+    if has_bar_or_arm(group.figure):
+        return of_scores(total, group)
+    given = len(valid(group.scores))
+    return FigureRow.of(given, given, len(group.scores) - given)
+
+
+def share(group: Group) -> FigureRow:
+    given = valid(group.scores)
+    return with_interval(of_scores(mean, group), (one.item for one in given), map(value_of, given), group.bootstrap)
+
+
+def same_slot_share(group: Group) -> FigureRow:
+    """The slot is picked after seeing the data, so an interval around its share would mislead."""
+    return of_scores(mean, group)
+
+
+def binomial(group: Group) -> FigureRow:
     from scipy.stats import binomtest  # slow to import
 
-    p_value = binomtest(hits, trials, float(figure.chance), figure.alternative).pvalue
-    return FigureRow.of(float(f"{p_value:.12g}"), trials, missing)  # rounded, so that 1/32 meets a bar of 0.03125
+    def p_value(hits: Sequence[Number]) -> float:
+        test = binomtest(int(total(hits)), len(hits), float(group.figure.chance), group.figure.alternative)
+        return float(f"{test.pvalue:.12g}")  # rounded, so that 1/32 meets a bar of 0.03125
+
+    return of_scores(p_value, group)
 
 
-def bootstrap_of(settings: Analysis | None) -> Bootstrap | None:
-    if settings is None or not settings.inference:
-        return None
-    return Bootstrap(settings.seed, settings.resamples, settings.confidence)
+def check_binomial(design: Design, figure: Figure) -> Iterator[str]:
+    if not design.analysis.inference:
+        yield "binomial gives a p-value, and `analysis.inference` is false"
+    if not figure.chance.is_finite() or not 0 < figure.chance < 1 or int(figure.chance.as_tuple().exponent) < -12:
+        yield "`chance` must lie between 0 and 1, with at most 12 decimals"
+
+
+def bootstrap_of(analysis: Analysis) -> Bootstrap | None:
+    return Bootstrap(analysis.seed, analysis.resamples, analysis.confidence) if analysis.inference else None
 
 
 def with_interval(
-    row: FigureRow, items: Iterable[Hashable], values: Iterable[Number], inference: Analysis | None
+    row: FigureRow, items: Iterable[Hashable], values: Iterable[Number], bootstrap: Bootstrap | None
 ) -> FigureRow:
     """For the mean of `values`. Whole items are resampled, since the values of one item are not independent."""
-    if (bootstrap := bootstrap_of(inference)) is None or row.value is None:
+    if bootstrap is None or row.value is None:
         return row
     sums: dict[Hashable, tuple[float, int]] = {}
     for item, value in zip(items, values, strict=True):
-        so_far, count = sums.get(item, (0.0, 0))
-        sums[item] = so_far + value.numerator / value.denominator, count + 1
+        so_far, n = sums.get(item, (0.0, 0))
+        sums[item] = so_far + value.numerator / value.denominator, n + 1
     if len(sums) < MIN_ITEMS_FOR_INTERVAL:
         row.interval_note = f"fewer than {MIN_ITEMS_FOR_INTERVAL} items" if len(sums) > 1 else None
         return row

@@ -13,11 +13,11 @@ from earmark.analysis.figures.agreement import CLUSTERED, is_clustered, ratings_
 from earmark.analysis.figures.compute import estimate
 from earmark.analysis.figures.exact import grouped, mean, only
 from earmark.analysis.figures.score_set import ScoreSet, measures_of
-from earmark.analysis.figures.summaries import NO_SCORES, aggregate, bootstrap_of, panel_mean, valid, value_of
+from earmark.analysis.figures.statistic_table import STATISTICS
+from earmark.analysis.figures.summaries import NO_SCORES, aggregate, bootstrap_of, panel_mean, sd, valid, value_of
 from earmark.analysis.figures.table import FigureRow, FigureTable, Number
 from earmark.analysis.state.scores import CompactScore, fields
 from earmark.ledger.design import Figure, Instrument
-from earmark.ledger.design.analysis import Statistic
 
 LOCKED_SHARE = Fraction(9, 10)
 MIN_SCORES_TO_FLAG = 10
@@ -27,7 +27,7 @@ MAX_SCORES_RESAMPLED = 10_000
 _NOT_RESAMPLED = (
     f"exploratory agreement is not resampled above {MAX_SCORES_RESAMPLED:,} scores; register it as a figure"
 )
-_item_of, _measure_of, _vote_of = fields("item"), fields("measure"), fields("unit", "seat", "value")
+_item_of, _measure_of, _unit_seat_value = fields("item"), fields("measure"), fields("unit", "seat", "value")
 _shared_row = lru_cache(maxsize=4096)(FigureRow.of)
 
 
@@ -62,18 +62,18 @@ def explore(score_set: ScoreSet) -> list[Exploration]:
     return [one for one in found if one.items.rows]  # after an amendment, none of its imported scores may fit
 
 
-def _explore(score_set: ScoreSet, condition: str, name: str, rows: list[CompactScore]) -> Exploration:
+def _explore(score_set: ScoreSet, condition: str, name: str, scores: list[CompactScore]) -> Exploration:
     instrument, ranges = score_set.design.instruments[name], measures_of(score_set.design, name)
     categories = score_set.design.choosable(instrument, condition)
     # An amendment can change an instrument under scores that were imported for the old one.
-    rows = only(
-        rows,
-        lambda row: (
-            row.context.measure in ranges and (row.value is None or (type(row.value) is str) == bool(categories))
+    scores = only(
+        scores,
+        lambda score: (
+            score.context.measure in ranges and (score.value is None or (type(score.value) is str) == bool(categories))
         ),
     )
-    by_measure, by_seat = grouped(rows, fields("measure")), grouped(rows, fields("seat", "measure"))
-    repeated = any(row.context.pass_ > 1 for row in rows)
+    by_measure, by_seat = grouped(scores, fields("measure")), grouped(scores, fields("seat", "measure"))
+    repeated = any(score.context.pass_ > 1 for score in scores)
     seats: list[FigureRow] = []
     for seat, measure in score_set.in_order(by_seat, ("seat", "measure")):
         if categories:
@@ -94,9 +94,11 @@ def _explore(score_set: ScoreSet, condition: str, name: str, rows: list[CompactS
         instrument=name,
         condition=condition,
         kind=type(instrument).__name__.lower(),
-        stages=sorted({row.context.stage for row in rows}),
+        stages=sorted({score.context.stage for score in scores}),
         ranges=ranges,
-        items=_item_counts(score_set, rows, categories) if categories else _item_means(score_set, rows, list(ranges)),
+        items=_item_counts(score_set, scores, categories)
+        if categories
+        else _item_means(score_set, scores, list(ranges)),
         distribution={m: {str(value): counts[m][value] for value in sorted(counts[m])} for m in ranges if m in counts},
         retest=_pooled_retest(seats),
         seats=FigureTable("several", ("seat", "measure", "statistic"), seats, "scores"),
@@ -120,12 +122,12 @@ def _keyed(row: FigureRow, *key: str) -> FigureRow:
     return row
 
 
-def _item_means(score_set: ScoreSet, rows: list[CompactScore], measures: list[str]) -> FigureTable:
-    by_item, found = grouped(rows, _item_of), []
+def _item_means(score_set: ScoreSet, scores: list[CompactScore], measures: list[str]) -> FigureTable:
+    by_item, found = grouped(scores, _item_of), []
     for item in score_set.item_ids:
         by_measure = grouped(by_item.pop(item, ()), _measure_of)
         found += [
-            structs.replace(_item_mean(tuple(map(_vote_of, by_measure[measure]))), key=(item, measure))
+            structs.replace(_item_mean(tuple(map(_unit_seat_value, by_measure[measure]))), key=(item, measure))
             for measure in measures
             if measure in by_measure
         ]
@@ -133,17 +135,17 @@ def _item_means(score_set: ScoreSet, rows: list[CompactScore], measures: list[st
 
 
 @lru_cache(maxsize=4096)
-def _item_mean(votes: tuple[tuple[str | None, str, Number | None], ...]) -> FigureRow:
-    """Over passes and orders, then seats, then units. Few seats on a short scale vote in few ways."""
-    given = [(unit, (seat, value)) for unit, seat, value in votes if value is not None]
+def _item_mean(scores: tuple[tuple[str | None, str, Number | None], ...]) -> FigureRow:
+    """Over passes and orders, then seats, then units. Few seats on a short scale give few combinations of scores."""
+    given = [(unit, (seat, value)) for unit, seat, value in scores if value is not None]
     if not given:
-        return FigureRow.undefined(NO_SCORES, 0, len(votes))
-    units = [panel_mean(tuple(vote for _, vote in own)) for own in grouped(given, itemgetter(0)).values()]
-    return _shared_row(mean(units), len(given), len(votes) - len(given))
+        return FigureRow.undefined(NO_SCORES, 0, len(scores))
+    units = [panel_mean(tuple(score for _, score in own)) for own in grouped(given, itemgetter(0)).values()]
+    return _shared_row(mean(units), len(given), len(scores) - len(given))
 
 
-def _item_counts(score_set: ScoreSet, rows: list[CompactScore], arms: list[str]) -> FigureTable:
-    asked, chosen = Counter(row.item for row in rows), Counter(map(fields("item", "value"), rows))
+def _item_counts(score_set: ScoreSet, scores: list[CompactScore], arms: list[str]) -> FigureTable:
+    asked, chosen = Counter(score.item for score in scores), Counter(map(fields("item", "value"), scores))
     found = [
         _keyed(_row(chosen[item, arm], n, missing), item, arm)
         for item in score_set.item_ids
@@ -160,39 +162,39 @@ def _row(value: Number, n: int, missing: int) -> FigureRow:
 
 
 def _of_rater(
-    score_set: ScoreSet, rows: list[CompactScore], ends: tuple[int, int], thresholds: bool, repeated: bool
+    score_set: ScoreSet, scores: list[CompactScore], ends: tuple[int, int], thresholds: bool, repeated: bool
 ) -> dict[str, FigureRow]:
-    values = list(map(value_of, valid(rows)))
+    values = list(map(value_of, valid(scores)))
     counts, n, (low, high) = Counter(values), len(values), ends
 
     def share(hits: int) -> FigureRow:
-        return _row(Fraction(hits, n or 1), n, len(rows) - n)
+        return _row(Fraction(hits, n or 1), n, len(scores) - n)
 
     found = {
-        "mean": estimate(score_set, Figure(), rows),
-        "sd": aggregate("sd", values, len(rows) - len(values)),
+        "mean": estimate(score_set, Figure(), scores),
+        "sd": aggregate(sd, values, len(scores) - len(values)),
         "floor_share": share(counts[low]),
         "ceiling_share": share(counts[high]),
     }
     if thresholds and high - low <= MAX_THRESHOLDS:
         found |= {f"at least {k}": share(sum(counts[v] for v in range(k, high + 1))) for k in range(low + 1, high)}
     if repeated:
-        found |= {name: estimate(score_set, Figure(statistic=name), rows) for name in ("retest", "drift")}
+        found |= {name: estimate(score_set, Figure(statistic=name), scores) for name in ("retest", "drift")}
     return found
 
 
 def _of_chooser(
-    score_set: ScoreSet, instrument: Instrument, arms: list[str], rows: list[CompactScore]
+    score_set: ScoreSet, instrument: Instrument, arms: list[str], scores: list[CompactScore]
 ) -> dict[str, FigureRow]:
-    chosen = Counter(row.value for row in rows)
-    n = len(rows) - chosen[None]
+    chosen = Counter(score.value for score in scores)
+    n = len(scores) - chosen[None]
     found = {f"chose {arm}": _row(chosen[arm], n, chosen[None]) for arm in arms}
-    wanted: list[Statistic] = ["same_slot_share", "longer_share"] if instrument.order else []
+    wanted = ["same_slot_share", "longer_share"] if instrument.order else []
     if instrument.gold is not None:
         wanted.append("accuracy")
-    found |= {name: estimate(score_set, Figure(statistic=name), rows) for name in wanted}
+    found |= {name: estimate(score_set, Figure(statistic=name), scores) for name in wanted}
     if instrument.order == "both":
-        found["order_agreement"] = estimate(score_set, Figure(statistic="exact_agreement", raters="order"), rows)
+        found["order_agreement"] = estimate(score_set, Figure(statistic="exact_agreement", raters="order"), scores)
     return found
 
 
@@ -208,25 +210,27 @@ def _flags(seats: list[FigureRow]) -> Iterator[Flag]:
 
 
 def _add_agreement(
-    score_set: ScoreSet, measure: str, rows: list[CompactScore], overall: list[FigureRow], pairs: list[FigureRow]
+    score_set: ScoreSet, measure: str, scores: list[CompactScore], overall: list[FigureRow], pairs: list[FigureRow]
 ) -> None:
-    instrument = score_set.design.instruments[rows[0].context.instrument]
+    instrument = score_set.design.instruments[scores[0].context.instrument]
     both_orders = instrument.order == "both"
     place = fields("item", "unit", *["order"] * both_orders)
-    by_seat = grouped((score for score in rows if score.context.pass_ == 1), fields("seat"))
+    by_seat = grouped((score for score in scores if score.context.pass_ == 1), fields("seat"))
     # Backwards, so that the first stays where a later stage asks the same again.
-    rows = [first for own in by_seat.values() for first in {place(score): score for score in reversed(own)}.values()]
-    ratings = ratings_of(score_set, rows, "seat")
+    scores = [first for own in by_seat.values() for first in {place(score): score for score in reversed(own)}.values()]
+    ratings = ratings_of(score_set, scores, "seat")
     if len(ratings.judges) < 2:
         return
     bootstrap = bootstrap_of(score_set.design.analysis)
-    note = CLUSTERED if is_clustered(ratings, rows) else _NOT_RESAMPLED if len(rows) > MAX_SCORES_RESAMPLED else None
-    found = statistics.agreement(ratings, None if note else bootstrap, scale_size(score_set, rows, ratings))
-    figures = {name: getattr(found, name) for name in ("exact_agreement", "fleiss_kappa", "gwet_ac1")}
-    figures |= {f"alpha_{level}": one for level, one in found.krippendorff_alpha.items()} | found.icc
-    for name, figure in figures.items():
-        if ratings.numbers is not None or name in ("exact_agreement", "fleiss_kappa", "gwet_ac1", "alpha_nominal"):
-            overall.append(row := _keyed(row_of(figure), measure, name))
+    note = (
+        CLUSTERED if is_clustered(ratings, scores) else _NOT_RESAMPLED if len(scores) > MAX_SCORES_RESAMPLED else None
+    )
+    found = statistics.agreement(ratings, None if note else bootstrap, scale_size(score_set, scores, ratings))
+    estimates = {name: getattr(found, name) for name in ("exact_agreement", "fleiss_kappa", "gwet_ac1")}
+    estimates |= {f"alpha_{level}": one for level, one in found.krippendorff_alpha.items()} | found.icc
+    for name, one in estimates.items():
+        if ratings.numbers is not None or STATISTICS[name].level == "nominal":
+            overall.append(row := _keyed(row_of(one), measure, name))
             row.interval_note = row.interval_note or (note if bootstrap else None)
     for pair in found.pairs or ():
         pairs += [

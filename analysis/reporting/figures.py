@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from msgspec import structs
 
 from earmark.analysis.figures.exact import grouped
+from earmark.analysis.figures.statistic_table import STATISTICS
 from earmark.analysis.figures.table import shown
 from earmark.analysis.reporting import plots
 from earmark.analysis.reporting.blocks import Block, Bullets, Folded, Heading, Plot, Plots, TableBlock, Text, grid
 from earmark.analysis.reporting.exploration import Exploration
-from earmark.analysis.reporting.tables import tabled, title_of
+from earmark.analysis.reporting.tables import tabled
 from earmark.analysis.verdicts.results import Result
 from earmark.ledger.design import Bar, Design, Figure, Where
 
@@ -27,7 +28,8 @@ def _where(where: Where) -> str:
 
 
 def _definition(design: Design, figure: Figure, result: Result) -> str:
-    parts = [title_of(figure.statistic) + ", without sign" * figure.absolute]
+    statistic = STATISTICS[figure.statistic]
+    parts = [statistic.title + ", without sign" * figure.absolute]
     parts += [f"{field} {first} minus {second}" for field, (first, second) in figure.between.items()]
     optional = {
         "of": " and ".join(figure.sources),
@@ -36,7 +38,7 @@ def _definition(design: Design, figure: Figure, result: Result) -> str:
         "between each": figure.raters * (figure.raters != "seat"),
         "counting choices of": figure.chooses,
         "counting values": figure.describe(),
-        "at a chance of": f"{figure.chance}, {figure.alternative}" * (figure.statistic == "binomial"),
+        "at a chance of": f"{figure.chance}, {figure.alternative}" * ("chance" in statistic.keys),
         "for": _where(figure.where),
         "in subset": figure.subset and f"{figure.subset} ({_where(design.subsets[figure.subset])})",
         "without": _where(figure.without),

@@ -4,33 +4,19 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from earmark.analysis.figures.exact import grouped
+from earmark.analysis.figures.statistic_table import STATISTICS
 from earmark.analysis.figures.table import FigureRow, Key, shown
 from earmark.analysis.reporting.blocks import MAX_ROWS, Block, TableBlock, TableCell, Text, grid
 
 _MAX_COLUMNS = 12
 _MAX_NOTES = 6
-_TITLES = {
-    "sd": "SD",
-    "sample_sd": "Sample SD",
-    "floor_share": "At floor",
-    "ceiling_share": "At ceiling",
-    "same_slot_share": "Same slot",
-    "same_slot_count": "Choices of the same slot",
-    "longer_share": "Chose longer",
-    "order_agreement": "Orders agree",
-    "fleiss_kappa": "Fleiss' kappa",
-    "cohen_kappa": "Cohen's kappa",
-    "gwet_ac1": "Gwet's AC1",
-    "binomial": "Exact binomial p-value",
-    "spearman": "Spearman's correlation",
-    "sql": "Query",
-}
 
 
-def title_of(statistic: str) -> str:
-    plain = statistic.replace("alpha_", "alpha, ") if statistic.startswith(("chose ", "alpha_")) else None
-    text = _TITLES.get(statistic) or plain or statistic.replace("_", " ")
-    return text[0].upper() + text[1:]
+def title_of(name: str) -> str:
+    """Of a statistic, or of a column that only the exploratory tables have."""
+    if name in STATISTICS:
+        return STATISTICS[name].title
+    return "Orders agree" if name == "order_agreement" else name[0].upper() + name[1:]
 
 
 def tabled(by: Sequence[str], rows: list[FigureRow], *, floored: bool = False) -> Iterator[Block]:

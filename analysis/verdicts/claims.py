@@ -8,7 +8,7 @@ from msgspec import Struct
 from earmark.analysis.figures.compute import key_getter, key_within
 from earmark.analysis.figures.exact import grouped
 from earmark.analysis.figures.score_set import Exclusions, labels, narrowed
-from earmark.analysis.figures.summaries import COUNTS
+from earmark.analysis.figures.statistic_table import STATISTICS
 from earmark.analysis.figures.table import FigureRow, FigureTable, shown
 from earmark.ledger.design import Bar, Claim, Where
 
@@ -146,4 +146,4 @@ def _span(table: FigureTable, row: FigureRow) -> tuple[Fraction, Fraction] | Non
     """Each missing score could have added one to a count."""
     if (value := row.number) is None:
         return None
-    return value, value + row.missing * (table.statistic in COUNTS)
+    return value, value + row.missing * STATISTICS[table.statistic].is_count

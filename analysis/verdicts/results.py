@@ -5,11 +5,13 @@ from contextlib import closing
 from msgspec import Struct
 
 from earmark.analysis.figures.score_set import ScoreSet
+from earmark.analysis.figures.statistic_table import STATISTICS, is_descriptive
 from earmark.analysis.figures.table import FigureRow
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.verdicts.evaluate import RuleEvaluator, Verdict
 from earmark.analysis.verdicts.figure_set import FigureSet
 from earmark.analysis.verdicts.validation import check_rules
+from earmark.ledger.errors import NeedsNewerRelease
 
 
 class Result(Struct, frozen=True):
@@ -39,6 +41,10 @@ def analyse(replay: Replay, *, as_frozen: bool = False) -> Results:
 
 def results_of(score_set: ScoreSet) -> Results:
     design = score_set.design
+    if lacking := {figure.statistic for figure in design.figures.values()} - STATISTICS.keys():  # its freeze knew them
+        raise NeedsNewerRelease(
+            f"{design.id} names the statistic {min(lacking)!r:.100}, which needs a newer release; upgrade earmark"
+        )
     check_rules(design, design.id)  # a stranger's bundle need not have been through a freeze
     with closing(FigureSet(score_set)) as figures:
         evaluator = RuleEvaluator(figures)
@@ -54,7 +60,7 @@ def results_of(score_set: ScoreSet) -> Results:
                 invalid=figure.invalid,
                 reason=table.reason,
                 floor=figures.floor_of(name),
-                descriptive=figure.is_descriptive,
+                descriptive=is_descriptive(figure),
                 void=consequences.imposed == "void",
                 notes=consequences.notes,
             )

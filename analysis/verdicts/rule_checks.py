@@ -1,11 +1,11 @@
 """Whether figures and rules fit together. Each problem comes with its place in the design."""
 
 from collections.abc import Collection, Iterator, Mapping
+from difflib import get_close_matches
 from fractions import Fraction
 from graphlib import CycleError, TopologicalSorter
 
-from earmark.analysis.figures.compute import ABOUT_CHOICES, is_agreement
-from earmark.analysis.figures.summaries import AGGREGATES
+from earmark.analysis.figures.statistic_table import STATISTICS, is_descriptive
 from earmark.analysis.verdicts.claims import shared_fields
 from earmark.ledger.design import Bar, Claim, Criterion, Design, Figure, Prediction
 from earmark.ledger.design.validation import Problems
@@ -14,17 +14,11 @@ MAX_DEPTH = 12
 MAX_PARTS = 100
 
 _DEFAULT = Figure()
-# A key that a statistic would ignore is a mistake, not a no-op.
-_ONLY_FOR = {
-    "between": ("contrast",),
-    "match": ("contrast",),
-    "against": ("spearman",),
-    "chance": ("binomial",),
-    "alternative": ("binomial",),
-    "query": ("sql",),
+_OWN_KEYS = dict.fromkeys(key for statistic in STATISTICS.values() for key in statistic.keys)
+_TAKEN_BY = {
+    "raters": "a statistic of agreement",
+    "absolute": "a contrast, drift or change, or for rows read with `of`",
 }
-_REQUIRED = {"contrast": "between", "spearman": "against", "sql": "query"}
-_CODES_ITSELF = ("ceiling_share", "floor_share", *ABOUT_CHOICES)
 
 
 def unknown(what: str, name: str, known: Collection[str]) -> str:
@@ -66,42 +60,36 @@ def _circles(place: str, reads: Mapping[str, list[str]]) -> Problems:
 
 
 def _figure(design: Design, figure: Figure) -> Iterator[str]:
-    statistic = figure.statistic
+    name = figure.statistic
+    if name not in STATISTICS:
+        guess = get_close_matches(name, STATISTICS, n=1)
+        yield f"there is no statistic {name!r}; " + (
+            f"did you mean {guess[0]!r}?" if guess else "`earmark schema` lists them"
+        )
+    statistic = STATISTICS[name]
     given = {key for key in Figure.__struct_fields__ if getattr(figure, key) != getattr(_DEFAULT, key)}
-    for key, statistics in _ONLY_FOR.items():
-        if key in given and statistic not in statistics:
-            yield f'`{key}` is for statistic = "{statistics[0]}"'
-    if statistic in _REQUIRED and _REQUIRED[statistic] not in given:
-        yield f"{statistic} needs `{_REQUIRED[statistic]}`"
-    if "raters" in given and not is_agreement(statistic):
-        yield "`raters` is for a statistic of agreement"
-    if is_agreement(statistic) and figure.raters in figure.by:
+    for key in _OWN_KEYS:  # one that the statistic would ignore is a mistake
+        if key in given and key not in statistic.keys and not (key == "absolute" and figure.sources):
+            takers = " or ".join(f'"{other}"' for other, one in STATISTICS.items() if key in one.keys)
+            yield f"`{key}` is for {_TAKEN_BY.get(key, f'statistic = {takers}')}"
+    if statistic.required and statistic.required not in given:
+        yield f"{name} needs `{statistic.required}`"
+    if statistic.is_agreement and figure.raters in figure.by:
         yield f"agreement between each {figure.raters} cannot also be `by` {figure.raters}"
-    if figure.absolute and not figure.sources and statistic not in ("contrast", "drift", "change"):
-        yield "`absolute` is for a contrast, drift or change, or for rows read with `of`"
     if len(set(figure.by)) < len(figure.by):
         yield "`by` names a field twice"
     if figure.subset is not None and figure.subset not in design.subsets:
         yield unknown("subset", figure.subset, design.subsets)
     yield from _coding(figure)
-    if statistic == "contrast":
-        field, (first, second) = next(iter(figure.between.items()))
-        if len(figure.between) > 1 or str(first) == str(second) or field in (*figure.by, *figure.match):
-            yield "`between` takes one field, with two different values, which is in neither `by` nor `match`"
-    if statistic in ("retest", "drift") and "pass" in figure.by:
-        yield f"{statistic} compares passes, so it cannot be `by` pass"
-    if statistic == "binomial" and not design.analysis.inference:
-        yield "binomial gives a p-value, and `analysis.inference` is false"
-    if not figure.chance.is_finite() or not 0 < figure.chance < 1 or int(figure.chance.as_tuple().exponent) < -12:
-        yield "`chance` must lie between 0 and 1, with at most 12 decimals"
-    if statistic == "change" and not (design.reuse and design.reuse.scores):
-        yield "change needs the earlier experiment's scores: write [reuse] with `scores = true`"
-    if statistic == "change" and "stage" in figure.by:
-        yield "change cannot be `by` stage, since the earlier experiment has stages of its own"
-    if statistic == "sql" and (extra := given - {"statistic", "query", "by", "title", "note", "descriptive", "floor"}):
+    if statistic.compares_passes and "pass" in figure.by:
+        yield f"{name} compares passes, so it cannot be `by` pass"
+    if statistic.check:
+        yield from statistic.check(design, figure)
+    if figure.query and (extra := given - {"statistic", "query", "by", "title", "note", "descriptive", "floor"}):
         yield f"a query does its own selecting, so it takes no `{min(extra)}`"
-    if figure.sources and (statistic not in AGGREGATES or given & {"subset", "chooses", "invalid"}):
-        yield f"with `of`, the statistic is one of {', '.join(AGGREGATES)}, with no `subset`, `chooses` or `invalid`"
+    if figure.sources and (statistic.of_rows is None or given & {"subset", "chooses", "invalid"}):
+        possible = ", ".join(other for other, one in STATISTICS.items() if one.of_rows)
+        yield f"with `of`, the statistic is one of {possible}, with no `subset`, `chooses` or `invalid`"
     for source in figure.sources:
         yield from _has_fields(design, source, [*figure.by, *figure.where, *figure.without])
     if figure.floor is not None:
@@ -109,15 +97,16 @@ def _figure(design: Design, figure: Figure) -> Iterator[str]:
 
 
 def _coding(figure: Figure) -> Iterator[str]:
+    statistic = STATISTICS[figure.statistic]
     tests = bool(figure.bounds()) + (figure.chooses is not None)
     if tests > 1:
         yield "give a bar or `chooses`, not both"
-    if tests and figure.statistic in _CODES_ITSELF:
+    if tests and statistic.indicator:
         yield f"{figure.statistic} takes no bar or `chooses`; a bar on its value belongs in a prediction or criterion"
-    if not tests and figure.statistic in ("share", "binomial"):
+    if not tests and statistic.needs_bar:
         yield f"{figure.statistic} needs a bar or `chooses`, to say which scores count"
-    binary = tests or figure.statistic in _CODES_ITSELF
-    if figure.invalid == "count" and not binary and not is_agreement(figure.statistic):
+    binary = tests or statistic.indicator
+    if figure.invalid == "count" and not binary and not statistic.is_agreement:
         yield 'invalid = "count" would invent a score of 0; it is for counts, shares, accuracy and agreement'
 
 
@@ -196,7 +185,7 @@ def _compared(design: Design, claim: Claim, name: str) -> Iterator[str]:
         if other == name and not minus.where:
             yield "`minus` needs another `figure`, or a `where` that picks other rows"
     for one in read:
-        if design.figures[one].is_descriptive:
+        if is_descriptive(design.figures[one]):
             yield f"figure {one} is descriptive, so no rule may rest on it; give it `descriptive = false` if one should"
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterator
 from functools import cache
 
-from earmark.analysis.figures.compute import ABOUT_CHOICES, needs_numbers
 from earmark.analysis.figures.score_set import SCORE_FIELDS, item_field, labels, matcher, measures_of, number, wheres
+from earmark.analysis.figures.statistic_table import STATISTICS, compares_passes, needs_numbers
 from earmark.analysis.verdicts.rule_checks import problems, unknown
 from earmark.ledger.design import TIE, Bar, Design, Figure, Stage, Where, as_label
 from earmark.ledger.design.validation import Problems
@@ -24,11 +24,11 @@ def check_rules(design: Design, name: str) -> None:
 def check_registered(design: Design, items: dict[str, ItemFacts], name: str) -> None:
     """Raises Refused."""
     check_rules(design, name)
-    for place, problem in _Vocabulary(design, items).problems():
+    for place, problem in _NameChecks(design, items).problems():
         raise Refused(f"{name}: {place}: {problem}")
 
 
-class _Vocabulary:
+class _NameChecks:
     def __init__(self, design: Design, items: dict[str, ItemFacts]) -> None:
         self.design, self.items = design, items
         self.uses: list[Use] = [
@@ -136,7 +136,7 @@ class _Vocabulary:
         )
 
     def _fits(self, figure: Figure, uses: list[Use]) -> Iterator[str]:
-        design, statistic = self.design, figure.statistic
+        design, statistic = self.design, STATISTICS[figure.statistic]
         if not uses:
             yield "it selects no scores. To read a gate or a control, name its `stage` in `where`"
         choices = [
@@ -146,21 +146,20 @@ class _Vocabulary:
         ]
         if choices and needs_numbers(figure):
             yield 'it reads choices, which are not numbers; give `chooses = "ARM"`, or narrow it with `where`'
-        if len(choices) < len(uses) and (figure.chooses is not None or statistic in ABOUT_CHOICES):
+        if len(choices) < len(uses) and (figure.chooses is not None or statistic.level == "choice"):
             yield "it is about choices, and reads other scores too; narrow it with `where`"
         arms = {arm for one, condition in choices for arm in design.choosable(one, condition)}
         if figure.chooses is not None and figure.chooses not in arms:
             yield unknown("arm", figure.chooses, arms)
-        if statistic == "accuracy":
+        if statistic.needs_gold:
             for instrument, _ in choices:
                 if instrument.gold is None:
-                    yield "accuracy needs the instrument's `gold`: the item field that names the right arm"
+                    yield f"{figure.statistic} needs the instrument's `gold`: the item field that names the right arm"
                 every_arm = {as_label(arm) for one in design.conditions.values() for arm in one.arms or ()}
                 allowed = {*map(as_label, arms), *every_arm, TIE, ""}
                 if wrong := set(self.values(f"item.{instrument.gold}") or ()) - allowed:
                     yield f"an item's {instrument.gold} is {min(wrong)!r}, which is none of {', '.join(sorted(arms))}"
-        compares_passes = statistic in ("retest", "drift") or figure.raters == "pass"
-        if compares_passes and all(stage.passes < 2 for stage, *_ in uses):
+        if compares_passes(figure) and all(stage.passes < 2 for stage, *_ in uses):
             yield "it compares passes, and its stages have only one; between stages, use a contrast"
         if figure.raters == "order" and not any(one.order == "both" for one, _ in choices):
             yield 'agreement between orders needs a choice with order = "both"'

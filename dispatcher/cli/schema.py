@@ -6,6 +6,7 @@ import click
 import msgspec
 
 from earmark.analysis.cli.common import json_option, ledger_option, print_json
+from earmark.analysis.figures.statistic_table import STATISTICS
 from earmark.ledger.design import Design
 from earmark.ledger.design.load import FILE_KEYS
 
@@ -28,6 +29,7 @@ def design_schema() -> dict[str, Any]:
             described = f"A file that holds `{key}`, relative to the design."
             part["properties"][f"{key}_file"] = {"type": "string", "description": described}
             part.setdefault("allOf", []).append({"not": {"required": [key, f"{key}_file"]}})
+    parts["Figure"]["properties"]["statistic"]["enum"] = sorted(STATISTICS)
     whole = parts.pop("Design") | {"title": "An earmark design"}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **whole, "$defs": parts}
 

@@ -1,4 +1,4 @@
-"""The analysis that is frozen with a design: figures to compute, and the rules that judge them."""
+"""The analysis that is frozen with a design: figures to compute, and the rules that test them."""
 
 from collections.abc import Iterator
 from decimal import Decimal
@@ -15,44 +15,6 @@ Query = Annotated[str, Meta(min_length=1, max_length=10_000)]
 Results = Literal["all"] | tuple[Name, ...]
 """Figures and predictions, by name."""
 
-Statistic = Literal[
-    "mean",
-    "sum",
-    "min",
-    "max",
-    "sd",
-    "sample_sd",
-    "count",
-    "share",
-    "ceiling_share",
-    "floor_share",
-    "contrast",
-    "drift",
-    "retest",
-    "change",
-    "spearman",
-    "accuracy",
-    "longer_share",
-    "same_slot_share",
-    "same_slot_count",
-    "binomial",
-    "exact_agreement",
-    "cohen_kappa",
-    "fleiss_kappa",
-    "gwet_ac1",
-    "alpha_nominal",
-    "alpha_ordinal",
-    "alpha_interval",
-    "alpha_ratio",
-    "ICC(1,1)",
-    "ICC(2,1)",
-    "ICC(3,1)",
-    "ICC(1,k)",
-    "ICC(2,k)",
-    "ICC(3,k)",
-    "sql",
-]
-
 
 class Analysis(Part, frozen=True, kw_only=True):
     inference: bool = True  # false forbids intervals and p-values
@@ -64,7 +26,7 @@ class Analysis(Part, frozen=True, kw_only=True):
 class Figure(Bar, frozen=True, kw_only=True):
     """A statistic for each group of scores. A bar, or `chooses`, first turns every score into 1 or 0."""
 
-    statistic: Statistic = "mean"
+    statistic: str = "mean"  # the analysis knows the names, and checks them at the freeze
     title: str = ""
     note: str = ""
     descriptive: bool | None = None
@@ -90,10 +52,6 @@ class Figure(Bar, frozen=True, kw_only=True):
     @property
     def sources(self) -> tuple[str, ...]:
         return (self.of,) if isinstance(self.of, str) else self.of
-
-    @property
-    def is_descriptive(self) -> bool:
-        return self.statistic == "spearman" if self.descriptive is None else self.descriptive
 
 
 class Minus(Part, frozen=True, kw_only=True):

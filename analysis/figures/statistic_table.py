@@ -1,0 +1,115 @@
+"""Every statistic that a figure can name. To add one, write its function and give it a line here and in the docs."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Literal
+
+from msgspec import Struct
+
+from earmark.analysis import statistics
+from earmark.analysis.figures import agreement, contrasts, exact, indicators, summaries
+from earmark.analysis.figures.score_set import ScoreSet
+from earmark.analysis.figures.summaries import Aggregate, Group
+from earmark.analysis.figures.table import FigureRow
+from earmark.analysis.state.scores import CompactScore
+from earmark.analysis.statistics.alpha import LEVELS, Level
+from earmark.analysis.statistics.intraclass import FORMS
+from earmark.ledger.design import Design, Figure
+
+Compute = Callable[[Group], FigureRow]
+
+
+class Statistic(Struct, frozen=True):
+    title: str
+    level: Level | Literal["choice"]  # the least that a score must be: any category, a number, or a choice of an arm
+    compute: Compute | None  # None where a query gives the rows
+    counts: str = "scores"  # what `n` and `missing` count
+    keys: tuple[str, ...] = ()  # those that it takes beside the keys that every statistic takes
+    required: str | None = None  # the one of `keys` that must be given
+    check: Callable[[Design, Figure], Iterable[str]] | None = None  # its own problems with a design
+    of_rows: Aggregate | None = None  # what it computes from rows read with `of`, if it can read them
+    applies: Callable[[ScoreSet, CompactScore], bool] | None = None  # other scores are neither counted nor missing
+    indicator: Callable[[ScoreSet, list[CompactScore]], list[CompactScore]] | None = None  # in place of a bar
+    needs_bar: bool = False  # or `chooses`
+    needs_gold: bool = False
+    is_count: bool = False  # so each missing score could have added one
+    compares_passes: bool = False
+    reads_earlier: bool = False  # the earlier experiment's scores
+    descriptive: bool = False  # unless the figure says otherwise
+
+    @property
+    def is_agreement(self) -> bool:
+        return "raters" in self.keys
+
+
+def _plain(title: str, function: Aggregate) -> Statistic:
+    return Statistic(title, "interval", partial(summaries.of_scores, function), of_rows=function)
+
+
+_share = partial(Statistic, compute=summaries.share)
+_of_range = partial(_share, level="ordinal", applies=indicators.is_on_scale)
+_of_slots = partial(Statistic, level="choice", applies=indicators.has_order, indicator=indicators.chose_same_slot)
+_paired = partial(Statistic, level="interval", counts="pairs", keys=("absolute",))
+_agreement = partial(Statistic, counts="things rated", keys=("raters",))
+_correlation = partial(Statistic, counts="items", keys=("against",), required="against", descriptive=True)
+
+STATISTICS: dict[str, Statistic] = {
+    "mean": Statistic("Mean", "interval", summaries.nested_mean, of_rows=exact.mean),
+    "sum": _plain("Sum", exact.total),
+    "min": _plain("Min", min),
+    "max": _plain("Max", max),
+    "sd": _plain("SD", summaries.sd),
+    "sample_sd": _plain("Sample SD", summaries.sample_sd),
+    "count": Statistic("Count", "nominal", summaries.count, of_rows=exact.total, is_count=True),
+    "share": _share("Share", "nominal", of_rows=exact.mean, needs_bar=True),
+    "ceiling_share": _of_range("At ceiling", indicator=partial(indicators.at_end, 1)),
+    "floor_share": _of_range("At floor", indicator=partial(indicators.at_end, 0)),
+    "contrast": _paired(
+        "Contrast",
+        compute=contrasts.contrast,
+        keys=("between", "match", "absolute"),
+        required="between",
+        check=contrasts.check_contrast,
+    ),
+    "drift": _paired("Drift", compute=contrasts.drift, compares_passes=True),
+    "retest": _paired("Retest", compute=contrasts.retest, keys=(), compares_passes=True),
+    "change": _paired("Change", compute=contrasts.change, check=contrasts.check_change, reads_earlier=True),
+    "spearman": _correlation("Spearman's correlation", "ordinal", partial(agreement.correlation, statistics.spearman)),
+    "accuracy": _share(
+        "Accuracy", "choice", applies=indicators.has_gold, indicator=indicators.chose_gold, needs_gold=True
+    ),
+    "longer_share": _share("Chose longer", "choice", applies=indicators.has_longer, indicator=indicators.chose_longer),
+    "same_slot_share": _of_slots("Same slot", compute=summaries.same_slot_share),
+    "same_slot_count": _of_slots(
+        "Choices of the same slot", compute=partial(summaries.of_scores, exact.total), is_count=True
+    ),
+    "binomial": Statistic(
+        "Exact binomial p-value",
+        "nominal",
+        summaries.binomial,
+        keys=("chance", "alternative"),
+        check=summaries.check_binomial,
+        needs_bar=True,
+    ),
+    "exact_agreement": _agreement("Exact agreement", "nominal", agreement.exact_agreement),
+    "cohen_kappa": _agreement("Cohen's kappa", "nominal", agreement.cohen_kappa),
+    "fleiss_kappa": _agreement("Fleiss' kappa", "nominal", partial(agreement.between_raters, statistics.fleiss_kappa)),
+    "gwet_ac1": _agreement("Gwet's AC1", "nominal", agreement.gwet_ac1),
+    **{f"alpha_{level}": _agreement(f"Alpha, {level}", level, partial(agreement.alpha, level)) for level in LEVELS},
+    **{form: _agreement(form, "interval", partial(agreement.icc, form)) for form in FORMS},
+    "sql": Statistic("Query", "nominal", None, "rows", keys=("query",), required="query"),
+}
+
+
+def needs_numbers(figure: Figure) -> bool:
+    """Whether it makes no sense of an arm's name."""
+    level = STATISTICS[figure.statistic].level
+    return figure.chooses is None and level != "choice" and (level != "nominal" or bool(figure.bounds()))
+
+
+def compares_passes(figure: Figure) -> bool:
+    return STATISTICS[figure.statistic].compares_passes or figure.raters == "pass"
+
+
+def is_descriptive(figure: Figure) -> bool:
+    return STATISTICS[figure.statistic].descriptive if figure.descriptive is None else figure.descriptive
