@@ -82,8 +82,10 @@ def _across(
     by: Sequence[str], rows: list[FigureRow], columns: list[str], floored: bool, *, with_sizes: bool
 ) -> TableBlock:
     *down, field = by
-    lines = grouped(rows, lambda row: row.key[:-1])
-    first = [(key, {row.key[-1]: row for row in own}) for key, own in islice(lines.items(), MAX_ROWS)]
+    lines = dict.fromkeys(row.key[:-1] for row in rows)
+    kept = set(islice(lines, MAX_ROWS))
+    by_line = grouped((row for row in rows if row.key[:-1] in kept), lambda row: row.key[:-1])
+    first = [(key, {row.key[-1]: row for row in own}) for key, own in by_line.items()]
     places = {one: _places([found[one] for _, found in first if one in found]) for one in columns}
     if field != "statistic":
         places = dict.fromkeys(columns, max(places.values()))
