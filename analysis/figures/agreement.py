@@ -7,7 +7,7 @@ from msgspec import structs
 
 from earmark.analysis import statistics
 from earmark.analysis.figures.exact import means_by
-from earmark.analysis.figures.score_set import ScoreSet, measures_of, number
+from earmark.analysis.figures.score_set import ScoreSet, number
 from earmark.analysis.figures.summaries import Group, has_bar_or_arm, panel_means, valid
 from earmark.analysis.figures.table import FigureRow
 from earmark.analysis.state.scores import CompactScore
@@ -39,10 +39,9 @@ def is_clustered(ratings: Ratings, scores: list[CompactScore]) -> bool:
 
 
 def scale_size(score_set: ScoreSet, scores: list[CompactScore], ratings: Ratings) -> int | None:
-    sizes = {
-        ends[1] - ends[0] + 1 if (ends := measures_of(score_set.design, instrument).get(measure)) else None
-        for instrument, measure in {(score.context.instrument, score.context.measure) for score in scores}
-    }
+    design, measured = score_set.design, {(score.context.instrument, score.context.measure) for score in scores}
+    scales = (design.scales_of(name).get(measure) if name in design.instruments else None for name, measure in measured)
+    sizes = {(one.bounds[1] - one.bounds[0]) // one.step + 1 if one and one.bounds else None for one in scales}
     size = sizes.pop() if len(sizes) == 1 else None
     return max(size or 2, ratings.values)
 

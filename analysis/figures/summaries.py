@@ -13,7 +13,7 @@ from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.figures.table import FigureRow, Number
 from earmark.analysis.state.scores import CompactScore, fields
 from earmark.analysis.statistics.bootstrap import Bootstrap, interval_of_mean
-from earmark.ledger.design import Analysis, Design, Figure
+from earmark.ledger.design import Analysis, Design, Figure, exact
 
 NO_SCORES = "no valid score"
 MIN_ITEMS_FOR_INTERVAL = 5
@@ -24,7 +24,6 @@ Aggregate = Callable[[Sequence[Number]], Number | float | str]
 Rated = tuple[Any, ...]
 """What was rated: item, unit, measure and condition."""
 
-value_of: Callable[[CompactScore], Number] = fields("value")
 rated_in = fields("item", "unit", "measure", "condition")
 _seat_and_value = fields("seat", "value")
 
@@ -41,6 +40,12 @@ class Group(Struct, frozen=True):
 
 def has_bar_or_arm(figure: Figure) -> bool:
     return figure.chooses is not None or bool(figure.bounds())
+
+
+def value_of(score: CompactScore) -> Number:
+    """Of a valid score that is a number."""
+    assert score.value is not None
+    return exact(score.value)
 
 
 def valid(scores: list[CompactScore]) -> list[CompactScore]:

@@ -89,7 +89,7 @@ def _explore(score_set: ScoreSet, condition: str, name: str, scores: list[Compac
     for measure in ranges:
         if len({seat for seat, own in by_seat if own == measure}) > 1:
             _add_agreement(score_set, measure, by_measure[measure], agreement, pairs)
-    counts = {measure: Counter(map(value_of, valid(own))) for measure, own in by_measure.items()}
+    counts = {measure: Counter(map(fields("value"), valid(own))) for measure, own in by_measure.items()}
     return Exploration(
         instrument=name,
         condition=condition,

@@ -140,7 +140,7 @@ def _score_plots(found: Exploration) -> Iterator[Block]:
             svg = plots.dots(title, {row.key[0]: row for row in rows}, ends, floor.value if floor else None)
         else:
             by_item = False
-            svg = plots.histogram(title, {int(value): n for value, n in found.distribution[measure].items()}, ends)
+            svg = plots.histogram(title, {float(value): n for value, n in found.distribution[measure].items()}, ends)
         drawn.append(Plot(title, svg))
     caption = "Each item's mean." if by_item else "How often each score was given."
     band = " A band is as wide as the retest floor: where two overlap, the gap is within that floor."
