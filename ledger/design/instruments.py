@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from math import prod
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 from msgspec import Meta
 
@@ -59,6 +59,12 @@ class _Prompted(Part, frozen=True, kw_only=True, tag_field="kind"):
     prompt: str = ""
     system: str = ""
 
+    # Without annotations these are no keys, only what a kind that lacks the trait answers.
+    order = cast("str | None", None)  # how its arms are put in slots
+    arms = cast("tuple[str, ...] | None", None)
+    gold = cast("str | None", None)  # the item field that holds the right category
+    units = cast("str | None", None)  # the item field whose parts are scored one by one
+
     def scales_of(self, name: str, arms: tuple[str, ...]) -> dict[str, Scale]:
         """By measure. `name` is the instrument's own."""
         raise NotImplementedError
@@ -66,25 +72,6 @@ class _Prompted(Part, frozen=True, kw_only=True, tag_field="kind"):
     def problems(self, groups: set[str]) -> Iterator[str]:
         """Contradictions among its keys. `groups` are the named groups of its pattern."""
         yield from ()
-
-    @property
-    def order(self) -> str | None:
-        """How arms are put in slots. None if it shows no arms."""
-        return None
-
-    @property
-    def arms(self) -> tuple[str, ...] | None:
-        return None
-
-    @property
-    def gold(self) -> str | None:
-        """The item field that holds the right category."""
-        return None
-
-    @property
-    def units(self) -> str | None:
-        """The item field that holds the parts which are scored one by one."""
-        return None
 
     def measures_of(self, unit: str) -> list[str]:
         return []
