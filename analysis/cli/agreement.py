@@ -5,10 +5,11 @@ from pathlib import Path
 
 import click
 
-from earmark.analysis import statistics
 from earmark.analysis.cli.common import json_option, print_json, say, table
-from earmark.analysis.statistics import Agreement, Bootstrap, Estimated, Ratings
-from earmark.analysis.statistics.judges import MAX_JUDGES_FOR_PAIRS
+from earmark.analysis.statistics.bootstrap import Bootstrap
+from earmark.analysis.statistics.estimation import Estimated
+from earmark.analysis.statistics.judges import MAX_JUDGES_FOR_PAIRS, Agreement, agreement_of
+from earmark.analysis.statistics.ratings import Ratings
 from earmark.analysis.text import on_one_line
 from earmark.ledger.tables.ratings import read_ratings
 
@@ -48,7 +49,7 @@ def agreement(
     bootstrap = Bootstrap(seed, resamples, confidence) if resamples else None
     rows = read_ratings(file, item, judge, score, nominal)
     ratings = Ratings.from_rows(rows)
-    result = statistics.agreement(ratings, bootstrap, categories)
+    result = agreement_of(ratings, bootstrap, categories)
     missing = sum(value is None for _, _, value in rows)
     counts = {
         "items": len(ratings.items),

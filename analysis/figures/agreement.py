@@ -5,14 +5,17 @@ from operator import itemgetter
 
 from msgspec import structs
 
-from earmark.analysis import statistics
 from earmark.analysis.figures.exact import means_by
 from earmark.analysis.figures.score_set import ScoreSet, number
 from earmark.analysis.figures.summaries import Group, has_bar_or_arm, panel_means, valid
 from earmark.analysis.figures.table import FigureRow
 from earmark.analysis.state.scores import CompactScore
-from earmark.analysis.statistics import Bootstrap, Estimated, Ratings, Score
-from earmark.analysis.statistics.alpha import Level
+from earmark.analysis.statistics import kappa
+from earmark.analysis.statistics.alpha import Level, alpha
+from earmark.analysis.statistics.bootstrap import Bootstrap
+from earmark.analysis.statistics.estimation import Estimated, Estimator, estimate
+from earmark.analysis.statistics.intraclass import intraclass
+from earmark.analysis.statistics.ratings import Ratings, Score
 from earmark.ledger.errors import Refused
 
 CLUSTERED = "an item's units, passes and orders are not independent, so they are not resampled"
@@ -58,10 +61,8 @@ def row_of(found: Estimated) -> FigureRow:
     )
 
 
-def between_raters(
-    method: Callable[[Ratings, Bootstrap | None], Estimated], group: Group, two_only: str | None = None
-) -> FigureRow:
-    """`two_only` names a method that takes no more than two raters."""
+def between_raters(estimator: Callable[[Ratings], Estimator], group: Group, two_only: str | None = None) -> FigureRow:
+    """`two_only` names a statistic that takes no more than two raters."""
     try:
         ratings = ratings_of(group.score_set, group.scores, group.figure.raters)
     except Refused:
@@ -71,43 +72,32 @@ def between_raters(
         return FigureRow.undefined("fewer than two raters gave a score", 0, len(ratings.items))
     if two_only and len(ratings.judges) > 2:
         return FigureRow.undefined(f"{two_only} is for two raters, and there are {len(ratings.judges)}")
-    if group.bootstrap is not None and is_clustered(ratings, group.scores):
-        return structs.replace(row_of(method(ratings, None)), interval_note=CLUSTERED)
-    return row_of(method(ratings, group.bootstrap))
+    clustered = group.bootstrap is not None and is_clustered(ratings, group.scores)
+    if two_only:
+        ratings = ratings.of_judges(*ratings.judges)  # what neither scored is not counted as missing
+    row = row_of(estimate(ratings, estimator(ratings), None if clustered else group.bootstrap))
+    return structs.replace(row, interval_note=CLUSTERED) if clustered else row
 
 
 def exact_agreement(group: Group) -> FigureRow:
-    row = between_raters(statistics.exact_agreement, group)
+    row = between_raters(kappa.unanimity, group)
     if row.value is not None:
         row.exact = f"{round(row.value * row.n)}/{row.n}"
     return row
 
 
-def cohen_kappa(group: Group) -> FigureRow:
-    def method(ratings: Ratings, bootstrap: Bootstrap | None) -> Estimated:
-        return statistics.cohen_kappa(ratings, ratings.judges[0], ratings.judges[1], bootstrap)
-
-    return between_raters(method, group, "Cohen's kappa")
-
-
 def gwet_ac1(group: Group) -> FigureRow:
-    def method(ratings: Ratings, bootstrap: Bootstrap | None) -> Estimated:
-        is_binary = has_bar_or_arm(group.figure)
-        categories = max(2, ratings.values) if is_binary else scale_size(group.score_set, group.scores, ratings)
-        return statistics.gwet_ac1(ratings, bootstrap, categories)
-
-    return between_raters(method, group)
+    if has_bar_or_arm(group.figure):
+        return between_raters(lambda ratings: kappa.gwet(ratings, max(2, ratings.values)), group)
+    return between_raters(lambda one: kappa.gwet(one, scale_size(group.score_set, group.scores, one)), group)
 
 
-def alpha(level: Level, group: Group) -> FigureRow:
-    limited = group.score_set.statistics >= 2
-    return between_raters(
-        lambda ratings, bootstrap: statistics.krippendorff_alpha(ratings, level, bootstrap, limited=limited), group
-    )
+def krippendorff_alpha(level: Level, group: Group) -> FigureRow:
+    return between_raters(lambda ratings: alpha(ratings, level, limited=group.score_set.statistics >= 2), group)
 
 
 def icc(form: str, group: Group) -> FigureRow:
-    return between_raters(lambda ratings, bootstrap: statistics.icc(ratings, bootstrap)[form], group)
+    return between_raters(lambda ratings: intraclass(ratings)[form], group)
 
 
 def correlation(

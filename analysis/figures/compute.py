@@ -13,7 +13,7 @@ from earmark.analysis.figures.summaries import Group, aggregate, bootstrap_of, h
 from earmark.analysis.figures.table import FigureRow, FigureTable, Key, Number
 from earmark.analysis.instruments.reader import WITHHELD
 from earmark.analysis.state.scores import CompactScore
-from earmark.analysis.statistics import Bootstrap
+from earmark.analysis.statistics.bootstrap import Bootstrap
 from earmark.ledger.design import Figure
 
 MAX_ROWS_WITH_INTERVALS = 300
@@ -41,14 +41,14 @@ def from_scores(score_set: ScoreSet, figure: Figure, exclusions: Exclusions) -> 
     bootstrap = bootstrap_of(score_set.design.analysis) if len(groups) <= MAX_ROWS_WITH_INTERVALS else None
     rows = []
     for key in score_set.in_order(groups, figure.by):
-        rows.append(row := estimate(score_set, figure, groups[key], bootstrap, earlier.get(key, [])))
+        rows.append(row := compute_row(score_set, figure, groups[key], bootstrap, earlier.get(key, [])))
         row.key = key
     return FigureTable(
         figure.statistic, figure.by, rows, statistic.counts, None if rows else "there are no such scores"
     )
 
 
-def estimate(
+def compute_row(
     score_set: ScoreSet,
     figure: Figure,
     scores: list[CompactScore],

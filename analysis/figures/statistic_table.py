@@ -6,12 +6,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from earmark.analysis import statistics
 from earmark.analysis.figures import agreement, contrasts, exact, indicators, summaries
 from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.figures.summaries import Aggregate, Group
 from earmark.analysis.figures.table import FigureRow
 from earmark.analysis.state.scores import CompactScore
+from earmark.analysis.statistics import kappa, ranks
 from earmark.analysis.statistics.alpha import LEVELS, Level
 from earmark.analysis.statistics.intraclass import FORMS
 from earmark.ledger.design import Design, Figure
@@ -51,6 +51,7 @@ _of_range = partial(_share, level="ordinal", applies=indicators.is_on_scale)
 _of_slots = partial(Statistic, level="choice", applies=indicators.has_order, indicator=indicators.chose_same_slot)
 _paired = partial(Statistic, level="interval", counts="pairs", keys=("absolute",))
 _agreement = partial(Statistic, counts="things rated", keys=("raters",))
+_cohen_kappa = partial(agreement.between_raters, kappa.cohen, two_only="Cohen's kappa")
 _correlation = partial(Statistic, counts="items", keys=("against",), required="against", descriptive=True)
 
 STATISTICS: dict[str, Statistic] = {
@@ -74,7 +75,7 @@ STATISTICS: dict[str, Statistic] = {
     "drift": _paired("Drift", compute=contrasts.drift, compares_passes=True),
     "retest": _paired("Retest", compute=contrasts.retest, keys=(), compares_passes=True),
     "change": _paired("Change", compute=contrasts.change, check=contrasts.check_change, reads_earlier=True),
-    "spearman": _correlation("Spearman's correlation", "ordinal", partial(agreement.correlation, statistics.spearman)),
+    "spearman": _correlation("Spearman's correlation", "ordinal", partial(agreement.correlation, ranks.spearman)),
     "accuracy": _share(
         "Accuracy", "choice", applies=indicators.has_gold, indicator=indicators.chose_gold, needs_gold=True
     ),
@@ -92,10 +93,13 @@ STATISTICS: dict[str, Statistic] = {
         needs_bar=True,
     ),
     "exact_agreement": _agreement("Exact agreement", "nominal", agreement.exact_agreement),
-    "cohen_kappa": _agreement("Cohen's kappa", "nominal", agreement.cohen_kappa),
-    "fleiss_kappa": _agreement("Fleiss' kappa", "nominal", partial(agreement.between_raters, statistics.fleiss_kappa)),
+    "cohen_kappa": _agreement("Cohen's kappa", "nominal", _cohen_kappa),
+    "fleiss_kappa": _agreement("Fleiss' kappa", "nominal", partial(agreement.between_raters, kappa.fleiss)),
     "gwet_ac1": _agreement("Gwet's AC1", "nominal", agreement.gwet_ac1),
-    **{f"alpha_{level}": _agreement(f"Alpha, {level}", level, partial(agreement.alpha, level)) for level in LEVELS},
+    **{
+        f"alpha_{level}": _agreement(f"Alpha, {level}", level, partial(agreement.krippendorff_alpha, level))
+        for level in LEVELS
+    },
     **{form: _agreement(form, "interval", partial(agreement.icc, form)) for form in FORMS},
     "sql": Statistic("Query", "nominal", None, "rows", keys=("query",), required="query"),
 }

@@ -8,15 +8,15 @@ from operator import itemgetter
 
 from msgspec import Struct, structs
 
-from earmark.analysis import statistics
 from earmark.analysis.figures.agreement import CLUSTERED, is_clustered, ratings_of, row_of, scale_size
-from earmark.analysis.figures.compute import estimate
+from earmark.analysis.figures.compute import compute_row
 from earmark.analysis.figures.exact import grouped, mean, only
 from earmark.analysis.figures.score_set import ScoreSet, measures_of
 from earmark.analysis.figures.statistic_table import STATISTICS
 from earmark.analysis.figures.summaries import NO_SCORES, aggregate, bootstrap_of, panel_mean, sd, valid, value_of
 from earmark.analysis.figures.table import FigureRow, FigureTable, Number
 from earmark.analysis.state.scores import CompactScore, fields
+from earmark.analysis.statistics.judges import agreement_of
 from earmark.ledger.design import Figure, Instrument
 
 LOCKED_SHARE = Fraction(9, 10)
@@ -171,7 +171,7 @@ def _of_rater(
         return _row(Fraction(hits, n or 1), n, len(scores) - n)
 
     found = {
-        "mean": estimate(score_set, Figure(), scores),
+        "mean": compute_row(score_set, Figure(), scores),
         "sd": aggregate(sd, values, len(scores) - len(values)),
         "floor_share": share(counts[low]),
         "ceiling_share": share(counts[high]),
@@ -179,7 +179,7 @@ def _of_rater(
     if thresholds and high - low <= MAX_THRESHOLDS:
         found |= {f"at least {k}": share(sum(counts[v] for v in range(k, high + 1))) for k in range(low + 1, high)}
     if repeated:
-        found |= {name: estimate(score_set, Figure(statistic=name), scores) for name in ("retest", "drift")}
+        found |= {name: compute_row(score_set, Figure(statistic=name), scores) for name in ("retest", "drift")}
     return found
 
 
@@ -192,9 +192,9 @@ def _of_chooser(
     wanted = ["same_slot_share", "longer_share"] if instrument.order else []
     if instrument.gold is not None:
         wanted.append("accuracy")
-    found |= {name: estimate(score_set, Figure(statistic=name), scores) for name in wanted}
+    found |= {name: compute_row(score_set, Figure(statistic=name), scores) for name in wanted}
     if instrument.order == "both":
-        found["order_agreement"] = estimate(score_set, Figure(statistic="exact_agreement", raters="order"), scores)
+        found["order_agreement"] = compute_row(score_set, Figure(statistic="exact_agreement", raters="order"), scores)
     return found
 
 
@@ -225,7 +225,7 @@ def _add_agreement(
     note = (
         CLUSTERED if is_clustered(ratings, scores) else _NOT_RESAMPLED if len(scores) > MAX_SCORES_RESAMPLED else None
     )
-    found = statistics.agreement(ratings, None if note else bootstrap, scale_size(score_set, scores, ratings))
+    found = agreement_of(ratings, None if note else bootstrap, scale_size(score_set, scores, ratings))
     estimates = {name: getattr(found, name) for name in ("exact_agreement", "fleiss_kappa", "gwet_ac1")}
     estimates |= {f"alpha_{level}": one for level, one in found.krippendorff_alpha.items()} | found.icc
     for name, one in estimates.items():

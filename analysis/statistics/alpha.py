@@ -39,6 +39,7 @@ class _Pairable:
 
 
 def alpha(ratings: Ratings, level: Level, *, limited: bool = True) -> Estimator:
+    """Unless `limited`, the ratio level takes any number of distinct scores, in time that grows with their square."""
     if level not in LEVELS:
         raise Refused(f"Krippendorff's alpha has no level {level!r}. Choose from {', '.join(LEVELS)}.")
     usable, scores, numbers = pairable(ratings), _Pairable(ratings), ratings.numbers

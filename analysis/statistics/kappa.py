@@ -22,6 +22,7 @@ _NOISE = 1e-12
 
 
 def unanimity(ratings: Ratings) -> Estimator:
+    """The share of items on which every judge who gave a score gave the same one."""
     return Estimator(pairable(ratings), _mean(ratings, (ratings.agreeing_share == 1).astype(np.float64)), "")
 
 
@@ -45,7 +46,8 @@ def fleiss(ratings: Ratings) -> Estimator:
     return _pooled(ratings, _chance_match(ratings))
 
 
-def gwet(ratings: Ratings, categories: int | None) -> Estimator:
+def gwet(ratings: Ratings, categories: int | None = None) -> Estimator:
+    """`categories` is the size of the scale, on which AC1 depends. It defaults to the number of scores used."""
     if categories is not None and categories < ratings.values:
         raise Refused(f"The scale is said to have {categories} categories, but the scores use {ratings.values}.")
     others = (categories or ratings.values) - 1

@@ -9,22 +9,28 @@ import pytest
 from statsmodels.regression.linear_model import OLS
 from statsmodels.stats import inter_rater
 
-from earmark.analysis.statistics import (
-    Bootstrap,
-    Ratings,
-    agreement,
-    cohen_kappa,
-    exact_agreement,
-    fleiss_kappa,
-    gwet_ac1,
-    icc,
-    krippendorff_alpha,
-    pairwise_agreement,
-)
+from earmark.analysis.statistics import kappa
+from earmark.analysis.statistics.alpha import alpha
+from earmark.analysis.statistics.bootstrap import Bootstrap
+from earmark.analysis.statistics.estimation import estimate
+from earmark.analysis.statistics.judges import agreement_of
+from earmark.analysis.statistics.ratings import Ratings
 from earmark.ledger.errors import Refused
 
 LEVELS = ["nominal", "ordinal", "interval", "ratio"]
 SEEDS = range(25)
+
+
+def alone(estimator):
+    return lambda ratings, bootstrap=None, **options: estimate(ratings, estimator(ratings, **options), bootstrap)
+
+
+exact_agreement, pairwise_agreement = alone(kappa.unanimity), alone(kappa.agreeing_pairs)
+fleiss_kappa, gwet_ac1 = alone(kappa.fleiss), alone(kappa.gwet)
+
+
+def krippendorff_alpha(ratings, level, bootstrap=None, **options):
+    return estimate(ratings, alpha(ratings, level, **options), bootstrap)
 
 
 def random_table(seed, gaps=0.25, items=None):
@@ -83,7 +89,7 @@ def test_ratio_alpha_past_its_limit_says_so_and_is_still_computed_for_old_bundle
 def test_cohen_and_fleiss_match_statsmodels(seed):
     table = random_table(seed)
     shared = table[~np.isnan(table[:, :2]).any(axis=1), :2]
-    found = cohen_kappa(ratings_of(table), "j0", "j1")
+    found = agreement_of(ratings_of(table)).pairs[0].cohen_kappa
     assert found.value == pytest.approx(inter_rater.cohens_kappa(inter_rater.to_table(shared)[0]).kappa, abs=1e-10)
     assert found.n == len(shared)
 
@@ -120,7 +126,7 @@ def test_iccs_match_the_variance_components_of_a_fitted_model(seed):
     error = two_way.mse_resid
     judges = ((one_way.ssr - two_way.ssr) / (k - 1) - error) / n
 
-    found = icc(ratings_of(table))
+    found = agreement_of(ratings_of(table)).icc
     for model, residual, offsets in [(1, one_way.mse_resid, 0), (2, error, judges), (3, error, 0)]:
         items, noise = (one_way.mse_model - residual) / k, residual + offsets
         assert found[f"ICC({model},1)"].value == pytest.approx(items / (items + noise), abs=1e-9)
@@ -130,22 +136,22 @@ def test_iccs_match_the_variance_components_of_a_fitted_model(seed):
 
 @pytest.mark.parametrize("table", [[], [[None, None]], [[1], [2], [3]], [[1, None], [None, 2], [3, None]]])
 def test_single_votes_give_no_agreement(table):
-    for figure in overall_figures(agreement(ratings_of(table), Bootstrap())):
+    for figure in overall_figures(agreement_of(ratings_of(table), Bootstrap())):
         assert (figure.value, figure.n, len(figure.left_out)) == (None, 0, len(table))
         assert figure.reason
 
 
 def test_identical_scores_agree_exactly_but_not_beyond_chance():
     ratings = ratings_of([[0.1] * 3] * 7)
-    result = agreement(ratings, Bootstrap())
+    result = agreement_of(ratings, Bootstrap())
     assert [figure.value for figure in overall_figures(result)] == [1, 1] + [None] * 12
     assert "all scores are the same" in result.pairs[0].cohen_kappa.reason
     assert gwet_ac1(ratings, categories=5).value == 1
 
 
 def test_text_scores_are_categories_and_negative_scores_have_no_ratio():
-    text = agreement(ratings_of([["a", "a"], ["b", "a"], ["c", "c"]]))
-    signed = agreement(ratings_of([[-1, -1], [0, -1], [1, 1]]))
+    text = agreement_of(ratings_of([["a", "a"], ["b", "a"], ["c", "c"]]))
+    signed = agreement_of(ratings_of([[-1, -1], [0, -1], [1, 1]]))
     assert text.krippendorff_alpha["nominal"] == signed.krippendorff_alpha["nominal"]
     assert "categories" in text.krippendorff_alpha["ordinal"].reason
     assert "categories" in text.icc["ICC(1,1)"].reason
@@ -158,7 +164,7 @@ def test_equal_numbers_of_any_type_are_one_score():
 
 def test_a_kappa_exactly_at_a_bar_equals_it():
     table = [[1, 1]] * 4 + [[0, 0]] * 4 + [[0, 1], [1, 0]]
-    assert cohen_kappa(ratings_of(table), "j0", "j1").value == 0.6
+    assert agreement_of(ratings_of(table)).pairs[0].cohen_kappa.value == 0.6
 
 
 def test_tiny_tables_give_a_value_in_range_or_a_reason():
@@ -166,7 +172,7 @@ def test_tiny_tables_give_a_value_in_range_or_a_reason():
     for _ in range(60):
         judges = draw.randint(1, 3)
         table = [[draw.choice([None, 0, 0.1, 0.1, 0.7]) for _ in range(judges)] for _ in range(draw.randint(1, 4))]
-        for figure in overall_figures(agreement(ratings_of(table), Bootstrap(resamples=100))):
+        for figure in overall_figures(agreement_of(ratings_of(table), Bootstrap(resamples=100))):
             assert figure.n + len(figure.left_out) == len(table)
             assert (figure.value is None) == bool(figure.reason)
             assert all(-1e6 < value <= 1 for value in [figure.value or 0, *(figure.interval or ())])
@@ -176,7 +182,7 @@ def test_intervals_depend_on_the_seed_and_not_on_the_order_of_rows():
     rows = rows_of(random_table(3))
 
     def intervals(seed):
-        return [figure.interval for figure in overall_figures(agreement(Ratings.from_rows(rows), Bootstrap(seed)))]
+        return [figure.interval for figure in overall_figures(agreement_of(Ratings.from_rows(rows), Bootstrap(seed)))]
 
     first = intervals(7)
     random.Random(0).shuffle(rows)

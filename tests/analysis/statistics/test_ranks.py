@@ -3,7 +3,8 @@ import random
 import pytest
 from scipy import stats
 
-from earmark.analysis.statistics import Bootstrap, spearman
+from earmark.analysis.statistics.bootstrap import Bootstrap
+from earmark.analysis.statistics.ranks import spearman
 
 
 @pytest.mark.parametrize("seed", range(20))
