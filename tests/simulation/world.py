@@ -88,8 +88,10 @@ class UnreliableLog(LogWriter):
 
     def store(self, packs):
         self.writes += 1
-        yield from super().store(packs)
+        self.disk.counts["commits"] += 1
         self.disk.maybe_crash("before")
+        yield from super().store(packs)
+        self.disk.maybe_crash("after")
 
     def commit(self, *arguments, **options):
         self.disk.counts["commits"] += 1
