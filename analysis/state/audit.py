@@ -20,6 +20,8 @@ from earmark.ledger.format.content import Content
 from earmark.ledger.format.references import named_contents
 from earmark.ledger.money import to_dollars
 from earmark.ledger.rules.attempt import Attempt, Phase
+from earmark.ledger.rules.rows import edited_cache
+from earmark.ledger.store.projections import LedgerStore
 from earmark.ledger.store.reader import StoredChain
 
 _dollars = lru_cache(maxsize=4096)(to_dollars)
@@ -81,10 +83,10 @@ class CheckedChain:
         return self._chain.content(ref, seq)
 
 
-def audited(chain: Chain, as_of: int | str | None = None, *, for_report: bool = False) -> Replay:
+def audited(chain: Chain, as_of: int | str | None = None) -> Replay:
     """Raises BrokenLog, naming the first event that is altered or breaks a rule."""
     # A bundle checks its contents as it is read.
-    replay = Replay.of(CheckedChain(chain) if isinstance(chain, StoredChain) else chain, as_of, for_report=for_report)
+    replay = Replay.of(CheckedChain(chain) if isinstance(chain, StoredChain) else chain, as_of)
     if as_of is None and (unsettled := replay.experiment.unsettled):
         raise BrokenLog(f"{chain.id} ends before attempt {min(unsettled)} is settled: its last events were removed")
     if entry := replay.unchecked_verdict:
@@ -112,6 +114,15 @@ def check_summary(replay: Replay, stored: tuple[bytes, bytes] | None) -> None:
     fresh = msgspec.to_builtins(summarise(replay))
     if any(cached.get(figure) != fresh[figure] for figure in ("by_basis", "by_day", "cap")):
         raise BrokenLog(f"the cached totals of {experiment.id} were edited; delete the rows of table `summaries`")
+
+
+def check_rows(replay: Replay, chain: StoredChain) -> None:
+    """Commands trust the stored rows while their stamp is current, so those must be what the events give."""
+    stored = Replay.stored(chain)
+    if stored is None or stored.has_unread or replay.answers.some_unread:  # a timeout depends on the machine
+        return
+    if place := LedgerStore(chain.log, chain.id).difference_from(replay.projection()):
+        raise edited_cache(f"rows of {chain.id} (first {place})")
 
 
 def statement_of(replay: Replay, *, live: bool, lines: bool = True) -> Statement:

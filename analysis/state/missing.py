@@ -94,11 +94,11 @@ def _why_unsent(replay: Replay, cell: Cell) -> str:
 def missing_cells(replay: Replay) -> list[Missing]:
     """Of the design in force, grouped by cause."""
     groups: defaultdict[tuple[CellState, str, str], list[str]] = defaultdict(list)
-    lacking = any(n for counts in replay.counts.values() for state, n in counts.items() if state != "valid")
-    for number, cell in replay.experiment.cells.numbered() if lacking else ():
-        state = replay.state_at(number, cell)
-        if state != "valid" and (reason := why_missing(replay, cell_id := cell.id, cell, state)) is not None:
-            groups[state, cell.seat, reason].append(cell_id)
+    cells, dropped = replay.experiment.cells, replay.experiment.dropped_passes
+    for row in cells.rows() if dropped else cells.by("unanswered"):  # a dropped pass takes valid answers with it
+        state = replay.state_of(row)
+        if (reason := why_missing(replay, row.id, row.cell, state)) is not None:
+            groups[state, row.cell.seat, reason].append(row.id)
     return [Missing(state, seat, reason, cells) for (state, seat, reason), cells in sorted(groups.items())]
 
 

@@ -1,8 +1,12 @@
 """An experiment with its replies read: the state of every cell, and the rules that depend on what was answered."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cache, cached_property, lru_cache, partial
+from itertools import takewhile
 
+import msgspec
 from msgspec.structs import replace
 
 from earmark.analysis.instruments.answers import Answers
@@ -10,12 +14,18 @@ from earmark.analysis.instruments.critique import Critique, Finding
 from earmark.analysis.instruments.reader import UNREAD, WITHHELD, ParsedAnswer, Reader
 from earmark.analysis.state import gates
 from earmark.ledger.design import CRITIC_STAGE, Stage
-from earmark.ledger.errors import Refused
+from earmark.ledger.errors import BrokenLog, Refused
 from earmark.ledger.format import events
 from earmark.ledger.format.cells import Cell, CellState
 from earmark.ledger.format.chain import Chain, Entry
 from earmark.ledger.rules.attempt import Attempt, Phase
 from earmark.ledger.rules.experiment import Experiment
+from earmark.ledger.rules.rows import Store
+from earmark.ledger.rules.state import Fields
+from earmark.ledger.rules.tables import ATTEMPTS, CELLS, CellRow
+from earmark.ledger.store.projections import LedgerStore, Projection, TemporaryStore
+from earmark.ledger.store.reader import StoredChain
+from earmark.ledger.version import source_hash
 
 # Of an attempt with no reply. With one, it depends on the reading.
 _STATE_OF_PHASE: dict[Phase, CellState] = {
@@ -29,34 +39,89 @@ _OUTCOMES = (events.Responded, events.Failed, events.Doubted)
 _UNANSWERED: tuple[CellState, ...] = ("pending", "in_flight", "failed", "in_doubt")
 
 
-class Replay:
+_encode = msgspec.json.Encoder().encode
+# Most readings repeat, and equal ones are then one object.
+_reading_text = lru_cache(maxsize=4096)(lambda reading: _encode(reading).decode())
+_reading_from = lru_cache(maxsize=4096)(msgspec.json.Decoder(ParsedAnswer).decode)
+
+
+@cache
+def rules_hash() -> str:
+    """Of all the code that stored rows depend on."""
+    return source_hash("ledger", "analysis/state", "analysis/instruments")
+
+
+@dataclass(eq=False, repr=False)
+class ReplayState:
+    """A field that is added here is stored, restored and audited with no other change."""
+
+    counts: dict[tuple[str, str], dict[CellState, int]] = field(default_factory=dict)  # by stage and seat
+    # By seat and instrument, the last attempt that was asked as it would be now, and has a valid answer.
+    last_valid: dict[tuple[str, str], int] = field(default_factory=dict)
+    critiques: dict[str, Critique] = field(default_factory=dict)  # by cell; no amendment makes a finding go away
+    dispositions: dict[tuple[str, str], events.Disposed] = field(default_factory=dict)
+    snapshots: dict[str, events.PriceSnapshot] = field(default_factory=dict)
+    snapshot_times: dict[str, str] = field(default_factory=dict)
+    material_checks: dict[str, int] = field(default_factory=dict)  # the latest exit code of each
+    stop: events.StopCause | None = None
+    set_aside: dict[str, str] = field(default_factory=dict)
+    has_unread: bool = False  # a pattern ran out of time on a reply, which another try may read
+
+
+_FIELDS = Fields(ReplayState)
+
+
+class Replay(ReplayState):
     reader: Reader
 
-    def __init__(self, chain: Chain, *, for_report: bool = False) -> None:
-        """One that is `for_report` keeps its answers, and uses temporary files to leave memory for the scores."""
-        self.experiment = Experiment(chain, spooled=for_report)
-        self.answers = Answers(chain, keep=for_report)
-        # By cell number, what its latest attempt has come to: a reading, or else a state. A superseded cell is dropped.
-        self._outcomes: list[ParsedAnswer | CellState | None] = []
-        self.counts: dict[tuple[str, str], defaultdict[CellState, int]] = {}  # by stage and seat
-        self.critiques: dict[str, Critique] = {}  # by cell; an amendment does not make a finding go away
-        self.dispositions: dict[tuple[str, str], events.Disposed] = {}
-        self.snapshots: dict[str, events.PriceSnapshot] = {}
-        self.snapshot_times: dict[str, str] = {}
-        self.material_checks: dict[str, int] = {}  # the latest exit code of each
+    def __init__(self, chain: Chain, store: Store | None = None) -> None:
+        super().__init__()
+        self.store = store or TemporaryStore()
+        self.experiment = Experiment(chain, self.store)
+        self.answers = Answers(chain)
         self.run_only: frozenset[str] = frozenset()
-        self.stop: events.StopCause | None = None
-        self.set_aside: dict[str, str] = {}
         self.answers_withheld = False
         self.unchecked_verdict: Entry | None = None  # of a gate, taken on trust because a fixture is unread here
         self.reading_fault: Exception | None = None  # once set, the money is right but a cell's state is not
-        self._fixtures: dict[tuple[str, str, str], list[str]] = {}  # cells by stage, seat and item
         self._prerequisites: dict[str, list[Stage]] = {}
 
     @classmethod
-    def of(cls, chain: Chain, as_of: int | str | None = None, *, for_report: bool = False) -> "Replay":
-        """`as_of` is the last sequence number, or the last time, to take into account."""
-        replay = cls(chain, for_report=for_report)
+    def open(cls, chain: Chain, as_of: int | str | None = None) -> "Replay":
+        """From the ledger's stored rows where they will do, and else from nothing. The ledger must stay open."""
+        stored = cls.stored(chain) if as_of is None and isinstance(chain, StoredChain) else None
+        return cls.of(chain, as_of) if stored is None or stored.has_unread else stored
+
+    @classmethod
+    def stored(cls, chain: StoredChain) -> "Replay | None":
+        """None unless the ledger has rows that this code made, as of the last event."""
+        store = LedgerStore(chain.log, chain.id)
+        if (body := store.current_state(rules_hash())) is None:
+            return None
+        replay = cls(chain, store)
+        experiment = replay.experiment
+        try:
+            own, of_experiment = msgspec.json.decode(body)
+            _FIELDS.load(replay, own)
+            experiment.restore(of_experiment, partial(chain.log.entry, chain.id))
+        except (BrokenLog, ValueError, TypeError, LookupError):  # a replay says whether the events are at fault
+            return None
+        found = experiment.head, store.last_number(CELLS), store.last_number(ATTEMPTS)
+        if found != (chain.log.head(chain.id), experiment.cells.registered, experiment.attempt_count):
+            return None
+        replay._take_design()
+        started = [entry.event for entry in experiment.history if isinstance(entry.event, events.RunStarted)]
+        replay.run_only = frozenset(started[-1].only if started else ())
+        return replay
+
+    def projection(self) -> Projection:
+        experiment = self.experiment
+        body = _encode([_FIELDS.dump(self), experiment.dump()])
+        return Projection(experiment.head, rules_hash(), body, experiment.tables)
+
+    @classmethod
+    def of(cls, chain: Chain, as_of: int | str | None = None) -> "Replay":
+        """From nothing. `as_of` is the last sequence number, or the last time, to take into account."""
+        replay = cls(chain)
         for entry in chain.entries():
             if as_of is not None and (entry.seq > as_of if isinstance(as_of, int) else entry.at > as_of):
                 break
@@ -65,38 +130,30 @@ class Replay:
             raise Refused(f"{chain.id} was not yet frozen at {as_of}")
         return replay
 
-    def state(self, cell_id: str, cell: Cell) -> CellState:
-        return self.state_at(self.experiment.cell_ids.number(cell_id), cell)
-
-    def state_at(self, number: int, cell: Cell) -> CellState:
+    def state_of(self, row: CellRow) -> CellState:
         """Only an attempt that failed or was cut off is followed by another, so the latest one decides."""
-        experiment, outcome = self.experiment, self._outcomes[number]
-        if experiment.dropped_passes and experiment.pass_dropped(cell):
+        experiment = self.experiment
+        if not row.in_force or (experiment.dropped_passes and experiment.pass_dropped(row.cell)):
             return "dropped"
-        if outcome is None or (
-            experiment.retry_allowed and outcome != "dropped" and cell.id in experiment.retry_allowed
-        ):
-            return "dropped" if cell.seat in experiment.halted else "pending"
-        if isinstance(outcome, str):
-            return outcome
-        return outcome.state
+        if row.outcome == "pending" or row.retry_allowed:
+            return "dropped" if row.cell.seat in experiment.halted else "pending"
+        return row.outcome
 
     def reading(self, cell_id: str) -> ParsedAnswer | None:
         """Of a cell in force whose latest attempt has a reply."""
-        return self.reading_at(self.experiment.cell_ids.number(cell_id))
+        return None if (row := self.experiment.cells.row(cell_id)) is None else self.reading_of(row)
 
-    def reading_at(self, number: int) -> ParsedAnswer | None:
-        return outcome if isinstance(outcome := self._outcomes[number], ParsedAnswer) else None
+    def reading_of(self, row: CellRow) -> ParsedAnswer | None:
+        return _reading_from(row.reading) if row.reading else None
 
     def readings(self) -> Iterator[tuple[str, ParsedAnswer]]:
         """By cell."""
-        name = self.experiment.cell_ids.name
-        return ((name(number), one) for number, one in enumerate(self._outcomes) if isinstance(one, ParsedAnswer))
+        return ((row.id, _reading_from(row.reading)) for row in self.experiment.cells.all.records() if row.reading)
 
-    def places_without_answer(self) -> list[int]:
-        """Of the cells in force that have no valid answer, in order. Only those can be sent, and none is unpacked."""
-        readings = enumerate(map(self.reading_at, self.experiment.cells.numbers()), 1)
-        return [place for place, reading in readings if reading is None or reading.reason is not None]
+    def asked_as_now(self, attempt: Attempt) -> bool:
+        """Whether its seat's requests are still what they were when it was sent."""
+        then, now, seat = self.experiment.registration_of(attempt), self.experiment.registration, attempt.cell.seat
+        return then is now or then.requests[seat] == now.requests[seat]
 
     def open_findings(self) -> list[tuple[str, Finding]]:
         """Blocking findings with no disposition, each with the critic's cell."""
@@ -130,6 +187,14 @@ class Replay:
     def _unanswered(self, stage: str, seat: str) -> bool:
         return (stage, seat) in self.counts and any(self.counts[stage, seat].get(state) for state in _UNANSWERED)
 
+    @cached_property
+    def _fixtures(self) -> dict[tuple[str, str, str], list[str]]:
+        """Cells by stage, seat and item."""
+        fixtures = defaultdict(list)
+        for row in self.experiment.cells.by("fixture"):
+            fixtures[row.cell.stage, row.cell.seat, row.cell.item].append(row.id)
+        return fixtures
+
     def gate_answers(self, stage: str, seat: str) -> gates.Answers:
         def answers(item: str) -> list[ParsedAnswer] | None:
             cells = self._fixtures.get((stage, seat, item), [])
@@ -147,21 +212,35 @@ class Replay:
         event, experiment = entry.event, self.experiment
         if type(event) in _CHANGE_NO_CELL:
             experiment.apply(entry)
-        elif type(event) is events.Reserved and event.cell and (cell := experiment.cells.find(event.cell)):
-            if reason := self.held_back(cell):
+        elif type(event) is events.Reserved and event.cell and (row := self._in_force(event.cell)):
+            if reason := self.held_back(row.cell):
                 raise experiment.broken_by(entry, reason)
-            self._apply_to_cell(entry, experiment.cell_ids.number(event.cell), cell, None)
+            self._apply_to_cell(entry, row, None)
         elif isinstance(event, _OUTCOMES) and (attempt := experiment.in_flight.get(event.attempt)):
-            amended = experiment.registration_of(attempt) is not experiment.registration
-            if attempt.cell_number and (cell := experiment.cells.find(attempt.cell.id) if amended else attempt.cell):
-                self._apply_to_cell(entry, attempt.cell_number, cell, attempt)
+            if attempt.cell_number and (row := self._in_force(attempt.cell.id)):
+                self._apply_to_cell(entry, row, attempt)
             else:  # a gateway call, or a cell superseded while in flight
                 experiment.apply(entry)
+        elif isinstance(event, events.RetryAllowed):
+            self._allow_retries(entry, event)
         else:
             if isinstance(event, events.GateJudged):
                 entry = replace(entry, event=self._checked_verdict(entry, event))
+            had_drops = bool(experiment.halted or experiment.dropped_passes)
             experiment.apply(entry)
-            self._note(event)
+            self._note(event, had_drops)
+
+    def _in_force(self, cell_id: str) -> CellRow | None:
+        return row if (row := self.experiment.cells.row(cell_id)) is not None and row.in_force else None
+
+    def _allow_retries(self, entry: Entry, event: events.RetryAllowed) -> None:
+        experiment, halted = self.experiment, set(self.experiment.halted)
+        before = {row.id: self.state_of(row) for row in map(self._in_force, event.cells) if row}
+        experiment.apply(entry)
+        for cell_id, state in before.items():
+            self._move(experiment.cells.all[cell_id], state)
+        if experiment.halted != halted:
+            self._recount(experiment.cells.every_row())
 
     def _checked_verdict(self, entry: Entry, judged: events.GateJudged) -> events.GateJudged:
         """With the checks that it missed, which an event of format 1 does not number."""
@@ -181,35 +260,47 @@ class Replay:
                 return judged
         raise experiment.broken_by(entry, "the verdict does not follow from the seat's answers")
 
-    def _apply_to_cell(self, entry: Entry, number: int, cell: Cell, landing: Attempt | None) -> None:
+    def _apply_to_cell(self, entry: Entry, row: CellRow, landing: Attempt | None) -> None:
         """`landing` is the attempt that the event ends, or None if it begins one."""
-        before = self.state_at(number, cell)
+        before, cells = self.state_of(row), self.experiment.cells
         self.experiment.apply(entry)
         try:
-            self._outcomes[number] = self._read(cell, landing) if landing else "in_flight"
+            self._read(row := cells.all[row.id], landing)
         except Exception as error:
             self.reading_fault = error
             raise
-        counts = self.counts[cell.stage, cell.seat]
-        counts[before] -= 1
-        counts[self.state_at(number, cell)] += 1
+        cells.put(row)
+        self._move(row, before)
 
-    def _read(self, cell: Cell, attempt: Attempt) -> ParsedAnswer | CellState:
-        if state := _STATE_OF_PHASE.get(attempt.phase):
-            return state
-        reading = self.reader.read(cell, attempt)
+    def _move(self, row: CellRow, before: CellState) -> None:
+        counts, after = self.counts[row.cell.stage, row.cell.seat], self.state_of(row)
+        counts[before] -= 1
+        counts[after] = counts.get(after, 0) + 1
+
+    def _read(self, row: CellRow, attempt: Attempt | None) -> None:
+        if attempt is None or attempt.phase is not Phase.RESPONDED:
+            row.outcome, row.reading = _STATE_OF_PHASE[attempt.phase] if attempt else "in_flight", ""
+            return
+        reading = self.reader.read(row.cell, attempt)
+        row.outcome, row.reading = reading.state, _reading_text(reading)
+        self.has_unread |= row.outcome == "unread"
+        self._note_if_valid(row, attempt)
         if reading.reason == WITHHELD:
             self.answers_withheld = True
-        elif cell.stage == CRITIC_STAGE and not self.experiment.wants_attempt(cell.id):
-            self.critiques[cell.id] = reading.critique or Critique.unread(reading.reason or "")
-        return reading
+        elif row.cell.stage == CRITIC_STAGE and not self.experiment.wants_attempt(row.id):
+            self.critiques[row.id] = reading.critique or Critique.unread(reading.reason or "")
 
-    def _note(self, event: events.Event) -> None:
+    def _note_if_valid(self, row: CellRow, attempt: Attempt) -> None:
+        if row.outcome == "valid" and row.cell.stage != CRITIC_STAGE and self.asked_as_now(attempt):
+            key = attempt.cell.seat, attempt.cell.instrument
+            self.last_valid[key] = max(attempt.number, self.last_valid.get(key, 0))
+
+    def _note(self, event: events.Event, had_drops: bool) -> None:
         match event:
             case events.Frozen() | events.Amended():
-                self._register(event.registration)
-            case events.GateJudged(passed=False) | events.PassDropped() | events.RetryAllowed():
-                self._recount()
+                self._register(had_drops)
+            case events.GateJudged(passed=False) | events.PassDropped():
+                self._recount(self.experiment.cells.every_row())
             case events.Disposed():
                 self.dispositions[event.cell, event.finding] = event
             case events.PricesNoted():
@@ -222,31 +313,48 @@ class Replay:
             case events.RunStopped():
                 self.stop, self.set_aside = event.cause, event.set_aside
 
-    def _register(self, registration: events.Registration) -> None:
-        experiment, stages = self.experiment, registration.design.stages
-        reader, before = Reader(experiment.chain, registration, self.answers), self._outcomes
-        reads_alike = bool(before) and reader.rules == self.reader.rules
-        outcomes: list[ParsedAnswer | CellState | None] = ["dropped"] * (len(experiment.cell_ids) + 1)
-        self.reader, self._outcomes = reader, outcomes
-        checked = {stage.name for stage in stages if stage.checks}
-        self._fixtures = defaultdict(list)
-        for number, cell in experiment.cells.numbered():
-            if not (latest := experiment.latest.place(number)):
-                outcomes[number] = None
-            elif reads_alike and before[number] != "dropped" and cell.stage != CRITIC_STAGE:
-                outcomes[number] = before[number]
-            else:
-                outcomes[number] = self._read(cell, experiment.attempts[latest])
-            if cell.stage in checked:
-                self._fixtures[cell.stage, cell.seat, cell.item].append(cell.id)
+    def _take_design(self) -> None:
+        experiment, stages = self.experiment, self.experiment.design.stages
+        self.reader = Reader(experiment.chain, experiment.registration, self.answers)
+        vars(self).pop("_fixtures", None)
         self._prerequisites = {
             stage.name: [earlier for earlier in stages[:position] if earlier.kind == "gate" or earlier.barrier]
             for position, stage in enumerate(stages)
         }
-        self._recount()
 
-    def _recount(self) -> None:
-        counts: defaultdict[tuple[str, str], defaultdict[CellState, int]] = defaultdict(lambda: defaultdict(int))
-        for number, cell in self.experiment.every_cell():
-            counts[cell.stage, cell.seat][self.state_at(number, cell)] += 1
-        self.counts = dict(counts)
+    def _register(self, had_drops: bool) -> None:
+        experiment, cells = self.experiment, self.experiment.cells
+        rules = self.reader.rules if len(experiment.registrations) > 1 else None
+        self._take_design()
+        reads_alike = self.reader.rules == rules
+        asked = [(one.cells, one.requests, one.design.stages) for one in experiment.registrations[-2:]]
+        if reads_alike and asked[0] == asked[1] and not had_drops:
+            # Whether a critique counts also depends on the rules for sending a cell again.
+            for row in takewhile(lambda row: row.cell.stage == CRITIC_STAGE, cells.rows()):
+                if row.latest:
+                    self._read(row, experiment.attempts[row.latest])
+        else:
+            self.last_valid, self.has_unread = {}, self.has_unread and reads_alike
+            self._recount(self._read_again(reads_alike))
+
+    def _read_again(self, reads_alike: bool) -> Iterator[CellRow]:
+        experiment = self.experiment
+        checked = {stage.name for stage in experiment.design.stages if stage.checks}
+        for row in experiment.cells.every_row():
+            before = row.outcome, row.reading, row.fixture
+            row.fixture = row.cell.stage in checked
+            if not row.in_force or not row.latest:
+                row.outcome, row.reading = "pending" if row.in_force else "dropped", ""
+            elif reads_alike and row.outcome != "dropped" and row.cell.stage != CRITIC_STAGE:
+                self._note_if_valid(row, experiment.attempts[row.latest])
+            else:
+                self._read(row, experiment.attempts[row.latest])
+            if before != (row.outcome, row.reading, row.fixture):
+                experiment.cells.put(row)
+            yield row
+
+    def _recount(self, rows: Iterable[CellRow]) -> None:
+        self.counts = {}
+        for row in rows:
+            counts, state = self.counts.setdefault((row.cell.stage, row.cell.seat), {}), self.state_of(row)
+            counts[state] = counts.get(state, 0) + 1

@@ -89,9 +89,9 @@ def summarise(replay: "Replay") -> Summary:
 
 def _withheld(replay: "Replay") -> dict[str, int]:
     return Counter(
-        cell.seat
-        for number, cell in replay.experiment.cells.numbered()
-        if replay.state_at(number, cell) == "invalid" and (one := replay.reading_at(number)) and one.is_withheld
+        row.cell.seat
+        for row in replay.experiment.cells.by("unusable")
+        if replay.state_of(row) == "invalid" and (one := replay.reading_of(row)) and one.is_withheld
     )
 
 
@@ -112,7 +112,7 @@ def read_summary(log: Log, experiment: str) -> Summary:
         return summary
     from earmark.analysis.state.replay import Replay
 
-    return summarise(Replay.of(log.chain(experiment)))
+    return summarise(Replay.open(log.chain(experiment)))
 
 
 def read_budgets(log: Log) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""What a long-lived writer keeps in memory. Replays are made in a thread, so that other work goes on meanwhile."""
+"""What a long-lived writer keeps in memory. Stale rows are rebuilt in a thread, so that other work goes on."""
 
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator
@@ -7,9 +7,8 @@ from contextlib import asynccontextmanager
 import anyio
 
 from earmark.analysis.state.replay import Replay
-from earmark.dispatcher.engine.forgetting import Keep, forget_settled, lean_replay
 from earmark.dispatcher.engine.scheduler import Scheduler
-from earmark.ledger.store.reader import Log, StoredChain
+from earmark.ledger.store.reader import Log
 
 IDLE_SECONDS = 120.0
 
@@ -22,46 +21,39 @@ class LoadedExperiments:
         self._used_at: dict[str, float] = {}
 
     @asynccontextmanager
-    async def held(self, name: str | None, recall: Keep | None = None) -> AsyncIterator[None]:
-        """Within this the experiment is in memory and loses nothing. `recall` picks forgotten attempts to restore."""
-        # A writer outside the daemon serves one command, and forgets nothing.
+    async def held(self, name: str | None) -> AsyncIterator[None]:
+        """Within this the experiment is in memory."""
+        # A writer outside the daemon serves one command, so it holds nothing up.
         if name is None or not self._scheduler.in_daemon or not self._scheduler.recorder.has(name):
             yield
             return
         self._holders[name] += 1
         try:
-            if recall is not None or name not in self._scheduler.recorder.opened:
+            if name not in self._scheduler.recorder.opened:
                 async with self._loading[name]:
-                    await self._load(name, recall)
+                    await self._load(name)
             yield
         finally:
             self._holders[name] -= 1
             self._used_at[name] = self._scheduler.recorder.clock.monotonic()
 
-    async def _load(self, name: str, recall: Keep | None) -> None:
+    async def _load(self, name: str) -> None:
         recorder = self._scheduler.recorder
-        live = recorder.opened.get(name)
-        if live is not None and (recall is None or len(live.experiment.attempts) == live.experiment.attempt_count):
+        if recorder.open_stored(name):
             return
 
         def replay() -> Replay:
             with Log(recorder.log.path) as log:
-                return lean_replay(log, name, recall)
+                return Replay.of(log.chain(name))
 
-        recorder.commit()
-        fresh = await anyio.to_thread.run_sync(replay, abandon_on_cancel=True)
-        if (live := recorder.opened.get(name)) is not None:
-            live.experiment.attempts.fill_from(fresh.experiment.attempts)
-        elif isinstance(chain := fresh.experiment.chain, StoredChain):
-            chain.log = recorder.log
-            recorder.adopt(fresh)
+        for _ in recorder.rebuild(await anyio.to_thread.run_sync(replay, abandon_on_cancel=True)):
+            await anyio.lowlevel.checkpoint()
 
     def tidy(self) -> None:
         scheduler, now = self._scheduler, self._scheduler.recorder.clock.monotonic()
-        for name, replay in list(scheduler.recorder.opened.items()):
+        for name in list(scheduler.recorder.opened):
             if self._holders[name]:
                 continue
-            forget_settled(replay.experiment)
             if name in scheduler.runs or name in scheduler.gateways:
                 self._used_at[name] = now
             elif now - self._used_at.setdefault(name, now) > IDLE_SECONDS:

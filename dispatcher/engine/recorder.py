@@ -1,23 +1,23 @@
 """The single writer's recorder. Every event passes through `record`, which checks it and settles what it makes due."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
 from earmark.analysis.state.damage import UNREADABLE, damaged_summary
-from earmark.analysis.state.replay import Replay
+from earmark.analysis.state.replay import Replay, rules_hash
 from earmark.analysis.state.shared_limits import SharedSpend
 from earmark.analysis.state.summary import Summary, cached_summary, read_budgets, summarise
 from earmark.dispatcher.clock import Clock
 from earmark.dispatcher.engine.copies import pause_copy
-from earmark.dispatcher.engine.forgetting import lean_replay
-from earmark.dispatcher.engine.recovery import recover
+from earmark.ledger.errors import BrokenLog
 from earmark.ledger.format import events
 from earmark.ledger.format.chain import Entry, timestamp
 from earmark.ledger.format.content import Content
 from earmark.ledger.money import usd
 from earmark.ledger.rules.attempt import Attempt
 from earmark.ledger.rules.spend import Limit
+from earmark.ledger.store.projections import LedgerStore
 from earmark.ledger.store.reader import StoredChain
 from earmark.ledger.store.writer import LogWriter
 
@@ -36,18 +36,20 @@ class Recorder:
         self._open: dict[str, Replay] = {}
         self._changed: dict[str, Replay] = {}
         self._recovered: list[Summary] = []  # not yet stored
+        rules_hash()  # now, since the files may be upgraded while this runs
         self.shared = SharedSpend(read_budgets(log), map(self._summary_at_start, log.experiments()))
         log.home.is_copy = False  # the commit that holds its pauses makes it a ledger in its own right
         self.commit()
+        self._open.clear()
 
     def _summary_at_start(self, name: str) -> Summary:
-        cached = cached_summary(self.log, name)
+        summary = cached = cached_summary(self.log, name)
         try:
-            summary = cached or summarise(lean_replay(self.log, name))
+            if summary is None or summary.in_flight or summary.running:
+                self.abandon(replay := self.replay(name), "died")
+                summary = summarise(replay)
         except UNREADABLE as error:  # nothing can be sent for it, since that needs a replay too
             return damaged_summary(self.log, name, error)
-        if summary.in_flight or summary.running:
-            summary = recover(self.log, summary, self.now())
         if self.log.home.is_copy:
             summary = pause_copy(self.log, summary, self.now())
         if summary is not cached:
@@ -61,28 +63,43 @@ class Recorder:
         return name in self._open or self.log.has(name)
 
     def replay(self, name: str) -> Replay:
-        if name not in self._open:
-            self._open[name] = Replay.of(self.log.chain(name))
+        if not self.open_stored(name):
+            for _ in self.rebuild(Replay.of(self.log.chain(name))):
+                pass
         return self._open[name]
+
+    def open_stored(self, name: str) -> bool:
+        """Whether it is open, or could be opened without a replay."""
+        if name not in self._open and (stored := Replay.stored(self.log.chain(name))) and not stored.has_unread:
+            self._open[name] = stored
+        return name in self._open
+
+    def rebuild(self, fresh: Replay) -> Iterator[None]:
+        """Store a replay from nothing, and open it. Other work may be done between steps, and may get there first."""
+        name = fresh.experiment.id
+        if name in self._open:
+            return
+        for _ in LedgerStore(self.log, name).replace_with(fresh.projection()):
+            yield
+            if name in self._open:
+                return
+        stored = Replay.stored(self.log.chain(name))
+        if stored is None:
+            raise BrokenLog(f"{name} changed while it was being replayed, and not by this writer")
+        self._open[name] = stored
 
     @property
     def opened(self) -> Mapping[str, Replay]:
         return self._open
 
-    def adopt(self, replay: Replay) -> None:
-        """Take a replay that was made elsewhere, unless events have been added since."""
-        experiment = replay.experiment
-        if experiment.head == self.log.head(experiment.id):
-            self._open.setdefault(experiment.id, replay)
-
     def put_away(self, name: str) -> None:
-        """Free the memory of an experiment at rest. It is replayed again when next needed."""
+        """Free the memory of an experiment at rest. It is opened again when next needed."""
         if name in self._open and name not in self._changed and not self._open[name].experiment.in_flight:
             del self._open[name]
 
     def freeze(self, frozen: events.Frozen) -> Replay:
         name = frozen.registration.design.id
-        replay = Replay(StoredChain(self.log, name))
+        replay = Replay(StoredChain(self.log, name), LedgerStore(self.log, name, empty=True))
         self._append(replay, frozen, (), self.now())
         self._open[name] = replay
         return replay
@@ -108,6 +125,10 @@ class Recorder:
         entry = self.log.append(experiment.id, event, at, contents, experiment.length + 1)
         try:
             replay.apply(entry)
+        except Exception as error:
+            if experiment.head == entry.hash or not isinstance(error, BrokenLog):
+                replay.reading_fault = error  # its rows may be half changed, so they are no longer stored
+            raise
         finally:
             # Reading a reply can fail after the rules have taken its event, which must then stay.
             if experiment.head == entry.hash:
@@ -176,7 +197,14 @@ class Recorder:
 
     def commit(self) -> None:
         if self._changed or self._recovered or self.log.has_staged:
-            summaries = [*self._recovered, *map(summarise, self._changed.values())]
-            self.log.commit([(one.id, one.head, msgspec.json.encode(one)) for one in summaries])
+            summaries = [*map(summarise, self._changed.values()), *self._recovered]
+            self.log.commit(
+                [(one.id, one.head, msgspec.json.encode(one)) for one in summaries],
+                [
+                    (one.store, one.projection())
+                    for one in self._changed.values()
+                    if one.reading_fault is None and isinstance(one.store, LedgerStore)
+                ],
+            )
             self._recovered.clear()
             self._changed.clear()

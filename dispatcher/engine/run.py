@@ -43,9 +43,9 @@ class Run(Sender):
         """Start again from the first cell, after a decision that may have changed what is wanted."""
         super().refresh()
         self._checked_stages = {stage.name for stage in self.experiment.design.stages if stage.checks}
-        self._queue = self.replay.places_without_answer()  # a heap, so that a cell tried again takes its old place
         self._capped: dict[str, str] = {}
         self._waiting_seats: set[str] = set()  # their cells were taken off the queue during an outage
+        self._requeue()
         self._postponed: set[str] = set()  # cells that were rate limited again and again
         self._last_chance: set[str] = set()
 
@@ -78,8 +78,22 @@ class Run(Sender):
 
     def _requeue(self) -> None:
         """Every cell, since those of other seats may have been held back behind the ones that waited."""
-        self._queue = self.replay.places_without_answer()
+        self._unanswered = self.experiment.cells.by("unanswered", keep=True)
+        self._queue: list[tuple[int, str]] = []  # a heap, so that a cell tried again takes its old place
         self._waiting_seats.clear()
+        self._queue_another()
+
+    def _queue_another(self) -> None:
+        """The queue holds only the first of the cells that the run has not yet come to."""
+        if (row := next(self._unanswered, None)) is not None:
+            self._furthest = row.place
+            heapq.heappush(self._queue, (row.place, row.id))
+        else:
+            self._furthest = 0
+
+    def _pop(self) -> None:
+        if heapq.heappop(self._queue)[0] == self._furthest:
+            self._queue_another()
 
     def _next_in_queue(self) -> Job | None:
         experiment = self.experiment
@@ -88,7 +102,7 @@ class Run(Sender):
         if self._offers.worth_asking_again():
             self._requeue()
         while self._queue and not (self._waiting_seats and self._waiting_seats >= experiment.seats_with_cells):
-            cell_id = experiment.cells.id_at(self._queue[0])
+            _, cell_id = self._queue[0]
             cell = experiment.cells[cell_id]
             wanted = self._is_wanted(cell_id, cell)
             if wanted and self._outages.blocks(cell.seat):
@@ -101,7 +115,7 @@ class Run(Sender):
                     job = self._try(cell_id, cell)
                     if job is not None or cell.seat not in self._capped:
                         return job
-            heapq.heappop(self._queue)
+            self._pop()
         if self._offers.retry_at is not None:
             self.wake_at, self.note = self._offers.retry_at, "waiting for an offer within the bounds"
         elif not experiment.in_flight and not self._waiting_seats:
@@ -154,8 +168,8 @@ class Run(Sender):
             self.stop("blocked", f"the prompt of cell {cell_id} holds the banned string {hit!r}")
             return None
         request = self._clients.request(cell, messages, max_tokens)
+        self._pop()  # first, since it reads the ledger, and a call that is reserved must leave
         sent_call = self._reserve(events.Reserved(experiment.attempt_count + 1, worst_case, cell_id), at)
-        heapq.heappop(self._queue)
         return Job(request, partial(self._on_response, sent_call))
 
     def _meet(self, final: list[Limit], cell: Cell, worst_case: int) -> None:
@@ -176,10 +190,8 @@ class Run(Sender):
     def _drop_unfinished_pass(self, cell: Cell) -> None:
         if cell.stage == CRITIC_STAGE or self.experiment.design.stage(cell.stage).at_cap == "keep":
             return
-        cells, latest = self.experiment.cells.numbered(), self.experiment.latest
-        unsent = [one.pass_ for number, one in cells if one.stage == cell.stage and not latest.place(number)]
-        if unsent:
-            self.recorder.record(self.replay, events.PassDropped(cell.stage, max(2, min(unsent))))
+        if (unsent := self.experiment.cells.first_unsent_pass(cell.stage)) is not None:
+            self.recorder.record(self.replay, events.PassDropped(cell.stage, max(2, unsent)))
 
     def _on_response(self, sent_call: SentCall, response: Response) -> None:
         outcome = self._record_outcome(sent_call, response)
@@ -199,6 +211,6 @@ class Run(Sender):
             persist = self._in_daemon or self._has_answered(seat)
             self._note_outage(sent_call, outcome.retry_after, persist=persist)
         if again:
-            heapq.heappush(self._queue, experiment.cells.place_of(cell_id))
+            heapq.heappush(self._queue, (experiment.cells.all[cell_id].place, cell_id))
         if attempt.cell.stage in self._checked_stages:
             self.recorder.judge_gates(self.replay, [seat])

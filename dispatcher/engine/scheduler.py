@@ -240,7 +240,7 @@ class Scheduler:
             note=run.note,
             missing=missing,
             provider_messages={seat: said for seat, said in run.provider_messages.items() if said},
-            overruns=[attempt.number for attempt in run.experiment.attempts.records() if attempt.overran],
+            overruns=[attempt.number for attempt in run.experiment.attempts.by("overran")],
             next_steps=next_steps(run.replay, missing),
         )
 

@@ -1,25 +1,27 @@
 """An experiment's state, and the rules for what may happen next. The writer and every replay share them."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Callable, Sequence
+from functools import partial
 from operator import attrgetter
 from typing import Any, get_args
+
+import msgspec
 
 from earmark.ledger.design import Design
 from earmark.ledger.errors import BrokenLog
 from earmark.ledger.format import events
 from earmark.ledger.format.cells import Cell, read_cells
-from earmark.ledger.format.chain import GENESIS, Chain, Entry
+from earmark.ledger.format.chain import Chain, Entry
 from earmark.ledger.rules.attempt import Attempt, Phase, SeatAccounting, Step
-from earmark.ledger.rules.bill_files import BillFiles
-from earmark.ledger.rules.cells import Cells
-from earmark.ledger.rules.numbering import ByName, Numbering
-from earmark.ledger.rules.packed import Packed
-from earmark.ledger.rules.spend import OwnLimits, Spend
+from earmark.ledger.rules.bill_files import BillFile, BillFiles
+from earmark.ledger.rules.rows import Rows, Store
+from earmark.ledger.rules.spend import OwnLimits
+from earmark.ledger.rules.state import ExperimentState, Fields
+from earmark.ledger.rules.tables import ATTEMPTS, HISTORY, Cells, HistoryRow, LatestAttempts
 from earmark.ledger.rules.tariff import Tariff
 
 GATEWAY_STAGE = "gateway"
+_FIELDS = Fields(ExperimentState)
 
 # A bill can arrive, and a call can land, after the work is over.
 _ALLOWED_AFTER_CLOSE = (
@@ -38,49 +40,53 @@ _ALLOWED_AFTER_CLOSE = (
 )
 
 
-class Experiment:
+class Experiment(ExperimentState):
     design: Design
     registration: events.Registration
     limits: OwnLimits
 
-    def __init__(self, chain: Chain, *, spooled: bool = False) -> None:
-        """If `spooled`, its cells and attempts are kept in temporary files."""
-        self._spooled = spooled
+    def __init__(self, chain: Chain, store: Store) -> None:
+        super().__init__()
         self.id = chain.id
         self.chain = chain
-        self.head = GENESIS
-        self.length = 0
-        self.last_seq = 0
-        self.last_at = ""
         self.history: list[Entry] = []  # every event that is not about one call
-
         self.registrations: list[events.Registration] = []
-        self.simulated = False
-        self.cell_ids = Numbering()  # of every cell that was ever registered
-        self.cells = Cells(self.cell_ids)  # in force, in dispatch order
-        self.superseded = Cells(self.cell_ids)
-        self.seats_with_cells: set[str] = set()
         self.tariffs: dict[str, Tariff] = {}
-
-        self.spend = Spend()
         self.bill_files = BillFiles()
-        self._terms: list[dict[str, SeatAccounting]] = []  # by registration and seat
-        self.attempts = _packed_attempts(self._terms, spooled)
-        self.attempt_count = 0
-        self.earliest_call_at: str | None = None
-        self.latest = ByName(self.cell_ids, self.attempts)  # by cell
-        # These two hold the very objects that the next events change. Any other attempt is a copy.
+        terms: list[dict[str, SeatAccounting]] = []  # by registration and seat
+        self._terms = terms
+
+        self.cells = Cells(store)
+        self.attempts = Rows(
+            ATTEMPTS, Attempt, store, attrgetter("amendments", "seat"), lambda _, key: terms[key[0]][key[1]]
+        )
+        self._history_rows = Rows(HISTORY, HistoryRow, store)
+        self.tables: Sequence[Rows[Any]] = self.cells.all, self.attempts, self._history_rows
+        self.latest = LatestAttempts(self.cells, self.attempts)
+        # These two hold the very objects that the next events change. Any other attempt may be a copy.
         self.in_flight: dict[int, Attempt] = {}
         self.unsettled: dict[int, Attempt] = {}
 
-        self.retry_allowed: set[str] = set()
-        self.retries_used: Counter[str] = Counter()
-        self.paused: dict[str | None, events.Paused] = {}  # by seat; None is the whole experiment
-        self.gates: dict[tuple[str, str], events.GateJudged] = {}  # by stage and seat
-        self.halted: set[str] = set()
-        self.dropped_passes: dict[str, int] = {}
-        self.running = False
-        self.closed = False
+    def dump(self) -> list[object]:
+        """All that is not in its rows, for `restore`."""
+        sizes = self.cells.registered, self.cells.in_force, self.cells.called, len(self.history)
+        return [_FIELDS.dump(self), sizes, self.bill_files, list(self.in_flight), sorted(self.unsettled)]
+
+    def restore(self, dumped: list[Any], entry_at: Callable[[int, int], Entry]) -> None:
+        """Designs and decisions are not copied into the store. `entry_at` reads one, by sequence number and place."""
+        fields, sizes, bill_files, in_flight, unsettled = dumped
+        _FIELDS.load(self, fields)
+        self.cells.registered, self.cells.in_force, self.cells.called, decisions = sizes
+        self.bill_files += msgspec.convert(bill_files, list[BillFile])
+        for row in self._history_rows.records():
+            entry = entry_at(row.seq, row.entry_number)
+            self.history.append(msgspec.structs.replace(entry, event=row.verdict) if row.verdict else entry)
+            if isinstance(entry.event, events.Frozen | events.Amended):
+                self._take_terms(entry.event.registration, _tariffs(entry.event.registration.design))
+        if len(self.history) != decisions:
+            raise LookupError("a decision is missing")
+        self.in_flight = {number: self.attempts[number] for number in in_flight}
+        self.unsettled = {number: self._attempt(number) for number in unsettled}
 
     @property
     def unblinded(self) -> bool:
@@ -93,18 +99,18 @@ class Experiment:
     def billed_by(self, bill_file: int) -> list[Attempt]:
         return [one for one in self.attempts.records() if any(row.file == bill_file for row in one.confirmations)]
 
-    def every_cell(self) -> Iterator[tuple[int, Cell]]:
-        """With its number: those in force, then the superseded."""
-        return chain(self.cells.numbered(), self.superseded.numbered())
+    def last_replies(self) -> list[Attempt]:
+        """One for each registration, seat, and name that the seat answered under. Oldest first."""
+        return [self.attempts[number] for number in sorted(self.replied.values())]
 
     def pass_dropped(self, cell: Cell) -> bool:
         return cell.stage in self.dropped_passes and cell.pass_ >= self.dropped_passes[cell.stage]
 
     def wants_attempt(self, cell_id: str) -> bool:
         """Whether sending this cell buys nothing twice, or does so because the design or the user asked."""
-        last = self.latest.find(cell_id)
-        if last is None or cell_id in self.retry_allowed:
+        if (row := self.cells.row(cell_id)) is None or not row.latest or row.retry_allowed:
             return True
+        last = self.attempts[row.latest]
         if last.failure is not None:
             passing = last.failure.free and last.committed == 0 and last.failure.cause != "rejected"
             return passing and self.design.failures.retry_refusals
@@ -117,14 +123,11 @@ class Experiment:
         return (escalate and self.design.length_retry_tokens(seat)) or self.design.seats[seat].max_tokens
 
     def may_retry(self, cell_id: str, *, in_doubt: bool) -> bool:
-        last, allowed = self.latest.find(cell_id), self.design.failures.retries
-        return (
-            last is not None
-            and (last.phase is Phase.FAILED or (in_doubt and last.phase is Phase.IN_DOUBT) or self._limit_rose(last))
-            and cell_id in self.cells
-            and cell_id not in self.retry_allowed
-            and (allowed is None or self.retries_used[cell_id] < allowed)
-        )
+        if (row := self.cells.row(cell_id)) is None or not (row.in_force and row.latest) or row.retry_allowed:
+            return False
+        last, allowed = self.attempts[row.latest], self.design.failures.retries
+        ended_badly = last.phase is Phase.FAILED or (in_doubt and last.phase is Phase.IN_DOUBT)
+        return (ended_badly or self._limit_rose(last)) and (allowed is None or row.retries_used < allowed)
 
     def _limit_rose(self, last: Attempt) -> bool:
         """Whether it was cut off, and so is invalid under any parser, at a limit that an amendment has since raised."""
@@ -152,13 +155,18 @@ class Experiment:
                 rule(self, event, entry)
             else:
                 self._decide(event)
-                self.history.append(entry)
+                self._remember(entry)
         except (BrokenLog, ValueError) as error:
             raise self.broken_by(entry, error) from None
         self.head, self.length, self.last_seq, self.last_at = entry.hash, entry.number, entry.seq, entry.at
 
     def broken_by(self, entry: Entry, rule: object) -> BrokenLog:
         return BrokenLog(f"event {entry.seq} ({entry.kind}) of {self.id} breaks a rule: {rule}")
+
+    def _remember(self, entry: Entry) -> None:
+        self.history.append(entry)
+        verdict = entry.event if isinstance(entry.event, events.GateJudged) else None
+        self._history_rows.put(HistoryRow(len(self.history), entry.seq, entry.number, verdict))
 
     def _decide(self, event: events.Event) -> None:
         match event:
@@ -173,8 +181,9 @@ class Experiment:
                 for cell_id in event.cells:
                     if not self.may_retry(cell_id, in_doubt=event.in_doubt):
                         raise BrokenLog(f"cell {cell_id} may not be retried")
-                self.retry_allowed.update(event.cells)
-                self.retries_used.update(event.cells)
+                for row in map(self.cells.all.__getitem__, event.cells):
+                    row.retry_allowed, row.retries_used = True, row.retries_used + 1
+                    self.cells.put(row)
                 self._reopen_gates(event.cells)
             case events.Paused():
                 self._require_seat(event.seat)
@@ -197,7 +206,7 @@ class Experiment:
             case events.BillRetracted():
                 self.bill_files.retract(event.file)
                 for attempt in self.billed_by(event.file):
-                    self.attempts[attempt.number] = restored = attempt.without_file(event.file)
+                    self.attempts.put(restored := attempt.without_file(event.file))
                     self._note_if_unsettled(restored)
             case events.Closed():
                 self.closed = True
@@ -208,45 +217,37 @@ class Experiment:
         design = registration.design
         if design.id != self.id:
             raise BrokenLog(f"it registers a design called {design.id}")
-        tariffs = {name: Tariff.of(design, name) for name in design.seats}
-        cells, superseded, seats = self._plan(registration)
+        tariffs, read = _tariffs(design), partial(read_cells, self.chain, registration)
+        same_cells = bool(self.registrations) and registration.cells == self.registration.cells
+        seats = self.seats_with_cells if same_cells else {cell.seat for cell in read()}
         if unknown := (seats | set(self.spend.by_seat)) - set(tariffs):
             raise BrokenLog(f"it has cells or calls for seat {min(unknown)}, which is not in the design")
 
-        self.cells, self.superseded, self.seats_with_cells = cells, superseded, seats
-        self.design, self.registration, self.tariffs = design, registration, tariffs
-        self.registrations.append(registration)
-        self.limits = OwnLimits(design)
-
+        if not same_cells:
+            self.cells.register(read)
+        self.seats_with_cells = seats
         # Gates and drops follow from the design in force, so they are decided again under the new one.
         self.gates, self.halted, self.dropped_passes = {}, set(), {}
-        self._tighten()
-        self._terms.append({seat: SeatAccounting(len(self._terms), seat, tariff) for seat, tariff in tariffs.items()})
+        if self._take_terms(registration, tariffs):
+            for stored in self.attempts.records():
+                attempt = self.in_flight.get(stored.number) or self.unsettled.get(stored.number) or stored
+                self._note_if_unsettled(attempt)
+                if attempt.committed > attempt.worst_case:  # a higher ceiling may mean that it no longer overran
+                    self.attempts.put(attempt)
 
-    def _plan(self, registration: events.Registration) -> tuple[Cells, Cells, set[str]]:
-        """Its cells, those that it supersedes, and the seats of the former."""
-        if self.registrations and registration.cells == self.registration.cells:
-            return self.cells, self.superseded, self.seats_with_cells
-        cells, superseded = (Cells(self.cell_ids, spooled=self._spooled) for _ in range(2))
-        seats = set()
-        for cell in read_cells(self.chain, registration):
-            cells.add(cell)
-            seats.add(cell.seat)
-        for number, cell in chain(self.superseded.numbered(), self.cells.numbered()):
-            if not cells.place(number):
-                superseded.add(cell)
-        return cells, superseded, seats
-
-    def _tighten(self) -> None:
-        """Past calls take up whatever is stricter in the tariffs now in force."""
+    def _take_terms(self, registration: events.Registration, tariffs: dict[str, Tariff]) -> bool:
+        """Past calls take up whatever is stricter in the new tariffs. Says whether any did."""
+        self.design, self.registration, self.tariffs = registration.design, registration, tariffs
+        self.registrations.append(registration)
+        self.limits = OwnLimits(self.design)
         tightened = False
-        for seat, tariff in self.tariffs.items():
+        for seat, tariff in tariffs.items():
             for terms in (by_seat[seat] for by_seat in reversed(self._terms) if seat in by_seat):
                 if (stricter := terms.tariff.tightened(tariff)) == terms.tariff:
                     break  # earlier terms are at least as strict
                 terms.tariff, tightened = stricter, True
-        for number in self.attempts if tightened else ():
-            self._note_if_unsettled(self._attempt(number))
+        self._terms.append({seat: SeatAccounting(len(self._terms), seat, tariff) for seat, tariff in tariffs.items()})
+        return tightened
 
     def _reserve(self, event: events.Reserved, entry: Entry) -> None:
         if event.reason == "call":
@@ -270,13 +271,16 @@ class Experiment:
                 raise BrokenLog(limit.explain(event.amount))
 
         if event.cell is not None:
-            self.latest.point(attempt.cell_number, attempt.number)
-            self.retry_allowed.discard(event.cell)
+            row = self.cells.all[event.cell]
+            self.cells.called += not row.latest
+            row.latest, row.retry_allowed = attempt.number, False
+            self.cells.put(row)
         self.attempt_count = attempt.number
         if self.earliest_call_at is None or entry.at < self.earliest_call_at:
             self.earliest_call_at = entry.at
         self.spend.fold(attempt, event)
-        self.attempts[attempt.number] = self.in_flight[attempt.number] = attempt
+        self.in_flight[attempt.number] = attempt
+        self.attempts.put(attempt)
 
     def _wanted(self, event: events.Reserved, at: str) -> Attempt:
         """The attempt that a reservation begins."""
@@ -287,11 +291,11 @@ class Experiment:
                 raise BrokenLog("a design with stages takes no calls from outside")
             outside = Cell(GATEWAY_STAGE, "", "", call.seat, 1, "", 1, "", call.request, call.prompt_bytes)
             return Attempt(event.attempt, outside, at, terms[call.seat], call.max_tokens, event.amount)
-        if event.cell is None or (cell := self.cells.find(event.cell)) is None or self.pass_dropped(cell):
+        if event.cell is None or not (row := self.cells.row(event.cell)) or not row.in_force or self.pass_dropped(row.cell):
             raise BrokenLog(f"cell {event.cell} is not in the design in force")
-        number, max_tokens = self.cell_ids.number(event.cell), self.design.seats[cell.seat].max_tokens
-        attempt = Attempt(event.attempt, cell, at, terms[cell.seat], max_tokens, event.amount, number)
-        if previous := self.latest.place(number):
+        cell, max_tokens = row.cell, self.design.seats[row.cell.seat].max_tokens
+        attempt = Attempt(event.attempt, cell, at, terms[cell.seat], max_tokens, event.amount, row.number)
+        if previous := row.latest:
             if not self.wants_attempt(event.cell):
                 raise BrokenLog(f"cell {event.cell} was sent before, and nobody asked for it again")
             attempt.previous, attempt.escalated = previous, self.attempts[previous].escalates
@@ -305,12 +309,15 @@ class Experiment:
             self.bill_files.add_row(bill_file, event.cost, entry.at)
         else:
             attempt.advance(event, entry.seq)
-        self.attempts[attempt.number] = attempt
+        self.attempts.put(attempt)
         if attempt.phase is not Phase.IN_FLIGHT:
             self.in_flight.pop(attempt.number, None)
             self._note_if_unsettled(attempt)
-        if type(event) is events.Resolved:
-            self.history.append(entry)
+        if type(event) is events.Responded:
+            key = attempt.terms.amendments, attempt.cell.seat, attempt.model, attempt.provider
+            self.replied[key] = max(attempt.number, self.replied.get(key, 0))
+        elif type(event) is events.Resolved:
+            self._remember(entry)
 
     def _check_offer(self, event: events.OfferChecked, _: Entry) -> None:
         self._require_seat(event.seat)
@@ -320,7 +327,7 @@ class Experiment:
         if movement != attempt.settlement():
             raise BrokenLog(f"the amount does not follow from what is known of attempt {attempt.number}")
         self.spend.fold(attempt, movement)
-        self.attempts[attempt.number] = attempt
+        self.attempts.put(attempt)
         self.unsettled.pop(attempt.number, None)
 
     def _note_if_unsettled(self, attempt: Attempt) -> None:
@@ -340,8 +347,8 @@ class Experiment:
             raise BrokenLog(f"there is no seat {seat}")
 
 
-def _packed_attempts(terms: list[dict[str, SeatAccounting]], spooled: bool) -> Packed[Attempt]:
-    return Packed(Attempt, attrgetter("amendments", "seat"), lambda _, key: terms[key[0]][key[1]], spooled=spooled)
+def _tariffs(design: Design) -> dict[str, Tariff]:
+    return {name: Tariff.of(design, name) for name in design.seats}
 
 
 # Nearly every event is one of these, and a `match` on classes would cost more than most of the rules do.

@@ -1,6 +1,7 @@
 """The one fold from reservations and releases to what is committed, and the limits that it must stay within."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Literal
 
 from msgspec import Struct
@@ -11,14 +12,14 @@ from earmark.ledger.money import to_nanos, usd
 from earmark.ledger.rules.attempt import Attempt
 
 
+@dataclass
 class Spend:
-    def __init__(self) -> None:
-        self.committed = 0
-        self.peak = 0
-        self.by_basis: dict[Basis, int] = {"billed": 0, "estimated": 0, "held": 0}
-        self.by_seat: dict[str, int] = {}  # of the seats that were called
-        self.by_day: dict[str, int] = {}
-        self.priced_worst_case = 0  # of the attempts that are billed or estimated above nothing
+    committed: int = 0
+    peak: int = 0
+    by_basis: dict[Basis, int] = field(default_factory=lambda: {"billed": 0, "estimated": 0, "held": 0})
+    by_seat: dict[str, int] = field(default_factory=dict)  # of the seats that were called
+    by_day: dict[str, int] = field(default_factory=dict)
+    priced_worst_case: int = 0  # of the attempts that are billed or estimated above nothing
 
     def fold(self, attempt: Attempt, movement: Reserved | Released) -> None:
         change = -movement.amount if type(movement) is Released else movement.amount

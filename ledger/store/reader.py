@@ -150,6 +150,15 @@ class Log:
             )
             yield from read_ahead(check_chain(experiment, rows, previous, number))
 
+    def entry(self, experiment: str, seq: int, number: int) -> Entry:
+        """One event, checked against the hash before it. `number` is its place in its chain."""
+        query = f"SELECT {_ROW} FROM events WHERE experiment = ? AND seq <= ? ORDER BY seq DESC LIMIT 2"
+        rows = self.query(query, experiment, seq)
+        if rows[0][0] != seq:
+            raise IndexError(seq)
+        (entry,) = check_chain(experiment, rows[:1], rows[1][4] if rows[1:] else GENESIS, number - 1)
+        return entry
+
     def summary(self, experiment: str) -> tuple[bytes, bytes] | None:
         """The cached summary, and the hash of the last event that it takes into account."""
         rows = self.query("SELECT body, head FROM summaries WHERE experiment = ?", experiment)

@@ -1,8 +1,10 @@
-"""The tables of a ledger file. Imported only to make one, because sqlite-utils is slow to load."""
+"""The tables of a ledger file. Imported only to make them, because sqlite-utils is slow to load."""
 
 import sqlite3
 
 from sqlite_utils import Database
+
+from earmark.ledger.rules.tables import TABLES
 
 APPEND_ONLY = ("events", "packs", "contents")
 
@@ -29,4 +31,24 @@ def create(connection: sqlite3.Connection) -> None:
             connection.execute(
                 f"CREATE TRIGGER {name}_no_{change} BEFORE {change} ON {name} "
                 "BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END"
+            )
+
+
+def create_projections(connection: sqlite3.Connection) -> None:
+    """In place of any that are there, which other code may have laid out otherwise."""
+    database = Database(connection, execute_plugins=False)
+    for name in ("state", *(table.name for table in TABLES)):
+        connection.execute(f"DROP TABLE IF EXISTS {name}")
+    stamp = {"experiment": str, "head": bytes, "code": str, "body": bytes}
+    connection.execute(database.create_table_sql("state", stamp, pk="experiment"))
+    for table in TABLES:
+        name = table.name
+        columns: dict[str, type] = {"experiment": str, **dict.fromkeys(table.columns, int), "body": bytes}
+        if table.key != "number":
+            columns[table.key] = str
+        statement = database.create_table_sql(name, columns, pk=("experiment", "number")).strip().rstrip(";")
+        connection.execute(f"{statement} WITHOUT ROWID")
+        for column in (*table.identity[1:], *table.indexes):
+            connection.execute(
+                f"CREATE INDEX {name}_by_{column} ON {name} (experiment, {column}) WHERE {column} IS NOT NULL"
             )

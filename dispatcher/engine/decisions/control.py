@@ -44,20 +44,20 @@ def interrupt(scheduler: Scheduler, command: commands.Interrupt) -> Done:
 def retry(scheduler: Scheduler, command: commands.Retry) -> Done:
     replay = unclosed(scheduler, command.id, command.seat)
     experiment = replay.experiment
-    considered = [
-        cell_id
-        for cell_id in command.cells or experiment.latest
-        if cell_id in experiment.cells and command.seat in (None, experiment.cells[cell_id].seat)
-    ]
+    # Only a call that failed or was cut off can be retried, and one in flight is neither.
+    rows = filter(None, map(experiment.cells.row, command.cells)) if command.cells else experiment.cells.by("unusable")
+    of_seat = [row for row in rows if row.in_force and command.seat in (None, row.cell.seat)]
+    considered = [row.id for row in of_seat]
+    allowed = {cell for cell in command.cells or considered if (row := experiment.cells.row(cell)) and row.retry_allowed}
     wanted = [
         cell_id
         for cell_id in dict.fromkeys(considered)
         if experiment.may_retry(cell_id, in_doubt=command.in_doubt)
         and not experiment.pass_dropped(experiment.cells[cell_id])
     ]
-    if refused := set(command.cells) - set(wanted) - experiment.retry_allowed:
+    if refused := set(command.cells) - set(wanted) - allowed:
         raise Refused(f"cell {min(refused)} cannot be retried: {_why_not(replay, [min(refused)], command.in_doubt)}")
-    if not wanted and not experiment.retry_allowed.intersection(considered):
+    if not wanted and not allowed.intersection(considered):
         raise Refused(f"{command.id} has nothing to retry: {_why_not(replay, considered, command.in_doubt)}")
     run = scheduler.new_run(replay) if command.start else None
 

@@ -33,8 +33,8 @@ async def fetch_bills(
     """Each attempt is asked about at the provider that it went to, which an amendment may since have replaced."""
     designs = {registration.source: addressed(experiment, registration) for registration in experiment.registrations}
     wanted: dict[tuple[str, Provider], list[Attempt]] = {}
-    for attempt in experiment.attempts.records():
-        if attempt.phase is Phase.IN_FLIGHT or (attempt.basis == "billed" and (only_unbilled or _is_free(attempt))):
+    for attempt in experiment.attempts.by("unbilled") if only_unbilled else _ended(experiment):
+        if attempt.basis == "billed" and _is_free(attempt):
             continue
         design = designs[experiment.registration_of(attempt).source]
         name = design.seats[attempt.cell.seat].provider

@@ -27,18 +27,16 @@ def _address(design: Design, seat: str) -> tuple[str, str | None]:
 class SeatHealth:
     def __init__(self, replay: Replay) -> None:
         experiment = replay.experiment
-        self.invalid = InvalidReplies(replay)
+        self.invalid = InvalidReplies.of(replay)
         self.proved: set[str] = set()  # until a seat has answered as it should in this run, its calls go alone
         self._failures: dict[str, list[bool]] = {}  # the current run of them, each with whether it was free
         self._strangers: dict[str, int] = {}
         self._recognised: set[str] = set()
         self._answered: set[tuple[str, str | None]] = set()  # addresses
-        for attempt in experiment.attempts.records():
-            if attempt.answer:
-                self.invalid.count(attempt)
-                self._answered.add(_address(experiment.registration_of(attempt).design, attempt.cell.seat))
-                if identity_problem(experiment.design.seats[attempt.cell.seat], attempt) is None:
-                    self._recognised.add(attempt.cell.seat)
+        for attempt in experiment.last_replies():
+            self._answered.add(_address(experiment.registration_of(attempt).design, attempt.cell.seat))
+            if identity_problem(experiment.design.seats[attempt.cell.seat], attempt) is None:
+                self._recognised.add(attempt.cell.seat)
         self._outdated = {
             number for number, attempt in experiment.in_flight.items() if _amended_since(experiment, attempt)
         }

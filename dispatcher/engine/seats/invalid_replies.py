@@ -45,27 +45,25 @@ class InvalidReplies:
 
     @classmethod
     def of(cls, replay: Replay) -> "InvalidReplies":
-        counted = cls(replay)
-        for attempt in replay.experiment.attempts.records():
-            counted.count(attempt)
+        counted, experiment = cls(replay), replay.experiment
+        invalid = (row.latest for row in experiment.cells.by("unusable") if row.reading)
+        for number in sorted((*replay.last_valid.values(), *invalid)):
+            counted.count(experiment.attempts[number])
         return counted
 
     def count(self, attempt: Attempt) -> bool:
         """Whether it made a row of invalid replies longer."""
         experiment, cell = self._replay.experiment, attempt.cell
-        reading = self._replay.reading_at(attempt.cell_number) if attempt.cell_number else None
-        if reading is None or cell.stage == CRITIC_STAGE:
+        stored = experiment.cells.row(cell.id) if attempt.cell_number else None
+        if stored is None or stored.latest != attempt.number or cell.stage == CRITIC_STAGE:
             return False
-        if experiment.latest.place(attempt.cell_number) != attempt.number:
-            return False
-        then, now = experiment.registration_of(attempt), experiment.registration
-        if then is not now and then.requests[cell.seat] != now.requests[cell.seat]:
+        if (reading := self._replay.reading_of(stored)) is None or not self._replay.asked_as_now(attempt):
             return False
         row = self._rows[cell.seat, cell.instrument]
         if reading.reason is None:
             row.after_valid, row.length, row.accepted, row.latest = True, 0, 0, ()
             return False
-        if identity_problem(now.design.seats[cell.seat], attempt) or experiment.wants_attempt(cell.id):
+        if identity_problem(experiment.design.seats[cell.seat], attempt) or experiment.wants_attempt(cell.id):
             return False  # the one has a pause of its own, and the other is asked again at a larger limit
         row.length += 1
         row.accepted += attempt.outcome_seq < self._resumed_at.get(cell.seat, 0)
@@ -88,7 +86,7 @@ class InvalidReplies:
         """For an event, so it quotes no reply."""
         replay = self._replay
         fault, attempt, _ = diagnose(replay, [replay.experiment.attempts[number] for number in row.latest])
-        reading = replay.reading_at(attempt.cell_number)
+        reading = replay.reading(attempt.cell.id)
         return (
             f"its {'last' if row.after_valid else 'first'} {row.length:,} replies are all invalid, such as "
             f"attempt {attempt.number}: {reading and reading.reason}; {IN_BRIEF[fault]}"

@@ -1,0 +1,190 @@
+"""Where an experiment's rows are kept: in its ledger, or in a temporary database while it is replayed from nothing.
+
+In the ledger they are a cache, written in the commit that they cover. Table `state` stamps them with the head of the
+chain and with the code that made them, and they count only while both are current.
+"""
+
+import sqlite3
+import tempfile
+import weakref
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import islice, zip_longest
+from typing import Any, NamedTuple
+
+from earmark.ledger.errors import Refused
+from earmark.ledger.rules.rows import Key, Rows, Table, Values
+from earmark.ledger.rules.tables import TABLES
+from earmark.ledger.store.reader import Log
+
+STATE_COLUMNS = ("head", "code", "body")
+_PAGE_ROWS = 256
+_ROWS_PER_COPY = 4096
+
+
+def has_tables(connection: sqlite3.Connection) -> bool:
+    wanted = {"state": STATE_COLUMNS} | {table.name: table.columns for table in TABLES}
+    query = "SELECT name FROM pragma_table_info(?) ORDER BY cid"
+    return all(
+        [column for (column,) in connection.execute(query, (name,))] == ["experiment", *columns]
+        for name, columns in wanted.items()
+    )
+
+
+def no_room(error: OSError | sqlite3.Error) -> Refused:
+    folder, cause = tempfile.gettempdir(), getattr(error, "strerror", error)
+    return Refused(f"the temporary folder {folder} cannot be written: {cause}; set TMPDIR to another")
+
+
+class SqlStore:
+    temporary = False
+    connection: sqlite3.Connection
+
+    def __init__(self, experiment: str, *, empty: bool) -> None:
+        self.experiment = experiment
+        self.empty = empty  # nothing was written yet, so nothing is looked for
+
+    def _query(self, sql: str, *parameters: object) -> list[Any]:
+        raise NotImplementedError
+
+    def find(self, table: Table, key: Key) -> bytes | None:
+        if self.empty or (type(key) is int and key.bit_length() > 63):
+            return None
+        found = self._query(f"SELECT body FROM {table.name} WHERE experiment = ? AND {table.key} = ?", key)
+        return found[0][0] if found else None
+
+    def page(self, table: Table, index: str, after: int) -> list[tuple[int, Key, bytes]]:
+        return self._page(table, f"{index}, {table.key}, body", index, after)
+
+    def _page(self, table: Table, columns: str, index: str, after: int) -> list[Any]:
+        rest = f"WHERE experiment = ? AND {index} > ? ORDER BY {index} LIMIT {_PAGE_ROWS}"
+        return [] if self.empty else self._query(f"SELECT {columns} FROM {table.name} {rest}", after)
+
+    def values(self, table: Table) -> Iterator[Values]:
+        after = 0
+        while page := self._page(table, ", ".join(table.columns), "number", after):
+            yield from page
+            after = page[-1][0]
+
+    def write(self, table: Table, rows: Iterator[Values]) -> None:
+        # An upsert leaves the key's index alone, which would otherwise cost a page for each row.
+        changing = ", ".join(f"{column} = excluded.{column}" for column in (*table.indexes, "body"))
+        self.connection.executemany(
+            f"INSERT INTO {table.name} VALUES (?{', ?' * len(table.columns)}) "
+            f"ON CONFLICT (experiment, number) DO UPDATE SET {changing}",
+            map((self.experiment,).__add__, rows),
+        )
+
+
+class TemporaryStore(SqlStore):
+    """The database is made at the first write, which a small experiment never reaches."""
+
+    temporary = True
+
+    def __init__(self) -> None:
+        super().__init__("", empty=True)
+
+    @cached_property
+    def connection(self) -> sqlite3.Connection:  # type: ignore[override]
+        from earmark.ledger.store import schema
+
+        connection = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+        weakref.finalize(self, connection.close)
+        connection.executescript("PRAGMA journal_mode = OFF; PRAGMA cache_size = -16000; BEGIN")
+        schema.create_projections(connection)
+        return connection
+
+    def _query(self, sql: str, *parameters: object) -> list[Any]:
+        try:
+            return self.connection.execute(sql, ("", *parameters)).fetchall()
+        except sqlite3.OperationalError as error:  # a read can push changed pages out of the cache
+            raise no_room(error) from None
+
+    def write(self, table: Table, rows: Iterator[Values]) -> None:
+        try:
+            super().write(table, rows)
+        except sqlite3.OperationalError as error:
+            raise no_room(error) from None
+        self.empty = False
+
+
+class Projection(NamedTuple):
+    """An experiment as of one event."""
+
+    head: bytes
+    code: str
+    body: bytes
+    tables: Sequence[Rows[Any]]
+
+
+def _values(rows: Rows[Any]) -> Iterator[Values]:
+    """Of a replay from nothing."""
+    assert isinstance(rows.store, TemporaryStore)
+    if rows.store.empty:
+        return rows.changes()
+    rows.spill()
+    return rows.store.values(rows.table)
+
+
+class LedgerStore(SqlStore):
+    def __init__(self, log: Log, experiment: str, *, empty: bool = False) -> None:
+        super().__init__(experiment, empty=empty)
+        self.log = log
+        self.connection = log.connection
+
+    def _query(self, sql: str, *parameters: object) -> list[Any]:
+        return self.log.query(sql, self.experiment, *parameters)
+
+    def current_state(self, code: str) -> bytes | None:
+        with self.log.storage:
+            if not has_tables(self.connection):
+                return None
+        query = "SELECT CAST(body AS BLOB) FROM state WHERE experiment = ? AND head = ? AND code = ?"
+        found = self._query(query, self.log.head(self.experiment), code)
+        return found[0][0] if found else None
+
+    def last_number(self, table: Table) -> int:
+        return self._query(f"SELECT max(number) FROM {table.name} WHERE experiment = ?")[0][0] or 0
+
+    def save(self, projection: Projection) -> None:
+        """Within the writer's transaction. A stamp that someone has deleted is not put back."""
+        for rows in projection.tables:
+            if self.empty:
+                self.connection.execute(f"DELETE FROM {rows.table.name} WHERE experiment = ?", (self.experiment,))
+            if rows.has_changes:
+                self.write(rows.table, rows.changes())
+        update = "UPDATE state SET head = ?2, code = ?3, body = ?4 WHERE experiment = ?1"
+        self.connection.execute(_STAMP if self.empty else update, (self.experiment, *projection[:3]))
+
+    def saved(self, projection: Projection) -> None:
+        self.empty = False
+        for rows in projection.tables:
+            rows.written()
+
+    def replace_with(self, fresh: Projection) -> Iterator[None]:
+        """Yields between short transactions, so that other work can go on. The stamp goes first and comes last."""
+        self._query("DELETE FROM state WHERE experiment = ?")
+        for rows in fresh.tables:
+            while last := self.last_number(rows.table):
+                yield
+                self._query(f"DELETE FROM {rows.table.name} WHERE experiment = ? AND number > ?", last - _ROWS_PER_COPY)
+            values = _values(rows)
+            while some := list(islice(values, _ROWS_PER_COPY)):
+                yield
+                with self.log.storage, self.connection:
+                    self.connection.execute("BEGIN IMMEDIATE")
+                    self.write(rows.table, iter(some))
+        self._query(_STAMP, *fresh[:3])
+
+    def difference_from(self, fresh: Projection) -> str | None:
+        """The first place at which current rows are not those of a replay from nothing."""
+        if (body := self.current_state(fresh.code)) is None:
+            return None
+        for rows in fresh.tables:
+            for number, (stored, due) in enumerate(zip_longest(self.values(rows.table), _values(rows)), 1):
+                if stored != due:
+                    return f"row {number} of table `{rows.table.name}`"
+        return None if body == fresh.body else "table `state`"
+
+
+_STAMP = "INSERT OR REPLACE INTO state VALUES (?, ?, ?, ?)"
