@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from earmark.analysis.bundle.sources import AsOf, Source, moment, open_chain
-from earmark.analysis.state.audit import Statement, audited, check_summary, statement_of
+from earmark.analysis.state.audit import Statement, audited, check_rows, check_summary, statement_of
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.scores import score_rows, standing_labels
 from earmark.analysis.state.status import Status, is_live, read_status
@@ -33,6 +33,7 @@ def audit(source: Source, *, ledger: LedgerPath = None, as_of: AsOf = None, line
         live = as_of is not None
         if isinstance(chain, StoredChain) and as_of is None:
             check_summary(replay, chain.log.summary(chain.id))
+            check_rows(replay, chain)
             read_budgets(chain.log)  # checks the ledger's own chain
             live = is_live(chain.log, summarise(replay))
         return statement_of(replay, live=live, lines=lines)
@@ -43,7 +44,7 @@ def scores(
 ) -> list[dict[str, Any]]:
     """The tidy table, as rows that `pandas.DataFrame` and `polars.DataFrame` take directly."""
     with open_chain(source, ledger) as chain:
-        replay = Replay.of(chain, moment(as_of))
+        replay = Replay.open(chain, moment(as_of))
         labels = standing_labels(replay, as_frozen=as_frozen)
         return [msgspec.to_builtins(row) | labels for row in score_rows(replay, as_frozen=as_frozen)]
 
@@ -53,7 +54,7 @@ def analyse(source: Source, *, ledger: LedgerPath = None, as_of: AsOf = None, as
     from earmark.analysis.verdicts import results
 
     with open_chain(source, ledger) as chain:
-        return results.analyse(Replay.of(chain, moment(as_of)), as_frozen=as_frozen)
+        return results.analyse(Replay.open(chain, moment(as_of)), as_frozen=as_frozen)
 
 
 def report(source: Source, out: Source, *, ledger: LedgerPath = None, as_of: AsOf = None) -> dict[str, Path]:
@@ -61,4 +62,4 @@ def report(source: Source, out: Source, *, ledger: LedgerPath = None, as_of: AsO
     from earmark.analysis.reporting.render import write_report
 
     with open_chain(source, ledger) as chain:
-        return write_report(Replay.of(chain, moment(as_of), for_report=True), Path(out))
+        return write_report(Replay.open(chain, moment(as_of)), Path(out))

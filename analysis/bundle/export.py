@@ -111,7 +111,7 @@ def _omitted(chain: Chain, withheld: tuple[Withholdable, ...], all_answers: bool
     if withheld and "answers" not in withheld and not all_answers:
         # The critic's brief is withheld along with any text that a model was shown.
         with replaying(chain.id):
-            readings = Readings(stand_ins(audited(chain, for_report=True), only_reasoning="briefs" not in withheld))
+            readings = Readings(stand_ins(audited(chain), only_reasoning="briefs" not in withheld))
     # A conversation sends earlier answers and reasoning back, in any of its fields.
     return Omitted(withheld, readings, gateway_requests=bool(withheld))
 
@@ -128,7 +128,7 @@ def _write(
     omitted = _omitted(chain, withheld, all_answers)
     signer = None if key is None else key.public_key().public_bytes_raw().hex()
     with replaying(chain.id), ExitStack() as stack:
-        replay = audited(PublicCopy(chain, folder, omitted, target, stack), for_report=True)
+        replay = audited(PublicCopy(chain, folder, omitted, target, stack))
         if isinstance(chain, StoredChain):
             check_summary(replay, chain.log.summary(chain.id))
         experiment = replay.experiment

@@ -100,7 +100,7 @@ def verify(
                 f"{bundle.shown} was computed with version {manifest.statistics} of the statistics, and this release "
                 f"knows up to {STATISTICS_VERSION}; upgrade earmark"
             )
-        replay = audited(bundle, for_report=True)
+        replay = audited(bundle)
         experiment, score_set = replay.experiment, ScoreSet(replay, statistics=manifest.statistics)
         check_freeze_time(experiment)
         check_possible(replay, bundle.readings)
@@ -136,7 +136,7 @@ def verify(
     found.unchecked.extend(_unchecked(found, experiment, manifest))
     if report is not None:
         with open_bundle(path) as bundle:
-            write_report(Replay.of(bundle, for_report=True), Path(report))
+            write_report(Replay.of(bundle), Path(report))
     return found
 
 

@@ -27,7 +27,7 @@ def scores(source: str, as_frozen: bool, as_csv: bool, as_of: str | None, ledger
     if as_csv and as_json:
         raise click.UsageError("give --csv or --json, not both")
     with open_chain(source, ledger) as chain:
-        replay = Replay.of(chain, moment(as_of))
+        replay = Replay.open(chain, moment(as_of))
         rows, labels = list(score_rows(replay, as_frozen=as_frozen)), standing_labels(replay, as_frozen=as_frozen)
     if as_json:
         return print_json([msgspec.to_builtins(row) | labels for row in rows] if labels else rows)

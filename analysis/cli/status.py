@@ -28,7 +28,7 @@ def status(name: str | None, missing: bool, ledger: str | None, as_json: bool) -
         from earmark.analysis.state.missing import missing_cells
         from earmark.analysis.state.replay import Replay
 
-        groups = missing_cells(Replay.of(log.chain(name)))
+        groups = missing_cells(Replay.open(log.chain(name)))
     if as_json:
         return print_json(structs.asdict(found) | {"missing": groups})
     rows = [(cell, group.state, group.reason) for group in groups for cell in group.cells]

@@ -91,8 +91,8 @@ def _rows(score_set: ScoreSet, table: str) -> Iterable[Sequence[object]]:
 
 
 def _cells(replay: Replay) -> Iterator[Sequence[object]]:
-    for number, cell in replay.experiment.every_cell():
-        cell_id, state = cell.id, replay.state_at(number, cell)
+    for row in replay.experiment.cells.every_row():
+        cell_id, cell, state = row.id, row.cell, replay.state_of(row)
         yield cell_id, *_cell_place(cell), state, why_missing(replay, cell_id, cell, state)
 
 

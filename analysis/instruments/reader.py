@@ -17,7 +17,6 @@ from earmark.ledger.format.cells import Cell, ItemFacts, encode_exactly, read_it
 from earmark.ledger.format.chain import Chain
 from earmark.ledger.format.events import Registration
 from earmark.ledger.rules.attempt import Attempt
-from earmark.ledger.rules.sharing import shared
 
 WITHHELD = "the answer is withheld"
 UNREAD = "the pattern ran out of time, so the reply cannot be checked here"
@@ -96,9 +95,9 @@ class Reader:
         served = attempt.model, attempt.provider
         problem = identity_problem(self.design.seats[cell.seat], attempt) or _FINISH_PROBLEMS.get(attempt.finish or "")
         if problem is not None:
-            return shared(ParsedAnswer(reason=problem, served=served))
+            return ParsedAnswer(reason=problem, served=served)
         if (answer := self._answers.of(attempt)) is None:
-            return self._stated(attempt) or shared(ParsedAnswer(reason=WITHHELD, served=served))
+            return self._stated(attempt) or ParsedAnswer(reason=WITHHELD, served=served)
         instrument = self.design.instruments.get(cell.instrument)
         if len(answer) > _SHORT_ANSWER_BYTES or (instrument is not None and instrument.units is not None):
             return self._parse(cell, answer, served)
@@ -117,11 +116,11 @@ class Reader:
                 return ParsedAnswer(critique=read_critique(text), served=served)
             scores = self.kind(cell).read(text)
         except Invalid as invalid:
-            return shared(ParsedAnswer(reason=str(invalid), served=served))
+            return ParsedAnswer(reason=str(invalid), served=served)
         except PatternTimeout:
             self._answers.some_unread = True
-            return shared(ParsedAnswer(reason=UNREAD, served=served))
-        return shared(ParsedAnswer(scores, served=served))
+            return ParsedAnswer(reason=UNREAD, served=served)
+        return ParsedAnswer(scores, served=served)
 
     def kind(self, cell: Cell) -> Kind[Any]:
         design, instrument, units = self.design, self.design.instruments[cell.instrument], None

@@ -54,7 +54,7 @@ class Replies:
 
     def __init__(self, replay: Replay) -> None:
         self._answers = replay.answers
-        self._limit = max(MIN_REPLY_CHARACTERS, REPLY_CHARACTERS // max(1, len(replay.experiment.latest)))
+        self._limit = max(MIN_REPLY_CHARACTERS, REPLY_CHARACTERS // max(1, replay.experiment.cells.called))
         self._texts = [""]  # by attempt number
 
     def add(self, attempt: Attempt) -> Attempt:

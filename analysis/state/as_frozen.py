@@ -51,7 +51,7 @@ def _amendments_can_matter(replay: Replay) -> bool:
 
 class FrozenReplay(Replay):
     def __init__(self, whole: Replay) -> None:
-        super().__init__(whole.experiment.chain, for_report=whole.answers.keeps)
+        super().__init__(whole.experiment.chain)
         self.answers = whole.answers  # attempts keep their numbers
         self._whole = whole.experiment
         self._amended: events.Registration | None = None
@@ -240,9 +240,8 @@ class FrozenReplay(Replay):
             return None
         self._stopped_at[cell.seat if limit.kind == "seat_cap" else None] = cell
         if limit.kind != "seat_cap" and cell.stage != CRITIC_STAGE:  # refused unless the stage registers the drop
-            cells = experiment.cells.numbered()
-            if unsent := [one.pass_ for n, one in cells if one.stage == cell.stage and not experiment.latest.place(n)]:
-                self._take(entry, events.PassDropped(cell.stage, max(2, min(unsent))))
+            if (unsent := experiment.cells.first_unsent_pass(cell.stage)) is not None:
+                self._take(entry, events.PassDropped(cell.stage, max(2, unsent)))
         return limit
 
     def _limit_met(self, entry: Entry) -> events.StopCause | None:
@@ -250,8 +249,9 @@ class FrozenReplay(Replay):
         experiment = self.experiment
         if experiment.in_flight:
             return None
-        for number, cell in experiment.cells.numbered():
-            unsent = self.state_at(number, cell) == "pending" and cell.seat not in experiment.paused
+        for row in experiment.cells.by("unanswered"):
+            cell = row.cell
+            unsent = self.state_of(row) == "pending" and cell.seat not in experiment.paused
             if unsent and self.held_back(cell) is None:
                 if (limit := self._stops(entry, cell)) is None:
                     break

@@ -18,7 +18,7 @@ _CLASSES_SHOWN = 4
 
 def held_attempts(experiment: Experiment) -> Iterator[Attempt]:
     """Those that have ended with nothing known of their cost."""
-    return (one for one in experiment.attempts.records() if one.basis == "held" and one.phase is not Phase.IN_FLIGHT)
+    return experiment.attempts.by("held")
 
 
 def resolve_steps(experiment: Experiment) -> list[str]:
@@ -101,7 +101,7 @@ def _advice(replay: Replay, attempt: Attempt, fault: Fault) -> str:
 
 
 def _fault(replay: Replay, attempt: Attempt, text: str) -> Fault:
-    if (reading := replay.reading_at(attempt.cell_number)) and reading.reason == UNREAD:
+    if (reading := replay.reading(attempt.cell.id)) and reading.reason == UNREAD:
         return "slow_pattern"
     usage = attempt.usage
     starved = not text and usage is not None and max(usage.reasoning, usage.completion) >= attempt.max_tokens

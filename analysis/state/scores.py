@@ -18,6 +18,7 @@ from earmark.ledger.format.cells import Cell, CellState, id_of_cell, read_cells,
 from earmark.ledger.format.events import Imported
 from earmark.ledger.rules.attempt import Phase
 from earmark.ledger.rules.sharing import shared
+from earmark.ledger.rules.tables import CellRow
 
 
 class ScoreContext(Struct, frozen=True, gc=False):
@@ -142,7 +143,7 @@ def compact_scores(replay: Replay, *, frozen_reader: bool = False) -> Iterator[C
         cells = read_cells(experiment.chain, reader.registration)
         answers = (_answer_as_frozen(replay, reader, cell) for cell in cells)
     else:
-        answers = (_answer(replay, number, cell) for number, cell in experiment.cells.numbered())
+        answers = (_answer(replay, row) for row in experiment.cells.rows())
     for cell, attempt, state, reading in answers:
         if cell.stage == CRITIC_STAGE:
             continue
@@ -162,15 +163,15 @@ def imported_rows(replay: Replay) -> Iterator[ScoreRow]:
             yield from replay.fitting_imports(entry.seq, rows) if isinstance(replay, FrozenReplay) else rows
 
 
-def _answer(replay: Replay, number: int, cell: Cell) -> _Answer:
-    state, reading = replay.state_at(number, cell), replay.reading_at(number)
+def _answer(replay: Replay, row: CellRow) -> _Answer:
+    cell, state, reading = row.cell, replay.state_of(row), replay.reading_of(row)
     if reading is None or state != "valid":
         reading = _lacking(replay, cell, state, reading)
-    return cell, replay.experiment.latest.place(number), state, reading
+    return cell, row.latest, state, reading
 
 
 def _answer_as_frozen(replay: Replay, reader: Reader, cell: Cell) -> _Answer:
-    attempt, state = replay.experiment.latest.find(cell_id := cell.id), replay.state(cell_id, cell)
+    attempt, state = replay.experiment.latest.find(cell.id), replay.state_of(replay.experiment.cells.all[cell.id])
     reading = reader.read(cell, attempt) if attempt is not None and attempt.phase is Phase.RESPONDED else None
     if reading is None or replay.experiment.pass_dropped(cell):
         reading = _lacking(replay, cell, state, reading)

@@ -49,7 +49,7 @@ def import_ratings(
     if twice := set(values) & {*named, "score"}:
         raise Refused(f"the {min(twice)} comes from a column, so it cannot be given with --set")
     with Log(ledger) as log:
-        fitting = ImportValidator(Replay.of(log.chain(name)), source)
+        fitting = ImportValidator(Replay.open(log.chain(name)), source)
     rows, unread = read_import(file, fitting, Layout(named, values, judge_columns, (first, second)))
     show(api.perform(commands.Import(name, source, rows), ledger=ledger), as_json)
     if unread:

@@ -14,6 +14,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 from earmark.analysis.state.damage import every_summary
+from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.scores import score_rows
 from earmark.analysis.state.status import Status, status_of
 from earmark.analysis.state.summary import read_summary
@@ -26,7 +27,6 @@ from earmark.dispatcher.daemon.event_stream import event_stream
 from earmark.dispatcher.daemon.hidden_scores import scores_are_hidden
 from earmark.dispatcher.daemon.idempotency import IdempotentRequests
 from earmark.dispatcher.daemon.protocol import IDEMPOTENCY_HEADER, KEYS_HEADER, PATHS, status_for
-from earmark.dispatcher.engine.forgetting import lean_replay
 from earmark.dispatcher.engine.service import Dispatcher
 from earmark.ledger.errors import EarmarkError, Refused
 from earmark.ledger.store.reader import Log
@@ -96,7 +96,7 @@ class Api:
         name = self._named(request)
 
         def scores(log: Log) -> Response:
-            if scores_are_hidden(replay := lean_replay(log, name)):
+            if scores_are_hidden(replay := Replay.open(log.chain(name))):
                 reveal = PATHS[commands.Reveal].format(id=name)
                 return error_response(409, f"{name} is unfinished. POST {reveal} shows its scores, and is recorded")
             return json_response(list(score_rows(replay)))

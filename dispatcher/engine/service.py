@@ -16,7 +16,6 @@ from earmark.dispatcher import commands
 from earmark.dispatcher.clock import Clock
 from earmark.dispatcher.commands import Amendment, Answer, Command, Done, Progress, Reconciliation
 from earmark.dispatcher.engine.decisions import control, freeze, imports, reconcile, resolve
-from earmark.dispatcher.engine.forgetting import Keep
 from earmark.dispatcher.engine.gateway.keys import Keys
 from earmark.dispatcher.engine.job import Job
 from earmark.dispatcher.engine.loaded_experiments import LoadedExperiments
@@ -110,7 +109,7 @@ class Dispatcher:
             await anyio.to_thread.run_sync(command.check)
         else:
             command.check()
-        async with self.loaded.held(command.experiment, _attempts_needed(command)):
+        async with self.loaded.held(command.experiment):
             if not isinstance(command, commands.Interrupt | commands.Pause):
                 self.scheduler.require_not_draining()
             try:
@@ -234,16 +233,6 @@ class Dispatcher:
     def _hand_over(self, record: Callable[[Any], None], news: str | Response) -> None:
         self._responses.append(partial(record, news))
         self.wake()
-
-
-def _attempts_needed(command: Command[Any]) -> Keep | None:
-    """Of those that a gateway has forgotten."""
-    match command:
-        case commands.Reconcile(only_unbilled=True, rows=None):
-            return lambda attempt: attempt.basis != "billed"
-        case commands.Reconcile() | commands.Resolve() | commands.Retract() | commands.Amend():
-            return lambda attempt: True
-    return None
 
 
 def _log_fault(name: str) -> None:

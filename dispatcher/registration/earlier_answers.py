@@ -7,12 +7,12 @@ from functools import cache
 from hashlib import sha256
 
 from earmark.analysis.state.damage import UNREADABLE
+from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.summary import Summary
 from earmark.dispatcher.registration.designs import registered_designs
 from earmark.dispatcher.registration.draft import Draft
 from earmark.ledger.format.cells import Cell, required
 from earmark.ledger.format.events import Ref
-from earmark.ledger.rules.experiment import Experiment
 from earmark.ledger.store.reader import Log
 
 _Request = tuple[tuple[object, ...], bytes]
@@ -28,7 +28,7 @@ def earlier_answers(log: Log, draft: Draft, unsent: Sequence[Cell], summaries: I
     for name in (one.id for one in summaries if unsent and one.attempts and one.counts and one.id != design.id):
         with suppress(*UNREADABLE):
             seats = (seat for earlier in registered_designs(log, name) for seat in earlier.seats.values())
-            if any(seat.sampling in samplings for seat in seats):  # spares most experiments their replay
+            if any(seat.sampling in samplings for seat in seats):  # spares most experiments a scan
                 found[name] = (wanted() & _answered(log, name)).total()
     return {name: count for name, count in found.items() if count}
 
@@ -40,9 +40,7 @@ def _requests(draft: Draft, cells: Sequence[Cell]) -> Counter[_Request]:
 
 
 def _answered(log: Log, name: str) -> Counter[_Request]:
-    experiment = Experiment(chain := log.chain(name))
-    for entry in chain.entries():
-        experiment.apply(entry)
+    experiment = Replay.open(chain := log.chain(name)).experiment
     hashed = _hasher(lambda ref: required(chain, ref).data)
     return Counter(
         (experiment.registration_of(attempt).design.seats[attempt.cell.seat].sampling, hashed(attempt.cell.prompt))

@@ -107,7 +107,7 @@ def make_plan(file: str | os.PathLike[str], ledger: LedgerPath) -> Plan:
         summaries = every_summary(log) if log else []
         shared = SharedSpend(read_budgets(log) if log else {}, summaries)
         shared.require(design.budget.join)
-        experiment = Replay.of(log.chain(design.id)).experiment if log and log.has(design.id) else None
+        experiment = Replay.open(log.chain(design.id)).experiment if log and log.has(design.id) else None
         snapshots = _current_prices(design)
         draft = prepare(submission, snapshots, log, experiment, samples=True)
         differs = departures(draft.source, experiment) if experiment else []

@@ -67,7 +67,7 @@ def prepare(
         return make_draft(submission, snapshots, amended, samples=samples)
     if log is None:
         raise Refused(f"{submission.name}: reuse: this ledger has no experiment {reuse.experiment!r}")
-    earlier = Replay.of(log.chain(reuse.experiment))
+    earlier = Replay.open(log.chain(reuse.experiment))
     scores = None
     if amended is not None and amended.design.reuse == reuse and (copied := amended.registration.earlier_scores):
         scores = required(amended.chain, copied).data  # as they stood at the freeze, whatever has happened there since

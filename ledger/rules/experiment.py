@@ -291,7 +291,12 @@ class Experiment(ExperimentState):
                 raise BrokenLog("a design with stages takes no calls from outside")
             outside = Cell(GATEWAY_STAGE, "", "", call.seat, 1, "", 1, "", call.request, call.prompt_bytes)
             return Attempt(event.attempt, outside, at, terms[call.seat], call.max_tokens, event.amount)
-        if event.cell is None or not (row := self.cells.row(event.cell)) or not row.in_force or self.pass_dropped(row.cell):
+        if (
+            event.cell is None
+            or not (row := self.cells.row(event.cell))
+            or not row.in_force
+            or self.pass_dropped(row.cell)
+        ):
             raise BrokenLog(f"cell {event.cell} is not in the design in force")
         cell, max_tokens = row.cell, self.design.seats[row.cell.seat].max_tokens
         attempt = Attempt(event.attempt, cell, at, terms[cell.seat], max_tokens, event.amount, row.number)

@@ -31,8 +31,8 @@ def has_tables(connection: sqlite3.Connection) -> bool:
     )
 
 
-def no_room(error: OSError | sqlite3.Error) -> Refused:
-    folder, cause = tempfile.gettempdir(), getattr(error, "strerror", error)
+def no_room(cause: object) -> Refused:
+    folder = tempfile.gettempdir()
     return Refused(f"the temporary folder {folder} cannot be written: {cause}; set TMPDIR to another")
 
 

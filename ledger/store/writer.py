@@ -13,6 +13,7 @@ from earmark.ledger.format.content import Content, Pack, pack
 from earmark.ledger.format.events import KIND_NAMES, Amended, Event, Frozen, Ref
 from earmark.ledger.store.copy_detection import Home
 from earmark.ledger.store.lock import take_writer_lock
+from earmark.ledger.store.projections import LedgerStore, Projection, has_tables
 from earmark.ledger.store.reader import APPLICATION_ID, FILE_VERSION, Log, read_only_part
 
 _encode = msgspec.json.Encoder().encode
@@ -60,13 +61,15 @@ class LogWriter(Log):
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA fullfsync = ON")  # on macOS a plain fsync stops at the drive's cache
-        if is_new:
+        if is_new or not has_tables(connection):
             from earmark.ledger.store import schema
 
             connection.execute("BEGIN IMMEDIATE")
-            schema.create(connection)
-            connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-            connection.execute(f"PRAGMA user_version = {FILE_VERSION}")
+            if is_new:
+                schema.create(connection)
+                connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+                connection.execute(f"PRAGMA user_version = {FILE_VERSION}")
+            schema.create_projections(connection)
             connection.execute("COMMIT")
 
     def close(self) -> None:
@@ -124,7 +127,11 @@ class LogWriter(Log):
                     copied = rows[-1][0] if len(rows) == _REFS_A_STEP else None
             yield
 
-    def commit(self, summaries: Sequence[tuple[str, bytes, bytes]] = ()) -> None:
+    def commit(
+        self,
+        summaries: Sequence[tuple[str, bytes, bytes]] = (),
+        projections: Sequence[tuple[LedgerStore, Projection]] = (),
+    ) -> None:
         """If this fails, nothing is on disk and everything stays staged, so it can be tried again."""
         connection = self.connection
         with self.storage:
@@ -141,10 +148,14 @@ class LogWriter(Log):
                         "INSERT INTO summaries VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET head = ?2, body = ?3",
                         (experiment, head, body),
                     )
+                for store, projection in projections:
+                    store.save(projection)
                 connection.execute("COMMIT")
             except BaseException:
                 connection.rollback()
                 raise
+        for store, projection in projections:
+            store.saved(projection)
         self._older = self._older and not self._events
         self._events, self._attached = [], {}
         self._created = False

@@ -54,12 +54,12 @@ class CellView(Struct, frozen=True):
 def view_cell(followed: Followed, name: str, seat: str, place: int) -> CellView:
     grid = followed.grid(name)
     cell_id, replay, experiment = grid.cell_id(seat, place), grid.replay, grid.replay.experiment
-    cell = experiment.cells.find(cell_id) or experiment.superseded[cell_id]
+    cell = (row := experiment.cells.all[cell_id]).cell
     numbers, attempt = [], experiment.latest.find(cell_id)
     while attempt is not None:
         numbers.append(attempt.number)
         attempt = experiment.attempts.get(attempt.previous)
-    state = replay.state(cell_id, cell)
+    state = replay.state_of(row)
     return CellView(cell_id, state, why_missing(replay, cell_id, cell, state), numbers[::-1])
 
 

@@ -41,7 +41,7 @@ class Grid:
         elif self._laid_out and isinstance(event, events.Reserved | events.Responded | events.Failed | events.Doubted):
             attempt = self.replay.experiment.attempts[event.attempt]
             if number := attempt.cell_number:
-                state = self.replay.state_at(number, attempt.cell)
+                state = self.replay.state_of(self.replay.experiment.cells.all[attempt.cell.id])
                 self._letters[attempt.cell.seat][self._places[number]] = LETTERS[state]
 
     def _lay_out(self) -> None:
@@ -49,12 +49,13 @@ class Grid:
             return
         experiment = self.replay.experiment
         self._cells, self._letters = defaultdict(lambda: array("I")), {}
-        self._places = array("I", [0]) * (len(experiment.cell_ids) + 1)
-        for number, cell in experiment.every_cell():
+        self._places = array("I", [0]) * (experiment.cells.registered + 1)
+        for row in experiment.cells.every_row():
+            number, cell = row.number, row.cell
             self._cells[cell.seat].append(number)
             letters = self._letters.setdefault(cell.seat, bytearray())
             self._places[number] = len(letters)
-            letters.append(LETTERS[self.replay.state_at(number, cell)])
+            letters.append(LETTERS[self.replay.state_of(row)])
         self._laid_out = True
 
     def letters(self) -> dict[str, str]:
@@ -65,4 +66,4 @@ class Grid:
         self._lay_out()
         if not 0 <= place < len(self._cells.get(seat, ())):
             raise Refused(f"{self.chain.id} has no cell at place {place} of seat {seat!r}")
-        return self.replay.experiment.cell_ids.name(self._cells[seat][place])
+        return next(self.replay.experiment.cells.by("number", self._cells[seat][place] - 1)).id

@@ -48,7 +48,9 @@ def retry(scheduler: Scheduler, command: commands.Retry) -> Done:
     rows = filter(None, map(experiment.cells.row, command.cells)) if command.cells else experiment.cells.by("unusable")
     of_seat = [row for row in rows if row.in_force and command.seat in (None, row.cell.seat)]
     considered = [row.id for row in of_seat]
-    allowed = {cell for cell in command.cells or considered if (row := experiment.cells.row(cell)) and row.retry_allowed}
+    allowed = {
+        cell for cell in command.cells or considered if (row := experiment.cells.row(cell)) and row.retry_allowed
+    }
     wanted = [
         cell_id
         for cell_id in dict.fromkeys(considered)

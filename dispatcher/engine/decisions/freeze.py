@@ -100,7 +100,7 @@ async def amend(scheduler: Scheduler, storing: anyio.Lock, command: commands.Ame
     snapshots = await look_up_prices(submission.design, send, scheduler.environ_of(name), known)
 
     def compare(log: Log) -> tuple[Comparison, int]:
-        then = Replay.of(log.chain(name))
+        then = Replay.open(log.chain(name))
         draft = prepare(submission, {**then.snapshots, **snapshots}, log, then.experiment)
         comparison, old, design = Comparison(then, draft), then.experiment, draft.registration.design
         return comparison, committed_under(design, old) - old.spend.committed if command.dry_run else 0
@@ -153,7 +153,7 @@ def _lift_identity_pauses(scheduler: Scheduler, replay: Replay) -> None:
     experiment = replay.experiment
     for seat, pause in list(experiment.paused.items()):
         if seat and pause.cause == "wrong_model":
-            *_, last = (one for one in experiment.attempts.records() if one.answer and one.cell.seat == seat)
+            *_, last = (one for one in experiment.last_replies() if one.cell.seat == seat)
             if not identity_problem(experiment.design.seats[seat], last):
                 scheduler.recorder.record(
                     replay, events.Resumed("the amendment accepts the name that it answers under", seat)
