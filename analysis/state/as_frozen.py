@@ -239,9 +239,9 @@ class FrozenReplay(Replay):
         if (limit := self._limit_on(cell)) is None:
             return None
         self._stopped_at[cell.seat if limit.kind == "seat_cap" else None] = cell
-        if limit.kind != "seat_cap" and cell.stage != CRITIC_STAGE:  # refused unless the stage registers the drop
-            if (unsent := experiment.cells.first_unsent_pass(cell.stage)) is not None:
-                self._take(entry, events.PassDropped(cell.stage, max(2, unsent)))
+        drops = limit.kind != "seat_cap" and cell.stage != CRITIC_STAGE  # refused unless the stage registers the drop
+        if drops and (unsent := experiment.cells.first_unsent_pass(cell.stage)) is not None:
+            self._take(entry, events.PassDropped(cell.stage, max(2, unsent)))
         return limit
 
     def _limit_met(self, entry: Entry) -> events.StopCause | None:

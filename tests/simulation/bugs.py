@@ -35,6 +35,7 @@ from earmark.ledger.errors import StorageError
 from earmark.ledger.format.events import Failed, Released
 from earmark.ledger.rules.attempt import Attempt, Phase
 from earmark.ledger.rules.experiment import Experiment
+from earmark.ledger.rules.rows import Rows
 from earmark.ledger.rules.spend import OwnLimits
 from earmark.ledger.rules.tariff import Tariff
 from earmark.ledger.store.copy_detection import Home
@@ -192,6 +193,14 @@ def ignores_a_stated_cost(stated_cost, *arguments):
 @bug(LOG_IS_TRUTH, SharedSpend, "__init__")
 def forgets_shared_spend_on_restart(start, shared, budgets, summaries):
     start(shared, budgets, [])
+
+
+@bug(LOG_IS_TRUTH, Rows, "changes")
+def leaves_a_stale_row(changes, rows):
+    """The first attempt stays listed as unbilled and held, whatever becomes known of its cost."""
+    if rows.store.temporary or rows.table.name != "state_attempts":
+        return changes(rows)
+    return ((one[0], 1, 1, *one[3:]) if one[0] == 1 else one for one in changes(rows))
 
 
 @bug(LOG_IS_TRUTH, Recorder, "commit")

@@ -1,9 +1,14 @@
 """What a reader of the ledger or of its export is told, once the writer has gone."""
 
+from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
 
 from earmark import analysis
+from earmark.analysis.state.audit import check_rows
+from earmark.analysis.state.replay import Replay
+from earmark.ledger.errors import BrokenLog
+from earmark.ledger.store.reader import Log
 from tests.simulation.account import Account
 from tests.simulation.promises import CHECKABLE, LOG_IS_TRUTH, require
 from tests.simulation.terms import ACCOUNT_DATA, KEY
@@ -13,6 +18,25 @@ def nanos(dollars):
     return Decimal(dollars).scaleb(9)
 
 
+@contextmanager
+def _passing_audit():
+    try:
+        yield
+    except BrokenLog as error:
+        require(False, LOG_IS_TRUTH, error)
+
+
+@_passing_audit()
+def check_stored_rows(path: Path):
+    """They equal a replay from nothing. Gives the number of experiments whose rows are current."""
+    with Log(path) as log:
+        chains = [chain for chain in map(log.chain, log.experiments()) if Replay.stored(chain)]
+        for chain in chains:
+            check_rows(Replay.of(chain), chain)
+    return len(chains)
+
+
+@_passing_audit()
 def check_ledger(account: Account, path: Path):
     account.check_history()
     for name, study in account.studies.items():

@@ -12,12 +12,12 @@ import anyio
 
 from earmark.dispatcher import commands
 from earmark.dispatcher.engine.loaded_experiments import IDLE_SECONDS
-from earmark.ledger.rules import packed
+from earmark.ledger.rules import rows
 from earmark.ledger.store.writer import LogWriter
 from tests.simulation.account import BY_HAND
 from tests.simulation.backups import Backups
 from tests.simulation.driver import Driver
-from tests.simulation.outside import check_export, check_ledger
+from tests.simulation.outside import check_export, check_ledger, check_stored_rows
 from tests.simulation.promises import CAP_HOLDS, RUNS_END, require
 from tests.simulation.terms import GATEWAY
 from tests.simulation.themes import WITH_A_LONG_OUTAGE, WITH_RESTORES
@@ -28,15 +28,22 @@ STEPS = (15, 15, 30, 80)
 OUTAGE_STEPS = 40
 MOST_STEPS_TO_END = 2000
 EXPORT_EVERY = 19  # seeds; like the next, it shares no factor with the period of a theme
-UNPACKED_EVERY = 5
+SPILLED_EVERY = 3
+CACHE_LOSSES = (
+    ("DELETE FROM summaries",),
+    ("DELETE FROM summaries", "DELETE FROM state"),
+    ("DROP TABLE state_attempts",),
+    ("UPDATE state SET code = 'another release'",),
+    ("DELETE FROM state_cells",),
+)
 _IN_MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
 
 
 def simulate(seed: int, crash_at: tuple[int, str] | None = None, trace=None) -> Counter:
     """Counts of what happened. Raises `Violation` at the first broken promise."""
-    # These experiments are small, so most of them are packed as eagerly as a large one is in time.
-    packing = patch.multiple(packed, LOOSE_RECORDS=1, RECORDS_PER_PAGE=3) if seed % UNPACKED_EVERY else nullcontext()
-    with TemporaryDirectory(dir=_IN_MEMORY) as folder, packing:
+    # These experiments are small, so in some the rows leave memory as eagerly as a large one's do in time.
+    spilling = nullcontext() if seed % SPILLED_EVERY else patch.object(rows, "ROWS_IN_MEMORY", 2)
+    with TemporaryDirectory(dir=_IN_MEMORY) as folder, spilling:
         path = Path(folder) / "ledger.sqlite"
         path.write_bytes(_empty_ledger())
         with closing(Simulation(seed, path, crash_at, trace)) as simulation:
@@ -148,7 +155,7 @@ class Simulation(Driver):
         self.network.change_offers()
 
     async def _tidy(self):
-        """A daemon frees the experiments that have long been idle, and replays them when they are next needed."""
+        """A daemon frees the experiments that have long been idle, and opens them when they are next needed."""
         if self.scheduler.in_daemon:
             self.dispatcher.loaded.tidy()
             self.clock.elapsed += IDLE_SECONDS + 1
@@ -157,6 +164,7 @@ class Simulation(Driver):
     async def _restart(self):
         how = self.random.choice(["shutdown", "killed", "killed_and_cache_deleted"])
         self.trace(how)
+        self.counts["rows_compared"] += check_stored_rows(self.path)
         if how == "shutdown":
             self.scheduler.leave("shutdown")
         else:
@@ -165,7 +173,8 @@ class Simulation(Driver):
         if how == "killed_and_cache_deleted":
             self.counts["faults.cache_deleted"] += 1
             with closing(sqlite3.connect(self.path)) as connection, connection:
-                connection.execute("DELETE FROM summaries")
+                for statement in CACHE_LOSSES[self.seed % len(CACHE_LOSSES)]:
+                    connection.execute(statement)
 
     async def _back_up_or_restore(self):
         restores = self.backups.made and self.random.random() < 0.6

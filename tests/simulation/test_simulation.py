@@ -22,7 +22,12 @@ def test_the_promises_hold_through_every_kind_of_fault():
     faults += ["hung_up", "restored", "bill_rounded", "bill_in_cents"]
     commands = ["amend", "retry", "pause", "resume", "reconcile", "resolve", "retract", "close", "refused"]
     wanted = [f"faults.{fault}" for fault in faults] + [f"commands.{command}" for command in commands]
-    wanted += [f"calls.{kind}" for kind in KINDS] + ["starts.in_daemon", "starts.for_one_command", "exports_verified"]
+    wanted += [f"calls.{kind}" for kind in KINDS] + [
+        "starts.in_daemon",
+        "starts.for_one_command",
+        "exports_verified",
+        "rows_compared",
+    ]
     wanted += [f"outages.{outage}" for outage in OUTAGES]
     wanted += [f"script_told.{status}" for status in (200, 401, 402, 403, 424)]
     counts = Counter()

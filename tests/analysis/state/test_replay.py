@@ -5,7 +5,7 @@ import tracemalloc
 from earmark.analysis.instruments.reader import Reader
 from earmark.analysis.state.replay import Replay
 from earmark.dispatcher.simulator import Marketplace
-from earmark.ledger.rules import numbering, packed
+from earmark.ledger.rules import rows
 from earmark.ledger.store.reader import Log
 from tests.support import Study, rates_four, seat
 
@@ -29,16 +29,15 @@ def test_replies_are_read_again_only_when_an_amendment_changes_how_they_are_read
     assert replayed() == (12, ["clarity is outside 1 to 3"] * 6)
 
 
-def test_a_replay_holds_a_few_hundred_bytes_for_each_answered_cell(tmp_path, monkeypatch):
+def test_a_replay_does_not_hold_its_cells_and_attempts_in_memory(tmp_path, monkeypatch):
     seats, stages = {f"P{n}": seat() for n in range(1, 6)}, [{"name": "rate", "instrument": "quality", "passes": 2}]
     with Marketplace(judge=rates_four) as market:
         study = Study(tmp_path, market, items=100, seats=seats, stages=stages, concurrency=32, budget={"cap": "100"})
         assert study.run().status.cells.valid == 1000
     # At this size the caches, which do not grow with the log, would be most of it.
-    monkeypatch.setattr(packed, "LOOSE_RECORDS", 32)
-    monkeypatch.setattr(packed, "OPEN_PAGES", 1)
-    monkeypatch.setattr(numbering, "RECENT_NAMES", 1)
+    monkeypatch.setattr(rows, "ROWS_IN_MEMORY", 16)
     with Log(study.ledger) as log:
+        Replay.of(log.chain(study.id))  # imports what it needs
         tracemalloc.start()
         try:
             replay = Replay.of(log.chain(study.id))
@@ -47,4 +46,4 @@ def test_a_replay_holds_a_few_hundred_bytes_for_each_answered_cell(tmp_path, mon
             held -= tracemalloc.get_traced_memory()[0]
         finally:
             tracemalloc.stop()
-    assert 50 < held / 1000 < 400
+    assert 0 < held < 200_000

@@ -15,7 +15,7 @@ def watching(kind, method):
     return patch.object(kind, method, autospec=True, side_effect=getattr(kind, method))
 
 
-def test_a_run_and_the_page_pass_over_answered_cells_without_unpacking_them(tmp_path):
+def test_a_run_and_the_page_pass_over_answered_cells(tmp_path):
     with Marketplace(judge=rates_four, faults=on_calls({6: Fault.BILLED_504})) as market:
         study = Study(tmp_path, market)
         (missing,) = study.run().missing
@@ -30,6 +30,6 @@ def test_an_amendment_looks_back_only_as_far_as_it_is_stricter(tmp_path):
     study.cli("freeze", study.path)
     for number in range(amendments):
         study.amend(budget={"headroom": str(number % 2)})
-    with watching(Tariff, "tightened") as tightened:
-        study.audit()
+    with watching(Tariff, "tightened") as tightened, Log(study.ledger) as log:
+        Replay.of(log.chain("study"))
     assert tightened.call_count <= 2 * amendments

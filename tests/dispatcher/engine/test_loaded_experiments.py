@@ -8,19 +8,20 @@ import pytest
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.summary import summarise
 from earmark.dispatcher import commands
-from earmark.dispatcher.engine import forgetting, loaded_experiments
+from earmark.dispatcher.engine import loaded_experiments
 from earmark.dispatcher.engine.service import open_dispatcher
 from earmark.dispatcher.providers.kinds.openrouter import OpenRouter
 from earmark.dispatcher.simulator import Fault, Marketplace, every
 from earmark.ledger.design.load import read_design
+from earmark.ledger.rules import rows
 from earmark.ledger.store.reader import Log
 from tests.serving import ask, gateway_in, gateway_study
 from tests.support import Study, rates_four
 
 
 @pytest.mark.parametrize("headroom", ["0.25", "1"], ids=["a cap raised", "stricter accounting"])
-def test_forgotten_attempts_are_recalled_for_bills_and_amendments(tmp_path, monkeypatch, headroom):
-    monkeypatch.setattr(forgetting, "_EVENTS_BETWEEN_SWEEPS", 8)
+def test_attempts_that_left_memory_are_read_back_for_bills_and_amendments(tmp_path, monkeypatch, headroom):
+    monkeypatch.setattr(rows, "ROWS_IN_MEMORY", 0)
 
     async def serve(study):
         async with open_dispatcher(study.ledger, os.environ, in_daemon=True) as dispatcher:
@@ -35,7 +36,6 @@ def test_forgotten_attempts_are_recalled_for_bills_and_amendments(tmp_path, monk
                 for _ in range(6):
                     await ask(dispatcher, gateway)
                 dispatcher.loaded.tidy()
-                assert gateway.experiment.attempts == {}
                 answer = await dispatcher.perform(command)
             return answer
 
@@ -45,13 +45,11 @@ def test_forgotten_attempts_are_recalled_for_bills_and_amendments(tmp_path, monk
         assert anyio.run(serve, study).unknown == []
     assert study.committed() == market.bill
     with Log(study.ledger) as log:
-        lean = forgetting.lean_replay(log, "study")
-        assert summarise(lean) == summarise(Replay.of(log.chain("study")))
-        assert len(lean.experiment.attempts) < 24 or headroom == "1"
+        assert summarise(Replay.stored(log.chain("study"))) == summarise(Replay.of(log.chain("study")))
 
 
-def test_the_bill_of_a_forgotten_attempt_settles_no_other_with_its_request_id(tmp_path, monkeypatch):
-    monkeypatch.setattr(forgetting, "_EVENTS_BETWEEN_SWEEPS", 1)
+def test_the_bill_of_an_attempt_that_left_memory_settles_no_other_with_its_request_id(tmp_path, monkeypatch):
+    monkeypatch.setattr(rows, "ROWS_IN_MEMORY", 0)
     read_dialect, ids = OpenRouter._read_dialect, []
 
     def repeat_the_first_id(adapter, response, body, reading):
@@ -94,7 +92,7 @@ def test_an_idle_experiment_is_put_away_and_comes_back(tmp_path, monkeypatch):
 
 
 def test_cells_that_return_after_a_time_without_stages_keep_their_answers(tmp_path, monkeypatch):
-    monkeypatch.setattr(forgetting, "_EVENTS_BETWEEN_SWEEPS", 8)
+    monkeypatch.setattr(rows, "ROWS_IN_MEMORY", 0)
 
     async def serve(study):
         async with open_dispatcher(study.ledger, os.environ, in_daemon=True) as dispatcher:
