@@ -25,7 +25,8 @@ _ROWS_PER_COPY = 4096
 def has_tables(connection: sqlite3.Connection) -> bool:
     wanted = {"state": STATE_COLUMNS} | {table.name: table.columns for table in TABLES}
     query = "SELECT name FROM pragma_table_info(?) ORDER BY cid"
-    return all(
+    indexes = {f"{table.name}_by_{column}" for table in TABLES for column in (*table.identity[1:], *table.indexes)}
+    return indexes <= {name for (name,) in connection.execute("SELECT name FROM sqlite_master")} and all(
         [column for (column,) in connection.execute(query, (name,))] == ["experiment", *columns]
         for name, columns in wanted.items()
     )
@@ -34,6 +35,11 @@ def has_tables(connection: sqlite3.Connection) -> bool:
 def no_room(cause: object) -> Refused:
     folder = tempfile.gettempdir()
     return Refused(f"the temporary folder {folder} cannot be written: {cause}; set TMPDIR to another")
+
+
+def _by(table: Table, column: str) -> str:
+    """With no statistics, SQLite would rather walk all of an experiment's rows than use an index."""
+    return table.name if column == "number" else f"{table.name} INDEXED BY {table.name}_by_{column}"
 
 
 class SqlStore:
@@ -50,7 +56,7 @@ class SqlStore:
     def find(self, table: Table, key: Key) -> bytes | None:
         if self.empty or (type(key) is int and key.bit_length() > 63):
             return None
-        found = self._query(f"SELECT body FROM {table.name} WHERE experiment = ? AND {table.key} = ?", key)
+        found = self._query(f"SELECT body FROM {_by(table, table.key)} WHERE experiment = ? AND {table.key} = ?", key)
         return found[0][0] if found else None
 
     def page(self, table: Table, index: str, after: int) -> list[tuple[int, Key, bytes]]:
@@ -58,7 +64,7 @@ class SqlStore:
 
     def _page(self, table: Table, columns: str, index: str, after: int) -> list[Any]:
         rest = f"WHERE experiment = ? AND {index} > ? ORDER BY {index} LIMIT {_PAGE_ROWS}"
-        return [] if self.empty else self._query(f"SELECT {columns} FROM {table.name} {rest}", after)
+        return [] if self.empty else self._query(f"SELECT {columns} FROM {_by(table, index)} {rest}", after)
 
     def values(self, table: Table) -> Iterator[Values]:
         after = 0
