@@ -15,6 +15,7 @@ Values = tuple[Any, ...]
 """A row as it is stored, under `Table.columns`."""
 
 ROWS_IN_MEMORY = 4096
+_number = attrgetter("number")
 
 
 class Table(NamedTuple):
@@ -69,13 +70,22 @@ class Rows(Generic[Row]):
         self._key = attrgetter(table.key)
         self._changed: dict[Key, Row] = {}
         self._recent: dict[Key, Row] = {}
+        self._last_read = -1
 
     def get(self, key: Key) -> Row | None:
         row = self._changed.get(key) or self._recent.get(key)
         if row is None and (body := self.store.find(self.table, key)) is not None:
             self._make_room()
             row = self._recent[key] = self._decode(body)
+            self._read_ahead(_number(row))
         return row
+
+    def _read_ahead(self, number: int) -> None:
+        """Rows are mostly wanted in order, and a page costs far less than as many look-ups."""
+        if number == self._last_read + 1 and (page := self.store.page(self.table, "number", number)):
+            self._recent.update({key: self._decode(body) for _, key, body in page})
+            number = page[-1][0]
+        self._last_read = number
 
     def __getitem__(self, key: Key) -> Row:
         if (row := self.get(key)) is None:
@@ -119,7 +129,7 @@ class Rows(Generic[Row]):
         return bool(self._changed)
 
     def changes(self) -> Iterator[Values]:
-        rows = sorted(self._changed.values(), key=attrgetter("number"))
+        rows = sorted(self._changed.values(), key=_number)
         columns = (*map(attrgetter, self.table.identity), *self.table.indexes.values(), self._encode)
         return zip(*(map(column, rows) for column in columns), strict=True)
 

@@ -37,9 +37,9 @@ def no_room(cause: object) -> Refused:
     return Refused(f"the temporary folder {folder} cannot be written: {cause}; set TMPDIR to another")
 
 
-def _by(table: Table, column: str) -> str:
-    """With no statistics, SQLite would rather walk all of an experiment's rows than use an index."""
-    return table.name if column == "number" else f"{table.name} INDEXED BY {table.name}_by_{column}"
+def index_sql(table: Table, column: str) -> str:
+    name = table.name
+    return f"CREATE INDEX {name}_by_{column} ON {name} (experiment, {column}) WHERE {column} IS NOT NULL"
 
 
 class SqlStore:
@@ -53,10 +53,16 @@ class SqlStore:
     def _query(self, sql: str, *parameters: object) -> list[Any]:
         raise NotImplementedError
 
+    def _by(self, table: Table, column: str) -> str:
+        """With no statistics, SQLite would rather walk all of an experiment's rows than use an index."""
+        return table.name if column == "number" else f"{table.name} INDEXED BY {table.name}_by_{column}"
+
     def find(self, table: Table, key: Key) -> bytes | None:
         if self.empty or (type(key) is int and key.bit_length() > 63):
             return None
-        found = self._query(f"SELECT body FROM {_by(table, table.key)} WHERE experiment = ? AND {table.key} = ?", key)
+        found = self._query(
+            f"SELECT body FROM {self._by(table, table.key)} WHERE experiment = ? AND {table.key} = ?", key
+        )
         return found[0][0] if found else None
 
     def page(self, table: Table, index: str, after: int) -> list[tuple[int, Key, bytes]]:
@@ -64,7 +70,7 @@ class SqlStore:
 
     def _page(self, table: Table, columns: str, index: str, after: int) -> list[Any]:
         rest = f"WHERE experiment = ? AND {index} > ? ORDER BY {index} LIMIT {_PAGE_ROWS}"
-        return [] if self.empty else self._query(f"SELECT {columns} FROM {_by(table, index)} {rest}", after)
+        return [] if self.empty else self._query(f"SELECT {columns} FROM {self._by(table, index)} {rest}", after)
 
     def values(self, table: Table) -> Iterator[Values]:
         after = 0
@@ -76,29 +82,38 @@ class SqlStore:
         # An upsert leaves the key's index alone, which would otherwise cost a page for each row.
         changing = ", ".join(f"{column} = excluded.{column}" for column in (*table.indexes, "body"))
         self.connection.executemany(
-            f"INSERT INTO {table.name} VALUES (?{', ?' * len(table.columns)}) "
-            f"ON CONFLICT (experiment, number) DO UPDATE SET {changing}",
+            f"INSERT INTO {table.name} VALUES (?{', ?' * len(table.columns)}) ON CONFLICT DO UPDATE SET {changing}",
             map((self.experiment,).__add__, rows),
         )
 
 
 class TemporaryStore(SqlStore):
-    """The database is made at the first write, which a small experiment never reaches."""
+    """The database is made at the first write, which a small experiment never reaches, and an index at first use."""
 
     temporary = True
 
     def __init__(self) -> None:
         super().__init__("", empty=True)
+        self._indexed: set[tuple[str, str]] = set()
 
     @cached_property
     def connection(self) -> sqlite3.Connection:  # type: ignore[override]
-        from earmark.ledger.store import schema
-
         connection = sqlite3.connect("", isolation_level=None, check_same_thread=False)
         weakref.finalize(self, connection.close)
         connection.executescript("PRAGMA journal_mode = OFF; PRAGMA cache_size = -16000; BEGIN")
-        schema.create_projections(connection)
+        for table in TABLES:
+            columns = ", ".join(table.columns[1:])
+            connection.execute(f"CREATE TABLE {table.name} (experiment, number INTEGER PRIMARY KEY, {columns})")
         return connection
+
+    def _by(self, table: Table, column: str) -> str:
+        if column != "number" and (table.name, column) not in self._indexed:
+            try:
+                self.connection.execute(index_sql(table, column))
+            except sqlite3.OperationalError as error:
+                raise no_room(error) from None
+            self._indexed.add((table.name, column))
+        return super()._by(table, column)
 
     def _query(self, sql: str, *parameters: object) -> list[Any]:
         try:

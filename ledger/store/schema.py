@@ -5,6 +5,7 @@ import sqlite3
 from sqlite_utils import Database
 
 from earmark.ledger.rules.tables import TABLES
+from earmark.ledger.store.projections import index_sql
 
 APPEND_ONLY = ("events", "packs", "contents")
 
@@ -49,6 +50,4 @@ def create_projections(connection: sqlite3.Connection) -> None:
         statement = database.create_table_sql(name, columns, pk=("experiment", "number")).strip().rstrip(";")
         connection.execute(f"{statement} WITHOUT ROWID")
         for column in (*table.identity[1:], *table.indexes):
-            connection.execute(
-                f"CREATE INDEX {name}_by_{column} ON {name} (experiment, {column}) WHERE {column} IS NOT NULL"
-            )
+            connection.execute(index_sql(table, column))
