@@ -10,17 +10,15 @@ import structlog
 from earmark.analysis.state.summary import Summary, read_summary
 from earmark.dispatcher import commands
 from earmark.dispatcher.commands import RunResult
-from earmark.dispatcher.engine.recorder import Recorder
 from earmark.dispatcher.engine.service import Dispatcher
 from earmark.dispatcher.providers.kinds import adapter_types
-from earmark.dispatcher.registration.designs import registered_designs
 from earmark.ledger.errors import EarmarkError
 from earmark.ledger.format.chain import timestamp
 
 TIDY_SECONDS = 0.5
 LONGEST_BILL_WAIT_SECONDS = 6 * 3600.0
 BILLS_AWAITED = timedelta(days=30)
-_WAIT_PER_SECOND_OF_WORK = 20  # so that a long log is not replayed for most of the day
+_WAIT_PER_SECOND_OF_WORK = 20  # so that asking for many bills does not take most of the day
 
 log = structlog.get_logger()
 
@@ -88,7 +86,7 @@ async def reconcile_late_bills(dispatcher: Dispatcher, first_wait: float) -> Non
             news = False
             try:
                 summary = read_summary(recorder.log, name)
-                if not _awaits_bills(recorder, summary):
+                if not await _awaits_bills(dispatcher, summary):
                     continue
                 result = await dispatcher.perform(commands.Reconcile(name, only_unbilled=True))
                 news, back_off.attempts = (
@@ -105,11 +103,13 @@ async def reconcile_late_bills(dispatcher: Dispatcher, first_wait: float) -> Non
             back_off.due = now + max(back_off.wait, _WAIT_PER_SECOND_OF_WORK * (now - began))
 
 
-def _awaits_bills(recorder: Recorder, summary: Summary) -> bool:
+async def _awaits_bills(dispatcher: Dispatcher, summary: Summary) -> bool:
     """Calls in flight hold money too, but have no bill yet."""
+    recorder = dispatcher.scheduler.recorder
     in_flight = recorder.opened[summary.id].experiment.in_flight.values() if summary.id in recorder.opened else ()
     unbilled = summary.committed - summary.by_basis["billed"] - sum(attempt.committed for attempt in in_flight)
     if unbilled <= 0 or summary.simulated or summary.last_at < timestamp(recorder.clock.now() - BILLS_AWAITED):
         return False
-    designs = registered_designs(recorder.log, summary.id)
+    async with dispatcher.loaded.held(summary.id):
+        designs = [one.design for one in recorder.replay(summary.id).experiment.registrations]
     return any(adapter_types()[one.kind].has_bills for design in designs for one in design.providers.values())

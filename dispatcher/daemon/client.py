@@ -11,18 +11,18 @@ from typing import Any
 import httpx
 import msgspec
 
+from earmark.analysis.state.replay import Replay
 from earmark.dispatcher import commands
 from earmark.dispatcher.commands import Answer, Command
 from earmark.dispatcher.daemon.address import Address
 from earmark.dispatcher.daemon.protocol import IDEMPOTENCY_HEADER, KEYS_HEADER, PATHS, error_for
 from earmark.dispatcher.engine.gateway.keys import KEY_PREFIX
 from earmark.dispatcher.providers.kinds import adapter_types
-from earmark.dispatcher.registration.designs import registered_designs
 from earmark.ledger.errors import EarmarkError, Refused
 from earmark.ledger.store.reader import Log
 
 _CONNECT_SECONDS = 2.0
-_PROOF_SECONDS = 60.0  # the daemon answers nothing while it freezes a large design
+_PROOF_SECONDS = 60.0  # a busy daemon must not be taken for a dead one
 _NEED_KEYS = (
     commands.Freeze
     | commands.Amend
@@ -91,7 +91,9 @@ class DaemonSession:
             designs = [submission.design]
         elif (name := command.experiment) is not None:
             with Log(self._ledger) as log:
-                designs = registered_designs(log, name)
+                chain = log.chain(name)  # refuses an unknown name before it is put in a path
+                if isinstance(command, _NEED_KEYS):
+                    designs = [one.design for one in Replay.open(chain).experiment.registrations]
         if not isinstance(command, _NEED_KEYS):
             return {}
         usual = {kind: adapter.defaults.key_variable for kind, adapter in adapter_types().items()}

@@ -9,10 +9,10 @@ from hashlib import sha256
 from earmark.analysis.state.damage import UNREADABLE
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.summary import Summary
-from earmark.dispatcher.registration.designs import registered_designs
 from earmark.dispatcher.registration.draft import Draft
 from earmark.ledger.format.cells import Cell, required
 from earmark.ledger.format.events import Ref
+from earmark.ledger.rules.experiment import Experiment
 from earmark.ledger.store.reader import Log
 
 _Request = tuple[tuple[object, ...], bytes]
@@ -27,9 +27,10 @@ def earlier_answers(log: Log, draft: Draft, unsent: Sequence[Cell], summaries: I
     found = {}
     for name in (one.id for one in summaries if unsent and one.attempts and one.counts and one.id != design.id):
         with suppress(*UNREADABLE):
-            seats = (seat for earlier in registered_designs(log, name) for seat in earlier.seats.values())
+            experiment = Replay.open(log.chain(name)).experiment
+            seats = (seat for earlier in experiment.registrations for seat in earlier.design.seats.values())
             if any(seat.sampling in samplings for seat in seats):  # spares most experiments a scan
-                found[name] = (wanted() & _answered(log, name)).total()
+                found[name] = (wanted() & _answered(experiment)).total()
     return {name: count for name, count in found.items() if count}
 
 
@@ -39,9 +40,8 @@ def _requests(draft: Draft, cells: Sequence[Cell]) -> Counter[_Request]:
     return Counter((design.seats[cell.seat].sampling, hashed(cell.prompt)) for cell in cells)
 
 
-def _answered(log: Log, name: str) -> Counter[_Request]:
-    experiment = Replay.open(chain := log.chain(name)).experiment
-    hashed = _hasher(lambda ref: required(chain, ref).data)
+def _answered(experiment: Experiment) -> Counter[_Request]:
+    hashed = _hasher(lambda ref: required(experiment.chain, ref).data)
     return Counter(
         (experiment.registration_of(attempt).design.seats[attempt.cell.seat].sampling, hashed(attempt.cell.prompt))
         for attempt in experiment.attempts.records()

@@ -108,6 +108,8 @@ class Attempt(Struct, array_like=True, omit_defaults=True, gc=False):
     committed: int = 0
     basis: Basis = "held"
     added: int = 0  # by reservations after the first
+    first_seq: int = 0  # its events lie between these two
+    last_seq: int = 0
 
     outcome_seq: int = 0  # of its reply
     answer: Ref = ""
@@ -163,7 +165,7 @@ class Attempt(Struct, array_like=True, omit_defaults=True, gc=False):
         phase = LIFECYCLE.get((self.phase, type(event)))
         if phase is None:
             raise BrokenLog(f"attempt {self.number} is {self.phase.value} and cannot be {KIND_NAMES[type(event)]}")
-        self.phase = phase
+        self.phase, self.last_seq = phase, seq
         if type(event) is Responded:
             self.outcome_seq, self.answer, self.request_id = seq, event.answer, event.request_id or self.request_id
             self.finish, self.model, self.provider = event.finish, event.model, event.provider

@@ -17,8 +17,9 @@ from earmark.ledger.rules.bill_files import BillFile, BillFiles
 from earmark.ledger.rules.rows import Rows, Store
 from earmark.ledger.rules.spend import OwnLimits
 from earmark.ledger.rules.state import ExperimentState, Fields
-from earmark.ledger.rules.tables import ATTEMPTS, HISTORY, Cells, HistoryRow, LatestAttempts
+from earmark.ledger.rules.tables import ATTEMPTS, HISTORY, INTERVALS, Cells, HistoryRow, LatestAttempts
 from earmark.ledger.rules.tariff import Tariff
+from earmark.ledger.rules.timeline import Interval
 
 GATEWAY_STAGE = "gateway"
 _FIELDS = Fields(ExperimentState)
@@ -61,7 +62,8 @@ class Experiment(ExperimentState):
             ATTEMPTS, Attempt, store, attrgetter("amendments", "seat"), lambda _, key: terms[key[0]][key[1]]
         )
         self._history_rows = Rows(HISTORY, HistoryRow, store)
-        self.tables: Sequence[Rows[Any]] = self.cells.all, self.attempts, self._history_rows
+        self.intervals = Rows(INTERVALS, Interval, store)
+        self.tables: Sequence[Rows[Any]] = self.cells.all, self.attempts, self._history_rows, self.intervals
         self.latest = LatestAttempts(self.cells, self.attempts)
         # These two hold the very objects that the next events change. Any other attempt may be a copy.
         self.in_flight: dict[int, Attempt] = {}
@@ -278,9 +280,19 @@ class Experiment(ExperimentState):
         self.attempt_count = attempt.number
         if self.earliest_call_at is None or entry.at < self.earliest_call_at:
             self.earliest_call_at = entry.at
-        self.spend.fold(attempt, event)
+        attempt.first_seq = entry.seq
         self.in_flight[attempt.number] = attempt
+        self._move_money(attempt, event, entry)
+
+    def _move_money(self, attempt: Attempt, movement: events.Reserved | events.Released, entry: Entry) -> None:
+        old_amount, old_basis, attempt.last_seq = attempt.committed, attempt.basis, entry.seq
+        self.spend.fold(attempt, movement)
         self.attempts.put(attempt)
+        if self.interval.ends_before(entry.at):
+            if self.interval.number:
+                self.intervals.put(self.interval)
+            self.interval = self.interval.following(entry.at)
+        self.interval.add(entry.at, attempt, old_amount, old_basis)
 
     def _wanted(self, event: events.Reserved, at: str) -> Attempt:
         """The attempt that a reservation begins."""
@@ -327,12 +339,11 @@ class Experiment(ExperimentState):
     def _check_offer(self, event: events.OfferChecked, _: Entry) -> None:
         self._require_seat(event.seat)
 
-    def _settle(self, movement: events.Reserved | events.Released, _: Entry) -> None:
+    def _settle(self, movement: events.Reserved | events.Released, entry: Entry) -> None:
         attempt = self._attempt(movement.attempt)
         if movement != attempt.settlement():
             raise BrokenLog(f"the amount does not follow from what is known of attempt {attempt.number}")
-        self.spend.fold(attempt, movement)
-        self.attempts.put(attempt)
+        self._move_money(attempt, movement, entry)
         self.unsettled.pop(attempt.number, None)
 
     def _note_if_unsettled(self, attempt: Attempt) -> None:

@@ -8,6 +8,7 @@ import msgspec
 from earmark.ledger.format import events
 from earmark.ledger.format.chain import GENESIS
 from earmark.ledger.rules.spend import Spend
+from earmark.ledger.rules.timeline import Interval
 
 
 @dataclass(eq=False, repr=False)
@@ -22,6 +23,7 @@ class ExperimentState:
     seats_with_cells: set[str] = field(default_factory=set)
 
     spend: Spend = field(default_factory=Spend)
+    interval: Interval = field(default_factory=Interval)  # the latest; those that have ended are rows
     attempt_count: int = 0
     earliest_call_at: str | None = None
     # The last attempt with a reply, by registration, seat, and the model and provider that the reply names.

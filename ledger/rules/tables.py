@@ -60,7 +60,8 @@ ATTEMPTS = Table(
     },
 )
 HISTORY = Table("state_history", "number", {})
-TABLES = (CELLS, ATTEMPTS, HISTORY)
+INTERVALS = Table("state_intervals", "number", {})
+TABLES = (CELLS, ATTEMPTS, HISTORY, INTERVALS)
 
 
 class Cells(Mapping[str, Cell]):

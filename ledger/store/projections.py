@@ -50,7 +50,7 @@ class SqlStore:
         self.experiment = experiment
         self.empty = empty  # nothing was written yet, so nothing is looked for
 
-    def _query(self, sql: str, *parameters: object) -> list[Any]:
+    def query(self, sql: str, *parameters: object) -> list[Any]:
         raise NotImplementedError
 
     def _by(self, table: Table, column: str) -> str:
@@ -60,7 +60,7 @@ class SqlStore:
     def find(self, table: Table, key: Key) -> bytes | None:
         if self.empty or (type(key) is int and key.bit_length() > 63):
             return None
-        found = self._query(
+        found = self.query(
             f"SELECT body FROM {self._by(table, table.key)} WHERE experiment = ? AND {table.key} = ?", key
         )
         return found[0][0] if found else None
@@ -70,7 +70,7 @@ class SqlStore:
 
     def _page(self, table: Table, columns: str, index: str, after: int) -> list[Any]:
         rest = f"WHERE experiment = ? AND {index} > ? ORDER BY {index} LIMIT {_PAGE_ROWS}"
-        return [] if self.empty else self._query(f"SELECT {columns} FROM {self._by(table, index)} {rest}", after)
+        return [] if self.empty else self.query(f"SELECT {columns} FROM {self._by(table, index)} {rest}", after)
 
     def values(self, table: Table) -> Iterator[Values]:
         after = 0
@@ -115,7 +115,7 @@ class TemporaryStore(SqlStore):
             self._indexed.add((table.name, column))
         return super()._by(table, column)
 
-    def _query(self, sql: str, *parameters: object) -> list[Any]:
+    def query(self, sql: str, *parameters: object) -> list[Any]:
         try:
             return self.connection.execute(sql, ("", *parameters)).fetchall()
         except sqlite3.OperationalError as error:  # a read can push changed pages out of the cache
@@ -153,7 +153,7 @@ class LedgerStore(SqlStore):
         self.log = log
         self.connection = log.connection
 
-    def _query(self, sql: str, *parameters: object) -> list[Any]:
+    def query(self, sql: str, *parameters: object) -> list[Any]:
         return self.log.query(sql, self.experiment, *parameters)
 
     def current_state(self, code: str) -> bytes | None:
@@ -161,11 +161,11 @@ class LedgerStore(SqlStore):
             if not has_tables(self.connection):
                 return None
         query = "SELECT CAST(body AS BLOB) FROM state WHERE experiment = ? AND head = ? AND code = ?"
-        found = self._query(query, self.log.head(self.experiment), code)
+        found = self.query(query, self.log.head(self.experiment), code)
         return found[0][0] if found else None
 
     def last_number(self, table: Table) -> int:
-        return self._query(f"SELECT max(number) FROM {table.name} WHERE experiment = ?")[0][0] or 0
+        return self.query(f"SELECT max(number) FROM {table.name} WHERE experiment = ?")[0][0] or 0
 
     def save(self, projection: Projection) -> None:
         """Within the writer's transaction. A stamp that someone has deleted is not put back."""
@@ -184,18 +184,18 @@ class LedgerStore(SqlStore):
 
     def replace_with(self, fresh: Projection) -> Iterator[None]:
         """Yields between short transactions, so that other work can go on. The stamp goes first and comes last."""
-        self._query("DELETE FROM state WHERE experiment = ?")
+        self.query("DELETE FROM state WHERE experiment = ?")
         for rows in fresh.tables:
             while last := self.last_number(rows.table):
                 yield
-                self._query(f"DELETE FROM {rows.table.name} WHERE experiment = ? AND number > ?", last - _ROWS_PER_COPY)
+                self.query(f"DELETE FROM {rows.table.name} WHERE experiment = ? AND number > ?", last - _ROWS_PER_COPY)
             values = _values(rows)
             while some := list(islice(values, _ROWS_PER_COPY)):
                 yield
                 with self.log.storage, self.connection:
                     self.connection.execute("BEGIN IMMEDIATE")
                     self.write(rows.table, iter(some))
-        self._query(_STAMP, *fresh[:3])
+        self.query(_STAMP, *fresh[:3])
 
     def difference_from(self, fresh: Projection) -> str | None:
         """The first place at which current rows are not those of a replay from nothing."""

@@ -5,24 +5,35 @@ from msgspec import Struct
 
 from earmark.analysis.instruments.parsing import Score
 from earmark.analysis.state.missing import describe_failure, why_missing
-from earmark.dispatcher.daemon.page.followed import Followed
-from earmark.dispatcher.daemon.page.journal import AttemptRow
+from earmark.analysis.state.replay import Replay
+from earmark.dispatcher.daemon.hidden_scores import scores_are_hidden
+from earmark.dispatcher.daemon.page.queries import cell_at
 from earmark.dispatcher.registration.blinding import Message, decode_messages
 from earmark.ledger.errors import Refused
 from earmark.ledger.format import events
 from earmark.ledger.format.cells import CellState
 from earmark.ledger.format.upgrade import read_event
 from earmark.ledger.money import to_dollars, usd
+from earmark.ledger.rules.attempt import Attempt, Phase
 from earmark.ledger.store.reader import Log
 
 LONGEST_TEXT = 100_000
 
+_OUTCOMES = {Phase.RESPONDED: "responded", Phase.IN_DOUBT: "in doubt"}
 _RESERVATIONS = {
     "call": "Worst case reserved",
     "overrun": "Reserved for an overrun",
     "late_bill": "Reserved for a late bill",
     "accounting": "Reserved under stricter accounting",
 }
+
+
+class AttemptRow(Struct, frozen=True):
+    number: int
+    seat: str
+    outcome: str
+    committed: str
+    basis: events.Basis
 
 
 class Movement(Struct, frozen=True):
@@ -51,29 +62,32 @@ class CellView(Struct, frozen=True):
     attempts: list[int]
 
 
-def view_cell(followed: Followed, name: str, seat: str, place: int) -> CellView:
-    grid = followed.grid(name)
-    cell_id, replay, experiment = grid.cell_id(seat, place), grid.replay, grid.replay.experiment
-    cell = (row := experiment.cells.all[cell_id]).cell
-    numbers, attempt = [], experiment.latest.find(cell_id)
+def attempt_row(attempt: Attempt) -> AttemptRow:
+    outcome = describe_failure(attempt.failure) if attempt.failure else _OUTCOMES.get(attempt.phase, "in flight")
+    return AttemptRow(attempt.number, attempt.cell.seat, outcome, to_dollars(attempt.committed), attempt.basis)
+
+
+def view_cell(replay: Replay, seat: str, place: int) -> CellView:
+    experiment, row = replay.experiment, cell_at(replay, seat, place)
+    numbers, attempt = [], experiment.latest.find(row.id)
     while attempt is not None:
         numbers.append(attempt.number)
         attempt = experiment.attempts.get(attempt.previous)
     state = replay.state_of(row)
-    return CellView(cell_id, state, why_missing(replay, cell_id, cell, state), numbers[::-1])
+    return CellView(row.id, state, why_missing(replay, row.id, row.cell, state), numbers[::-1])
 
 
-def view_attempt(followed: Followed, name: str, number: int) -> AttemptView:
-    journal, log = followed.journal(name), followed.log
-    if not 1 <= number <= journal.attempt_count:
+def view_attempt(log: Log, replay: Replay, number: int) -> AttemptView:
+    name = replay.experiment.id
+    if (attempt := replay.experiment.attempts.get(number)) is None:
         raise Refused(f"{name} has no attempt {number}")
-    steps = _steps(log, name, number, *journal.span(number))
-    view = AttemptView(journal.row(number), _trail(steps), followed.hides_scores(name))
+    steps = _steps(log, name, attempt)
+    view = AttemptView(attempt_row(attempt), _trail(steps), scores_are_hidden(replay))
     for seq, _, event in steps:
         if isinstance(event, events.Reserved) and event.gateway is not None:
             view.parameters = _cut(msgspec.json.format(log.chain(name).content(event.gateway.request, seq).text))
         elif isinstance(event, events.Reserved) and event.cell is not None:
-            _add_cell(view, followed, name)
+            _add_cell(view, log, replay, attempt)
         elif isinstance(event, events.Responded | events.Failed):
             view.facts |= {label: str(fact) for label, fact in _facts(event).items() if fact is not None}
             for label, ref in _texts(event, view.hidden).items():
@@ -82,30 +96,23 @@ def view_attempt(followed: Followed, name: str, number: int) -> AttemptView:
     return view
 
 
-def _steps(log: Log, name: str, number: int, first: int, last: int) -> list[tuple[int, str, events.Event]]:
+def _steps(log: Log, name: str, attempt: Attempt) -> list[tuple[int, str, events.Event]]:
     rows = log.query(
         "SELECT seq, at, kind, CAST(body AS BLOB) FROM events "
         "WHERE experiment = ? AND seq BETWEEN ? AND ? AND json_extract(body, '$.attempt') = ? ORDER BY seq",
-        *(name, first, last, number),
+        *(name, attempt.first_seq, attempt.last_seq, attempt.number),
     )
     return [(seq, at, read_event(kind, body)) for seq, at, kind, body in rows]
 
 
-def _add_cell(view: AttemptView, followed: Followed, name: str) -> None:
-    grid = followed.grid(name)
-    experiment = grid.replay.experiment
-    attempt = experiment.attempts[view.row.number]
-    cell = attempt.cell
+def _add_cell(view: AttemptView, log: Log, replay: Replay, attempt: Attempt) -> None:
+    experiment, cell = replay.experiment, attempt.cell
     view.facts |= {"Cell": cell.id, "Token limit": f"{attempt.max_tokens:,}"}
-    sent = decode_messages(grid.chain.content(cell.prompt).data)
+    sent = decode_messages(log.chain(experiment.id).content(cell.prompt).data)
     view.messages = [Message(message.role, _cut(message.content)) for message in sent]
     requests = experiment.registration_of(attempt).requests[cell.seat]
     view.parameters = msgspec.json.format(requests.get(cell.instrument, requests[""]))  # its own only with a schema
-    if (
-        not view.hidden
-        and experiment.latest[cell.id].number == attempt.number
-        and (reading := grid.replay.reading(cell.id))
-    ):
+    if not view.hidden and experiment.latest[cell.id].number == attempt.number and (reading := replay.reading(cell.id)):
         view.scores = list(map(_score, reading.scores))
 
 

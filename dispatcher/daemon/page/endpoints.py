@@ -3,53 +3,61 @@
 import re
 from collections.abc import Callable
 
+import anyio
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from earmark.analysis.state.replay import Replay
 from earmark.dispatcher.daemon.bodies import json_response
 from earmark.dispatcher.daemon.page.attempt_view import view_attempt, view_cell
-from earmark.dispatcher.daemon.page.followed import Followed
+from earmark.dispatcher.daemon.page.queries import opened
 from earmark.dispatcher.daemon.page.views import view_experiment, view_grid, view_report, view_shared
 from earmark.dispatcher.engine.service import Dispatcher
 from earmark.ledger.errors import Refused
+from earmark.ledger.store.reader import Log
+
+_MOST_THREADS = 2  # the event loop is the ledger's writer, and must keep most of the processor
 
 
 def routes(dispatcher: Dispatcher) -> list[Route]:
     scheduler = dispatcher.scheduler
-    log = scheduler.recorder.log
-    followed = Followed(log.path)
+    threads = anyio.CapacityLimiter(_MOST_THREADS)
 
     async def pulse(request: Request) -> Response:
         """Cheap enough to ask for every second. The page reads more only when this changes."""
-        seq = log.last_seq()
+        seq = scheduler.recorder.log.last_seq()
         waiting = {name: run.note for name, run in scheduler.runs.items() if run.note}
         fault = scheduler.fault and str(scheduler.fault)
         return _json({"seq": seq, "today": scheduler.recorder.now()[:10], "waiting": waiting, "fault": fault})
 
     async def shared(request: Request) -> Response:
         today, day = scheduler.recorder.now()[:10], request.query_params.get("day")
-        return await followed.read(lambda read: _json(view_shared(read, today, day)))
+        return await anyio.to_thread.run_sync(lambda: _json(view_shared(dispatcher, today, day)), limiter=threads)
 
-    def reading(path: str, view: Callable[[Followed, str, Request], object]) -> Route:
+    def reading(path: str, view: Callable[[Log, Replay, Request], object]) -> Route:
+        def read(request: Request) -> Response:
+            with opened(dispatcher, request.path_params["id"]) as (log, replay):
+                return _json(view(log, replay, request))
+
         async def endpoint(request: Request) -> Response:
-            return await followed.read(lambda read: _json(view(read, request.path_params["id"], request)))
+            return await anyio.to_thread.run_sync(read, request, limiter=threads)
 
         return Route(f"/api/page/experiments/{{id}}{path}", endpoint)
 
     return [
         Route("/api/page/pulse", pulse),
         Route("/api/page/shared", shared),
-        reading("", lambda read, name, request: view_experiment(read, name, _number(request, "before") or None)),
-        reading("/attempt", lambda read, name, request: view_attempt(read, name, _number(request, "number"))),
+        reading(
+            "", lambda log, replay, asked: view_experiment(dispatcher, log, replay, _number(asked, "before") or None)
+        ),
+        reading("/attempt", lambda log, replay, asked: view_attempt(log, replay, _number(asked, "number"))),
         reading(
             "/cell",
-            lambda read, name, request: view_cell(
-                read, name, request.query_params.get("seat", ""), _number(request, "place")
-            ),
+            lambda _, replay, asked: view_cell(replay, asked.query_params.get("seat", ""), _number(asked, "place")),
         ),
-        reading("/grid", lambda read, name, _: view_grid(read, name)),
-        reading("/report", lambda read, name, _: view_report(read, name)),
+        reading("/grid", lambda log, replay, _: view_grid(replay)),
+        reading("/report", lambda log, replay, _: view_report(Replay.open(replay.experiment.chain))),
     ]
 
 

@@ -1,61 +1,24 @@
 """Billed, estimated and held money over time, in a bounded number of points."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable
 from datetime import datetime
+from operator import itemgetter
 
 from msgspec import Struct
 
-from earmark.ledger.format.events import Basis
+from earmark.ledger.rules.timeline import Interval
 
 MOST_POINTS = 400
 
 Point = tuple[int, int, int, int]
 """A time in milliseconds, then what stood billed, estimated and held from that time on."""
 
+Change = tuple[int, list[int]]
+"""A time in milliseconds, and how those three amounts changed."""
+
 Step = tuple[int, int | None]
 """A time in milliseconds, and the limit from that time on. None is no limit."""
-
-_PLACE: dict[Basis, int] = {"billed": 0, "estimated": 1, "held": 2}
-
-
-def milliseconds(at: str) -> int:
-    return round(datetime.fromisoformat(at).timestamp() * 1000)
-
-
-class Series:
-    """Keeps the last point of each interval, and doubles the interval when there are too many."""
-
-    def __init__(self) -> None:
-        self.points: list[Point] = []
-        self._totals = [0, 0, 0]
-        self._interval = 1
-
-    def move(self, time: int, was: Basis, was_amount: int, now: Basis, now_amount: int) -> None:
-        self._totals[_PLACE[was]] -= was_amount
-        self._totals[_PLACE[now]] += now_amount
-        self.note(time, self._totals)
-
-    def note(self, time: int, totals: Sequence[int]) -> None:
-        points = self.points
-        if points and time // self._interval <= points[-1][0] // self._interval:
-            time = max(time, points.pop()[0])  # a clock can be set back
-        points.append((time, totals[0], totals[1], totals[2]))
-        while len(self.points) > MOST_POINTS:
-            self._interval *= 2
-            self.points = list({point[0] // self._interval: point for point in self.points}.values())
-
-
-def summed(parts: Iterable[Series]) -> list[Point]:
-    changes = sorted(
-        (point[0], [point[place] - before[place] for place in (1, 2, 3)])
-        for part in parts
-        for before, point in zip([(0, 0, 0, 0), *part.points], part.points, strict=False)
-    )
-    whole, totals = Series(), [0, 0, 0]
-    for time, change in changes:
-        totals = [total + part for total, part in zip(totals, change, strict=True)]
-        whole.note(time, totals)
-    return whole.points
 
 
 class Chart(Struct, frozen=True):
@@ -66,3 +29,35 @@ class Chart(Struct, frozen=True):
     points: list[Point]
     caps: list[Step]
     stop_at: int | None = None
+
+
+def milliseconds(at: str) -> int:
+    return round(datetime.fromisoformat(at).timestamp() * 1000)
+
+
+class Changes:
+    """An experiment's: all of them, and by the seat and the day of the attempt."""
+
+    def __init__(self, intervals: Iterable[Interval]) -> None:
+        self.all: list[Change] = []
+        self.by_seat: defaultdict[str, list[Change]] = defaultdict(list)
+        self.by_day: defaultdict[str, list[Change]] = defaultdict(list)
+        for interval in intervals:
+            for day, seats in interval.changes.items():
+                time = milliseconds(interval.at)
+                for seat, amounts in seats.items():
+                    self.by_seat[seat].append((time, amounts))
+                    self.by_day[day].append((time, amounts))
+                    self.all.append((time, amounts))
+
+
+def points_of(changes: Iterable[Change]) -> list[Point]:
+    """The running totals. Where there are too many, the last of each stretch of time stands for the rest."""
+    billed = estimated = held = 0
+    points: dict[int, Point] = {}
+    for time, change in sorted(changes, key=itemgetter(0)):
+        billed, estimated, held = billed + change[0], estimated + change[1], held + change[2]
+        points[time] = (time, billed, estimated, held)
+    while len(points) > MOST_POINTS:
+        points = {stretch // 2: point for stretch, point in points.items()}
+    return list(points.values())

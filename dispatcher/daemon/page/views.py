@@ -1,21 +1,28 @@
 """What the page shows of an experiment as a whole, and of the limits that experiments share."""
 
 from contextlib import suppress
+from functools import cache, partial
 
 from msgspec import Struct
 
 from earmark.analysis.state.damage import UNREADABLE, every_summary
+from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.shared_limits import DAY
 from earmark.analysis.state.status import Status, status_of
 from earmark.analysis.state.summary import Summary, read_summary
-from earmark.dispatcher.daemon.page.followed import Followed
-from earmark.dispatcher.daemon.page.history import AmendmentView, Note, view_amendment
-from earmark.dispatcher.daemon.page.journal import AttemptRow
-from earmark.dispatcher.daemon.page.series import Chart, Series, Step, milliseconds, summed
+from earmark.dispatcher.daemon.hidden_scores import scores_are_hidden
+from earmark.dispatcher.daemon.page import queries
+from earmark.dispatcher.daemon.page.attempt_view import AttemptRow, attempt_row
+from earmark.dispatcher.daemon.page.history import AmendmentView, Note, note_of, view_amendment
+from earmark.dispatcher.daemon.page.series import Change, Changes, Chart, Step, milliseconds, points_of
+from earmark.dispatcher.engine.service import Dispatcher
 from earmark.ledger.errors import Refused
-from earmark.ledger.format.events import LEDGER_STREAM, BudgetSet
+from earmark.ledger.format.events import LEDGER_STREAM, Amended, BudgetSet, Frozen
+from earmark.ledger.rules.spend import OwnLimits
+from earmark.ledger.store.reader import Log
 
 ATTEMPTS_A_PAGE = 10
+MOST_NOTES = 100
 
 
 class ExperimentView(Struct, frozen=True):
@@ -29,7 +36,7 @@ class ExperimentView(Struct, frozen=True):
 
 
 class GridView(Struct, frozen=True):
-    """Apart from the rest, which can be shown while the replay that this needs is still being made."""
+    """Asked for after the rest, since only this takes longer with more cells."""
 
     hidden: bool
     letters: dict[str, str]
@@ -41,74 +48,89 @@ class SharedView(Struct, frozen=True):
     charts: list[Chart]
 
 
-def view_experiment(followed: Followed, name: str, before: int | None) -> ExperimentView:
+def view_experiment(dispatcher: Dispatcher, log: Log, replay: Replay, before: int | None) -> ExperimentView:
     """Lists the latest attempts, or those just before the one numbered `before`."""
-    journal = followed.journal(name)
-    design, count = journal.design, journal.attempt_count
+    experiment = replay.experiment
+    design, history, count = experiment.design, experiment.history, experiment.attempt_count
     newest = count if before is None else min(before - 1, count)
     # A day's chart reads every experiment of that day, so it is drawn here only where a day cap makes it matter.
-    day = max(journal.by_day, default=None) if DAY in _caps(followed) else None
-    shared = _shared_charts(followed, day, design.budget.join)
+    day = max(experiment.spend.by_day, default=None) if DAY in _caps(log) else None
     return ExperimentView(
-        status=status_of(read_summary(followed.log, name), live=True),
+        status=status_of(read_summary(log, experiment.id), live=True),
         gateway=not design.stages,
         models={seat: one.model for seat, one in design.seats.items()},
-        charts=journal.charts() + shared,
-        attempts=[journal.row(number) for number in range(newest, max(0, newest - ATTEMPTS_A_PAGE), -1)],
-        amendments=[view_amendment(at, event) for at, event in journal.amendments],
-        notes=list(reversed(journal.notes)),
+        charts=_own_charts(replay) + _shared_charts(dispatcher, log, day, design.budget.join),
+        attempts=[attempt_row(experiment.attempts[n]) for n in range(newest, max(0, newest - ATTEMPTS_A_PAGE), -1)],
+        amendments=[view_amendment(entry.at, entry.event) for entry in history if isinstance(entry.event, Amended)],
+        notes=list(filter(None, map(note_of, reversed(history))))[:MOST_NOTES],
     )
 
 
-def view_grid(followed: Followed, name: str) -> GridView:
-    letters = followed.grid(name).letters() if followed.journal(name).design.stages else {}
-    return GridView(followed.hides_scores(name), letters)
+def view_grid(replay: Replay) -> GridView:
+    return GridView(scores_are_hidden(replay), queries.letters(replay))
 
 
-def view_shared(followed: Followed, today: str, day: str | None) -> SharedView:
-    log = followed.log
-    days = {today, *(one for summary in every_summary(log) for one in summary.by_day)}
-    if (day := day or today) not in days:
-        raise Refused(f"nothing was spent on {day!r}")
-    budgets = tuple(name for name, caps in _caps(followed).items() if name != DAY and caps[-1][1] is not None)
-    return SharedView(day, sorted(days, reverse=True), _shared_charts(followed, day, budgets))
+def view_shared(dispatcher: Dispatcher, today: str, day: str | None) -> SharedView:
+    with Log(dispatcher.scheduler.recorder.log.path) as log:
+        days = {today, *(one for summary in every_summary(log) for one in summary.by_day)}
+        if (day := day or today) not in days:
+            raise Refused(f"nothing was spent on {day!r}")
+        budgets = tuple(name for name, caps in _caps(log).items() if name != DAY and caps[-1][1] is not None)
+        return SharedView(day, sorted(days, reverse=True), _shared_charts(dispatcher, log, day, budgets))
 
 
-def _caps(followed: Followed, until_day: str | None = None) -> dict[str, list[Step]]:
+def view_report(replay: Replay) -> dict[str, str]:
+    if scores_are_hidden(replay):
+        raise Refused(f"{replay.experiment.id} is unfinished and its report would show its scores; reveal them first")
+    from earmark.analysis.reporting.render import render_report
+
+    return {"html": render_report(replay)["report.html"].decode()}
+
+
+def _own_charts(replay: Replay) -> list[Chart]:
+    experiment, changes = replay.experiment, Changes(queries.intervals(replay))
+    limits = [
+        (milliseconds(entry.at), OwnLimits(entry.event.registration.design))
+        for entry in experiment.history
+        if isinstance(entry.event, Frozen | Amended)
+    ]
+    caps: list[Step] = [(time, one.cap) for time, one in limits]
+    charts = [Chart("experiment", "Experiment", points_of(changes.all), caps, experiment.limits.stop_at)]
+    for seat in experiment.design.seats:
+        caps = [(time, one.seat_caps.get(seat)) for time, one in limits]
+        charts.append(Chart(f"seat {seat}", f"Seat {seat}", points_of(changes.by_seat[seat]), caps))
+    return charts
+
+
+def _caps(log: Log, until_day: str | None = None) -> dict[str, list[Step]]:
     caps: dict[str, list[Step]] = {}
-    for entry in followed.log.entries(LEDGER_STREAM):
+    for entry in log.entries(LEDGER_STREAM):
         if isinstance(entry.event, BudgetSet) and (until_day is None or entry.at[:10] <= until_day):
             caps.setdefault(entry.event.name, []).append((milliseconds(entry.at), entry.event.amount))
     return caps
 
 
-def _shared_charts(followed: Followed, day: str | None, budgets: tuple[str, ...]) -> list[Chart]:
-    summaries = every_summary(followed.log)
-    caps, charts = _caps(followed) if budgets else {}, []
+def _shared_charts(dispatcher: Dispatcher, log: Log, day: str | None, budgets: tuple[str, ...]) -> list[Chart]:
+    summaries, read = every_summary(log), cache(partial(_read_changes, dispatcher))
+
+    def changes(summary: Summary, day: str | None = None) -> list[Change]:
+        """A damaged experiment is drawn as one hold, of the amount that the shared limits count."""
+        if not summary.damage:
+            with suppress(*UNREADABLE):
+                return read(summary.id).all if day is None else read(summary.id).by_day[day]
+        at = f"{day or min(summary.by_day, default=summary.last_at[:10])}T00:00:00.000Z"
+        return [(milliseconds(at), [0, 0, summary.committed if day is None else summary.by_day[day]])]
+
+    caps, charts = _caps(log) if budgets else {}, []
     if day is not None:
-        points = summed(_series(followed, one, day) for one in summaries if day in one.by_day)
-        charts.append(Chart(DAY, f"Day {day} UTC", points, _caps(followed, day).get(DAY, [])))
+        points = points_of(change for one in summaries if day in one.by_day for change in changes(one, day))
+        charts.append(Chart(DAY, f"Day {day} UTC", points, _caps(log, day).get(DAY, [])))
     for budget in budgets:
-        points = summed(_series(followed, one) for one in summaries if budget in one.joins)
+        points = points_of(change for one in summaries if budget in one.joins for change in changes(one))
         charts.append(Chart(f"budget {budget}", f"Budget {budget}", points, caps.get(budget, [])))
     return charts
 
 
-def _series(followed: Followed, summary: Summary, day: str | None = None) -> Series:
-    """A damaged experiment is drawn as one hold, of the amount that the shared limits count."""
-    if not summary.damage:
-        with suppress(*UNREADABLE):
-            journal = followed.journal(summary.id)
-            return journal.whole if day is None else journal.by_day[day]
-    at = f"{day or min(summary.by_day, default=summary.last_at[:10])}T00:00:00.000Z"
-    series = Series()
-    series.note(milliseconds(at), (0, 0, summary.committed if day is None else summary.by_day[day]))
-    return series
-
-
-def view_report(followed: Followed, name: str) -> dict[str, str]:
-    if followed.hides_scores(name):
-        raise Refused(f"{name} is unfinished and its report would show its scores; reveal them first")
-    from earmark.analysis.reporting.render import render_report
-
-    return {"html": render_report(followed.grid(name).replay)["report.html"].decode()}
+def _read_changes(dispatcher: Dispatcher, name: str) -> Changes:
+    with queries.opened(dispatcher, name) as (_, replay):
+        return Changes(queries.intervals(replay))
