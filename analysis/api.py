@@ -51,10 +51,11 @@ def scores(
 
 def analyse(source: Source, *, ledger: LedgerPath = None, as_of: AsOf = None, as_frozen: bool = False) -> "Results":
     """The registered analysis: `.verdicts` of the predictions and criteria, and `.figures` by name."""
-    from earmark.analysis.verdicts import results
+    from earmark.analysis.figures.score_set import ScoreSet
+    from earmark.analysis.verdicts.results import results_of
 
     with open_chain(source, ledger) as chain:
-        return results.analyse(Replay.open(chain, moment(as_of)), as_frozen=as_frozen)
+        return results_of(ScoreSet(Replay.open(chain, moment(as_of)), as_frozen=as_frozen))
 
 
 def report(source: Source, out: Source, *, ledger: LedgerPath = None, as_of: AsOf = None) -> dict[str, Path]:

@@ -4,7 +4,6 @@ Results are compared by value, whatever wrote them. Presentation must be reprodu
 can claim another release, so in that case the files that are not reproduced are named.
 """
 
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,7 +15,6 @@ from earmark.analysis.bundle.files import (
     DATABASE,
     EVENTS,
     MANIFEST,
-    MAX_LINE_BYTES,
     READINGS,
     RESULTS,
     SIGNATURE,
@@ -28,7 +26,7 @@ from earmark.analysis.bundle.presentation import PAGES, first_wrong_verdict, sam
 from earmark.analysis.bundle.published_database import first_wrong_table
 from earmark.analysis.bundle.reader import Bundle
 from earmark.analysis.bundle.results import write_derived
-from earmark.analysis.bundle.values import FIXED_COLUMNS, first_wrong_result, first_wrong_row, first_wrong_setting
+from earmark.analysis.bundle.values import FIXED_COLUMNS, DesignValues, Values, first_wrong_field, first_wrong_row
 from earmark.analysis.figures.score_set import STATISTICS_VERSION, ScoreSet
 from earmark.analysis.reporting.report_data import Report
 from earmark.ledger.errors import BrokenLog, Refused
@@ -54,20 +52,13 @@ def check_files(bundle: Bundle, score_set: ScoreSet) -> tuple[Report, list[str]]
     except OSError as error:  # the bundle's own files have all been read by now
         raise no_room(error.strerror) from None
     except BrokenLog as difference:
-        if not (score_set.replay.answers.some_unread or _has_unread_scores(bundle)):
+        if not (manifest.unread or score_set.replay.answers.some_unread):
             raise
         _check_sums(bundle, files)
         raise Refused(
             f"{bundle.shown} cannot be checked here: a `pattern` ran out of time, on this machine or on the author's, "
             f"which may be why {difference}. `earmark scores` lists the replies that are unread here"
         ) from None
-
-
-def _has_unread_scores(bundle: Bundle) -> bool:
-    if "scores.csv" not in bundle.files:
-        return False
-    with (bundle.folder / "scores.csv").open("rb") as file:
-        return any(b",unread," in line for line in iter(partial(file.readline, MAX_LINE_BYTES), b""))
 
 
 def _compare(
@@ -126,12 +117,13 @@ def _first_wrong_value(
     if name in FIXED_COLUMNS:
         return first_wrong_row(name, published, fresh)
     if name in (RESULTS, _REPORT_JSON):
-        return first_wrong_result(published, fresh, intervals=score_set.statistics == STATISTICS_VERSION)
+        skipped = () if score_set.statistics == STATISTICS_VERSION else ("interval",)
+        return first_wrong_field(published, fresh, Values, skipped)
     if name == DATABASE:
         return first_wrong_table(published, fresh, whole=ours)
     if name in PAGES:
-        return first_wrong_verdict(name, published, {one.name: one.verdict for one in report.registered.verdicts})
-    return first_wrong_setting(published, fresh)
+        return first_wrong_verdict(name, published, report.registered.outcomes())
+    return first_wrong_field(published, fresh, DesignValues)
 
 
 def _software_to_try(bundle: Bundle) -> str:

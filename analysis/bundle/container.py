@@ -1,6 +1,5 @@
 """A bundle's folder or zip archive. It may come from anyone, so only plain files inside it are ever opened."""
 
-import hashlib
 import io
 import os
 import re
@@ -58,11 +57,6 @@ def list_files(folder: Path, shown: Path) -> list[str]:
                 else:
                     raise Refused(f"{shown}: {prefix}{member.name} is a link or a device; a bundle holds plain files")
     return sorted(names)
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_zip(folder: Path, names: Iterable[str], archive: Path, at: str) -> None:

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Mapping
+from hashlib import file_digest
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from earmark.analysis.bundle.container import sha256_of
 from earmark.analysis.bundle.files import (
     CONTENT_FILES,
     DATABASE,
@@ -86,7 +86,8 @@ class Checksum(NamedTuple):
 
     @classmethod
     def of(cls, path: Path) -> "Checksum":
-        return cls(path.stat().st_size, sha256_of(path))
+        with path.open("rb") as file:
+            return cls(path.stat().st_size, file_digest(file, "sha256").hexdigest())
 
 
 def write_descriptions(replay: Replay, manifest: Manifest, files: Mapping[str, Checksum], folder: Path) -> None:

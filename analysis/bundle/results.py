@@ -9,7 +9,7 @@ import msgspec
 from msgspec import structs
 
 from earmark.analysis.bundle.files import DATABASE, RESULTS, SCORES, SPEND, VERDICTS, pretty
-from earmark.analysis.bundle.values import values_of
+from earmark.analysis.bundle.values import Values
 from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.figures.sql_tables import write_projections
 from earmark.analysis.reporting.render import report_files
@@ -31,15 +31,7 @@ COLUMNS: dict[str, Sequence[str]] = {
 
 def write_derived(score_set: ScoreSet, folder: Path, *, database: bool) -> tuple[Report, list[str]]:
     """The report, and the names of the files written."""
-    report, names = _write_tables_and_pages(score_set, folder)
-    if database:
-        with closing(sqlite3.connect(folder / DATABASE)) as connection:
-            write_projections(score_set, connection)
-        names.append(DATABASE)
-    return report, names
 
-
-def _write_tables_and_pages(score_set: ScoreSet, folder: Path) -> tuple[Report, list[str]]:
     def write_table(name: str, rows: Iterable[Sequence[object]]) -> None:
         with (folder / name).open("w", encoding="utf-8", newline="") as file:
             write_csv(COLUMNS[name], rows, file)
@@ -52,25 +44,25 @@ def _write_tables_and_pages(score_set: ScoreSet, folder: Path) -> tuple[Report, 
     report = gather(score_set, tally.result())
     write_table(VERDICTS, _verdict_rows(report))
     pages: dict[str, Iterable[bytes]] = {name: [data] for name, data in _designs(replay)}
-    pages[RESULTS] = [msgspec.json.encode(values_of(report)), b"\n"]
+    pages[RESULTS] = [msgspec.json.encode(msgspec.convert(report, Values, from_attributes=True)), b"\n"]
     pages |= {f"report/{name}": parts for name, parts in report_files(report, score_set, replies).items()}
     for name, parts in pages.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         with (folder / name).open("wb") as page:
             page.writelines(parts)
-    return report, [*COLUMNS, *pages]
+    if database:
+        with closing(sqlite3.connect(folder / DATABASE)) as connection:
+            write_projections(score_set, connection)
+    return report, [*COLUMNS, *pages, *[DATABASE] * database]
 
 
 def _verdict_rows(report: Report) -> Iterator[Sequence[object]]:
     if report.answers_withheld:  # a rule would judge the gaps, and not the experiment
         return
-    in_force, frozen = (
-        {verdict.name: verdict for verdict in results.verdicts}
-        for results in (report.registered, report.as_frozen or report.registered)
-    )
-    for name, verdict in (frozen | in_force).items():
-        outcomes = (side[name].verdict if name in side else None for side in (in_force, frozen))
-        yield name, verdict.kind, *outcomes, "; ".join(report.labels)
+    as_frozen = report.as_frozen or report.registered
+    in_force, frozen = report.registered.outcomes(), as_frozen.outcomes()
+    for name, kind in {one.name: one.kind for one in (*as_frozen.verdicts, *report.registered.verdicts)}.items():
+        yield name, kind, in_force.get(name), frozen.get(name), "; ".join(report.labels)
 
 
 def _designs(replay: Replay) -> Iterator[tuple[str, bytes]]:

@@ -92,7 +92,7 @@ class Values(Struct):
     as_frozen: _Analysis | None
 
 
-class _DesignValues(Struct):
+class DesignValues(Struct):
     event: int
     at: str
     digest: str
@@ -102,20 +102,8 @@ class _DesignValues(Struct):
     reason: str = ""
 
 
-def values_of(report: object) -> Values:
-    return msgspec.convert(report, Values, from_attributes=True)
-
-
-def first_wrong_result(published: Path, fresh: Path, *, intervals: bool) -> str | None:
+def first_wrong_field(published: Path, fresh: Path, fields: type[Struct], skipped: tuple[str, ...] = ()) -> str | None:
     """The place of the first value that differs."""
-    return _first_wrong_field(published, fresh, Values, () if intervals else ("interval",))
-
-
-def first_wrong_setting(published: Path, fresh: Path) -> str | None:
-    return _first_wrong_field(published, fresh, _DesignValues, ())
-
-
-def _first_wrong_field(published: Path, fresh: Path, fields: type[Struct], skipped: tuple[str, ...]) -> str | None:
     try:
         theirs = msgspec.json.decode(published.read_bytes(), type=fields)
     except (ValueError, RecursionError) as error:

@@ -151,7 +151,7 @@ def _verdicts(report: Report, score_set: ScoreSet) -> list[Replayed]:
 
 
 def _by_name(in_force: Results, as_frozen: Results | None) -> list[dict[str, str]]:
-    return [{one.name: one.verdict for one in results.verdicts} for results in (in_force, as_frozen or in_force)]
+    return [in_force.outcomes(), (as_frozen or in_force).outcomes()]
 
 
 def _changed(verdicts: list[Replayed], manifest: Manifest) -> Iterator[str]:

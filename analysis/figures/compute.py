@@ -7,7 +7,7 @@ from msgspec import structs
 
 from earmark.analysis.figures.exact import grouped
 from earmark.analysis.figures.indicators import by_bar_or_arm, could_choose
-from earmark.analysis.figures.score_set import Exclusions, ScoreSet, narrowed
+from earmark.analysis.figures.score_set import Exclusions, ScoreSet, narrowed, wheres
 from earmark.analysis.figures.statistic_table import STATISTICS, compares_passes, needs_numbers
 from earmark.analysis.figures.summaries import Group, aggregate, bootstrap_of, has_bar_or_arm
 from earmark.analysis.figures.table import FigureRow, FigureTable, Key, Number
@@ -28,11 +28,10 @@ def from_scores(score_set: ScoreSet, figure: Figure, exclusions: Exclusions) -> 
         shared = {score.item for score in score_set.earlier}
         scores = [score for score in scores if score.item in shared]
         # The earlier experiment names its stages as it likes.
-        where = {field: wanted for field, wanted in figure.where.items() if field != "stage"}
-        without = {field: wanted for field, wanted in figure.without.items() if field != "stage"}
-        subset = {
-            f: wanted for f, wanted in score_set.design.subsets.get(figure.subset or "", {}).items() if f != "stage"
-        }
+        where, subset, without = (
+            {field: wanted for field, wanted in one.items() if field != "stage"}
+            for one in (*wheres(score_set.design, figure), figure.without)
+        )
         before = narrowed(narrowed(score_set.earlier, score_set.getter, where), score_set.getter, subset)
         before = score_set.without(narrowed(before, score_set.getter, without, keep=False), exclusions)
         earlier = score_set.groups(_coded(score_set, figure, before), figure.by)

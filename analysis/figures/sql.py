@@ -7,8 +7,8 @@ from contextlib import closing
 import apsw
 
 from earmark.analysis.figures.score_set import Exclusions, ScoreSet
-from earmark.analysis.figures.sql_limits import HEAP_LOCK, Answer, Unanswered, connect, run
-from earmark.analysis.figures.sql_tables import TABLES, create_tables, fill_tables, insert
+from earmark.analysis.figures.sql_limits import HEAP_LOCK, Unanswered, connect, run
+from earmark.analysis.figures.sql_tables import TABLES, create_tables, insert, rows_of
 from earmark.analysis.figures.table import FigureRow, FigureTable
 from earmark.analysis.state.scores import flat
 from earmark.ledger.design import as_label
@@ -19,10 +19,10 @@ STEPS_PER_ROW = 200
 _DECIMALS = 12
 
 
-def try_query(query: str, by: Sequence[str]) -> None:
-    """On empty tables. Raises Unanswered."""
-    with closing(_empty_database()) as connection:
-        _execute(connection, query, len(by) + 1, BASE_STEPS)
+def tables_read(query: str, by: Sequence[str]) -> set[str]:
+    """Found by running it on empty tables. Raises Unanswered."""
+    with HEAP_LOCK, closing(_empty_database()) as connection:
+        return run(connection, query, TABLES, len(by) + 1, BASE_STEPS)[1]
 
 
 class Database:
@@ -39,13 +39,14 @@ class Database:
 
     def table(self, query: str, by: tuple[str, ...], exclusions: Exclusions) -> FigureTable:
         try:
-            read = _tables_read(query, len(by) + 1)
+            read = tables_read(query, by)
             if self._score_set.replay.answers_withheld and read & {"scores", "cells"}:
                 raise Unanswered("the answers that it reads are withheld")
             with HEAP_LOCK, self._connection:
                 self._fill(read, exclusions)
                 size = sum(self._connection.execute(f"SELECT count(*) FROM {name}").get for name in read)
-            found, _ = _execute(self._connection, query, len(by) + 1, BASE_STEPS + STEPS_PER_ROW * size)
+            with HEAP_LOCK:
+                found, _ = run(self._connection, query, TABLES, len(by) + 1, BASE_STEPS + STEPS_PER_ROW * size)
             rows = {tuple(map(as_label, key)): _row(value) for *key, value in found}
             if len(rows) < len(found):
                 raise Unanswered("it gives two rows for one group")
@@ -58,7 +59,8 @@ class Database:
 
     def _fill(self, tables: set[str], exclusions: Exclusions) -> None:
         score_set, connection = self._score_set, self._connection
-        fill_tables(score_set, connection, tables - self._filled - {"scores"})
+        for table in tables - self._filled - {"scores"}:
+            insert(connection, table, rows_of(score_set, table))
         self._filled |= tables
         if "scores" in tables and exclusions != self._exclusions:
             connection.execute("DELETE FROM scores")
@@ -79,13 +81,3 @@ def _empty_database() -> apsw.Connection:
         connection = connect()
         create_tables(connection)
     return connection
-
-
-def _tables_read(query: str, columns: int) -> set[str]:
-    with closing(_empty_database()) as connection:
-        return _execute(connection, query, columns, BASE_STEPS)[1]
-
-
-def _execute(connection: apsw.Connection, query: str, columns: int, steps: int) -> Answer:
-    with HEAP_LOCK:
-        return run(connection, query, list(TABLES), columns, steps)

@@ -5,6 +5,7 @@ never reaches the standard library's, which holds the ledger.
 """
 
 import threading
+from collections.abc import Container
 from contextlib import ExitStack
 from decimal import ROUND_HALF_UP, Context, Decimal
 from itertools import islice
@@ -68,7 +69,7 @@ def _round(*arguments: Any) -> float | None:
         return None
 
 
-def run(connection: apsw.Connection, query: str, tables: list[str], columns: int, steps: int) -> Answer:
+def run(connection: apsw.Connection, query: str, tables: Container[str], columns: int, steps: int) -> Answer:
     """Raises Unanswered. The caller holds HEAP_LOCK."""
     read: set[str] = set()
     ticks = selects = statements = 0

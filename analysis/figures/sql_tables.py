@@ -45,7 +45,8 @@ class Connection(Protocol):
 def write_projections(score_set: ScoreSet, connection: sqlite3.Connection) -> None:
     """Create and fill every table. They hold only what is always published, and scores."""
     create_tables(connection)
-    fill_tables(score_set, connection, TABLES)
+    for table in TABLES:
+        insert(connection, table, rows_of(score_set, table))
     connection.commit()
 
 
@@ -58,16 +59,11 @@ def create_tables(connection: Connection) -> None:
         connection.execute(f"CREATE TABLE {table} ({', '.join(typed)})")
 
 
-def fill_tables(score_set: ScoreSet, connection: Connection, tables: Iterable[str]) -> None:
-    for table in tables:
-        insert(connection, table, _rows(score_set, table))
-
-
 def insert(connection: Connection, table: str, rows: Iterable[Sequence[object]]) -> None:
     connection.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(TABLES[table]))})", rows)
 
 
-def _rows(score_set: ScoreSet, table: str) -> Iterable[Sequence[object]]:
+def rows_of(score_set: ScoreSet, table: str) -> Iterable[Sequence[object]]:
     experiment, items = score_set.replay.experiment, score_set.items.values()
     match table:
         case "scores":

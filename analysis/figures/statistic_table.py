@@ -80,7 +80,8 @@ STATISTICS: dict[str, Statistic] = {
         "Accuracy", "choice", applies=indicators.has_gold, indicator=indicators.chose_gold, needs_gold=True
     ),
     "longer_share": _share("Chose longer", "choice", applies=indicators.has_longer, indicator=indicators.chose_longer),
-    "same_slot_share": _of_slots("Same slot", compute=summaries.same_slot_share),
+    # The slot is picked after seeing the data, so an interval around its share would mislead.
+    "same_slot_share": _of_slots("Same slot", compute=partial(summaries.of_scores, exact.mean)),
     "same_slot_count": _of_slots(
         "Choices of the same slot", compute=partial(summaries.of_scores, exact.total), is_count=True
     ),

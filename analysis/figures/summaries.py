@@ -106,11 +106,6 @@ def share(group: Group) -> FigureRow:
     return with_interval(of_scores(mean, group), (one.item for one in given), map(value_of, given), group.bootstrap)
 
 
-def same_slot_share(group: Group) -> FigureRow:
-    """The slot is picked after seeing the data, so an interval around its share would mislead."""
-    return of_scores(mean, group)
-
-
 def binomial(group: Group) -> FigureRow:
     from scipy.stats import binomtest  # slow to import
 

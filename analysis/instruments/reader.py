@@ -7,7 +7,6 @@ from typing import Any, Literal, Protocol, runtime_checkable
 
 from msgspec import Struct
 
-from earmark.analysis.instruments.answers import Answers
 from earmark.analysis.instruments.critique import Critique, read_critique
 from earmark.analysis.instruments.kind import Kind
 from earmark.analysis.instruments.parsing import Invalid, PatternTimeout, Score
@@ -64,6 +63,19 @@ def identity_problem(seat: Seat, attempt: Attempt) -> str | None:
 def _provider_key(name: str) -> str:
     """A reply names "Amazon Bedrock" where the pin is "amazon-bedrock/us"."""
     return re.sub(r"[\W_]", "", name.partition("/")[0].casefold())
+
+
+class Answers:
+    """The text of each attempt's answer."""
+
+    def __init__(self, chain: Chain) -> None:
+        self._chain = chain
+        self.some_unread = False  # a pattern ran out of time on one, under any registration
+
+    def of(self, attempt: Attempt) -> bytes | None:
+        """Of an attempt that has a reply. None if it is withheld."""
+        content = self._chain.content(attempt.answer, attempt.outcome_seq)
+        return None if content is None else content.data
 
 
 class Reader:

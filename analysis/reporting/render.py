@@ -19,8 +19,6 @@ from earmark.analysis.reporting.spending import SpendTally
 from earmark.analysis.state.replay import Replay
 from earmark.ledger.errors import Refused
 
-__all__ = ["render_report", "report_files"]
-
 
 def render_report(replay: Replay) -> dict[str, bytes]:
     """The contents of each file, by its name."""

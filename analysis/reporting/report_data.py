@@ -153,14 +153,10 @@ def _rerouted(score_set: ScoreSet) -> list[Rerouted]:
 
 
 def _coverage(score_set: ScoreSet) -> list[Coverage]:
-    found = []
-    for stage, rows in grouped(
-        (row for row in score_set.rows if row.context.imported is not None), fields("stage")
-    ).items():
+    imported, found = (row for row in score_set.rows if row.context.imported is not None), []
+    for stage, rows in grouped(imported, fields("stage")).items():
         places = len(set(map(fields("condition", "item", "unit", "pass_", "order", "measure"), rows)))
-        given, blank = (
-            Counter(row.context.seat for row in rows),
-            Counter(row.context.seat for row in rows if row.value is None),
-        )
+        given = Counter(row.context.seat for row in rows)
+        blank = Counter(row.context.seat for row in rows if row.value is None)
         found += [Coverage(stage, seat, n - blank[seat], blank[seat], places - n) for seat, n in sorted(given.items())]
     return found

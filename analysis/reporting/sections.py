@@ -116,7 +116,7 @@ def _ruling(report: Report, design: Design, verdict: Verdict) -> VerdictBlock:
     if verdict.missing:
         notes.append(f"Its figures lack {verdict.missing:,} of the values asked for.")
     if report.as_frozen is not None:
-        frozen = next((one.verdict for one in report.as_frozen.verdicts if one.name == verdict.name), None)
+        frozen = report.as_frozen.outcomes().get(verdict.name)
         if frozen != verdict.verdict:
             notes.append(f"As frozen: {frozen}." if frozen else "Added by an amendment.")
     figures = sorted({*figures_read(rule), *rule.beside})
@@ -196,7 +196,7 @@ def _amendment(number: int, one: Amendment) -> Iterator[Block]:
 
 
 def _side_by_side(frozen: Results, amended: Results) -> Iterator[Block]:
-    before, after = ({one.name: str(one.verdict) for one in results.verdicts} for results in (frozen, amended))
+    before, after = frozen.outcomes(), amended.outcomes()
     if before or after:
         rows = ((name, *(side.get(name, "not registered") for side in (before, after))) for name in before | after)
         yield grid(("Rule", "As frozen", "As amended"), rows)

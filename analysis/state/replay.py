@@ -9,9 +9,8 @@ from itertools import takewhile
 import msgspec
 from msgspec.structs import replace
 
-from earmark.analysis.instruments.answers import Answers
 from earmark.analysis.instruments.critique import Critique, Finding
-from earmark.analysis.instruments.reader import UNREAD, WITHHELD, ParsedAnswer, Reader
+from earmark.analysis.instruments.reader import UNREAD, WITHHELD, Answers, ParsedAnswer, Reader
 from earmark.analysis.state import gates
 from earmark.ledger.design import CRITIC_STAGE, Stage
 from earmark.ledger.errors import BrokenLog, Refused

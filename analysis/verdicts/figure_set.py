@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from earmark.analysis.figures import compute
 from earmark.analysis.figures.score_set import Exclusions, ScoreSet
 from earmark.analysis.figures.table import FigureTable
-from earmark.ledger.design import Claim, Criterion, Design
+from earmark.ledger.design import Claim, Criterion, Design, Figure
 
 if TYPE_CHECKING:
     from earmark.analysis.figures.sql import Database
@@ -63,12 +63,11 @@ class FigureSet:
     def table(self, name: str, inherited: Exclusions | None) -> FigureTable:
         """`inherited` are the exclusions of the result that it serves. None ignores every exclusion."""
         exclusions = None if inherited is None else inherited | self.exclusions(name)
-        key = name, exclusions, len(self._excluding) if self._is_derived(name) else 0, self.floor_of(name)
+        figure, floor = self.score_set.design.figures[name], self.floor_of(name)
+        key = name, exclusions, len(self._excluding) if figure.sources or figure.floor else 0, floor
         if key not in self._tables:
-            table = self._compute(name, exclusions)
-            if (floor := self.floor_of(name)) is not None:
-                table = compute.with_floor(table, self.table(floor, exclusions))
-            self._tables[key] = table
+            table = self._compute(figure, exclusions)
+            self._tables[key] = table if floor is None else compute.with_floor(table, self.table(floor, exclusions))
         return self._tables[key]
 
     def query(self, sql: str, by: tuple[str, ...], exclusions: Exclusions | None) -> FigureTable:
@@ -81,16 +80,10 @@ class FigureSet:
             self._tables[key] = self._database.table(*key)
         return self._tables[key]
 
-    def _is_derived(self, name: str) -> bool:
-        figure = self.score_set.design.figures[name]
-        return bool(figure.sources or figure.floor)
-
-    def _compute(self, name: str, exclusions: Exclusions | None) -> FigureTable:
-        figure = self.score_set.design.figures[name]
+    def _compute(self, figure: Figure, exclusions: Exclusions | None) -> FigureTable:
         if figure.query is not None:
             return self.query(figure.query, figure.by, exclusions)
         if figure.sources:
-            return compute.from_figures(
-                self.score_set, figure, {one: self.table(one, exclusions) for one in figure.sources}
-            )
+            sources = {one: self.table(one, exclusions) for one in figure.sources}
+            return compute.from_figures(self.score_set, figure, sources)
         return compute.from_scores(self.score_set, figure, exclusions or frozenset())

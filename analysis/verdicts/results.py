@@ -7,10 +7,10 @@ from msgspec import Struct
 from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.figures.statistic_table import STATISTICS, is_descriptive
 from earmark.analysis.figures.table import FigureRow
-from earmark.analysis.state.replay import Replay
 from earmark.analysis.verdicts.evaluate import RuleEvaluator, Verdict
 from earmark.analysis.verdicts.figure_set import FigureSet
-from earmark.analysis.verdicts.validation import check_rules
+from earmark.analysis.verdicts.rule_checks import problems
+from earmark.ledger.design.validation import refuse_first
 from earmark.ledger.errors import NeedsNewerRelease
 
 
@@ -33,10 +33,9 @@ class Results(Struct, frozen=True):
     verdicts: list[Verdict]
     figures: dict[str, Result]
 
-
-def analyse(replay: Replay, *, as_frozen: bool = False) -> Results:
-    """By default under the design in force. `as_frozen` gives what the frozen design alone would have given."""
-    return results_of(ScoreSet(replay, as_frozen=as_frozen))
+    def outcomes(self) -> dict[str, str]:
+        """By the name of the rule."""
+        return {one.name: one.verdict for one in self.verdicts}
 
 
 def results_of(score_set: ScoreSet) -> Results:
@@ -45,7 +44,7 @@ def results_of(score_set: ScoreSet) -> Results:
         raise NeedsNewerRelease(
             f"{design.id} names the statistic {min(lacking)!r:.100}, which needs a newer release; upgrade earmark"
         )
-    check_rules(design, design.id)  # a stranger's bundle need not have been through a freeze
+    refuse_first(problems(design), design.id)  # a stranger's bundle need not have been through a freeze
     with closing(FigureSet(score_set)) as figures:
         evaluator = RuleEvaluator(figures)
         verdicts, results = evaluator.verdicts(), {}

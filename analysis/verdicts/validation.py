@@ -7,25 +7,17 @@ from earmark.analysis.figures.score_set import SCORE_FIELDS, item_field, labels,
 from earmark.analysis.figures.statistic_table import STATISTICS, compares_passes, needs_numbers
 from earmark.analysis.verdicts.rule_checks import problems, unknown
 from earmark.ledger.design import TIE, Bar, Design, Figure, Stage, Where, as_label
-from earmark.ledger.design.validation import Problems
-from earmark.ledger.errors import Refused
+from earmark.ledger.design.validation import Problems, refuse_first
 from earmark.ledger.format.cells import ItemFacts
 
 Use = tuple[Stage, str, str, str]
 """A stage, condition, instrument and measure that give scores."""
 
 
-def check_rules(design: Design, name: str) -> None:
-    """Raises Refused unless the figures and rules fit together, which is all that computing them needs."""
-    for place, problem in problems(design):
-        raise Refused(f"{name}: {place}: {problem}")
-
-
 def check_registered(design: Design, items: dict[str, ItemFacts], name: str) -> None:
     """Raises Refused."""
-    check_rules(design, name)
-    for place, problem in _NameChecks(design, items).problems():
-        raise Refused(f"{name}: {place}: {problem}")
+    refuse_first(problems(design), name)
+    refuse_first(_NameChecks(design, items).problems(), name)
 
 
 class _NameChecks:
@@ -168,10 +160,10 @@ class _NameChecks:
 def _query(query: str | None, by: tuple[str, ...]) -> Iterator[str]:
     if query is None:
         return
-    from earmark.analysis.figures.sql import try_query
+    from earmark.analysis.figures.sql import tables_read
     from earmark.analysis.figures.sql_limits import Unanswered
 
     try:
-        try_query(query, by)
+        tables_read(query, by)
     except Unanswered as error:
         yield f"the query cannot be run: {error}"

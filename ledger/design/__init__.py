@@ -1,11 +1,11 @@
 """The design: what a user writes in TOML, as immutable typed values."""
 
-from earmark.ledger.design.analysis import Analysis, Claim, Criterion, Figure, Minus, Prediction, Where
+from earmark.ledger.design.analysis import Analysis, Claim, Criterion, Figure, Prediction, Where
 from earmark.ledger.design.base import Bar, Part, as_label
-from earmark.ledger.design.instruments import TIE, Annotation, Choice, Condition, Evidence, Instrument, Measure, Rating
+from earmark.ledger.design.instruments import TIE, Annotation, Choice, Evidence, Instrument, Measure, Rating
 from earmark.ledger.design.model import Design
-from earmark.ledger.design.seats import Accounting, Budget, Failures, Price, Provider, Reasoning, Seat
-from earmark.ledger.design.stages import CRITIC_STAGE, Blinding, Critic, FixtureCheck, MaterialCheck, Reuse, Stage
+from earmark.ledger.design.seats import Accounting, Price, Provider, Reasoning, Seat
+from earmark.ledger.design.stages import CRITIC_STAGE, FixtureCheck, MaterialCheck, Reuse, Stage
 from earmark.ledger.design.values import Scale, Value, exact
 
 __all__ = [
@@ -15,22 +15,16 @@ __all__ = [
     "Analysis",
     "Annotation",
     "Bar",
-    "Blinding",
-    "Budget",
     "Choice",
     "Claim",
-    "Condition",
     "Criterion",
-    "Critic",
     "Design",
     "Evidence",
-    "Failures",
     "Figure",
     "FixtureCheck",
     "Instrument",
     "MaterialCheck",
     "Measure",
-    "Minus",
     "Part",
     "Prediction",
     "Price",

@@ -13,9 +13,13 @@ _RESERVED_STAGES = (CRITIC_STAGE, "gateway")
 Problems = Iterator[tuple[str, str]]
 
 
-def check_design(design: Design, name: str) -> None:
-    for place, problem in _problems(design):
+def refuse_first(problems: Problems, name: str) -> None:
+    for place, problem in problems:
         raise Refused(f"{name}: {place}: {problem}")
+
+
+def check_design(design: Design, name: str) -> None:
+    refuse_first(_problems(design), name)
 
 
 def _problems(design: Design) -> Problems:

@@ -43,16 +43,6 @@ class _Codec(threading.local):
 
 _codec = _Codec()
 
-
-def compress(data: bytes) -> bytes:
-    # zstandard hands back a buffer of the uncompressed size, and a copy keeps only what is used of it.
-    return bytes(memoryview(_codec.compress(data)))
-
-
-def decompress(data: bytes) -> bytes:
-    return _codec.decompress(data)
-
-
 SALT_BYTES = 16
 
 Role = Literal["facts", "protocol", "wording", "materials", "prompts", "briefs", "answers", "reasoning", "private"]
@@ -96,7 +86,8 @@ _decode = msgspec.msgpack.Decoder(list[Content]).decode
 
 
 def pack(contents: Iterable[Content]) -> bytes:
-    return compress(msgspec.msgpack.encode(list(contents)))
+    # zstandard hands back a buffer of the uncompressed size, and a copy keeps only what is used of it.
+    return bytes(memoryview(_codec.compress(msgspec.msgpack.encode(list(contents)))))
 
 
 def unpack(data: bytes) -> dict[Ref, Content]:
@@ -125,6 +116,6 @@ class OpenPack:
 
 def _contents_of(data: bytes) -> list[Content]:
     try:
-        return _decode(decompress(data))
+        return _decode(_codec.decompress(data))
     except (zstandard.ZstdError, msgspec.DecodeError, TypeError, MemoryError):
         return []
