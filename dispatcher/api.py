@@ -49,7 +49,7 @@ def plan(design: FilePath, *, ledger: LedgerPath = None) -> Plan:
 
 def freeze(design: FilePath, *, ledger: LedgerPath = None) -> Done:
     """Register the design. The answer's `digest` is the one to post publicly."""
-    return _submit(freezing(design, start=False), design, ledger)
+    return _submit(freezing(design), design, ledger)
 
 
 def run(design_or_id: FilePath, *, ledger: LedgerPath = None, watcher: Watcher | None = None) -> RunResult:
@@ -72,8 +72,7 @@ def detach(design_or_id: FilePath, *, ledger: LedgerPath = None, watcher: Watche
 
 def open_gateway(design: FilePath, *, revoke: bool = False, ledger: LedgerPath = None) -> GatewayAccess:
     """Freeze a design without stages, and issue a key that can spend its budget through the daemon."""
-    freeze, key = freezing(design, start=False), new_key()
-    command = commands.OpenGateway(freeze.submission, key_hash(key.encode()), freeze.checks, revoke)
+    command, key = opening_gateway(design, revoke=revoke)
     done = _submit(command, design, ledger)
     daemon = find_daemon(ledger)
     url = daemon.url if daemon else f"http://{HOST}:{DEFAULT_PORT}"
@@ -100,8 +99,8 @@ def amend(
     design: FilePath, *, reason: str, reprice: bool = False, dry_run: bool = False, ledger: LedgerPath = None
 ) -> Amendment:
     """Record how the design differs from the one in force. `reprice` takes fresh bounds from the catalogue."""
-    submission, checks = checked(read_design(design), Path(design))
-    return perform(commands.Amend(submission, reason, checks, reprice, dry_run), ledger=ledger)
+    freeze = freezing(design)
+    return perform(commands.Amend(freeze.submission, reason, freeze.checks, reprice, dry_run), ledger=ledger)
 
 
 def reconcile(
@@ -121,8 +120,14 @@ def reconcile(
     return perform(commands.Reconcile(name, rows, only_unbilled, dry_run, trust), ledger=ledger)
 
 
-def freezing(design: FilePath, *, start: bool) -> commands.Freeze:
+def freezing(design: FilePath, *, start: bool = False) -> commands.Freeze:
     return commands.Freeze(*checked(read_design(design), Path(design)), start)
+
+
+def opening_gateway(design: FilePath, *, revoke: bool) -> tuple[commands.OpenGateway, str]:
+    """The command, and the new key whose hash it holds."""
+    freeze, key = freezing(design), new_key()
+    return commands.OpenGateway(freeze.submission, key_hash(key.encode()), freeze.checks, revoke), key
 
 
 def _submit(

@@ -1,18 +1,14 @@
-"""Following a run from the command line, and saying how it ended."""
+"""Following a run from the command line: its progress, and the signals that stop it."""
 
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from msgspec import structs
-
-from earmark.analysis.cli.common import print_json, say
-from earmark.analysis.cli.status import status_text
+from earmark.analysis.cli.common import say
 from earmark.analysis.state.status import status_of
 from earmark.analysis.state.summary import read_summary
-from earmark.analysis.text import counted
 from earmark.dispatcher.api import Watcher
 from earmark.dispatcher.commands import Done, RunResult
 from earmark.dispatcher.daemon.hangup import discard_closed_output, hangup_signals
@@ -24,7 +20,6 @@ if TYPE_CHECKING:
     from earmark.dispatcher.cli.progress import Bars
 
 EXIT_MISSING_CELLS = 3
-_CELLS_SHOWN = 4
 _STOPPING = "Waiting for the calls in flight. Ctrl-C again stops waiting; without a daemon, that leaves them in doubt."
 _LEFT_IN_DOUBT = "Stopped at once. Any call in flight is in doubt and keeps its hold; `earmark status` shows them."
 _LEFT_TO_DAEMON = "Stopped. The daemon sends no more calls, and records those in flight as they end."
@@ -107,44 +102,3 @@ def watch(start: Callable[[Watcher], RunResult], ledger: LedgerPath) -> RunResul
         terminal.close()
         if signals.hung_up:
             discard_closed_output()
-
-
-def result_json(result: RunResult) -> dict[str, object]:
-    return structs.asdict(result.status) | {k: v for k, v in structs.asdict(result).items() if k != "status"}
-
-
-def finish(result: RunResult, as_json: bool) -> None:
-    if as_json:
-        print_json(result_json(result))
-    else:
-        say(result_text(result))
-    if not result.complete:
-        sys.exit(EXIT_MISSING_CELLS)
-
-
-def result_text(result: RunResult) -> str:
-    return "\n".join(_lines(result))
-
-
-def _lines(result: RunResult) -> Iterator[str]:
-    yield status_text(result.status)
-    if result.note:
-        yield f"\nStopped: {result.note}."
-    if result.overruns:
-        yield f"\nCost more than their worst case: attempts {', '.join(map(str, result.overruns))}"
-    if result.missing:
-        yield f"\nWithout a valid answer: {counted(sum(len(group.cells) for group in result.missing), 'cell')}"
-    for group in result.missing:
-        yield f"  {group.seat}, {len(group.cells):,} {group.state.replace('_', ' ')}: {group.reason}"
-        more = f" and {len(group.cells) - _CELLS_SHOWN:,} more" if len(group.cells) > _CELLS_SHOWN else ""
-        yield f"      {' '.join(group.cells[:_CELLS_SHOWN])}{more}"
-    for seat, said in result.provider_messages.items():
-        if any(group.seat == seat and group.state == "failed" for group in result.missing):
-            yield f"  The last error of {seat}: {said}"
-    steps = list(result.next_steps)
-    if any(len(group.cells) > _CELLS_SHOWN for group in result.missing):
-        steps.append(f"`earmark status {result.status.id} --missing` lists every missing cell")
-    if not result.missing:
-        steps.append(f"`earmark report {result.status.id} --out DIR` writes the report")
-    yield "\nNext:"
-    yield from (f"  {step}" for step in steps)

@@ -23,10 +23,9 @@ def freeze(design: str, authority: str | None, ledger: str | None, as_json: bool
     """Register a design, its items, prompts, cell order and price bounds, and print a digest to post publicly."""
     if authority is None:
         return show(api.freeze(design, ledger=ledger), as_json, with_digest=True)
-    from earmark.dispatcher.cli.timestamp import add_timestamp, check_authority
+    from earmark.dispatcher.cli.timestamp import freeze_and_timestamp
 
-    check_authority(authority)
-    return show(add_timestamp(api.freeze(design, ledger=ledger), authority, ledger=ledger), as_json, with_digest=True)
+    return show(freeze_and_timestamp(design, authority, ledger), as_json, with_digest=True)
 
 
 @click.command("amend")

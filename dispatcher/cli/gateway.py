@@ -4,18 +4,14 @@ import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import click
 
 from earmark.analysis.cli.common import json_option, ledger_option, print_json, say
-from earmark.analysis.cli.status import spend_text
-from earmark.analysis.state.status import status_of
-from earmark.analysis.text import counted
 from earmark.dispatcher import api
 from earmark.dispatcher.cli.gateway_environment import closing_script
-from earmark.ledger.money import usd
 from earmark.ledger.store.reader import ledger_path
 
 
@@ -82,7 +78,9 @@ def gateway(design: str, command: tuple[str, ...], revoke: bool, ledger: str | N
     if command:
         if as_json:
             raise click.UsageError("the output is the command's own; `earmark status ID --json` gives the spend")
-        raise click.exceptions.Exit(_run(design, command, revoke, ledger))
+        from earmark.dispatcher.cli.gateway_command import run_command
+
+        raise click.exceptions.Exit(run_command(design, command, ledger_path(ledger), revoke=revoke))
     access = api.open_gateway(design, revoke=revoke, ledger=ledger)
     if as_json:
         print_json(access)
@@ -93,18 +91,3 @@ def gateway(design: str, command: tuple[str, ...], revoke: bool, ledger: str | N
             say(f"export OPENAI_API_BASE={access.base_url}")
     if not access.serving:
         say("\nNo daemon is running. `earmark serve` answers at that URL; with --port, change it to match.", err=True)
-
-
-def _run(design: str, command: tuple[str, ...], revoke: bool, ledger: str | None) -> int:
-    from earmark.dispatcher.cli.gateway_command import run_command
-
-    result = run_command(design, command, ledger_path(ledger), _tell, revoke=revoke)
-    before, after = result.before, result.after
-    calls, spent = counted(after.attempts - before.attempts, "call"), usd(max(0, after.committed - before.committed))
-    _tell(f"\n{after.id} spent {spent} on {calls} while the command ran.\n{spend_text(status_of(after, live=False))}")
-    return result.exit_code
-
-
-def _tell(text: str) -> None:
-    with suppress(OSError):  # the terminal may have closed
-        say(text, err=True)

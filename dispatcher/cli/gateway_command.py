@@ -5,20 +5,23 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from anyio.from_thread import start_blocking_portal
-from msgspec import Struct
 
+from earmark.analysis.cli.common import say
+from earmark.analysis.cli.status import spend_text
+from earmark.analysis.state.status import status_of
 from earmark.analysis.state.summary import Summary, read_summary
+from earmark.analysis.text import counted
 from earmark.dispatcher import api, commands
 from earmark.dispatcher.cli.gateway_environment import command_environment
 from earmark.dispatcher.commands import Done
 from earmark.dispatcher.daemon.hangup import discard_closed_output
-from earmark.dispatcher.engine.gateway.keys import key_hash, new_key
 from earmark.dispatcher.registration.receipt import ReceiptFile
 from earmark.dispatcher.session import LOOP_OPTIONS, find_daemon
+from earmark.ledger.money import usd
 from earmark.ledger.store.lock import has_writer
 from earmark.ledger.store.reader import Log
 
@@ -30,34 +33,32 @@ _KEYBOARD_SIGNALS = (signal.SIGINT, signal.SIGQUIT)
 _OTHER_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
 
-class CommandResult(Struct, frozen=True):
-    exit_code: int
-    before: Summary
-    after: Summary
-
-
-def run_command(
-    design: str, command: Sequence[str], ledger: Path, tell: Callable[[str], None], *, revoke: bool
-) -> CommandResult:
-    """It takes over the process's signals, so it must be called in the main thread."""
-    key = new_key()
-    freeze = api.freezing(design, start=False)
-    opening = commands.OpenGateway(freeze.submission, key_hash(key.encode()), freeze.checks, revoke)
-    receipt = ReceiptFile(design, freeze.submission.design.id)
+def run_command(design: str, command: Sequence[str], ledger: Path, *, revoke: bool) -> int:
+    """Returns the exit code. It takes over the process's signals, so it must be called in the main thread."""
+    opening, key = api.opening_gateway(design, revoke=revoke)
+    receipt = ReceiptFile(design, opening.submission.design.id)
     with _gateway(ledger, opening, receipt) as (opened, url, stop_sending):
         receipt.write(ledger)
-        tell(f"{opened.message}\ndigest {opened.digest}")
+        _tell(f"{opened.message}\ndigest {opened.digest}")
         before = _summary(ledger, opened.id)
         child = _Child()
-        exit_code = child.run(command, command_environment(design, f"{url}/v1", key), tell)
+        exit_code = child.run(command, command_environment(design, f"{url}/v1", key))
         stop_sending()
         if (ended := _summary(ledger, opened.id)).in_flight:
-            tell("Waiting for the calls in flight. Ctrl-C stops waiting; without a daemon, that leaves them in doubt.")
+            _tell("Waiting for the calls in flight. Ctrl-C stops waiting; without a daemon, that leaves them in doubt.")
             while not child.stop_waiting and has_writer(ledger) and not _calls_have_ended(ledger, ended):
                 time.sleep(_POLL_SECONDS)
     discard_closed_output()
     receipt.write(ledger)
-    return CommandResult(exit_code, before, _summary(ledger, opened.id))
+    after = _summary(ledger, opened.id)
+    calls, spent = counted(after.attempts - before.attempts, "call"), usd(max(0, after.committed - before.committed))
+    _tell(f"\n{after.id} spent {spent} on {calls} while the command ran.\n{spend_text(status_of(after, live=False))}")
+    return exit_code
+
+
+def _tell(text: str) -> None:
+    with suppress(OSError):  # the terminal may have closed
+        say(text, err=True)
 
 
 @contextmanager
@@ -92,7 +93,7 @@ class _Child:
         self._early: list[int] = []
         self._ended = False
 
-    def run(self, command: Sequence[str], environ: dict[str, str], tell: Callable[[str], None]) -> int:
+    def run(self, command: Sequence[str], environ: dict[str, str]) -> int:
         for number in (*_KEYBOARD_SIGNALS, *_OTHER_SIGNALS):
             if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup; the command ignores it too
                 signal.signal(number, self._receive)
@@ -100,7 +101,7 @@ class _Child:
             # Python's own files close at exec anyway, and those that the shell opened are meant for the command.
             self._process = subprocess.Popen(command, env=environ, close_fds=False)
         except OSError as error:
-            tell(f"earmark: {command[0]!r} could not be run: {error.strerror}")
+            _tell(f"earmark: {command[0]!r} could not be run: {error.strerror}")
             return EXIT_NOT_FOUND if isinstance(error, FileNotFoundError) else EXIT_CANNOT_RUN
         for early in self._early:
             self._process.send_signal(early)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,7 +23,7 @@ _SHORTEST_KEY = 12  # a shorter value, such as "none", may be in another variabl
 _NO_GATEWAY_URL = f"http://{HOST}:0/earmark-gateway-did-not-open"  # nothing can listen on port 0
 
 
-def key_variables(designs: Iterable[str], environ: Mapping[str, str]) -> list[str]:
+def _key_variables(designs: Iterable[str]) -> list[str]:
     """Those that hold a provider's key. The designs are searched as text, since they may be the cause of a refusal."""
     names = {adapter.defaults.key_variable for adapter in adapter_types().values()}
     names.update(_TOKENS, (f"{vendor}_API_KEY" for vendor in _VENDORS.split()))
@@ -32,8 +32,8 @@ def key_variables(designs: Iterable[str], environ: Mapping[str, str]) -> list[st
             if design.is_file():
                 with design.open(encoding="utf-8", errors="replace") as file:
                     names.update(_NAMED_KEY.findall(file.read(MAX_TEXT_BYTES)))
-    keys = {key for name in names if len(key := environ.get(name, "")) >= _SHORTEST_KEY}
-    return sorted(name for name, value in environ.items() if name in names or value in keys)
+    keys = {key for name in names if len(key := os.environ.get(name, "")) >= _SHORTEST_KEY}
+    return sorted(name for name, value in os.environ.items() if name in names or value in keys)
 
 
 def _pointing_at(base_url: str, key: str) -> dict[str, str]:
@@ -41,7 +41,7 @@ def _pointing_at(base_url: str, key: str) -> dict[str, str]:
 
 
 def command_environment(design: str, base_url: str, key: str) -> dict[str, str]:
-    hidden = key_variables([design], os.environ)
+    hidden = _key_variables([design])
     environ = {name: value for name, value in os.environ.items() if name not in hidden}
     unproxied = environ.get("no_proxy") or environ.get("NO_PROXY")
     if unproxied != "*":  # a proxy would see the key, and could not reach this machine's loopback
@@ -51,7 +51,7 @@ def command_environment(design: str, base_url: str, key: str) -> dict[str, str]:
 
 def closing_script(designs: Iterable[str]) -> tuple[str, list[str]]:
     """Shell code that fails, and leaves what follows it nothing to spend with; and the variables that it unsets."""
-    unset = [name for name in key_variables(designs, os.environ) if name.isascii() and name.isidentifier()]
+    unset = [name for name in _key_variables(designs) if name.isascii() and name.isidentifier()]
     dead_end = _pointing_at(_NO_GATEWAY_URL, f"{KEY_PREFIX}gateway-did-not-open")
     # Semicolons, since an unquoted $(...) joins the lines.
     lines = [*(f"unset {name};" for name in unset), *(f"export {name}={value};" for name, value in dead_end.items())]

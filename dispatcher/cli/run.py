@@ -1,14 +1,25 @@
-"""`earmark run` and `retry`."""
+"""`earmark run` and `retry`, and what they print when the run has ended."""
 
-from functools import partial
+import re
+import shlex
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import click
 from msgspec import structs
 
-from earmark.analysis.cli.common import json_option, ledger_option
+from earmark.analysis.cli.common import json_option, ledger_option, print_json, say
+from earmark.analysis.cli.status import status_text
+from earmark.analysis.text import counted
 from earmark.dispatcher import api, commands
 from earmark.dispatcher.cli.decisions import reason_option, seat_option, show
-from earmark.dispatcher.cli.following import FreezeNotice, finish, watch
+from earmark.dispatcher.cli.following import EXIT_MISSING_CELLS, FreezeNotice, watch
+from earmark.dispatcher.commands import RunResult
+from earmark.ledger.money import money
+
+_CELLS_SHOWN = 4
+_READING_COMMAND = re.compile(r"`(earmark (?:status|scores|log|report) [^`]*)`")
 
 
 @click.command("run")
@@ -29,10 +40,9 @@ def run(target: str, simulate: bool, detach: bool, ledger: str | None, as_json: 
         following = f"{started.id} is running in the daemon; `earmark status {started.id}` shows how it goes"
         return show(structs.replace(started, message=following), as_json)
     if simulate:
-        from earmark.dispatcher.cli.rehearse import rehearse_and_finish
-
-        return rehearse_and_finish(target, ledger, as_json)
-    return finish(watch(lambda watcher: api.run(target, ledger=ledger, watcher=watcher), ledger), as_json)
+        return _rehearse(target, ledger, as_json)
+    result = watch(lambda watcher: api.run(target, ledger=ledger, watcher=watcher), ledger)
+    return _finish(result, _lines(result), as_json)
 
 
 @click.command("retry")
@@ -44,23 +54,66 @@ def run(target: str, simulate: bool, detach: bool, ledger: str | None, as_json: 
 @reason_option
 @ledger_option
 @json_option
-def retry(
-    name: str,
-    in_doubt: bool,
-    seat: str | None,
-    cells: tuple[str, ...],
-    no_run: bool,
-    reason: str,
-    ledger: str | None,
-    as_json: bool,
-) -> None:
+def retry(name: str, no_run: bool, ledger: str | None, as_json: bool, **options: Any) -> None:
     """Send failed cells again, each under a new reservation, and carry on the run.
 
     With --seat or --cell, the run sends nothing for any other. A reply is bought again only if it was cut off and an
     amendment has since raised `max_tokens`.
     """
     if no_run:
-        command = commands.Retry(name, reason, in_doubt, seat, cells, start=False)
-        return show(api.perform(command, ledger=ledger), as_json)
-    retrying = partial(api.retry, name, reason=reason, in_doubt=in_doubt, seat=seat, cells=cells, ledger=ledger)
-    return finish(watch(lambda watcher: retrying(watcher=watcher), ledger), as_json)
+        return show(api.perform(commands.Retry(name, start=False, **options), ledger=ledger), as_json)
+    result = watch(lambda watcher: api.retry(name, ledger=ledger, watcher=watcher, **options), ledger)
+    return _finish(result, _lines(result), as_json)
+
+
+def _rehearse(target: str, ledger: str | None, as_json: bool) -> None:
+    from earmark.dispatcher.rehearsal import open_rehearsal
+
+    with open_rehearsal(target, ledger=ledger) as rehearsal:
+        rehearsed = rehearsal.rehearsed(watch(rehearsal.run, rehearsal.ledger))
+    # Nothing carries a rehearsal on, so of the usual next steps only those that read it apply.
+    steps = [f"`earmark scores {rehearsal.id}` prints the simulated scores"]
+    steps += [step for step in rehearsed.result.next_steps if _READING_COMMAND.match(step)]
+    result, path = structs.replace(rehearsed.result, next_steps=steps), str(rehearsed.ledger)
+    lines = [
+        _READING_COMMAND.sub(lambda command: f"`{command[1]} --ledger {shlex.quote(path)}`", "\n".join(_lines(result))),
+        f"\nThis was a rehearsal: the scores are made up, and so is the bill of {money(rehearsed.bill)}.",
+        "It proves nothing about real replies: a real model may be cut off at `max_tokens`, or answer in another form.",
+        "It is kept in a ledger of its own, which the next rehearsal of this design replaces.",
+        *(f"Note: {note}." for note in rehearsed.notes),
+    ]
+    _finish(result, lines, as_json, ledger=path, simulated_bill=rehearsed.bill, rehearsal_notes=rehearsed.notes)
+
+
+def _finish(result: RunResult, lines: Iterable[str], as_json: bool, **more_json: object) -> None:
+    if as_json:
+        fields = structs.asdict(result)
+        print_json(structs.asdict(fields.pop("status")) | fields | more_json)
+    else:
+        say("\n".join(lines))
+    if not result.complete:
+        sys.exit(EXIT_MISSING_CELLS)
+
+
+def _lines(result: RunResult) -> Iterator[str]:
+    yield status_text(result.status)
+    if result.note:
+        yield f"\nStopped: {result.note}."
+    if result.overruns:
+        yield f"\nCost more than their worst case: attempts {', '.join(map(str, result.overruns))}"
+    if result.missing:
+        yield f"\nWithout a valid answer: {counted(sum(len(group.cells) for group in result.missing), 'cell')}"
+    for group in result.missing:
+        yield f"  {group.seat}, {len(group.cells):,} {group.state.replace('_', ' ')}: {group.reason}"
+        more = f" and {len(group.cells) - _CELLS_SHOWN:,} more" if len(group.cells) > _CELLS_SHOWN else ""
+        yield f"      {' '.join(group.cells[:_CELLS_SHOWN])}{more}"
+    for seat, said in result.provider_messages.items():
+        if any(group.seat == seat and group.state == "failed" for group in result.missing):
+            yield f"  The last error of {seat}: {said}"
+    steps = list(result.next_steps)
+    if any(len(group.cells) > _CELLS_SHOWN for group in result.missing):
+        steps.append(f"`earmark status {result.status.id} --missing` lists every missing cell")
+    if not result.missing:
+        steps.append(f"`earmark report {result.status.id} --out DIR` writes the report")
+    yield "\nNext:"
+    yield from (f"  {step}" for step in steps)

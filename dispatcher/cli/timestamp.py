@@ -3,7 +3,7 @@
 from base64 import b64encode
 from contextlib import aclosing
 
-from anyio.from_thread import start_blocking_portal
+import anyio
 from rfc3161_client import HashAlgorithm, TimestampRequestBuilder
 
 from earmark.analysis.bundle.signatures import read_stamp
@@ -26,20 +26,13 @@ class NotTimestamped(EarmarkError):
     exit_code = 1
 
 
-def check_authority(url: str) -> None:
-    if host_of(url) is None:
+def freeze_and_timestamp(design: str, url: str, ledger: LedgerPath) -> Done:
+    if (host := host_of(url)) is None:
         raise Refused("--timestamp takes the http or https URL of an RFC 3161 authority, with no user name in it")
-
-
-def add_timestamp(frozen: Done, url: str, *, ledger: LedgerPath = None) -> Done:
-    """`frozen` is what `freeze` answered."""
-    check_authority(url)
+    frozen = api.freeze(design, ledger=ledger)
     query = TimestampRequestBuilder(frozen.digest.encode(), HashAlgorithm.SHA256).build()
     headers = {"content-type": "application/timestamp-query"}
-    with start_blocking_portal() as portal:  # a loop of its own, as a notebook is already running one
-        response = portal.call(
-            _ask, Request("POST", url, headers, query.as_bytes(), TIMEOUT_SECONDS, MAX_RESPONSE_BYTES)
-        )
+    response = anyio.run(_ask, Request("POST", url, headers, query.as_bytes(), TIMEOUT_SECONDS, MAX_RESPONSE_BYTES))
     try:
         if response.broke or response.status != 200:
             raise ValueError(response.detail or f"HTTP {response.status}")
@@ -48,13 +41,11 @@ def add_timestamp(frozen: Done, url: str, *, ledger: LedgerPath = None) -> Done:
             raise ValueError("it answers another request")
     except ValueError as error:
         raise NotTimestamped(
-            f"{frozen.id} is frozen with digest {frozen.digest}, but {host_of(url)} gave no usable timestamp: {error}. "
+            f"{frozen.id} is frozen with digest {frozen.digest}, but {host} gave no usable timestamp: {error}. "
             "The same command tries again"
         ) from None
     api.perform(commands.Timestamp(frozen.id, frozen.digest, b64encode(response.body).decode()), ledger=ledger)
-    return Done(
-        frozen.id, f"{frozen.message}; {host_of(url)} timestamped it at {timestamp(stamp.gen_time)}", frozen.digest
-    )
+    return Done(frozen.id, f"{frozen.message}; {host} timestamped it at {timestamp(stamp.gen_time)}", frozen.digest)
 
 
 async def _ask(request: Request) -> Response:

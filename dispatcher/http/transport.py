@@ -82,7 +82,8 @@ class Transport:
                 status, headers = reply.status_code, dict(reply.headers.items())
                 if on_id is not None and request.read_id is not None:
                     countdown.on_tick = _IdSearch(request.read_id, on_id, status, headers, body).look
-                decompressor = Decompressor() if is_compressed(headers) else None
+                encoding = headers.get("content-encoding", "").strip().lower()
+                decompressor = Decompressor() if encoding in _ENCODINGS else None
                 try:
                     async for sent in reply.stream:  # type: ignore[union-attr]
                         room = request.max_reply_bytes - len(body)
@@ -144,10 +145,6 @@ class _IdSearch:
                 self.searched = _BYTES_SEARCHED_FOR_ID
                 self.on_id(request_id)
         self.waited = True
-
-
-def is_compressed(headers: dict[str, str]) -> bool:
-    return headers.get("content-encoding", "").strip().lower() in _ENCODINGS
 
 
 class Decompressor:

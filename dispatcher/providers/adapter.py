@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import msgspec
 
@@ -15,7 +15,7 @@ from earmark.dispatcher.providers.lookups import look_up
 from earmark.dispatcher.providers.loose_json import Json, parse
 from earmark.dispatcher.providers.outcome import Outcome, ProviderReply, make_outcome, one_line
 from earmark.dispatcher.providers.pricing.bounds import Bound, NoPrice
-from earmark.dispatcher.providers.safe_text import INADMISSIBLE, REQUEST_ID, Scrubber, admit
+from earmark.dispatcher.providers.safe_text import Scrubber, admit_request_id
 from earmark.ledger.design import Provider, Seat
 from earmark.ledger.errors import Refused
 from earmark.ledger.format.events import Offer, PriceSnapshot
@@ -89,16 +89,19 @@ class Adapter(ABC):
         return msgspec.json.encode({name: value for name, value in fields.items() if value is not None})
 
     def chat(self, seat: Seat, parameters: bytes, messages: bytes) -> Request:
+        """A limit on time or size that the design gives is kept exactly."""
         self._declared_models.update((seat.model,), seat.aliases)
-        limits = _reply_limits(self.provider, seat, logprobs=b'"top_logprobs"' in parameters)
+        thinking = seat.reasoning.max_tokens if seat.reasoning else None
+        tokens = seat.max_tokens + (seat.reasoning_allowance or 0) + (thinking or 0)
+        bytes_per_token = BYTES_PER_TOKEN_WITH_LOGPROBS if b'"top_logprobs"' in parameters else BYTES_PER_TOKEN
         return Request(
             "POST",
             self._chat_url(seat),
             self._headers(),
             self._body(parameters, messages),
-            limits.timeout,
-            limits.max_reply_bytes,
-            stream_grace=limits.stream_grace,
+            timeout=self.provider.timeout or min(BASE_SECONDS + SECONDS_PER_TOKEN * tokens, MAX_SECONDS),
+            max_reply_bytes=self.provider.max_reply_bytes or min(BASE_BYTES + bytes_per_token * tokens, MAX_BYTES),
+            stream_grace=0.0 if self.provider.timeout else BASE_SECONDS,
             read_id=self._read_id,
         )
 
@@ -106,8 +109,7 @@ class Adapter(ABC):
         """From the headers and as much of the body as has arrived."""
         if opening := _OPENING_ID.match(start.body):
             start = msgspec.structs.replace(start, body=opening[0] + b"}")
-        request_id = admit(self._read(start).request_id, REQUEST_ID, self.scrubber)
-        return None if request_id == INADMISSIBLE else request_id
+        return admit_request_id(self._read(start).request_id, self.scrubber)
 
     def outcome(self, attempt: int, response: Response) -> Outcome:
         """What the log should record of this response. It does not raise, whatever arrived."""
@@ -190,21 +192,3 @@ class Adapter(ABC):
 
     @abstractmethod
     def _read(self, response: Response) -> ProviderReply: ...
-
-
-class _ReplyLimits(NamedTuple):
-    timeout: float
-    max_reply_bytes: int
-    stream_grace: float
-
-
-def _reply_limits(provider: Provider, seat: Seat, *, logprobs: bool) -> _ReplyLimits:
-    """A limit that the design gives is kept exactly."""
-    thinking = seat.reasoning.max_tokens if seat.reasoning else None
-    tokens = seat.max_tokens + (seat.reasoning_allowance or 0) + (thinking or 0)
-    bytes_per_token = BYTES_PER_TOKEN_WITH_LOGPROBS if logprobs else BYTES_PER_TOKEN
-    return _ReplyLimits(
-        timeout=provider.timeout or min(BASE_SECONDS + SECONDS_PER_TOKEN * tokens, MAX_SECONDS),
-        max_reply_bytes=provider.max_reply_bytes or min(BASE_BYTES + bytes_per_token * tokens, MAX_BYTES),
-        stream_grace=0.0 if provider.timeout else BASE_SECONDS,
-    )

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from earmark.dispatcher.http.messages import Response
 from earmark.dispatcher.providers.loose_json import Json, as_nanos, as_object
-from earmark.dispatcher.providers.safe_text import FINISH, INADMISSIBLE, MODEL, PROVIDER, REQUEST_ID, Scrubber, admit
+from earmark.dispatcher.providers.safe_text import FINISH, MODEL, PROVIDER, Scrubber, admit, admit_request_id
 from earmark.ledger.format.content import Content
 from earmark.ledger.format.events import Failed, FailureCause, Responded, Usage
 
@@ -62,12 +62,8 @@ class ProviderReply(Struct, gc=False):
 def make_outcome(
     attempt: int, response: Response, reading: ProviderReply, scrubber: Scrubber, declared_models: Container[str]
 ) -> Outcome:
-    request_id = admit(reading.request_id, REQUEST_ID, scrubber)
-    if request_id == INADMISSIBLE:
-        request_id = None
-    cause = _cause(response, reading)
-    if cause is not None:
-        return _failure(attempt, response, reading, scrubber, cause, request_id)
+    if (cause := _cause(response, reading)) is not None:
+        return _failure(attempt, response, reading, scrubber, cause)
 
     answer, envelope = Content.of(scrubber.scrub_text(reading.answer or "")), _envelope(response, reading, scrubber)
     contents = [answer, envelope]
@@ -85,7 +81,7 @@ def make_outcome(
         usage=reading.usage,
         cost=reading.cost,
         stated_cost=reading.stated_cost if reading.cost is None else None,
-        request_id=request_id,
+        request_id=admit_request_id(reading.request_id, scrubber),
         reasoning=contents[2].ref if reading.reasoning else None,
     )
     return Outcome(event, contents)
@@ -104,12 +100,7 @@ def _cause(response: Response, reading: ProviderReply) -> FailureCause | None:
 
 
 def _failure(
-    attempt: int,
-    response: Response,
-    reading: ProviderReply,
-    scrubber: Scrubber,
-    cause: FailureCause,
-    request_id: str | None,
+    attempt: int, response: Response, reading: ProviderReply, scrubber: Scrubber, cause: FailureCause
 ) -> Outcome:
     status = response.status
     used_tokens = reading.usage and (reading.usage.prompt or reading.usage.completion)
@@ -124,7 +115,7 @@ def _failure(
         status=status,
         cost=reading.cost,
         stated_cost=reading.stated_cost if reading.cost is None else None,
-        request_id=request_id,
+        request_id=admit_request_id(reading.request_id, scrubber),
         envelope=envelope.ref if envelope else None,
         detail=detail.ref,
     )

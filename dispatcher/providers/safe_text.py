@@ -58,6 +58,11 @@ def admit(value: object, shape: re.Pattern[str], scrubber: Scrubber) -> str | No
     return INADMISSIBLE
 
 
+def admit_request_id(value: object, scrubber: Scrubber) -> str | None:
+    request_id = admit(value, REQUEST_ID, scrubber)
+    return None if request_id == INADMISSIBLE else request_id
+
+
 def slug(provider: str) -> str:
     """A display name, "Amazon Bedrock", as a pin spells it: "amazon-bedrock"."""
     return "-".join(provider.lower().split())

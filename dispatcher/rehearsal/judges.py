@@ -1,4 +1,4 @@
-"""What the seeded judges think: each item has a hidden quality, and each seat a bias and some noise.
+"""How the seeded judges score: each item has a hidden quality, and each seat a bias and some noise.
 
 None of it says anything about the items. It only gives a rehearsal's tables the look of real ones.
 """
@@ -16,16 +16,7 @@ from earmark.analysis.instruments.reader import Reader
 from earmark.analysis.state.gates import sides
 from earmark.dispatcher.rehearsal.task import Task
 from earmark.dispatcher.simulator import Question
-from earmark.ledger.design import (
-    CRITIC_STAGE,
-    TIE,
-    Design,
-    Instrument,
-    Scale,
-    Stage,
-    Value,
-    as_label,
-)
+from earmark.ledger.design import CRITIC_STAGE, TIE, Design, Instrument, Scale, Stage, Value, as_label
 from earmark.ledger.format.cells import Cell
 
 Place = tuple[str, str | None, str]  # item, unit and measure
@@ -61,9 +52,9 @@ def _normal(*key: object) -> float:
     return NormalDist().inv_cdf((int.from_bytes(digest) + 0.5) / 2**48)
 
 
-def _on_scale(opinion: float, scale: Scale, middle: float, spread: float) -> Value:
+def _on_scale(latent: float, scale: Scale, middle: float, spread: float) -> Value:
     low, high = scale.bounds or (0, len(scale.categories) - 1)
-    point = min(high, max(low, round(low + (high - low) * (middle + spread * opinion))))
+    point = min(high, max(low, round(low + (high - low) * (middle + spread * latent))))
     return point if scale.bounds else scale.categories[point]
 
 
@@ -107,8 +98,8 @@ class SeededJudges:
         words = sorted(set(prompt.split()) - self._template_words[cell.instrument]) or [cell.item]
         quality = sum(self._draw(word) for word in words) / sqrt(len(words))
         for name, scale in scales.items():
-            opinion = quality + 0.4 * self._draw("scale", name) + self._error(cell, name)
-            yield Score(name, _on_scale(opinion, scale, 0.58, 0.17))
+            latent = quality + 0.4 * self._draw("scale", name) + self._error(cell, name)
+            yield Score(name, _on_scale(latent, scale, 0.58, 0.17))
 
     def _choice(self, cell: Cell, instrument: Instrument, shown: tuple[str, ...]) -> str:
         gold = as_label(self._items[cell.item].covariates.get(instrument.gold or ""))
@@ -123,5 +114,5 @@ class SeededJudges:
 
     def _codes(self, cell: Cell, kind: Kind[Any], scales: dict[str, Scale]) -> Iterator[Score]:
         for unit, name in kind.expected():
-            opinion = self._draw(cell.item, unit, name) + self._error(cell, unit, name) / 2
-            yield Score(name, _on_scale(opinion, scales[name], 0.35, 0.28) if kind.can_support(unit) else 0, unit)
+            latent = self._draw(cell.item, unit, name) + self._error(cell, unit, name) / 2
+            yield Score(name, _on_scale(latent, scales[name], 0.35, 0.28) if kind.can_support(unit) else 0, unit)

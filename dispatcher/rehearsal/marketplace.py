@@ -19,20 +19,20 @@ from earmark.ledger.format.cells import Cell
 
 PLACEHOLDER_KEY = "placeholder-for-a-rehearsal"
 
-_TICKET = "x-rehearsal-ticket"
+_CALL_HEADER = "x-rehearsal-call"
 _USUAL_DISCOUNT = 80
 
 
 class RehearsalMarketplace(Marketplace):
-    opinions: SeededJudges
+    seeded_judges: SeededJudges
 
     def __init__(self, seed: int, *, itemised: bool) -> None:
         super().__init__({}, self._answer, self._fault, seed, keep_records=itemised)
-        self.cast({}, None)
+        self.set_judges({}, None)
         self._roots: dict[str, tuple[str, str]] = {}  # by seat: where its provider is, and the same place here
-        self._tickets, self._expected = count(), dict[str, Cell]()
+        self._call_numbers, self._expected = count(), dict[str, Cell]()
 
-    def cast(self, judges: Mapping[str, Judge], faults: Faults | None) -> None:
+    def set_judges(self, judges: Mapping[str, Judge], faults: Faults | None) -> None:
         """Who answers from now on, in place of the seeded judges, and what goes wrong."""
         self._judges, self._faults = judges, faults
         self._tries: Counter[str] = Counter()
@@ -52,8 +52,10 @@ class RehearsalMarketplace(Marketplace):
         """Every way out of here names this marketplace, so an address that it does not know meets a 404."""
         if (cell := request.cell) is not None:
             root, here = self._roots[cell.seat]
-            self._expected[ticket := str(next(self._tickets))] = cell
-            return replace(request, url=here + request.url[len(root) :], headers=request.headers | {_TICKET: ticket})
+            self._expected[number := str(next(self._call_numbers))] = cell
+            return replace(
+                request, url=here + request.url[len(root) :], headers=request.headers | {_CALL_HEADER: number}
+            )
         for root, here in sorted(self._roots.values(), key=lambda pair: -len(pair[0])):
             tail = request.url.removeprefix(root)
             if tail != request.url and tail.startswith(_lookups_of(here)):
@@ -63,7 +65,7 @@ class RehearsalMarketplace(Marketplace):
 
     def handle(self, request: simulator.Request) -> simulator.Reply:
         # This never waits, so the cell stays that of the request in hand until it returns.
-        self._cell = self._expected.pop(request.headers.get(_TICKET, ""), None)
+        self._cell = self._expected.pop(request.headers.get(_CALL_HEADER, ""), None)
         self._task: Task | None = None
         reply = super().handle(request)
         if "location" in reply.headers:  # an adapter will not follow a provider's redirect to this machine
@@ -73,7 +75,7 @@ class RehearsalMarketplace(Marketplace):
     def _fault(self, question: Question) -> Fault | None:
         if self._cell is not None:
             self._tries[self._cell.id] += 1
-            self._task = self.opinions.task(self._cell, question, self._tries[self._cell.id])
+            self._task = self.seeded_judges.task(self._cell, question, self._tries[self._cell.id])
         return self._faults(self._task) if self._faults and self._task else None
 
     def _answer(self, question: Question) -> str:

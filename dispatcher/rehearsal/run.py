@@ -49,7 +49,7 @@ class Rehearsal:
             self.market.stand_in_for(command.submission.design)
         answer = self.session.perform(command)
         if isinstance(command, commands.Amend):
-            _brief_judges(self.market, self.ledger, self.id)
+            _seed_judges(self)
         return answer
 
     def run(self, watcher: Watcher | None = None, command: commands.Command[Done] | None = None) -> RunResult:
@@ -90,7 +90,7 @@ def open_rehearsal(
 ) -> Iterator[Rehearsal]:
     """With `scratch`, the rehearsal is kept in that file and takes nothing from any other ledger."""
     real = ledger_path(ledger)
-    freeze = freezing(design_or_id, start=False) if names_a_file(design_or_id) else None
+    freeze = freezing(design_or_id) if names_a_file(design_or_id) else None
     is_read = freeze is None or (scratch is None and real.is_file() and real.stat().st_size > 0)
     with Log(real) if is_read else nullcontext() as log:
         if freeze is not None:
@@ -104,7 +104,7 @@ def open_rehearsal(
         path = scratch or scratch_ledger.scratch_path(real, design.id)
         before = [] if freeze is None else _designs_to_reuse(Path(design_or_id), design, log)
         freezes = [*before, freeze] if freeze else []
-        notes = _furnish(path, log, [one.submission.design for one in freezes] or [design], in_force)
+        notes = _make_ledger(path, log, [one.submission.design for one in freezes] or [design], in_force)
 
     keys = placeholder_keys(design, *(one.submission.design for one in before))
     # Only a fault can leave a call to be looked up, and an itemised bill keeps every prompt in memory.
@@ -113,9 +113,9 @@ def open_rehearsal(
         rehearsal = Rehearsal(design.id, path, market, session, notes)
         _freeze_in_turn(freezes, rehearsal)
         del freeze, freezes, before, in_force  # they hold every item
-        _brief_judges(market, path, design.id)
+        _seed_judges(rehearsal)
         market.reset()
-        market.cast(judges or {}, faults)
+        market.set_judges(judges or {}, faults)
         yield rehearsal
 
 
@@ -126,8 +126,8 @@ def _freeze_in_turn(freezes: list[commands.Freeze], rehearsal: Rehearsal) -> Non
         rehearsal.market.stand_in_for(design)
         rehearsal.session.perform(freeze)
         if design.id != rehearsal.id:
-            _brief_judges(rehearsal.market, rehearsal.ledger, design.id)
-            replace(rehearsal, id=design.id).run()
+            _seed_judges(reused := replace(rehearsal, id=design.id))
+            reused.run()
 
 
 def _designs_to_reuse(file: Path, design: Design, real: Log | None) -> list[commands.Freeze]:
@@ -141,7 +141,7 @@ def _designs_to_reuse(file: Path, design: Design, real: Log | None) -> list[comm
                 f"{file}: reuse: the ledger has no experiment {reuse.experiment!r}, and no design in this folder can "
                 "stand in for it. Name the ledger that holds it with --ledger"
             )
-        found.insert(0, freezing(other, start=False))
+        found.insert(0, freezing(other))
         design = found[0].submission.design
         seen.add(design.id)
     return found
@@ -154,7 +154,7 @@ def _id_in(file: Path) -> object:
     return None
 
 
-def _furnish(path: Path, real: Log | None, designs: list[Design], in_force: Replay | None) -> list[str]:
+def _make_ledger(path: Path, real: Log | None, designs: list[Design], in_force: Replay | None) -> list[str]:
     """Make the rehearsal's ledger for these designs, the user's last. Returns where a real run would differ."""
     reused = [designs[0].reuse.experiment] if designs[0].reuse and in_force is None else []
     scratch_ledger.clear(path)
@@ -175,8 +175,9 @@ def _furnish(path: Path, real: Log | None, designs: list[Design], in_force: Repl
     return notes
 
 
-def _brief_judges(market: RehearsalMarketplace, path: Path, name: str) -> None:
-    with Log(path) as log:
-        replay = Replay.of(log.chain(name))
+def _seed_judges(rehearsal: Rehearsal) -> None:
+    market = rehearsal.market
+    with Log(rehearsal.ledger) as log:
+        replay = Replay.of(log.chain(rehearsal.id))
         market.stand_in_for(addressed(replay.experiment))
-        market.opinions = SeededJudges(replay.reader, read_source(replay.experiment).design, market.seed)
+        market.seeded_judges = SeededJudges(replay.reader, read_source(replay.experiment).design, market.seed)

@@ -1,16 +1,25 @@
-"""One request as a simulated judge sees it."""
+"""One request as a simulated judge sees it, and scores written out as the reply that its instrument asks for."""
 
-from collections.abc import Callable, Mapping
+import json
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
 
 from msgspec.structs import replace
 
-from earmark.analysis.instruments.parsing import Score
+from earmark.analysis.instruments.kind import Kind
+from earmark.analysis.instruments.parsing import Invalid, PatternTimeout, Score
 from earmark.analysis.instruments.table import kind_of
-from earmark.dispatcher.rehearsal.replies import CRITIQUE, example_reply
+from earmark.dispatcher.rehearsal.patterns import spellings
 from earmark.dispatcher.simulator import Fault, Question
 from earmark.ledger.design import Instrument, Value
 from earmark.ledger.format.cells import Cell, UnitFacts
+
+CRITIQUE = json.dumps(
+    {"verdict": "simulated", "findings": [{"blocking": False, "text": "A simulated critic reads nothing."}]}
+)
 
 
 @dataclass(frozen=True)
@@ -34,3 +43,14 @@ class Task:
 
 Judge = Callable[[Task], str]
 Faults = Callable[[Task], Fault | None]
+
+
+def example_reply(kind: Kind[Any], scores: Sequence[Score]) -> str:
+    if (pattern := kind.instrument.pattern) is not None:
+        tries = kind.captures(scores)
+        bare = (values for values in tries if isinstance(values, str))
+        for text in chain(*(spellings(pattern, values) for values in tries), bare):
+            with suppress(Invalid, PatternTimeout):
+                if [score.value for score in kind.read(text)] == [score.value for score in scores]:
+                    return text
+    return kind.write(scores)

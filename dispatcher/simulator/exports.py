@@ -3,7 +3,6 @@
 import csv
 import io
 from collections.abc import Container, Iterable
-from datetime import UTC, datetime
 
 from earmark.dispatcher.simulator.faults import Fault
 from earmark.dispatcher.simulator.records import Charge, dollars
@@ -16,10 +15,6 @@ _COLUMNS = {
     "surplus": "request_id,created_at,model,input_tokens,output_tokens,buyer_cost_usd,direct_cost_usd,"
     "settlement_status,tx_hash",
 }
-
-
-def timestamp(charge: Charge) -> str:
-    return datetime.fromtimestamp(charge.created, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def export(kind: str, charges: Iterable[Charge], blank: Container[str] = (), private: str = "") -> str:
@@ -37,7 +32,7 @@ def export(kind: str, charges: Iterable[Charge], blank: Container[str] = (), pri
 def _openrouter_row(charge: Charge, priced: bool, private: str) -> dict[str, object]:
     row: dict[str, object] = {
         "generation_id": charge.request_id,
-        "created_at": timestamp(charge).replace("T", " ").removesuffix("Z"),
+        "created_at": charge.created_at.replace("T", " ").removesuffix("Z"),
         "tokens_prompt": charge.prompt_tokens,
         "tokens_completion": charge.output_tokens,
         "model_permaslug": charge.model,
@@ -56,7 +51,7 @@ def _openrouter_row(charge: Charge, priced: bool, private: str) -> dict[str, obj
 def _surplus_row(charge: Charge, priced: bool, private: str) -> dict[str, object]:
     return {
         "request_id": charge.request_id,
-        "created_at": timestamp(charge),
+        "created_at": charge.created_at,
         "model": charge.model,
         "input_tokens": charge.prompt_tokens,
         "output_tokens": charge.output_tokens,

@@ -18,7 +18,7 @@ import msgspec
 
 from earmark.dispatcher.simulator.dialects import DIALECTS, openrouter, surplus
 from earmark.dispatcher.simulator.dialects.base import Declined, Dialect, Problem, Sale
-from earmark.dispatcher.simulator.exports import export, timestamp
+from earmark.dispatcher.simulator.exports import export
 from earmark.dispatcher.simulator.faults import Fault, FaultPlan
 from earmark.dispatcher.simulator.generation import OVERRUN_FACTOR, generate
 from earmark.dispatcher.simulator.models import Model
@@ -152,7 +152,6 @@ class Market:
             exact = Decimal(model.flat) * NANOS_A_DOLLAR * (OVERRUN_FACTOR if fault is Fault.OVERRUN else 1)
         unit = dialect.smallest_charge_nanos
         nanos = ceil(exact / unit) * unit
-        provider = "Elsewhere" if fault is Fault.WRONG_PROVIDER else route.provider
         charge = Charge(
             request_id,
             question.model,
@@ -160,7 +159,7 @@ class Market:
             nanos,
             fault,
             kind=kind,
-            provider=provider,
+            provider="Elsewhere" if fault is Fault.WRONG_PROVIDER else route.provider,
             created=now,
             prompt_tokens=generation.prompt_tokens,
             output_tokens=generation.output_tokens,
@@ -168,7 +167,7 @@ class Market:
         )
         self.account.add(charge)
         reported_model = "elsewhere/stand-in" if fault is Fault.WRONG_MODEL else model.reports_as or question.model
-        return Sale(question, generation, route, charge, reported_model, provider)
+        return Sale(question, generation, route, charge, reported_model)
 
     def _receive(self, request: Request, kind: str) -> Arrival:
         self.arrived += 1
@@ -228,13 +227,12 @@ class Market:
                 return writer.json(200, openrouter.endpoints(name, self._model(name), self.clock()))
             case "GET", "openrouter", ["v1", "generation"]:
                 charge = self._find_charge(request, kind, request.query.get("id", ""))
-                return writer.json(200, openrouter.generation_record(charge, timestamp(charge)))
+                return writer.json(200, openrouter.generation_record(charge))
             case "GET", "surplus", ["api", "markets", *parts]:
                 name = "/".join(parts)
                 return writer.json(200, surplus.order_book(name, self._model(name)))
             case "GET", "surplus", ["v1", "requests", request_id]:
-                charge = self._find_charge(request, kind, request_id)
-                return writer.json(200, surplus.request_record(charge, timestamp(charge)))
+                return writer.json(200, surplus.request_record(self._find_charge(request, kind, request_id)))
             case "GET", "surplus", ["v1", "buyer", "usage", "export"]:
                 return writer.raw(302, "text/plain", b"", {"location": self._sign_export(request)})
             case "GET", "surplus", ["signed", "usage.csv"] if request.query.get("signature") in self._downloads:
@@ -259,7 +257,7 @@ class Market:
         charges = [
             charge
             for charge in self.charges
-            if charge.kind == "surplus" and first <= timestamp(charge)[:10] <= last and self._has_posted(charge)
+            if charge.kind == "surplus" and first <= charge.created_at[:10] <= last and self._has_posted(charge)
         ]
         signature = self._new_id(DIALECTS["surplus"])
         rows = self._other_work("surplus", self.other_work) + charges

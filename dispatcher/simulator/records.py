@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 from earmark.dispatcher.simulator.faults import Fault
 from earmark.dispatcher.simulator.question import Question
@@ -41,6 +42,10 @@ class Charge:
     output_tokens: int = 0  # reasoning included
     direct_nanos: int = 0  # Surplus: the price without the discount
     lookups: int = 0
+
+    @property
+    def created_at(self) -> str:
+        return datetime.fromtimestamp(self.created, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 @dataclass

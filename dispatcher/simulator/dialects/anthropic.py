@@ -24,9 +24,6 @@ class AnthropicDialect(Dialect):
         Problem.TIMEOUT: (504, "timeout_error"),
     }
 
-    def request_id(self, now: float, unique: str) -> str:
-        return f"req_{unique}"
-
     def error_body(self, status: int, code: str, message: str, request_id: str | None) -> Json:
         return {"type": "error", "error": {"type": code, "message": message}, "request_id": request_id}
 

@@ -65,7 +65,6 @@ class Sale:
     route: Route
     charge: Charge
     reported_model: str
-    reported_provider: str
 
 
 class Dialect(ABC):
@@ -75,13 +74,13 @@ class Dialect(ABC):
     errors: ClassVar[Mapping[Problem, tuple[int, str]]]  # status and code
 
     @abstractmethod
-    def request_id(self, now: float, unique: str) -> str: ...
-
-    @abstractmethod
     def error_body(self, status: int, code: str, message: str, request_id: str | None) -> Json: ...
 
     @abstractmethod
     def answer(self, sale: Sale, writer: Writer) -> Reply: ...
+
+    def request_id(self, now: float, unique: str) -> str:
+        return f"req_{unique}"
 
     def limit(self, question: Question, model: Model) -> int:
         for name in model.limit_fields:

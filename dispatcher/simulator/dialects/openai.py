@@ -23,9 +23,6 @@ class OpenAIDialect(Dialect):
         Problem.TIMEOUT: (504, "timeout"),
     }
 
-    def request_id(self, now: float, unique: str) -> str:
-        return f"req_{unique}"
-
     def error_body(self, status: int, code: str, message: str, request_id: str | None) -> Json:
         kind = "server_error" if status >= 500 else code if status == 429 else "invalid_request_error"
         return {"error": {"message": message, "type": kind, "param": None, "code": code}}

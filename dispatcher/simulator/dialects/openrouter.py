@@ -78,7 +78,7 @@ class OpenRouterDialect(OpenAIDialect):
         return writer.json(200, self.envelope(sale, "chat.completion") | {"choices": [choice]}, self.headers(sale))
 
     def envelope(self, sale: Sale, kind: str) -> Json:
-        return super().envelope(sale, kind) | {"id": sale.charge.request_id, "provider": sale.reported_provider}
+        return super().envelope(sale, kind) | {"id": sale.charge.request_id, "provider": sale.charge.provider}
 
     def finish(self, sale: Sale) -> Json:
         native = "max_tokens" if sale.generation.truncated else "end_turn"
@@ -143,12 +143,12 @@ def endpoints(name: str, model: Model, now: float) -> Json:
     return {"data": {"id": name, "name": name, "description": "A simulated model.", "endpoints": listed}}
 
 
-def generation_record(charge: Charge, created_at: str) -> Json:
+def generation_record(charge: Charge) -> Json:
     cost, own_key = Decimal(dollars(charge.nanos)), charge.fault is Fault.OWN_KEY
     return {
         "data": {
             "id": charge.request_id,
-            "created_at": created_at,
+            "created_at": charge.created_at,
             "model": charge.model,
             "provider_name": charge.provider,
             "total_cost": 0 if own_key else cost,

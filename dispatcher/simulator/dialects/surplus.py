@@ -58,7 +58,7 @@ class SurplusDialect(OpenAIDialect):
         raise Declined(Problem.DISCOUNT, f"The best discount on offer is {best}%, below the minimum of {floor}%.")
 
     def envelope(self, sale: Sale, kind: str) -> Json:
-        envelope = super().envelope(sale, kind) | {"provider": sale.reported_provider}
+        envelope = super().envelope(sale, kind) | {"provider": sale.charge.provider}
         if sale.charge.fault is Fault.SLOW:
             envelope["surplus"] = self._marketplace_values(sale)
         return envelope
@@ -76,7 +76,7 @@ class SurplusDialect(OpenAIDialect):
 
     def _marketplace_values(self, sale: Sale) -> Json:
         # In a body, only `truncated` (for x-si-truncated) has been seen; these names follow its pattern.
-        values: Json = {"provider_family": slug(sale.reported_provider), "marketplace_attempts": 1}
+        values: Json = {"provider_family": slug(sale.charge.provider), "marketplace_attempts": 1}
         if self.reports_cost(sale):
             values["buyer_cost_micro"] = sale.charge.nanos // 1000
         return values
@@ -105,11 +105,11 @@ def order_book(name: str, model: Model) -> Json:
     return {"model": name, "offers": offers}
 
 
-def request_record(charge: Charge, created_at: str) -> Json:
+def request_record(charge: Charge) -> Json:
     return {
         "id": charge.request_id,
         "request_id": charge.request_id,
-        "created_at": created_at,
+        "created_at": charge.created_at,
         "model": charge.model,
         "input_tokens": charge.prompt_tokens,
         "output_tokens": charge.output_tokens,

@@ -13,7 +13,7 @@ from earmark.dispatcher.http.messages import Request
 from earmark.dispatcher.http.transport import Transport
 from earmark.dispatcher.rehearsal import open_rehearsal
 from earmark.dispatcher.rehearsal.judges import passing_answers
-from earmark.dispatcher.rehearsal.replies import example_reply
+from earmark.dispatcher.rehearsal.task import example_reply
 from earmark.dispatcher.simulator import Fault, Marketplace
 from earmark.ledger.design import Choice, FixtureCheck, Rating, Stage
 from earmark.ledger.design.load import Submission
