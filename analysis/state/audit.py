@@ -118,8 +118,7 @@ def check_summary(replay: Replay, stored: tuple[bytes, bytes] | None) -> None:
 
 def check_rows(replay: Replay, chain: StoredChain) -> None:
     """Commands trust the stored rows while their stamp is current, so those must be what the events give."""
-    stored = Replay.stored(chain)
-    if stored is None or stored.has_unread or replay.answers.some_unread:  # a timeout depends on the machine
+    if Replay.stored(chain) is None or replay.answers.some_unread:  # a timeout depends on the machine
         return
     if place := LedgerStore(chain.log, chain.id).difference_from(replay.projection()):
         raise edited_cache(f"rows of {chain.id} (first {place})")

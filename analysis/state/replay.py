@@ -88,10 +88,17 @@ class Replay(ReplayState):
     def open(cls, chain: Chain, as_of: int | str | None = None) -> "Replay":
         """From the ledger's stored rows where they will do, and else from nothing. The ledger must stay open."""
         stored = cls.stored(chain) if as_of is None and isinstance(chain, StoredChain) else None
-        return cls.of(chain, as_of) if stored is None or stored.has_unread else stored
+        return stored or cls.of(chain, as_of)
 
     @classmethod
     def stored(cls, chain: StoredChain) -> "Replay | None":
+        """None if a replay is due. The summary is written with the rows, so they count only while it does."""
+        summary = chain.log.summary(chain.id)
+        replay = cls.restored(chain) if summary and summary[1] == chain.log.head(chain.id) else None
+        return None if replay is None or replay.has_unread else replay
+
+    @classmethod
+    def restored(cls, chain: StoredChain) -> "Replay | None":
         """None unless the ledger has rows that this code made, as of the last event."""
         store = LedgerStore(chain.log, chain.id)
         if (body := store.current_state(rules_hash())) is None:

@@ -70,7 +70,7 @@ class Recorder:
 
     def open_stored(self, name: str) -> bool:
         """Whether it is open, or could be opened without a replay."""
-        if name not in self._open and (stored := Replay.stored(self.log.chain(name))) and not stored.has_unread:
+        if name not in self._open and (stored := Replay.stored(self.log.chain(name))):
             self._open[name] = stored
         return name in self._open
 
@@ -83,7 +83,7 @@ class Recorder:
             yield
             if name in self._open:
                 return
-        stored = Replay.stored(self.log.chain(name))
+        stored = Replay.restored(self.log.chain(name))
         if stored is None:
             raise BrokenLog(f"{name} changed while it was being replayed, and not by this writer")
         self._open[name] = stored

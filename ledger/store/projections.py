@@ -5,7 +5,6 @@ chain and with the code that made them, and they count only while both are curre
 """
 
 import sqlite3
-import tempfile
 import weakref
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -32,9 +31,8 @@ def has_tables(connection: sqlite3.Connection) -> bool:
     )
 
 
-def no_room(cause: object) -> Refused:
-    folder = tempfile.gettempdir()
-    return Refused(f"the temporary folder {folder} cannot be written: {cause}; set TMPDIR to another")
+def _no_room(error: sqlite3.Error) -> Refused:
+    return Refused(f"a replay's temporary database cannot be written: {error}; set TMPDIR to a folder with room")
 
 
 def index_sql(table: Table, column: str) -> str:
@@ -111,7 +109,7 @@ class TemporaryStore(SqlStore):
             try:
                 self.connection.execute(index_sql(table, column))
             except sqlite3.OperationalError as error:
-                raise no_room(error) from None
+                raise _no_room(error) from None
             self._indexed.add((table.name, column))
         return super()._by(table, column)
 
@@ -119,13 +117,13 @@ class TemporaryStore(SqlStore):
         try:
             return self.connection.execute(sql, ("", *parameters)).fetchall()
         except sqlite3.OperationalError as error:  # a read can push changed pages out of the cache
-            raise no_room(error) from None
+            raise _no_room(error) from None
 
     def write(self, table: Table, rows: Iterator[Values]) -> None:
         try:
             super().write(table, rows)
         except sqlite3.OperationalError as error:
-            raise no_room(error) from None
+            raise _no_room(error) from None
         self.empty = False
 
 

@@ -1,8 +1,5 @@
 """A ledger that is read-only, misplaced or not ours, and an output that nobody reads, lose nothing."""
 
-import errno
-import gc
-import io
 import os
 import shutil
 import sqlite3
@@ -13,9 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from earmark.analysis.instruments import answers
 from earmark.dispatcher.simulator import Marketplace
 from earmark.ledger.errors import EarmarkError
+from earmark.ledger.rules import rows
+from earmark.ledger.store.projections import TemporaryStore
 from earmark.ledger.store.writer import LogWriter
 from tests.support import EARMARK, Study, rates_four
 
@@ -109,33 +107,22 @@ def test_a_read_only_destination_is_named(study, as_user, command):
     assert not any(builder.iterdir())
 
 
-class FullFile(io.BytesIO):
-    """As a buffered file on a full disk, it takes a write and fails when that has to go out."""
-
-    def seek(self, *_):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-    def close(self):
-        if not self.closed:
-            super().close()
-            self.seek()
-
-
-@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
-@pytest.mark.parametrize("fault", ["No such file", "No space left"])
-@pytest.mark.parametrize("command", ["report", "export", "verify"])
-def test_a_temporary_folder_that_is_missing_or_full_is_named(study, monkeypatch, command, fault):
+@pytest.mark.parametrize("command", ["audit", "export", "verify"])
+def test_a_replay_with_no_room_for_its_temporary_rows_says_so(study, monkeypatch, command):
     study.run()
-    bundle, out, scratch = (study.folder / name for name in ("bundle", "out", "scratch"))
+    bundle, out = study.folder / "bundle", study.folder / "out"
     study.cli("export", "study", "--out", bundle)
-    monkeypatch.setattr(answers, "BYTES_IN_MEMORY", 1)
-    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
-    if fault == "No space left":
-        monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: FullFile())
-    arguments = [bundle] if command == "verify" else ["study", "--out", out]
+    write = TemporaryStore.write
+
+    def write_to_a_full_disk(store, *arguments):
+        store.connection.execute("PRAGMA max_page_count = 1")
+        write(store, *arguments)
+
+    monkeypatch.setattr(rows, "ROWS_IN_MEMORY", 1)
+    monkeypatch.setattr(TemporaryStore, "write", write_to_a_full_disk)
+    arguments = {"audit": ["study"], "export": ["study", "--out", out], "verify": [bundle]}[command]
     refusal = study.cli(command, *arguments, exit_code=2).stderr
-    assert str(scratch) in refusal and fault in refusal and "TMPDIR" in refusal and not out.exists()
-    gc.collect()
+    assert "is full" in refusal and "TMPDIR" in refusal and not out.exists()
 
 
 def test_verify_names_a_temporary_folder_with_no_room_for_its_fresh_files(study, monkeypatch):

@@ -1,0 +1,121 @@
+"""Commands read stored rows in place of events. The rows are a cache: rebuilt on any mismatch, and audited."""
+
+import os
+import sqlite3
+import threading
+from contextlib import closing
+
+import anyio
+import pytest
+
+from earmark.analysis.state.replay import Replay
+from earmark.dispatcher import commands
+from earmark.dispatcher.engine.service import open_dispatcher
+from earmark.dispatcher.simulator import Fault, Marketplace, on_calls
+from earmark.ledger.rules.rows import Rows
+from earmark.ledger.store import reader
+from tests.support import Study, rates_four
+
+
+@pytest.fixture
+def market():
+    with Marketplace(judge=rates_four, faults=on_calls({3: Fault.BILLED_504})) as market:
+        yield market
+
+
+@pytest.fixture
+def study(tmp_path, market):
+    (study := Study(tmp_path, market)).run()
+    return study
+
+
+@pytest.fixture
+def events_read(monkeypatch):
+    """The thread that read each one."""
+    read, check_chain = [], reader.check_chain
+
+    def counting(*arguments):
+        for entry in check_chain(*arguments):
+            read.append(threading.current_thread())
+            yield entry
+
+    monkeypatch.setattr(reader, "check_chain", counting)
+    return read
+
+
+def edit(study, statement):
+    with closing(sqlite3.connect(study.ledger, isolation_level=None)) as connection:
+        connection.execute(statement)
+
+
+def test_commands_read_no_more_of_a_larger_experiment(tmp_path, monkeypatch, events_read):
+    rows_read, decode = [], Rows._decode
+    monkeypatch.setattr(Rows, "_decode", lambda *arguments: rows_read.append(1) or decode(*arguments))
+
+    def read_by_commands(items):
+        with Marketplace(judge=rates_four, faults=on_calls({3: Fault.BILLED_504})) as market:
+            (study := Study(tmp_path / str(items), market, items=items, concurrency=1)).run()
+            events_read.clear()
+            rows_read.clear()
+            for command in ("pause", "resume", "retry", "run", "close"):
+                study.cli(command, "study")
+        assert study.status().cells.valid == items
+        return len(events_read), len(rows_read)
+
+    assert read_by_commands(10) == read_by_commands(60)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "UPDATE state SET head = x'00'",
+        "UPDATE state SET code = 'another release'",
+        "UPDATE state SET body = 'nonsense'",
+        "DELETE FROM summaries",
+        "DELETE FROM state_attempts",
+        "DELETE FROM state_history WHERE number = 2",
+        "DROP TABLE state_cells",
+        "DROP INDEX state_cells_by_id",
+        "ALTER TABLE state_cells ADD COLUMN newer",
+    ],
+)
+def test_a_mismatch_is_rebuilt_and_nothing_is_bought_twice(study, market, statement):
+    scores = study.scores()
+    edit(study, statement)
+    with reader.Log(study.ledger) as log:
+        assert Replay.stored(log.chain("study")) is None
+    assert study.scores() == scores
+    study.run()
+    with reader.Log(study.ledger) as log:
+        assert Replay.stored(log.chain("study")) is not None
+    assert (market.arrived, study.audit().cells.valid) == (6, 5)
+
+
+@pytest.mark.parametrize(
+    ("statement", "place"),
+    [
+        ("UPDATE state_cells SET unanswered = 2 WHERE number = 2", "row 2 of table `state_cells`"),
+        ("DELETE FROM state_attempts WHERE number = 4", "row 4 of table `state_attempts`"),
+        ("""UPDATE state SET body = CAST(replace(body, '"finished"', '"cap"') AS BLOB)""", "table `state`"),
+    ],
+)
+def test_an_audit_names_an_edited_row_and_its_advice_mends_it(study, statement, place):
+    edit(study, statement)
+    assert place in study.cli("audit", "study", exit_code=1).output
+    edit(study, "DELETE FROM state")
+    study.cli("pause", "study")
+    study.cli("audit", "study")
+
+
+def test_the_daemon_replays_off_its_event_loop(study, events_read):
+    edit(study, "DELETE FROM state")
+
+    async def serve():
+        async with open_dispatcher(study.ledger, os.environ, in_daemon=True) as dispatcher:
+            await dispatcher.perform(commands.Pause("study"))
+            return dispatcher.scheduler.recorder.replay("study").experiment
+
+    events_read.clear()
+    experiment = anyio.run(serve)
+    on_the_loop = events_read.count(threading.current_thread())
+    assert on_the_loop < len(experiment.history) < experiment.length - 1 == len(events_read) - on_the_loop
