@@ -1,0 +1,49 @@
+"""The page shows the same whether the stored rows are current, rebuilt, or replayed into a temporary database."""
+
+import sqlite3
+from contextlib import closing
+
+from earmark.analysis.state.replay import Replay
+from earmark.dispatcher import commands
+from earmark.dispatcher.simulator import Fault, Marketplace
+from earmark.ledger.store.reader import Log
+from tests.serving import serving
+from tests.support import Study, rates_four
+
+PATHS = ("", "/grid", "/cell?seat=P1&place=1", "/attempt?number=2")
+
+
+def views(daemon):
+    return [daemon.api.get(f"/api/page/experiments/study{path}").raise_for_status().json() for path in PATHS]
+
+
+def delete_the_stamp(study):
+    with closing(sqlite3.connect(study.ledger)) as connection, connection:
+        connection.execute("DELETE FROM state")
+
+
+def is_stored(study):
+    with Log(study.ledger) as log:
+        return Replay.stored(log.chain(study.id)) is not None
+
+
+def test_stale_rows_are_rebuilt_for_the_page_and_a_late_bill_leaves_the_past_as_it_stood(tmp_path):
+    with Marketplace(judge=rates_four, faults=lambda asked: Fault.BILLED_504 if asked.number == 2 else None) as market:
+        study = Study(tmp_path, market, items=3, concurrency=1)
+        study.run()
+        with serving(study.ledger) as daemon:
+            before = views(daemon)[0]["charts"][0]["points"]
+            study.perform(commands.Reconcile(study.id))
+            stored = views(daemon)
+            delete_the_stamp(study)  # a writer that has the experiment open does not put it back
+            assert views(daemon) == stored
+            assert not is_stored(study)
+
+    points = stored[0]["charts"][0]["points"]
+    assert points[: len(before)] == before
+    assert before[-1][3] > points[-1][3] == 0
+    assert stored[1]["letters"] == {"P1": "vfv"}
+    assert stored[3]["trail"][-1]["basis"] == "billed"
+    with serving(study.ledger) as daemon:
+        assert views(daemon) == stored
+        assert is_stored(study)
