@@ -96,7 +96,7 @@ def test_the_next_writer_marks_calls_in_doubt_without_a_replay(tmp_path, monkeyp
             run.kill()
     with LogWriter(study.ledger) as log:
         with monkeypatch.context() as patched:
-            patched.delattr(Replay, "apply")
+            patched.delattr(Replay, "of")
             Recorder(log, Clock())
         status = study.status()  # a reader, while the lock is held
         assert cached_summary(log, "study") == summarise(Replay.of(log.chain("study")))
