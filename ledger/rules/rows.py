@@ -130,7 +130,11 @@ class Rows(Generic[Row]):
 
     def changes(self) -> Iterator[Values]:
         rows = sorted(self._changed.values(), key=_number)
-        columns = (*map(attrgetter, self.table.identity), *self.table.indexes.values(), self._encode)
+        columns: list[Callable[[Row], object]] = [
+            *map(attrgetter, self.table.identity),
+            *self.table.indexes.values(),
+            self._encode,
+        ]
         return zip(*(map(column, rows) for column in columns), strict=True)
 
     def written(self) -> None:
