@@ -37,6 +37,7 @@ class Recorder:
         self._changed: dict[str, Replay] = {}
         self._recovered: list[Summary] = []  # not yet stored
         rules_hash()  # now, since the files may be upgraded while this runs
+        self.shared = SharedSpend({}, [])  # recovery records events before the totals are known
         self.shared = SharedSpend(read_budgets(log), map(self._summary_at_start, log.experiments()))
         log.home.is_copy = False  # the commit that holds its pauses makes it a ledger in its own right
         self.commit()
