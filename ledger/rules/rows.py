@@ -24,6 +24,7 @@ class Table(NamedTuple):
     name: str
     key: str
     indexes: Mapping[str, Callable[[Any], int | None]]
+    steady: tuple[str, ...] = ()  # indexes in which rows move only when `Rows.reordered` is set
 
     @property
     def identity(self) -> tuple[str, ...]:
@@ -71,6 +72,7 @@ class Rows(Generic[Row]):
         self._changed: dict[Key, Row] = {}
         self._recent: dict[Key, Row] = {}
         self._last_read = -1
+        self.reordered = False
 
     def get(self, key: Key) -> Row | None:
         row = self._changed.get(key) or self._recent.get(key)
@@ -141,6 +143,7 @@ class Rows(Generic[Row]):
         """The store now has every change."""
         self._recent.update(self._changed)
         self._changed.clear()
+        self.reordered = False
         self._make_room()
 
     def spill(self) -> None:

@@ -49,6 +49,7 @@ CELLS = Table(
         "unusable": lambda row: row.number if row.outcome in _UNUSABLE and row.in_force else None,
         "fixture": lambda row: row.place if row.fixture and row.in_force else None,
     },
+    steady=("place",),
 )
 ATTEMPTS = Table(
     "state_attempts",
@@ -109,7 +110,7 @@ class Cells(Mapping[str, Cell]):
             elif (row.cell, row.place, row.in_force) != (cell, place, True):
                 row.cell, row.place, row.in_force = cell, place, True
                 self.put(row)
-        self.in_force = len(places)
+        self.in_force, self.all.reordered = len(places), True
 
     def __getitem__(self, cell_id: str) -> Cell:
         if (cell := self.find(cell_id)) is None:

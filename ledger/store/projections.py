@@ -76,9 +76,10 @@ class SqlStore:
             yield from page
             after = page[-1][0]
 
-    def write(self, table: Table, rows: Iterator[Values]) -> None:
-        # An upsert leaves the key's index alone, which would otherwise cost a page for each row.
-        changing = ", ".join(f"{column} = excluded.{column}" for column in (*table.indexes, "body"))
+    def write(self, table: Table, rows: Iterator[Values], unchanged: Sequence[str] = ()) -> None:
+        # SQLite rewrites the index of every column that is set, so the key and the unchanged are left out.
+        columns = (column for column in (*table.indexes, "body") if column not in unchanged)
+        changing = ", ".join(f"{column} = excluded.{column}" for column in columns)
         self.connection.executemany(
             f"INSERT INTO {table.name} VALUES (?{', ?' * len(table.columns)}) ON CONFLICT DO UPDATE SET {changing}",
             map((self.experiment,).__add__, rows),
@@ -119,9 +120,9 @@ class TemporaryStore(SqlStore):
         except sqlite3.OperationalError as error:  # a read can push changed pages out of the cache
             raise _no_room(error) from None
 
-    def write(self, table: Table, rows: Iterator[Values]) -> None:
+    def write(self, table: Table, rows: Iterator[Values], unchanged: Sequence[str] = ()) -> None:
         try:
-            super().write(table, rows)
+            super().write(table, rows, unchanged)
         except sqlite3.OperationalError as error:
             raise _no_room(error) from None
         self.empty = False
@@ -171,7 +172,7 @@ class LedgerStore(SqlStore):
             if self.empty:
                 self.connection.execute(f"DELETE FROM {rows.table.name} WHERE experiment = ?", (self.experiment,))
             if rows.has_changes:
-                self.write(rows.table, rows.changes())
+                self.write(rows.table, rows.changes(), () if rows.reordered else rows.table.steady)
         update = "UPDATE state SET head = ?2, code = ?3, body = ?4 WHERE experiment = ?1"
         self.connection.execute(_STAMP if self.empty else update, (self.experiment, *projection[:3]))
 
