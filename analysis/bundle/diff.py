@@ -19,7 +19,7 @@ from earmark.ledger.design import Value, exact
 from earmark.ledger.design.model import differences
 from earmark.ledger.format.chain import Chain
 from earmark.ledger.format.events import Ref
-from earmark.ledger.store.reader import LedgerPath
+from earmark.ledger.store.reader import LedgerPath, StoredChain
 
 Fingerprint = bytes | None
 """Of a text without its salt, so that equal texts in two experiments compare equal. None if it is withheld."""
@@ -88,7 +88,7 @@ class _Side:
     @classmethod
     def read(cls, source: Source, ledger: LedgerPath) -> "_Side":
         with open_chain(source, ledger) as chain:
-            return cls(audited(chain))
+            return cls(Replay.open(chain) if isinstance(chain, StoredChain) else audited(chain))
 
     def __init__(self, replay: Replay) -> None:
         experiment = replay.experiment
@@ -105,7 +105,7 @@ class _Side:
         self.prompts = {_place(*parts): _print(chain, ref) for parts, ref in prompts.items()}
 
         served: defaultdict[str, set[str]] = defaultdict(set)
-        for attempt in experiment.attempts.records():
+        for attempt in experiment.last_replies():
             if attempt.answer:
                 via = f" via {attempt.provider}" if attempt.provider else ""
                 served[attempt.cell.seat].add(f"{attempt.model or 'an unnamed model'}{via}")
