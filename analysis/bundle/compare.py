@@ -4,10 +4,14 @@ Results are compared by value, whatever wrote them. Presentation must be reprodu
 can claim another release, so in that case the files that are not reproduced are named.
 """
 
+import html
+import re
+from collections.abc import Mapping
+from itertools import zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import get_args
 
-from earmark.analysis.bundle import software
 from earmark.analysis.bundle.description import DESCRIPTIONS, Checksum, checksum_list, write_descriptions
 from earmark.analysis.bundle.files import (
     BUNDLE_FORMAT,
@@ -19,17 +23,62 @@ from earmark.analysis.bundle.files import (
     RESULTS,
     SIGNATURE,
     SUMS,
+    differences,
+    is_this_release,
     no_room,
     pretty,
 )
-from earmark.analysis.bundle.presentation import PAGES, first_wrong_verdict, same_but_for_last_digits
 from earmark.analysis.bundle.published_database import first_wrong_table
 from earmark.analysis.bundle.reader import Bundle
 from earmark.analysis.bundle.results import write_derived
-from earmark.analysis.bundle.values import FIXED_COLUMNS, DesignValues, Values, first_wrong_field, first_wrong_row
+from earmark.analysis.bundle.values import (
+    FIXED_COLUMNS,
+    DesignValues,
+    Values,
+    first_wrong_field,
+    first_wrong_row,
+    same_value,
+)
 from earmark.analysis.figures.score_set import STATISTICS_VERSION, ScoreSet
 from earmark.analysis.reporting.report_data import Report
+from earmark.analysis.verdicts.evaluate import Outcome
 from earmark.ledger.errors import BrokenLog, Refused
+
+_OUTCOME = f"(?P<verdict>{'|'.join(get_args(Outcome))})"
+_RULINGS = {
+    "report/report.html": re.compile(
+        rf'<p class="verdict (?P<style>\w+)">{_OUTCOME}</p>\s*<div>\s*<p><b>(?P<name>[^<]{{1,999}})</b>'
+    ),
+    "report/report.md": re.compile(rf"^\*\*(?P<name>.{{1,999}}?): {_OUTCOME}\.\*\*", re.MULTILINE),
+}
+PAGES = tuple(_RULINGS)
+
+_DECIMAL = re.compile(rb"(?<=[:,\[ ])(-?\d{1,30}\.\d{1,30}(?:e-?\d{1,3})?)(?=[,\]}\n])")
+_MONEY_PLACES = 9
+
+
+def first_wrong_verdict(name: str, page: Path, verdicts: Mapping[str, str]) -> str | None:
+    """Of those that a page of another release shows in a way that this one recognises."""
+    unseen = dict(verdicts)
+    for found in _RULINGS[name].finditer(page.read_text(encoding="utf-8", errors="replace")):
+        rule = html.unescape(found["name"]).replace("\\", "")
+        # Only the first, since the protocol is shown further down and may hold anything.
+        shown = {found["verdict"], found.groupdict().get("style", found["verdict"])}
+        if rule in unseen and shown != {unseen.pop(rule)}:
+            return f"in the verdict of {rule}"
+    return None
+
+
+def same_but_for_last_digits(published: Path, fresh: Path) -> bool:
+    """Of two JSON files. Another processor or NumPy may round a statistic differently."""
+    parts = zip_longest(_DECIMAL.split(published.read_bytes()), _DECIMAL.split(fresh.read_bytes()), fillvalue=b"")
+    return all(theirs == ours or (place % 2 and _close(theirs, ours)) for place, (theirs, ours) in enumerate(parts))
+
+
+def _close(theirs: bytes, ours: bytes) -> bool:
+    places = max(len(number.partition(b".")[2]) for number in (theirs, ours))
+    return bool(theirs and ours) and places > _MONEY_PLACES and same_value(float(theirs), float(ours))
+
 
 _REPORT_JSON = "report/report.json"
 _MAX_GROWTH = 10  # between releases. A larger file is not parsed, since it could fill the memory
@@ -38,7 +87,7 @@ _ALWAYS_PARSED_BYTES = 10**7
 
 def check_files(bundle: Bundle, score_set: ScoreSet) -> tuple[Report, list[str]]:
     """The fresh report, and the files of another release that are not reproduced."""
-    manifest, ours = bundle.manifest, software.is_this_release(bundle.manifest.software)
+    manifest, ours = bundle.manifest, is_this_release(bundle.manifest.software)
     current = (manifest.format, manifest.statistics) == (BUNDLE_FORMAT, STATISTICS_VERSION)
     if manifest.closed != score_set.replay.experiment.closed or manifest.format < 1 or (ours and not current):
         raise BrokenLog(f"{MANIFEST} was altered")
@@ -127,7 +176,7 @@ def _first_wrong_value(
 
 
 def _software_to_try(bundle: Bundle) -> str:
-    other = software.differences(bundle.manifest.software)
+    other = differences(bundle.manifest.software)
     return other and f". The bundle says it was written with {other}. If it is unedited, it verifies with that software"
 
 

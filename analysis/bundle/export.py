@@ -22,12 +22,12 @@ from earmark.analysis.bundle.files import (
     Manifest,
     Withholdable,
     pretty,
+    this_software,
     withheld_roles,
 )
 from earmark.analysis.bundle.public_copy import PublicCopy
 from earmark.analysis.bundle.reader import Bundle, replaying
 from earmark.analysis.bundle.results import write_derived
-from earmark.analysis.bundle.software import this_software
 from earmark.analysis.bundle.sources import Source, open_chain
 from earmark.analysis.bundle.trusted_answers import Readings, stand_ins
 from earmark.analysis.figures.score_set import ScoreSet

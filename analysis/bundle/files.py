@@ -1,8 +1,12 @@
-"""What a bundle holds and how its lines are spelled. docs/format.md specifies the same for other programs."""
+"""What a bundle holds, what wrote it, and how its lines are spelled. docs/format.md specifies the same."""
 
+import platform
 import re
+import sqlite3
 from binascii import unhexlify
 from collections.abc import Iterable
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import gettempdir
 from typing import Annotated, Literal, get_args
@@ -15,6 +19,7 @@ from earmark.ledger.errors import Refused
 from earmark.ledger.format.chain import Entry, Row
 from earmark.ledger.format.content import SALT_BYTES, Content
 from earmark.ledger.format.events import Ref
+from earmark.ledger.format.version import source_hash
 
 BUNDLE_FORMAT = 2
 """Of the files around the log. The events carry a format of their own."""
@@ -136,3 +141,30 @@ def read_content_line(line: bytes) -> tuple[int, Ref, Content] | None:
     if len(content.salt) != SALT_BYTES or (given.text is None) == (given.base64 is None) or content.ref != given.ref:
         return None
     return given.event, given.ref, content
+
+
+_LIBRARIES = ("earmark", "apsw", "jinja2", "msgspec", "numpy", "scipy")
+
+
+@cache
+def this_software() -> dict[str, str]:
+    return {name: version(name) for name in _LIBRARIES} | {
+        "source": source_hash("analysis", "ledger"),
+        "python": platform.python_version(),
+        "sqlite": sqlite3.sqlite_version,
+        "machine": platform.machine() or "unknown",
+    }
+
+
+def is_this_release(software: dict[str, str]) -> bool:
+    """Only earmark's own code shapes a bundle's words and layout. Other libraries excuse no difference."""
+    return software.get("source") == this_software()["source"]
+
+
+def differences(software: dict[str, str]) -> str:
+    """In words, the versions and the machine that a bundle names, where they are not these."""
+    return ", ".join(
+        f"{name} {software[name][:12]} (here {own[:12]})"
+        for name, own in this_software().items()
+        if software.get(name, own) != own
+    )

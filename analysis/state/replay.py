@@ -17,6 +17,7 @@ from earmark.ledger.errors import BrokenLog, Refused
 from earmark.ledger.format import events
 from earmark.ledger.format.cells import Cell, CellState
 from earmark.ledger.format.chain import Chain, Entry
+from earmark.ledger.format.version import source_hash
 from earmark.ledger.rules.attempt import Attempt, Phase
 from earmark.ledger.rules.experiment import Experiment
 from earmark.ledger.rules.rows import Store
@@ -24,7 +25,6 @@ from earmark.ledger.rules.state import Fields
 from earmark.ledger.rules.tables import ATTEMPTS, CELLS, CellRow
 from earmark.ledger.store.projections import LedgerStore, Projection, TemporaryStore
 from earmark.ledger.store.reader import StoredChain
-from earmark.ledger.version import source_hash
 
 # Of an attempt with no reply. With one, it depends on the reading.
 _STATE_OF_PHASE: dict[Phase, CellState] = {

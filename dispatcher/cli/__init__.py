@@ -15,7 +15,7 @@ COMMANDS = {
     "Prepare": [
         ("demo", "earmark.dispatcher.cli.demo", "Run a whole study on the simulated marketplace, for free"),
         ("init", "earmark.dispatcher.cli.init", "Write a commented starter design"),
-        ("schema", "earmark.dispatcher.cli.schema", "Print the JSON Schema of a design, for editors"),
+        ("schema", "earmark.dispatcher.cli.init", "Print the JSON Schema of a design, for editors"),
         ("plan", "earmark.dispatcher.cli.plan", "Show the cells, prompts and worst-case cost of a design, for free"),
         ("freeze", "earmark.dispatcher.cli.freeze", "Register a design and print its digest"),
         ("budget", "earmark.dispatcher.cli.budget", "Show or set the day cap and shared budgets"),

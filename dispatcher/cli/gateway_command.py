@@ -71,9 +71,9 @@ def _gateway(
         yield api.perform(opening, ledger=ledger), daemon.url, lambda: None  # the daemon drops queued calls itself
         return
 
-    from earmark.dispatcher.daemon import logs, server
+    from earmark.dispatcher.daemon import server
 
-    logs.configure_logs()
+    server.configure_logs()
     with start_blocking_portal(backend_options=LOOP_OPTIONS) as portal:
         serving = ExitStack()
         dispatcher, address = serving.enter_context(portal.wrap_async_context_manager(server.serve_privately(ledger)))

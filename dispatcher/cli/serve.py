@@ -39,9 +39,9 @@ def serve(port: int, link: bool, reconcile_after: float, ledger: str | None) -> 
 
     import anyio
 
-    from earmark.dispatcher.daemon import logs, server
+    from earmark.dispatcher.daemon import server
 
-    logs.configure_logs()
+    server.configure_logs()
     return anyio.run(server.serve, ledger, port, reconcile_after, _announce, backend_options=LOOP_OPTIONS)
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from earmark.analysis.state.scores import ScoreRow
 from earmark.analysis.state.status import Status
 from earmark.dispatcher.daemon.protocol import PATHS
-from earmark.dispatcher.version import VERSION
+from earmark.ledger.format.version import VERSION
 
 Json = dict[str, Any]
 

@@ -1,5 +1,6 @@
 """Starts and stops the daemon: lock the ledger, listen, resume runs, and at a signal wait for the calls in flight."""
 
+import logging
 import os
 import secrets
 import signal
@@ -14,6 +15,7 @@ import uvicorn
 from starlette.applications import Starlette
 from starlette.routing import Route
 from starlette.types import ASGIApp
+from structlog.stdlib import ProcessorFormatter
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from earmark.dispatcher.daemon import background, page
@@ -26,6 +28,25 @@ from earmark.dispatcher.daemon.routes import ERROR_HANDLERS, Api
 from earmark.dispatcher.engine.service import Dispatcher, open_dispatcher
 from earmark.ledger.errors import EarmarkError, Refused
 from earmark.ledger.store.reader import LedgerPath
+
+
+def configure_logs() -> None:
+    """Through the standard library, whose handler does not raise when stderr is on the disk that has filled."""
+    handler = logging.StreamHandler()
+    steps: list[structlog.typing.Processor] = [
+        structlog.stdlib.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+        ProcessorFormatter.remove_processors_meta,
+        structlog.processors.format_exc_info,
+        structlog.processors.JSONRenderer(),
+    ]
+    handler.setFormatter(ProcessorFormatter(processors=steps))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.getLogger(__name__.partition(".")[0]).setLevel(logging.INFO)
+    structlog.configure(
+        processors=[ProcessorFormatter.wrap_for_formatter], logger_factory=structlog.stdlib.LoggerFactory()
+    )
+
 
 _BACKLOG = 4096
 # Longer than clients keep an idle connection, so that they never write to one that is closing.

@@ -24,10 +24,10 @@ from earmark.dispatcher.engine.seats.rate_limits import RateLimiter
 from earmark.dispatcher.engine.sender import Sender
 from earmark.dispatcher.http.messages import Response
 from earmark.dispatcher.providers import Adapter
-from earmark.dispatcher.version import this_runner
 from earmark.ledger.errors import BrokenLog, Refused, StorageError
 from earmark.ledger.format import events
 from earmark.ledger.format.cells import seat_of
+from earmark.ledger.format.version import this_runner
 from earmark.ledger.rules.experiment import Experiment
 
 if TYPE_CHECKING:

@@ -15,10 +15,16 @@ from earmark.dispatcher.providers import adapter_for
 from earmark.dispatcher.registration.blinding import BannedStrings, Message
 from earmark.dispatcher.registration.cells import in_dispatch_order, orders, with_revisions
 from earmark.dispatcher.registration.contents import ContentBuilder
-from earmark.dispatcher.registration.field_checks import check_facts, check_spellings, check_stage
-from earmark.dispatcher.registration.items import eligible_seats, read_units, shared_item, stage_items
+from earmark.dispatcher.registration.items import (
+    check_facts,
+    check_spellings,
+    check_stage,
+    eligible_seats,
+    read_units,
+    shared_item,
+    stage_items,
+)
 from earmark.dispatcher.registration.prompts import Prompter, critic_messages
-from earmark.dispatcher.version import this_runner
 from earmark.ledger.design import CRITIC_STAGE, Design, Seat, Stage
 from earmark.ledger.design.load import Item, Submission
 from earmark.ledger.design.model import Source
@@ -28,6 +34,7 @@ from earmark.ledger.format import events
 from earmark.ledger.format.cells import Cell, ItemFacts, encode_exactly, read_cells, read_items
 from earmark.ledger.format.content import Role
 from earmark.ledger.format.events import PriceSnapshot, Ref, Registration
+from earmark.ledger.format.version import this_runner
 from earmark.ledger.money import to_nanos, usd
 from earmark.ledger.rules.experiment import Experiment
 from earmark.ledger.rules.source import read_source

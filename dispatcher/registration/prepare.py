@@ -1,12 +1,13 @@
 """Everything that `plan`, `freeze` and `amend` work out before anything is written."""
 
 from collections.abc import Mapping
+from datetime import UTC, datetime
 
 from earmark.analysis.state.replay import Replay
 from earmark.dispatcher.http.messages import Send
 from earmark.dispatcher.providers import adapter_for
+from earmark.dispatcher.providers.pricing.bounds import NoPrice
 from earmark.dispatcher.registration.draft import Draft, make_draft
-from earmark.dispatcher.registration.price_unit import check_price_unit
 from earmark.dispatcher.registration.reuse import check_reuse, earlier_scores
 from earmark.ledger.design import Design
 from earmark.ledger.design.check_files import changed_check_files
@@ -18,6 +19,31 @@ from earmark.ledger.format.events import PriceSnapshot
 from earmark.ledger.rules.experiment import Experiment
 from earmark.ledger.rules.source import addressed, read_source
 from earmark.ledger.store.reader import Log
+
+TIMES_TOO_LOW = 100
+
+
+def check_price_unit(design: Design, name: str) -> None:
+    """Against the bundled catalogue, so nothing is sent. A price of 0 is meant: it says that the seat is free."""
+    seat = design.seats[name]
+    adapter = adapter_for(seat.provider, design.providers[seat.provider])
+    if seat.price is None or not adapter.base_url.startswith("https:"):
+        return
+    from earmark.dispatcher.providers.pricing.catalogue import library_bound
+
+    try:
+        listed = library_bound(adapter.base_url, adapter.host, seat.model, datetime.now(UTC).date()).price
+    except NoPrice:
+        return
+    for side in ("input", "output"):
+        written, usual = getattr(seat.price, side), getattr(listed, side)
+        if 0 < written * TIMES_TOO_LOW <= usual:
+            raise Refused(
+                f"seats.{name}.price.{side}: {written:f} is far below the ${usual:f} a million tokens listed for "
+                f"{seat.model}, so the cap would not hold. Write dollars a million tokens, or remove `price` to use "
+                "the listed one."
+            )
+
 
 _PLACES_SHOWN = 5
 

@@ -2,75 +2,14 @@
 
 from typing import TYPE_CHECKING
 
+from earmark import analysis, dispatcher, ledger
 from earmark.ledger.lazy import lazy_names
 
-if TYPE_CHECKING:
-    from earmark.analysis import analyse, audit, diff, export, report, scores, status, verify
-    from earmark.dispatcher import (
-        RunResult,
-        amend,
-        commands,
-        detach,
-        freeze,
-        open_gateway,
-        perform,
-        plan,
-        reconcile,
-        rehearse,
-        retry,
-        run,
-    )
-    from earmark.ledger import (
-        BrokenLog,
-        Design,
-        EarmarkError,
-        Log,
-        Refused,
-        StorageError,
-        Submission,
-        read_design,
-        to_dollars,
-    )
+if TYPE_CHECKING:  # each package lists its public names once, in its `__all__`
+    from earmark.analysis import *  # noqa: F403
+    from earmark.dispatcher import *  # noqa: F403
+    from earmark.ledger import *  # noqa: F403
 else:
-    __getattr__, __dir__ = lazy_names(
-        __name__,
-        {
-            "ledger": "BrokenLog Design EarmarkError Log Refused StorageError Submission read_design to_dollars",
-            "analysis": "analyse audit diff export report scores status verify",
-            "dispatcher": "RunResult amend detach freeze open_gateway perform plan reconcile rehearse retry run "
-            "commands",
-        },
-        submodules="analysis dispatcher ledger",
-    )
-
-__all__ = [
-    "BrokenLog",
-    "Design",
-    "EarmarkError",
-    "Log",
-    "Refused",
-    "RunResult",
-    "StorageError",
-    "Submission",
-    "amend",
-    "analyse",
-    "audit",
-    "commands",
-    "detach",
-    "diff",
-    "export",
-    "freeze",
-    "open_gateway",
-    "perform",
-    "plan",
-    "read_design",
-    "reconcile",
-    "rehearse",
-    "report",
-    "retry",
-    "run",
-    "scores",
-    "status",
-    "to_dollars",
-    "verify",
-]
+    _NAMES = {one.__name__.rpartition(".")[2]: " ".join(one.__all__) for one in (ledger, analysis, dispatcher)}
+    __getattr__, __dir__ = lazy_names(__name__, _NAMES)
+    __all__ = " ".join(_NAMES.values()).split()

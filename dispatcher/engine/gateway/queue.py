@@ -17,10 +17,10 @@ from earmark.dispatcher.http.messages import Response
 from earmark.dispatcher.providers import Adapter, Outcome
 from earmark.dispatcher.providers.completions import ChatCompletions
 from earmark.dispatcher.registration.blinding import Message
-from earmark.dispatcher.version import this_runner
 from earmark.ledger.errors import StorageError
 from earmark.ledger.format import events
 from earmark.ledger.format.content import Content
+from earmark.ledger.format.version import this_runner
 
 MAX_WAITING_CALLS = 4096
 MAX_WAITING_BYTES = 64_000_000

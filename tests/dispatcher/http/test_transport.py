@@ -11,12 +11,12 @@ import pytest
 from msgspec.structs import replace
 
 from earmark.analysis.state.replay import Replay
-from earmark.dispatcher import version
 from earmark.dispatcher.commands import Freeze
 from earmark.dispatcher.http.transport import Decompressor
 from earmark.dispatcher.providers import adapter
 from earmark.dispatcher.simulator import Marketplace
 from earmark.ledger.design.load import read_design
+from earmark.ledger.format import version
 from earmark.ledger.rules.source import addressed
 from earmark.ledger.store.reader import Log
 from tests.raw_provider import COMPLETION, END, STREAM, event, raw_provider
