@@ -47,7 +47,7 @@ class Contents:
         self._reply_events, self._reply_places = array("Q"), array("Q")
         self._materials = stack.enter_context(closing(sqlite3.connect(""))).cursor()  # a temporary file
         self._materials.executescript(
-            "PRAGMA journal_mode = OFF; PRAGMA cache_size = -8000;"
+            "PRAGMA journal_mode = OFF; PRAGMA cache_size = -3000;"
             "CREATE TABLE places (ref TEXT PRIMARY KEY, place INTEGER) WITHOUT ROWID"
         )
         self._just_named: dict[Ref, Content] = {}  # a replay asks for the replies that were just walked over

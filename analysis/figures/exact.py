@@ -58,7 +58,8 @@ def grouped(members: Iterable[Member], key: Callable[[Member], Label]) -> dict[L
     groups: defaultdict[Label, list[Member]] = defaultdict(list)
     for member in members:
         groups[key(member)].append(member)
-    return dict(groups)
+    groups.default_factory = None  # a plain dict from here on, without the memory of a copy
+    return groups
 
 
 def means_by(keys: Iterable[Label], values: Iterable[Number]) -> dict[Label, Number]:

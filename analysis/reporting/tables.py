@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from operator import itemgetter
 
 from earmark.analysis.figures.exact import grouped
 from earmark.analysis.figures.statistic_table import STATISTICS
@@ -82,9 +83,10 @@ def _across(
     by: Sequence[str], rows: list[FigureRow], columns: list[str], floored: bool, *, with_sizes: bool
 ) -> TableBlock:
     *down, field = by
-    lines = dict.fromkeys(row.key[:-1] for row in rows)
+    line_of = itemgetter(*range(len(down)))
+    lines = dict.fromkeys(line_of(row.key) for row in rows)
     kept = set(islice(lines, MAX_ROWS))
-    by_line = grouped((row for row in rows if row.key[:-1] in kept), lambda row: row.key[:-1])
+    by_line = grouped((row for row in rows if line_of(row.key) in kept), lambda row: row.key[:-1])
     first = [(key, {row.key[-1]: row for row in own}) for key, own in by_line.items()]
     places = {one: _places([found[one] for _, found in first if one in found]) for one in columns}
     if field != "statistic":
