@@ -2,8 +2,6 @@
 
 from collections import Counter
 
-from msgspec.structs import replace
-
 from earmark.analysis.state.summary import Summary
 from earmark.analysis.text import counted
 from earmark.ledger.errors import Refused
@@ -11,17 +9,12 @@ from earmark.ledger.format.cells import CellState
 from earmark.ledger.format.events import Paused
 from earmark.ledger.money import usd
 from earmark.ledger.rules.experiment import Experiment
-from earmark.ledger.store.writer import LogWriter
 
 
-def pause_copy(log: LogWriter, summary: Summary, at: str) -> Summary:
-    """Stages the pause and gives the summary that follows it, without a replay."""
+def pause_for_copy(summary: Summary) -> Paused | None:
     if summary.closed or summary.simulated or any(pause.cause == "copy" for pause in summary.paused):
-        return summary
-    pause = Paused("copy", _what_may_be_bought_again(summary))
-    paused = {one.seat: one for one in (*summary.paused, pause)}
-    head = log.append(summary.id, pause, at).hash
-    return replace(summary, paused=list(paused.values()), events=summary.events + 1, head=head, last_at=at)
+        return None
+    return Paused("copy", _what_may_be_bought_again(summary))
 
 
 def _what_may_be_bought_again(summary: Summary) -> str:

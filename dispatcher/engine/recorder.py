@@ -9,8 +9,8 @@ from earmark.analysis.state.replay import Replay, rules_hash
 from earmark.analysis.state.shared_limits import SharedSpend
 from earmark.analysis.state.summary import Summary, cached_summary, read_budgets, summarise
 from earmark.dispatcher.clock import Clock
-from earmark.dispatcher.engine.copies import pause_copy
-from earmark.ledger.errors import BrokenLog
+from earmark.dispatcher.engine.copies import pause_for_copy
+from earmark.ledger.errors import BrokenLog, Refused
 from earmark.ledger.format import events
 from earmark.ledger.format.chain import Entry, timestamp
 from earmark.ledger.format.content import Content
@@ -35,7 +35,6 @@ class Recorder:
         self.clock = clock
         self._open: dict[str, Replay] = {}
         self._changed: dict[str, Replay] = {}
-        self._recovered: list[Summary] = []  # not yet stored
         rules_hash()  # now, since the files may be upgraded while this runs
         self.shared = SharedSpend({}, [])  # recovery records events before the totals are known
         self.shared = SharedSpend(read_budgets(log), map(self._summary_at_start, log.experiments()))
@@ -44,18 +43,19 @@ class Recorder:
         self._open.clear()
 
     def _summary_at_start(self, name: str) -> Summary:
-        summary = cached = cached_summary(self.log, name)
+        summary, is_copy = cached_summary(self.log, name), self.log.home.is_copy
+        if summary and not (summary.in_flight or summary.running or (is_copy and pause_for_copy(summary))):
+            return summary
         try:
-            if summary is None or summary.in_flight or summary.running:
-                self.abandon(replay := self.replay(name), "died")
-                summary = summarise(replay)
+            self._changed[name] = replay = self.replay(name)
+            self.abandon(replay, "died")
         except UNREADABLE as error:  # nothing can be sent for it, since that needs a replay too
+            if is_copy and isinstance(error, Refused):  # it may open another time, and would then lack its pause
+                raise
             return damaged_summary(self.log, name, error)
-        if self.log.home.is_copy:
-            summary = pause_copy(self.log, summary, self.now())
-        if summary is not cached:
-            self._recovered.append(summary)
-        return summary
+        if is_copy and (pause := pause_for_copy(summarise(replay))):
+            self.record(replay, pause)
+        return summarise(replay)
 
     def now(self) -> str:
         return timestamp(self.clock.now())
@@ -197,8 +197,8 @@ class Recorder:
                 return any(attempt.day == limit.name for one in others for attempt in one.in_flight.values())
 
     def commit(self) -> None:
-        if self._changed or self._recovered or self.log.has_staged:
-            summaries = [*map(summarise, self._changed.values()), *self._recovered]
+        if self._changed or self.log.has_staged:
+            summaries = map(summarise, self._changed.values())
             self.log.commit(
                 [(one.id, one.head, msgspec.json.encode(one)) for one in summaries],
                 [
@@ -207,5 +207,4 @@ class Recorder:
                     if one.reading_fault is None and isinstance(one.store, LedgerStore)
                 ],
             )
-            self._recovered.clear()
             self._changed.clear()

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from earmark.ledger.store.reader import beside
 
+_CREATE_HOME = "CREATE TABLE IF NOT EXISTS home (changed INTEGER, file TEXT, access TEXT)"
 _MARK_BYTES = 8
 _SAME_WRITE_NANOSECONDS = 20_000_000
 
@@ -27,12 +28,9 @@ class Home:
         self._home, self._mark = beside(ledger, "home"), beside(ledger, "mark")
         self._connection = connection
         self._open_mark: FileIO | None = None
+        self.is_recorded = self.is_copy = False  # a new ledger, or one last written by 0.1.0
         if connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'home'").fetchone():
             self.is_recorded, self.is_copy = self._examine(last_seq)
-        else:
-            # Last written by 0.1.0. Its `backup` left the count of schema changes at 1, which no other ledger has.
-            self.is_recorded = False
-            self.is_copy = connection.execute("PRAGMA schema_version").fetchone() == (1,)
 
     def _examine(self, last_seq: int) -> tuple[bool, bool]:
         """Whether the stored facts still hold, and whether this is a copy."""
@@ -87,5 +85,11 @@ def _facts(path: Path) -> tuple[int, str, str]:
 
 def forget_home(connection: sqlite3.Connection) -> None:
     """A ledger without a home is a copy wherever it is put."""
-    connection.execute("CREATE TABLE IF NOT EXISTS home (changed INTEGER, file TEXT, access TEXT)")
+    connection.execute(_CREATE_HOME)
     connection.execute("DELETE FROM home")
+
+
+def note_old_backup(connection: sqlite3.Connection) -> None:
+    """0.1.0's `backup` left no sign but a count of schema changes of 1, so call this before any table is added."""
+    if connection.execute("PRAGMA schema_version").fetchone() == (1,):
+        connection.execute(_CREATE_HOME)

@@ -1,7 +1,8 @@
 """Where an experiment's rows are kept: in its ledger, or in a temporary database while it is replayed from nothing.
 
 In the ledger they are a cache, written in the commit that they cover. Table `state` stamps them with the head of the
-chain and with the code that made them, and they count only while both are current.
+chain and with the code that made them, and they count only while both are current. Deleting any row deletes
+its stamp, by a trigger.
 """
 
 import sqlite3
@@ -25,7 +26,8 @@ def has_tables(connection: sqlite3.Connection) -> bool:
     wanted = {"state": STATE_COLUMNS} | {table.name: table.columns for table in TABLES}
     query = "SELECT name FROM pragma_table_info(?) ORDER BY cid"
     indexes = {f"{table.name}_by_{column}" for table in TABLES for column in (*table.identity[1:], *table.indexes)}
-    return indexes <= {name for (name,) in connection.execute("SELECT name FROM sqlite_master")} and all(
+    triggers = {f"{table.name}_deleted" for table in TABLES}
+    return indexes | triggers <= {name for (name,) in connection.execute("SELECT name FROM sqlite_master")} and all(
         [column for (column,) in connection.execute(query, (name,))] == ["experiment", *columns]
         for name, columns in wanted.items()
     )

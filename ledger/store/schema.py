@@ -49,5 +49,9 @@ def create_projections(connection: sqlite3.Connection) -> None:
             columns[table.key] = str
         statement = database.create_table_sql(name, columns, pk=("experiment", "number")).strip().rstrip(";")
         connection.execute(f"{statement} WITHOUT ROWID")
+        connection.execute(
+            f"CREATE TRIGGER {name}_deleted AFTER DELETE ON {name} "
+            "BEGIN DELETE FROM state WHERE experiment = old.experiment; END"
+        )
         for column in (*table.identity[1:], *table.indexes):
             connection.execute(index_sql(table, column))

@@ -11,7 +11,7 @@ from earmark.ledger.errors import Refused
 from earmark.ledger.format.chain import Entry, link
 from earmark.ledger.format.content import Content, Pack, pack
 from earmark.ledger.format.events import KIND_NAMES, Amended, Event, Frozen, Ref
-from earmark.ledger.store.copy_detection import Home
+from earmark.ledger.store.copy_detection import Home, note_old_backup
 from earmark.ledger.store.lock import take_writer_lock
 from earmark.ledger.store.projections import LedgerStore, Projection, has_tables
 from earmark.ledger.store.reader import APPLICATION_ID, FILE_VERSION, Log, read_only_part
@@ -61,6 +61,7 @@ class LogWriter(Log):
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA fullfsync = ON")  # on macOS a plain fsync stops at the drive's cache
+        note_old_backup(connection)
         if is_new or not has_tables(connection):
             from earmark.ledger.store import schema
 

@@ -286,9 +286,9 @@ def misses_an_older_state_put_in_its_place(mark, home, last_seq):
     mark(home, 0)
 
 
-@bug(NOT_TWICE, recorder_module, "pause_copy", WITH_RESTORES)
-def carries_on_in_a_copy(pause_copy, log, summary, at):
-    return summary
+@bug(NOT_TWICE, recorder_module, "pause_for_copy", WITH_RESTORES)
+def carries_on_in_a_copy(pause_for_copy, summary):
+    return None
 
 
 @bug(OUTAGES, Outages, "_why_give_up", WITH_A_LONG_OUTAGE)

@@ -12,8 +12,11 @@ from earmark.analysis.state.replay import Replay
 from earmark.dispatcher import commands
 from earmark.dispatcher.engine.service import open_dispatcher
 from earmark.dispatcher.simulator import Fault, Marketplace, on_calls
+from earmark.ledger.design.load import read_design
+from earmark.ledger.errors import BrokenLog
 from earmark.ledger.rules.rows import Rows
 from earmark.ledger.store import reader
+from earmark.ledger.store.writer import LogWriter
 from tests.support import Study, rates_four
 
 
@@ -73,6 +76,8 @@ def test_commands_read_no_more_of_a_larger_experiment(tmp_path, monkeypatch, eve
         "UPDATE state SET body = 'nonsense'",
         "DELETE FROM summaries",
         "DELETE FROM state_attempts",
+        "DELETE FROM state_attempts WHERE number = 4",
+        "DELETE FROM state_cells WHERE number = 2",
         "DELETE FROM state_history WHERE number = 2",
         "DROP TABLE state_cells",
         "DROP INDEX state_cells_by_id",
@@ -95,7 +100,7 @@ def test_a_mismatch_is_rebuilt_and_nothing_is_bought_twice(study, market, statem
     ("statement", "place"),
     [
         ("UPDATE state_cells SET unanswered = 2 WHERE number = 2", "row 2 of table `state_cells`"),
-        ("DELETE FROM state_attempts WHERE number = 4", "row 4 of table `state_attempts`"),
+        ("UPDATE state_attempts SET overran = 4 WHERE number = 4", "row 4 of table `state_attempts`"),
         ("""UPDATE state SET body = CAST(replace(body, '"finished"', '"cap"') AS BLOB)""", "table `state`"),
     ],
 )
@@ -105,6 +110,27 @@ def test_an_audit_names_an_edited_row_and_its_advice_mends_it(study, statement, 
     edit(study, "DELETE FROM state")
     study.cli("pause", "study")
     study.cli("audit", "study")
+
+
+def test_rows_deleted_beside_a_writer_are_not_taken_for_new_cells(study, market):
+    async def serve():
+        async with open_dispatcher(study.ledger, os.environ, in_daemon=True) as dispatcher:
+            await dispatcher.perform(commands.Pause("study"))
+            edit(study, "DELETE FROM state_cells")
+            changed = study.edit(instruments={"quality": {"prompt": "Judge: {{ text }}"}})
+            with pytest.raises(BrokenLog, match="state_cells"):
+                await dispatcher.perform(commands.Amend(read_design(changed.path), "reworded"))
+
+    anyio.run(serve)
+    assert (market.arrived, study.audit().cells.valid) == (6, 5)
+
+
+def test_a_backup_by_the_first_release_is_still_a_copy_once_it_has_the_tables(study):
+    for table in ("home", "state", "state_cells", "state_attempts", "state_history", "state_intervals"):
+        edit(study, f"DROP TABLE {table}")
+    edit(study, "PRAGMA schema_version = 1")
+    LogWriter(study.ledger).close()  # it ends before its first commit
+    assert "is a copy" in study.cli("run", "study", exit_code=2).output
 
 
 def test_the_daemon_replays_off_its_event_loop(study, events_read):

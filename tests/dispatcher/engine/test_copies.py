@@ -13,13 +13,15 @@ from earmark import dispatcher
 from earmark.dispatcher import commands
 from earmark.dispatcher.simulator import Fault, Marketplace, on_calls
 from earmark.ledger.errors import Refused
+from earmark.ledger.rules.tables import TABLES
 from tests.serving import HELLO, gateway_study, serving, until
 from tests.support import Study, flat, rates_four
 
 
 def as_written_by_0_1_0(ledger):
     with closing(sqlite3.connect(ledger, isolation_level=None)) as connection:
-        connection.execute("DROP TABLE home")
+        for table in ("home", "state", *(table.name for table in TABLES)):
+            connection.execute(f"DROP TABLE {table}")
     for suffix in ("home", "mark"):
         Path(f"{ledger}.{suffix}").unlink()
 
