@@ -37,6 +37,8 @@ class Account:
         self.known = Known()
         self.outages = OutageRules()
         self.forgotten = 0  # what was charged for calls that a restore took out of the ledger
+        self._last_written = self._last_restored = None  # the rows that a writer left, and that a backup brought
+        self._restore_undone = False
         self.asked = {}  # by an experiment's id for its freeze, and otherwise by the command's reason
         self.chats: dict[str, Chat] = {}  # by text
         self.runs_asked = []  # each experiment and its `only`, until the writer has put all that it holds on disk
@@ -45,14 +47,21 @@ class Account:
         self._connection.close()
 
     def go_back_to(self, known: Known, marked_as_copy):
-        """A backup has taken the ledger's place. If that lost nothing, only its mark can show it."""
+        """A backup has taken the ledger's place. If that lost nothing, only its mark can show it.
+
+        Nor is anything lost if it undoes restores after which nothing was written. That may be noticed, and need not.
+        """
         self._connection = sqlite3.connect(self._path, isolation_level=None)
         lost = known.rows != self.known.rows
+        if self.known.rows != self._last_restored:
+            self._last_written = list(self.known.rows)
+        self._last_restored = list(known.rows)
         if lost:
+            self._restore_undone = known.rows == self._last_written
             self.forgotten += self.charged()
             self.known = known
             self.forgotten -= self.charged()
-        for study in self.studies.values() if lost or marked_as_copy else ():
+        for study in self.studies.values() if (lost and not self._restore_undone) or marked_as_copy else ():
             study.restored = True
 
     @property
@@ -158,6 +167,7 @@ class Account:
                         require(raised, NOT_TWICE, "a reply is to be bought again:", last)
                 study.retries |= dict.fromkeys(event["cells"], self.asked[event["reason"]].in_doubt)
             case "paused":
+                study.restored |= self._restore_undone and event["cause"] == "copy"
                 require(study.restored or event["cause"] != "copy", RUNS_END, "taken for a copy:", name)
                 study.paused.add(event.get("seat"))
             case "resumed":
