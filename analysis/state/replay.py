@@ -266,12 +266,12 @@ class Replay(ReplayState):
                 return judged
         raise experiment.broken_by(entry, "the verdict does not follow from the seat's answers")
 
-    def _apply_to_cell(self, entry: Entry, row: CellRow, landing: Attempt | None) -> None:
-        """`landing` is the attempt that the event ends, or None if it begins one."""
+    def _apply_to_cell(self, entry: Entry, row: CellRow, ended: Attempt | None) -> None:
+        """`ended` is the attempt that the event ends, or None if it begins one."""
         before, cells = self.state_of(row), self.experiment.cells
         self.experiment.apply(entry)
         try:
-            self._read(row := cells.all[row.id], landing)
+            self._read(row := cells.all[row.id], ended)
         except Exception as error:
             self.reading_fault = error
             raise

@@ -76,7 +76,7 @@ def is_live(log: Log, summary: Summary) -> bool:
 
 
 def status_of(summary: Summary, *, live: bool) -> Status:
-    """`live` says that a writer is at work. Without one, a call in flight will never land: it is in doubt."""
+    """`live` says that a writer is at work. Without one, a call in flight will never get an outcome: it is in doubt."""
     paused = {pause.seat: pause.reason or "paused by the user" for pause in summary.paused}
     seats = {
         seat: SeatStatus(

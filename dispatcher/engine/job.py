@@ -7,7 +7,7 @@ from msgspec import Struct
 from earmark.dispatcher.http.messages import Request, Response
 
 NEVER_SENT = Response(broke="unsent", detail="the ledger could not be written, so the call did not leave")
-"""What a job lands with when its commit fails. It says nothing about the provider."""
+"""The response that a job gets when its commit fails. It says nothing about the provider."""
 
 
 class Job(Struct, frozen=True):

@@ -54,7 +54,7 @@ class Run(Sender):
         return self.stop_cause is not None and not self.experiment.in_flight and not self._offers.asking
 
     def stop(self, cause: events.StopCause, note: str = "") -> None:
-        """Recorded at once, so that a crash while calls land cannot make it look like a run to carry on."""
+        """Recorded at once, so that a crash while the last calls end cannot make it look like a run to carry on."""
         if self.stop_cause is None:
             self.stop_cause, self.note, self.wake_at = cause, note, None
             self.recorder.record(self.replay, events.RunStopped(cause, self._capped | self._offers.lacking))

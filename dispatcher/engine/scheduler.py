@@ -1,4 +1,4 @@
-"""The writer's turn: ask each run for its calls, commit once, and only then let the calls leave.
+"""The writer's step: ask each run for its calls, commit once, and only then let the calls leave.
 
 Everything here is synchronous and takes its time from a clock, so the same code runs under a simulation.
 """
@@ -118,7 +118,7 @@ class Scheduler:
             self.refresh(experiment.id)
         if not experiment.running:
             self.recorder.record(replay, events.RunStarted(this_runner(), tuple(sorted(only))))
-            # A run that is still landing its last calls carries on, since those calls belong to it.
+            # A run that is still waiting for its last calls carries on, since those calls belong to it.
             self.runs.setdefault(experiment.id, run).stop_cause = None
             self.results.pop(experiment.id, None)
             self.unreadable.pop(experiment.id, None)
@@ -147,7 +147,7 @@ class Scheduler:
             sender.declare_rates()
 
     def step(self, room: int = sys.maxsize) -> list[Job]:
-        """The jobs that may leave now. Their reservations, and all outcomes landed since the last turn, are on disk.
+        """The jobs that may leave now. Their reservations, and all outcomes since the last step, are on disk.
 
         `room` is how many more connections may be opened.
         """
@@ -166,7 +166,7 @@ class Scheduler:
         return jobs
 
     def _gather(self, room: int) -> list[Job]:
-        """One call from each in turn. Whoever was served goes last, so that scarce room is shared fairly."""
+        """One call from each, round-robin. Whoever was served goes last, so that scarce room is shared fairly."""
         jobs: list[Job] = []
         asking = sorted(self._senders(), key=attrgetter("served_at"))
         while asking:
@@ -245,7 +245,7 @@ class Scheduler:
         )
 
     def seconds_to_wait(self) -> float | None:
-        """Until the next turn is due, if nothing lands and nobody asks before then."""
+        """Until the next step is due, if no response arrives and nobody asks before then."""
         if self.fault is not None:
             return STORAGE_RETRY_SECONDS
         due = [sender.wake_at for sender in self._senders() if sender.wake_at is not None]

@@ -31,7 +31,7 @@ FIRST_BACK_OFF_SECONDS = 0.5
 
 
 class SentCall(Struct, frozen=True, gc=False):
-    """A call that has left, with what it left under: an amendment may replace those before it lands."""
+    """A call that has left, with what it left under: an amendment may replace those before it ends."""
 
     attempt: Attempt
     adapter: Adapter
@@ -70,7 +70,7 @@ class Sender(ABC):
 
     @abstractmethod
     def next_job(self) -> Job | None:
-        """None when nothing can leave now. Ask again after any landing or decision, and at `wake_at`."""
+        """None when nothing can leave now. Ask again after any response or decision, and at `wake_at`."""
 
     @abstractmethod
     def stop(self, cause: events.StopCause, note: str = "") -> None: ...
@@ -166,6 +166,6 @@ class Sender(ABC):
             sent_call.limiter.hold_off(self.recorder.clock.monotonic() + retry_after)
 
     def _wake_for_try(self, seat: str) -> None:
-        """For a seat that was just found blocked. If its try is in flight, the landing wakes the scheduler."""
+        """For a seat that was just found blocked. If its try is in flight, the response wakes the scheduler."""
         if not self._outages.trying(seat):
             self.wake_at = min(self._outages.by_seat[seat].next_try_at, self.wake_at or inf)

@@ -1,4 +1,4 @@
-"""The dispatcher: one task takes turns at the scheduler, workers do HTTP, and commands are carried out between turns.
+"""The dispatcher: one task steps the scheduler, workers do HTTP, and commands are carried out between steps.
 
 No `await` falls between a decision and its record, so nothing else can act on the state in between.
 """
@@ -191,7 +191,7 @@ class Dispatcher:
         return Progress(self.scheduler.results[command.id])
 
     async def take_steps(self, workers: TaskGroup) -> None:
-        """Whatever has landed by the start of a turn shares that turn's one commit."""
+        """Responses that have arrived by the start of a step share that step's one commit."""
         scheduler = self.scheduler
         while True:
             self._wake = anyio.Event()

@@ -88,7 +88,7 @@ class Comparison:
     """A draft against the experiment that it amends.
 
     Making one reads whatever grows with the experiment, so it is done on a snapshot while calls go on. `event` then
-    looks only at the calls that were made or that landed since.
+    looks only at the calls that were made or that ended since.
     """
 
     def __init__(self, replay: Replay, draft: Draft) -> None:

@@ -24,7 +24,7 @@ from earmark.ledger.rules.timeline import Interval
 GATEWAY_STAGE = "gateway"
 _FIELDS = Fields(ExperimentState)
 
-# A bill can arrive, and a call can land, after the work is over.
+# A bill can arrive, and a call can end, after the work is over.
 _ALLOWED_AFTER_CLOSE = (
     events.Reserved
     | events.Released

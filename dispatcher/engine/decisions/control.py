@@ -148,9 +148,7 @@ def close(scheduler: Scheduler, command: commands.Close) -> Done:
     experiment = replay.experiment
     if not experiment.closed:
         if experiment.in_flight:
-            raise Refused(
-                f"{command.id} has calls in flight; `earmark pause {command.id}`, and close it once they land"
-            )
+            raise Refused(f"{command.id} has calls in flight; `earmark pause {command.id}`, and close it once they end")
         if (run := scheduler.runs.get(command.id)) is not None:
             run.stop("paused")
         scheduler.recorder.record(replay, events.Closed(command.reason))

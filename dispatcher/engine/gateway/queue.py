@@ -82,10 +82,10 @@ class Gateway(Sender):
         self.next_job()  # which now denies every call that waits
 
     def submit(self, call: Call) -> None:
-        """Raises Denial for what need not wait its turn to be refused."""
+        """Raises Denial for what need not wait in the queue to be refused."""
         self._prepare(call)
         if len(self._waiting) >= MAX_WAITING_CALLS or self._waiting_bytes + call.size > MAX_WAITING_BYTES:
-            raise Denial(429, "rate_limit_exceeded", "too many calls are waiting their turn", retry=True, retry_after=1)
+            raise Denial(429, "rate_limit_exceeded", "too many calls are in the queue", retry=True, retry_after=1)
         self._waiting.append(call)
         self._waiting_bytes += call.size
 
@@ -195,13 +195,13 @@ class Gateway(Sender):
 
     def deliver(self, fault: StorageError | None) -> None:
         """After each commit, or with the reason why it failed."""
-        landed, self._responses = self._responses, []
+        ended, self._responses = self._responses, []
         if fault is None:
-            for call, end in landed:
+            for call, end in ended:
                 call.finish(end)
             return
         why = f"the ledger cannot be written ({fault.__cause__}), so nothing is sent or answered"
-        for call in [*(call for call, _ in landed), *self._waiting]:
+        for call in [*(call for call, _ in ended), *self._waiting]:
             self.withdraw(call)
             call.finish(Denial(NOT_TO_BE_RETRIED, "storage", why))
 

@@ -59,7 +59,7 @@ class Outages:
         self._clock = clock
 
     def blocks(self, seat: str) -> bool:
-        """Whether the seat's next try is not yet due, or its last has not landed."""
+        """Whether the seat's next try is not yet due, or its last is still in flight."""
         if seat not in self.by_seat or seat in self._experiment.paused:
             return False
         return self.trying(seat) or self.seconds_to_try(seat) > 0
@@ -115,7 +115,7 @@ class Outages:
         return None
 
     def _looks_down(self, seat: str) -> bool:
-        """Errors land sooner than replies, so a few among many calls that are still out show nothing."""
+        """Errors arrive sooner than replies, so a few among many calls that are still out show nothing."""
         if (failures := self.in_a_row[seat]) < FAILURES_TO_BEGIN:
             return False
         first, flying = self._row_began_with[seat], self._experiment.in_flight.values()
