@@ -1,6 +1,6 @@
 """The single writer's recorder. Every event passes through `record`, which checks it and settles what it makes due."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
@@ -21,6 +21,9 @@ from earmark.ledger.store.projections import LedgerStore
 from earmark.ledger.store.reader import StoredChain
 from earmark.ledger.store.writer import LogWriter
 
+# Their rules would take a cell whose row is lost for a new one, and leave a lost attempt unsettled.
+_READ_EVERY_ROW = (events.Amended, events.BillRetracted)
+
 
 def _firmness(pause: events.Paused) -> int:
     """Running again lifts some pauses, a retry or an amendment others, and only `resume` the rest."""
@@ -33,14 +36,14 @@ class Recorder:
     def __init__(self, log: LogWriter, clock: Clock) -> None:
         self.log = log
         self.clock = clock
-        self._open: dict[str, Replay] = {}
+        self.opened: dict[str, Replay] = {}
         self._changed: dict[str, Replay] = {}
         rules_hash()  # now, since the files may be upgraded while this runs
         self.shared = SharedSpend({}, [])  # recovery records events before the totals are known
         self.shared = SharedSpend(read_budgets(log), map(self._summary_at_start, log.experiments()))
         log.home.is_copy = False  # the commit that holds its pauses makes it a ledger in its own right
         self.commit()
-        self._open.clear()
+        self.opened.clear()
 
     def _summary_at_start(self, name: str) -> Summary:
         summary, is_copy = cached_summary(self.log, name), self.log.home.is_copy
@@ -61,53 +64,51 @@ class Recorder:
         return timestamp(self.clock.now())
 
     def has(self, name: str) -> bool:
-        return name in self._open or self.log.has(name)
+        return name in self.opened or self.log.has(name)
 
     def replay(self, name: str) -> Replay:
         if not self.open_stored(name):
             for _ in self.rebuild(Replay.of(self.log.chain(name))):
                 pass
-        return self._open[name]
+        return self.opened[name]
 
     def open_stored(self, name: str) -> bool:
         """Whether it is open, or could be opened without a replay."""
-        if name not in self._open and (stored := Replay.stored(self.log.chain(name))):
-            self._open[name] = stored
-        return name in self._open
+        if name not in self.opened and (stored := Replay.stored(self.log.chain(name))):
+            self.opened[name] = stored
+        return name in self.opened
 
     def rebuild(self, fresh: Replay) -> Iterator[None]:
         """Store a replay from nothing, and open it. Other work may be done between steps, and may get there first."""
         name = fresh.experiment.id
-        if name in self._open:
+        if name in self.opened:
             return
         for _ in LedgerStore(self.log, name).replace_with(fresh.projection()):
             yield
-            if name in self._open:
+            if name in self.opened:
                 return
         stored = Replay.restored(self.log.chain(name))
         if stored is None:
             raise BrokenLog(f"{name} changed while it was being replayed, and not by this writer")
-        self._open[name] = stored
-
-    @property
-    def opened(self) -> Mapping[str, Replay]:
-        return self._open
+        self.opened[name] = stored
 
     def put_away(self, name: str) -> None:
         """Free the memory of an experiment at rest. It is opened again when next needed."""
-        if name in self._open and name not in self._changed and not self._open[name].experiment.in_flight:
-            del self._open[name]
+        if name in self.opened and name not in self._changed and not self.opened[name].experiment.in_flight:
+            del self.opened[name]
 
     def freeze(self, frozen: events.Frozen) -> Replay:
         name = frozen.registration.design.id
         replay = Replay(StoredChain(self.log, name), LedgerStore(self.log, name, empty=True))
         self._append(replay, frozen, (), self.now())
-        self._open[name] = replay
+        self.opened[name] = replay
         return replay
 
     def record(self, replay: Replay, event: events.Event, contents: Sequence[Content] = (), at: str = "") -> Entry:
         experiment, at = replay.experiment, at or self.now()
         joins, committed = experiment.design.budget.join, experiment.spend.committed
+        if isinstance(event, _READ_EVERY_ROW) and isinstance(replay.store, LedgerStore):
+            replay.store.require_stamp()
         entry = self._append(replay, event, contents, at)
         if isinstance(event, events.Reserved | events.Released):
             change = experiment.spend.committed - committed
@@ -185,7 +186,7 @@ class Recorder:
     def may_ease(self, replay: Replay, limit: Limit) -> bool:
         """Whether a call in flight counts against this limit, so that its settlement may make room."""
         own = replay.experiment.in_flight
-        others = (one.experiment for one in self._open.values())
+        others = (one.experiment for one in self.opened.values())
         match limit.kind:
             case "cap" | "stop_line":
                 return bool(own)

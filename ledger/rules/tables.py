@@ -13,7 +13,7 @@ from msgspec import Struct
 from earmark.ledger.format.cells import Cell, CellState
 from earmark.ledger.format.events import GateJudged
 from earmark.ledger.rules.attempt import Attempt, Phase
-from earmark.ledger.rules.rows import Rows, Store, Table, edited_cache
+from earmark.ledger.rules.rows import Rows, Store, Table
 
 
 class CellRow(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -96,10 +96,7 @@ class Cells(Mapping[str, Cell]):
         places: dict[str, int] = {}
         for cell in read():
             places.setdefault(cell.id, len(places) + 1)
-        known = [row.id for row in chain(self.by("place", self.in_force), self.rows())]
-        if len(known) != self.registered:  # a cell whose row is lost would pass for new, and be bought again
-            raise edited_cache(f"rows of table `{CELLS.name}`")
-        gone = [cell_id for cell_id in known if cell_id not in places]
+        gone = [row.id for row in chain(self.by("place", self.in_force), self.rows()) if row.id not in places]
         for place, cell_id in enumerate(gone, len(places) + 1):
             old = self.all[cell_id]
             old.place, old.in_force = place, False

@@ -17,13 +17,12 @@ from earmark.ledger.rules.rows import Key, Rows, Table, Values
 from earmark.ledger.rules.tables import TABLES
 from earmark.ledger.store.reader import Log
 
-STATE_COLUMNS = ("head", "code", "body")
 _PAGE_ROWS = 256
 _ROWS_PER_COPY = 4096
 
 
 def has_tables(connection: sqlite3.Connection) -> bool:
-    wanted = {"state": STATE_COLUMNS} | {table.name: table.columns for table in TABLES}
+    wanted = {"state": ("head", "code", "body")} | {table.name: table.columns for table in TABLES}
     query = "SELECT name FROM pragma_table_info(?) ORDER BY cid"
     indexes = {f"{table.name}_by_{column}" for table in TABLES for column in (*table.identity[1:], *table.indexes)}
     triggers = {f"{table.name}_deleted" for table in TABLES}
@@ -164,6 +163,14 @@ class LedgerStore(SqlStore):
         query = "SELECT CAST(body AS BLOB) FROM state WHERE experiment = ? AND head = ? AND code = ?"
         found = self.query(query, self.log.head(self.experiment), code)
         return found[0][0] if found else None
+
+    def require_stamp(self) -> None:
+        """For a writer that has had the experiment open while someone may have deleted its rows."""
+        if not (self.empty or self.query("SELECT 1 FROM state WHERE experiment = ?")):
+            raise Refused(
+                f"cached rows of {self.experiment} were deleted while this writer had it open. Nothing is lost: "
+                "stop the daemon or the run and try again, and they are rebuilt from the events"
+            )
 
     def last_number(self, table: Table) -> int:
         return self.query(f"SELECT max(number) FROM {table.name} WHERE experiment = ?")[0][0] or 0

@@ -20,6 +20,8 @@ _encode = msgspec.json.Encoder().encode
 _REGISTERING = (Frozen, Amended)
 _BYTES_A_STEP = 500_000
 _REFS_A_STEP = 10_000
+# An upsert leaves the key's index alone, which saves writing a page.
+_SAVE_SUMMARY = "INSERT INTO summaries VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET head = ?2, body = ?3"
 
 
 def _body(event: Event) -> bytes:
@@ -143,12 +145,7 @@ class LogWriter(Log):
                 if self._older and self._events:  # so that an older release refuses the file, and does not misread it
                     connection.execute(f"PRAGMA user_version = {FILE_VERSION}")
                 connection.executemany("INSERT INTO events VALUES (?, ?, ?, ?, CAST(? AS TEXT), ?, ?)", self._events)
-                for experiment, head, body in summaries:
-                    # An upsert leaves the key's index alone, which saves writing a page.
-                    connection.execute(
-                        "INSERT INTO summaries VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET head = ?2, body = ?3",
-                        (experiment, head, body),
-                    )
+                connection.executemany(_SAVE_SUMMARY, summaries)
                 for store, projection in projections:
                     store.save(projection)
                 connection.execute("COMMIT")

@@ -13,7 +13,7 @@ from earmark.dispatcher import commands
 from earmark.dispatcher.engine.service import open_dispatcher
 from earmark.dispatcher.simulator import Fault, Marketplace, on_calls
 from earmark.ledger.design.load import read_design
-from earmark.ledger.errors import BrokenLog
+from earmark.ledger.errors import Refused
 from earmark.ledger.rules.rows import Rows
 from earmark.ledger.store import reader
 from earmark.ledger.store.writer import LogWriter
@@ -112,13 +112,14 @@ def test_an_audit_names_an_edited_row_and_its_advice_mends_it(study, statement, 
     study.cli("audit", "study")
 
 
-def test_rows_deleted_beside_a_writer_are_not_taken_for_new_cells(study, market):
+@pytest.mark.parametrize("table", ["state_cells", "state_attempts"])
+def test_no_amendment_rests_on_rows_deleted_beside_the_writer(study, market, table):
     async def serve():
         async with open_dispatcher(study.ledger, os.environ, in_daemon=True) as dispatcher:
             await dispatcher.perform(commands.Pause("study"))
-            edit(study, "DELETE FROM state_cells")
+            edit(study, f"DELETE FROM {table} WHERE number = 2")
             changed = study.edit(instruments={"quality": {"prompt": "Judge: {{ text }}"}})
-            with pytest.raises(BrokenLog, match="state_cells"):
+            with pytest.raises(Refused, match="were deleted while"):
                 await dispatcher.perform(commands.Amend(read_design(changed.path), "reworded"))
 
     anyio.run(serve)

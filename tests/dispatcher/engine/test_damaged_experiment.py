@@ -46,7 +46,7 @@ def test_the_others_go_on_within_the_shared_limit(tmp_path, limit, statements, a
     assert [one["state"] for one in study.json("status", exit_code=1)] == ["damaged", "stopped"]
 
 
-@pytest.mark.parametrize("statements", [[ALTER], [ALTER, FORGET]])
+@pytest.mark.parametrize("statements", [[ALTER, "DELETE FROM state"], [ALTER, FORGET]])
 def test_the_daemon_and_its_page_go_on(tmp_path, statements):
     with flat("0.01") as market:
         study = damaged_ledger(tmp_path, market, "day", *statements)
