@@ -277,8 +277,8 @@ def test_a_line_of_a_bundle_is_read_up_to_its_limit(tmp_path, name):
 
 def test_a_table_far_larger_than_its_log_gives_is_not_parsed(tmp_path):
     bundle = shutil.copytree(ROOT / "tests/golden/bundle", tmp_path / "bundle")
-    os.truncate(bundle / "scores.csv", 10**7)
-    with pytest.raises(BrokenLog, match=r"scores\.csv has 10,000,000 bytes"):
+    os.truncate(bundle / "scores.csv", 10**7 + 1)
+    with pytest.raises(BrokenLog, match=r"scores\.csv has 10,000,001 bytes"):
         analysis.verify(bundle)
 
 
