@@ -8,6 +8,7 @@ import anyio
 
 from earmark.analysis.state.replay import Replay
 from earmark.dispatcher.engine.scheduler import Scheduler
+from earmark.ledger.format.events import Amended, Frozen
 from earmark.ledger.store.reader import Log
 
 IDLE_SECONDS = 120.0
@@ -19,10 +20,33 @@ class LoadedExperiments:
         self._holders: Counter[str] = Counter()
         self._loading: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
         self._used_at: dict[str, float] = {}
+        self.storing = anyio.Lock()  # held while a freeze or an amendment is written
+
+    @asynccontextmanager
+    async def registered(self, replay: Replay, event: Frozen | Amended) -> AsyncIterator[None]:
+        """Record it, under `storing`. The experiment's calls, replies and commands wait until the block ends."""
+        scheduler, name = self._scheduler, replay.experiment.id
+        scheduler.deferred[name] = []
+        try:
+            if isinstance(event, Amended) and name in scheduler.gateways:  # it has no cells, and its callers wait
+                scheduler.recorder.record(replay, event)
+            else:
+                await scheduler.recorder.register(replay, event)
+            yield
+        finally:
+            for action in scheduler.deferred.pop(name):
+                action()
+
+    async def wait_if_registering(self, name: str | None) -> None:
+        """With no name, for any experiment."""
+        while name in self._scheduler.deferred or (name is None and self._scheduler.deferred):
+            async with self.storing:
+                pass
 
     @asynccontextmanager
     async def held(self, name: str | None) -> AsyncIterator[None]:
         """Within this the experiment is in memory."""
+        await self.wait_if_registering(name)
         # A writer outside the daemon serves one command, so it holds nothing up.
         if name is None or not self._scheduler.in_daemon or not self._scheduler.recorder.has(name):
             yield

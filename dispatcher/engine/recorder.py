@@ -1,7 +1,11 @@
 """The single writer's recorder. Every event passes through `record`, which checks it and settles what it makes due."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 
+import anyio
+import anyio.lowlevel
 import msgspec
 
 from earmark.analysis.state.damage import UNREADABLE, damaged_summary
@@ -10,7 +14,7 @@ from earmark.analysis.state.shared_limits import SharedSpend
 from earmark.analysis.state.summary import Summary, cached_summary, read_budgets, summarise
 from earmark.dispatcher.clock import Clock
 from earmark.dispatcher.engine.copies import pause_for_copy
-from earmark.ledger.errors import BrokenLog, Refused
+from earmark.ledger.errors import BrokenLog, Refused, StorageError
 from earmark.ledger.format import events
 from earmark.ledger.format.chain import Entry, timestamp
 from earmark.ledger.format.content import Content
@@ -18,7 +22,7 @@ from earmark.ledger.money import usd
 from earmark.ledger.rules.attempt import Attempt
 from earmark.ledger.rules.spend import Limit
 from earmark.ledger.store.projections import LedgerStore
-from earmark.ledger.store.reader import StoredChain
+from earmark.ledger.store.reader import Log, StoredChain
 from earmark.ledger.store.writer import LogWriter
 
 # Their rules would take a cell whose row is lost for a new one, and leave a lost attempt unsettled.
@@ -28,6 +32,15 @@ _READ_EVERY_ROW = (events.Amended, events.BillRetracted)
 def _firmness(pause: events.Paused) -> int:
     """Running again lifts some pauses, a retry or an amendment others, and only `resume` the rest."""
     return 0 if pause.lifts_on_run else 2 if pause.cause in ("user", "overrun") else 1
+
+
+def _apply(replay: Replay, entry: Entry) -> None:
+    try:
+        replay.apply(entry)
+    except Exception as error:
+        if replay.experiment.head == entry.hash or not isinstance(error, BrokenLog):
+            replay.reading_fault = error  # its rows may be half changed, so they are no longer stored
+        raise
 
 
 class Recorder:
@@ -97,12 +110,45 @@ class Recorder:
         if name in self.opened and name not in self._changed and not self.opened[name].experiment.in_flight:
             del self.opened[name]
 
-    def freeze(self, frozen: events.Frozen) -> Replay:
-        name = frozen.registration.design.id
-        replay = Replay(StoredChain(self.log, name), LedgerStore(self.log, name, empty=True))
-        self._append(replay, frozen, (), self.now())
-        self.opened[name] = replay
-        return replay
+    def new_replay(self, name: str) -> Replay:
+        return Replay(StoredChain(self.log, name), LedgerStore(self.log, name, empty=True))
+
+    async def register(self, replay: Replay, event: events.Frozen | events.Amended) -> None:
+        """`record`, with the rows made in a thread and written in steps. Nothing else may use `replay` meanwhile.
+
+        The event is appended last, to share one commit with what follows from it. A crash before then records nothing.
+        """
+        experiment, store, chain, at = replay.experiment, replay.store, replay.experiment.chain, self.now()
+        assert isinstance(store, LedgerStore) and isinstance(chain, StoredChain)
+        joins: tuple[str, ...] = ()
+        if experiment.registrations:
+            store.require_stamp()
+            joins = experiment.design.budget.join
+        self.commit()
+        append = partial(self.log.append, experiment.id, event, at, (), experiment.length + 1)
+        entry = append()
+        self.log.retract(experiment.head)
+
+        def apply() -> None:
+            with Log(self.log.path) as snapshot:
+                store.log = chain.log = snapshot  # the writer's connection belongs to the event loop
+                try:
+                    _apply(replay, entry)
+                finally:
+                    store.log = chain.log = self.log
+
+        try:
+            with anyio.CancelScope(shield=True):
+                await anyio.to_thread.run_sync(apply)
+                with suppress(StorageError):  # what is left goes with the event, whose commit is tried again
+                    for _ in store.save_ahead(experiment.tables):
+                        await anyio.lowlevel.checkpoint()
+        finally:
+            if experiment.head == entry.hash:
+                experiment.renumber_last(append())
+                self.opened[experiment.id] = self._changed[experiment.id] = replay
+                self._move_spend(replay, joins)
+        self._settle_all(replay, at)
 
     def record(self, replay: Replay, event: events.Event, contents: Sequence[Content] = (), at: str = "") -> Entry:
         experiment, at = replay.experiment, at or self.now()
@@ -116,21 +162,24 @@ class Recorder:
             self.shared.count(joins, change)
             return entry
         if isinstance(event, events.Amended):
-            self.shared.count(joins, -committed)
-            self.shared.count(experiment.design.budget.join, committed)
-        for _, attempt in sorted(experiment.unsettled.items()):
-            self._settle(replay, attempt, at)
+            self._move_spend(replay, joins)
+        self._settle_all(replay, at)
         return entry
+
+    def _move_spend(self, replay: Replay, old_joins: tuple[str, ...]) -> None:
+        committed = replay.experiment.spend.committed
+        self.shared.count(old_joins, -committed)
+        self.shared.count(replay.experiment.design.budget.join, committed)
+
+    def _settle_all(self, replay: Replay, at: str) -> None:
+        for _, attempt in sorted(replay.experiment.unsettled.items()):
+            self._settle(replay, attempt, at)
 
     def _append(self, replay: Replay, event: events.Event, contents: Sequence[Content], at: str) -> Entry:
         experiment = replay.experiment
         entry = self.log.append(experiment.id, event, at, contents, experiment.length + 1)
         try:
-            replay.apply(entry)
-        except Exception as error:
-            if experiment.head == entry.hash or not isinstance(error, BrokenLog):
-                replay.reading_fault = error  # its rows may be half changed, so they are no longer stored
-            raise
+            _apply(replay, entry)
         finally:
             # Reading a reply can fail after the rules have taken its event, which must then stay.
             if experiment.head == entry.hash:

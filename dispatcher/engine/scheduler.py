@@ -22,7 +22,6 @@ from earmark.dispatcher.engine.recorder import Recorder
 from earmark.dispatcher.engine.run import Run
 from earmark.dispatcher.engine.seats.rate_limits import RateLimiter
 from earmark.dispatcher.engine.sender import Sender
-from earmark.dispatcher.http.messages import Response
 from earmark.dispatcher.providers import Adapter
 from earmark.ledger.errors import BrokenLog, Refused, StorageError
 from earmark.ledger.format import events
@@ -58,6 +57,7 @@ class Scheduler:
         self.results: dict[str, RunResult] = {}  # of each experiment's last run
         self.unreadable: dict[str, str] = {}  # why a run that is over has no result
         self.fault: StorageError | None = None  # while set, nothing leaves
+        self.deferred: dict[str, list[Callable[[], None]]] = {}  # for each experiment that is being registered
         self._limiters: defaultdict[tuple[str, str | None], RateLimiter] = defaultdict(RateLimiter)
         self._jobs_taken = 0
         self._report_fault = report_fault
@@ -67,6 +67,19 @@ class Scheduler:
 
     def _senders(self) -> list[Sender]:
         return [*self.runs.values(), *self.gateways.values()]
+
+    def _active_senders(self) -> list[Sender]:
+        return [sender for sender in self._senders() if sender.experiment.id not in self.deferred]
+
+    def _act(self, sender: Sender, action: Callable[..., object], *arguments: object) -> None:
+        """Now or, if its experiment is being registered, straight after."""
+        if (deferred := self.deferred.get(sender.experiment.id)) is not None:
+            deferred.append(partial(self._act, sender, action, *arguments))
+            return
+        try:
+            action(*arguments)
+        except Exception as error:
+            sender.stop("blocked", self._contain(sender, error))
 
     def limiter_of(self, adapter: Adapter) -> RateLimiter:
         return self._limiters[adapter.base_url, adapter.key_variable]
@@ -138,7 +151,9 @@ class Scheduler:
         """Send nothing more. The runs stopped here are carried on by the next daemon."""
         self.draining = True
         for sender in self._senders():
-            sender.stop("shutdown", "the daemon is stopping, and carries the run on when it next starts")
+            self._act(
+                sender, sender.stop, "shutdown", "the daemon is stopping, and carries the run on when it next starts"
+            )
 
     def _declare_rates(self) -> None:
         for limiter in self._limiters.values():
@@ -159,6 +174,8 @@ class Scheduler:
         for gateway in self.gateways.values():
             gateway.deliver(self.fault)
         for name, run in list(self.runs.items()):
+            if name in self.deferred:
+                continue
             if self.fault is not None and not self.in_daemon:
                 run.stop("blocked", str(self.fault))
             if run.over:
@@ -168,7 +185,7 @@ class Scheduler:
     def _gather(self, room: int) -> list[Job]:
         """One call from each, round-robin. Whoever was served goes last, so that scarce room is shared fairly."""
         jobs: list[Job] = []
-        asking = sorted(self._senders(), key=attrgetter("served_at"))
+        asking = sorted(self._active_senders(), key=attrgetter("served_at"))
         while asking:
             served = []
             for sender in asking:
@@ -192,19 +209,10 @@ class Scheduler:
             return None
         # Only a paid call can read an id, and it is the attempt that has just been opened.
         identify = partial(self._identify, sender, sender.experiment.attempt_count) if job.request.read_id else None
-        return Job(job.request, partial(self._on_response, sender, job.on_response), job.on_chunk, identify)
+        return Job(job.request, partial(self._act, sender, job.on_response), job.on_chunk, identify)
 
     def _identify(self, sender: Sender, attempt: int, request_id: str) -> None:
-        try:
-            self.recorder.record(sender.replay, events.Identified(attempt, request_id))
-        except Exception as error:
-            sender.stop("blocked", self._contain(sender, error))
-
-    def _on_response(self, sender: Sender, on_response: Callable[[Response], None], response: Response) -> None:
-        try:
-            on_response(response)
-        except Exception as error:
-            sender.stop("blocked", self._contain(sender, error))
+        self._act(sender, self.recorder.record, sender.replay, events.Identified(attempt, request_id))
 
     def _contain(self, sender: Sender, error: Exception) -> str:
         if self._report_fault is None:
@@ -248,7 +256,7 @@ class Scheduler:
         """Until the next step is due, if no response arrives and nobody asks before then."""
         if self.fault is not None:
             return STORAGE_RETRY_SECONDS
-        due = [sender.wake_at for sender in self._senders() if sender.wake_at is not None]
+        due = [sender.wake_at for sender in self._active_senders() if sender.wake_at is not None]
         return max(0.0, min(due) - self.recorder.clock.monotonic()) if due else None
 
     def leave(self, cause: events.StopCause) -> None:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import anyio
 from anyio.abc import TaskGroup
 
+from earmark.analysis.state.replay import Replay
 from earmark.dispatcher import commands
 from earmark.dispatcher.clock import Clock
 from earmark.dispatcher.commands import Amendment, Answer, Command, Done, Progress, Reconciliation
@@ -62,7 +63,6 @@ class Dispatcher:
         self._idle: list[anyio.Event] = []
         self._wake = anyio.Event()
         self._run_ended = anyio.Event()
-        self._storing = anyio.Lock()  # held while the contents of a freeze or an amendment are written
         self._with_network: dict[type[Command[Any]], Callable[[Any], Awaitable[Any]]] = {
             commands.Freeze: self._freeze,
             commands.OpenGateway: self._open_gateway,
@@ -157,14 +157,14 @@ class Dispatcher:
 
     async def _freeze(self, command: commands.Freeze) -> Done:
         prices = await self._prices_if_new(command.submission.design)
-        return await freeze.freeze(self.scheduler, self._storing, command, prices)
+        return await freeze.freeze(self.scheduler, self.loaded, command, prices)
 
     async def _open_gateway(self, command: commands.OpenGateway) -> Done:
         prices = await self._prices_if_new(command.submission.design)
-        return await freeze.open_gateway(self.scheduler, self._storing, self.gateway_keys, command, prices)
+        return await freeze.open_gateway(self.scheduler, self.loaded, self.gateway_keys, command, prices)
 
     async def _amend(self, command: commands.Amend) -> Amendment:
-        return await freeze.amend(self.scheduler, self._storing, command, self.send)
+        return await freeze.amend(self.scheduler, self.loaded, command, self.send)
 
     async def _reconcile(self, command: commands.Reconcile) -> Reconciliation:
         recorder, rows = self.scheduler.recorder, command.rows
@@ -174,7 +174,11 @@ class Dispatcher:
             rows = await reconcile.fetch_bills(
                 experiment, self.send, self.scheduler.environ_of(command.id), only_unbilled=command.only_unbilled
             )
-        return reconcile.reconcile(recorder, recorder.replay(command.id), rows, command)
+        count = reconcile.RequestCount()
+        if rows and command.rows is None:
+            await freeze.on_snapshot(self.scheduler, lambda log: count.update(Replay.open(log.chain(command.id))))
+        await self.loaded.wait_if_registering(command.id)
+        return reconcile.reconcile(recorder, recorder.replay(command.id), rows, command, count)
 
     async def _follow(self, command: commands.Follow) -> Progress:
         with anyio.move_on_after(command.seconds):

@@ -165,6 +165,12 @@ class Experiment(ExperimentState):
     def broken_by(self, entry: Entry, rule: object) -> BrokenLog:
         return BrokenLog(f"event {entry.seq} ({entry.kind}) of {self.id} breaks a rule: {rule}")
 
+    def renumber_last(self, entry: Entry) -> None:
+        """A decision that was applied before it was appended learns its sequence number."""
+        self.history.pop()
+        self._remember(entry)
+        self.last_seq = entry.seq
+
     def _remember(self, entry: Entry) -> None:
         self.history.append(entry)
         verdict = entry.event if isinstance(entry.event, events.GateJudged) else None

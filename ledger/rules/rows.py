@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from operator import attrgetter, itemgetter
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -127,11 +128,11 @@ class Rows(Generic[Row]):
             raise edited_cache(f"rows of table `{self.table.name}`") from None
 
     @property
-    def has_changes(self) -> bool:
-        return bool(self._changed)
+    def changed_count(self) -> int:
+        return len(self._changed)
 
-    def changes(self) -> Iterator[Values]:
-        rows = sorted(self._changed.values(), key=_number)
+    def changes(self, limit: int | None = None) -> Iterator[Values]:
+        rows = sorted(islice(self._changed.values(), limit), key=_number)
         columns: list[Callable[[Row], object]] = [
             *map(attrgetter, self.table.identity),
             *self.table.indexes.values(),
@@ -139,11 +140,13 @@ class Rows(Generic[Row]):
         ]
         return zip(*(map(column, rows) for column in columns), strict=True)
 
-    def written(self) -> None:
-        """The store now has every change."""
-        self._recent.update(self._changed)
-        self._changed.clear()
-        self.reordered = False
+    def written(self, limit: int | None = None) -> None:
+        """The store now has `changes(limit)`."""
+        for key in list(islice(self._changed, limit)):
+            self._recent[key] = self._changed.pop(key)
+        if not self._changed:
+            self._changed.clear()  # gives its memory back
+            self.reordered = False
         self._make_room()
 
     def spill(self) -> None:

@@ -18,7 +18,7 @@ from earmark.ledger.rules.tables import TABLES
 from earmark.ledger.store.reader import Log
 
 _PAGE_ROWS = 256
-_ROWS_PER_COPY = 4096
+_ROWS_PER_COPY = 2048
 
 
 def has_tables(connection: sqlite3.Connection) -> bool:
@@ -175,20 +175,30 @@ class LedgerStore(SqlStore):
     def last_number(self, table: Table) -> int:
         return self.query(f"SELECT max(number) FROM {table.name} WHERE experiment = ?")[0][0] or 0
 
-    def save(self, projection: Projection) -> None:
+    def save(self, projection: Projection, limit: int | None = None) -> None:
         """Within the writer's transaction. A stamp that someone has deleted is not put back."""
         for rows in projection.tables:
             if self.empty:
                 self.connection.execute(f"DELETE FROM {rows.table.name} WHERE experiment = ?", (self.experiment,))
-            if rows.has_changes:
-                self.write(rows.table, rows.changes(), () if rows.reordered else rows.table.steady)
+            if rows.changed_count:
+                self.write(rows.table, rows.changes(limit), () if rows.reordered else rows.table.steady)
         update = "UPDATE state SET head = ?2, code = ?3, body = ?4 WHERE experiment = ?1"
         self.connection.execute(_STAMP if self.empty else update, (self.experiment, *projection[:3]))
 
-    def saved(self, projection: Projection) -> None:
+    def saved(self, projection: Projection, limit: int | None = None) -> None:
         self.empty = False
         for rows in projection.tables:
-            rows.written()
+            rows.written(limit)
+
+    def save_ahead(self, tables: Sequence[Rows[Any]]) -> Iterator[None]:
+        """Write all but the last few changes in short transactions. The stamp is void until the next `save`."""
+        unstamped = Projection(b"", "", b"", tables)
+        while any(rows.changed_count > _ROWS_PER_COPY for rows in tables):
+            with self.log.storage, self.connection:
+                self.connection.execute("BEGIN IMMEDIATE")
+                self.save(unstamped, _ROWS_PER_COPY)
+            self.saved(unstamped, _ROWS_PER_COPY)
+            yield
 
     def replace_with(self, fresh: Projection) -> Iterator[None]:
         """Yields between short transactions, so that other work can go on. The stamp goes first and comes last."""

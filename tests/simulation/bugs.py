@@ -155,8 +155,8 @@ def takes_own_key_calls_for_free(bill, charge, own_key, upstream):
 
 
 @bug(NOT_ZERO, reconciling, "reconcile", WITH_MANY_BILLS)
-def reads_a_blank_cost_as_zero(reconcile, recorder, replay, rows, command):
-    return reconcile(recorder, replay, [structs.replace(row, cost=row.cost or 0) for row in rows], command)
+def reads_a_blank_cost_as_zero(reconcile, recorder, replay, rows, *rest):
+    return reconcile(recorder, replay, [structs.replace(row, cost=row.cost or 0) for row in rows], *rest)
 
 
 @bug(NOT_ZERO, Tariff, "output_tokens", WITH_HIDDEN_COSTS)
@@ -196,11 +196,11 @@ def forgets_shared_spend_on_restart(start, shared, budgets, summaries):
 
 
 @bug(LOG_IS_TRUTH, Rows, "changes")
-def leaves_a_stale_row(changes, rows):
+def leaves_a_stale_row(changes, rows, limit=None):
     """The first attempt stays listed as unbilled and held, whatever becomes known of its cost."""
     if rows.store.temporary or rows.table.name != "state_attempts":
-        return changes(rows)
-    return ((one[0], 1, 1, *one[3:]) if one[0] == 1 else one for one in changes(rows))
+        return changes(rows, limit)
+    return ((one[0], 1, 1, *one[3:]) if one[0] == 1 else one for one in changes(rows, limit))
 
 
 @bug(LOG_IS_TRUTH, Recorder, "commit")

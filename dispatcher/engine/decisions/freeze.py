@@ -18,6 +18,7 @@ from earmark.dispatcher import commands
 from earmark.dispatcher.commands import Amendment, Done
 from earmark.dispatcher.engine.decisions.control import require_reason, unclosed
 from earmark.dispatcher.engine.gateway.keys import Keys
+from earmark.dispatcher.engine.loaded_experiments import LoadedExperiments
 from earmark.dispatcher.engine.scheduler import Scheduler
 from earmark.dispatcher.engine.seats.clients import unlocked_adapters
 from earmark.dispatcher.engine.seats.invalid_replies import InvalidReplies
@@ -37,7 +38,7 @@ _OUTPUT_SHOWN = 2000
 T = TypeVar("T")
 
 
-async def _on_snapshot(scheduler: Scheduler, work: Callable[[Log], T]) -> T:
+async def on_snapshot(scheduler: Scheduler, work: Callable[[Log], T]) -> T:
     def read() -> T:
         with Log(scheduler.recorder.log.path) as log:
             return work(log)
@@ -52,7 +53,7 @@ async def _store(scheduler: Scheduler, draft: Draft) -> None:
 
 
 async def freeze(
-    scheduler: Scheduler, storing: anyio.Lock, command: commands.Freeze, snapshots: Mapping[str, PriceSnapshot]
+    scheduler: Scheduler, loaded: LoadedExperiments, command: commands.Freeze, snapshots: Mapping[str, PriceSnapshot]
 ) -> Done:
     recorder, submission, design = scheduler.recorder, command.submission, command.submission.design
     if command.start:
@@ -62,19 +63,23 @@ async def freeze(
     if not recorder.has(design.id):
         _require_passed(submission, command.checks)
         recorder.shared.require(design.budget.join)
-        draft = await _on_snapshot(scheduler, lambda log: prepare(submission, snapshots, log))
+        draft = await on_snapshot(scheduler, lambda log: prepare(submission, snapshots, log))
         count = len(draft.cells)
         draft = dataclasses.replace(draft, cells=[], items={})  # the replay reads its own copy
-        async with storing:
+        async with loaded.storing:
             if not recorder.has(design.id):
                 await _store(scheduler, draft)
                 recorder.shared.require(design.budget.join)
-                replay = recorder.freeze(events.Frozen(events.FORMAT, draft.registration, scheduler.simulated))
-                _record_prices(scheduler, replay, snapshots)
-                _record_checks(scheduler, replay, command.checks)
+                replay = recorder.new_replay(design.id)
+                async with loaded.registered(
+                    replay, events.Frozen(events.FORMAT, draft.registration, scheduler.simulated)
+                ):
+                    _record_prices(scheduler, replay, snapshots)
+                    _record_checks(scheduler, replay, command.checks)
                 message = f"{design.id} is frozen, with {count:,} cells, in {recorder.log.path}"
     if message is None:
         source = await anyio.to_thread.run_sync(submission.source)
+        await loaded.wait_if_registering(design.id)
         replay = recorder.replay(design.id)
         if any(result.exit_code for result in command.checks):  # on the record, whatever has become of its files
             source = replace(source, check_files={})
@@ -90,7 +95,7 @@ async def freeze(
     return Done(design.id, message, replay.experiment.history[0].hash.hex())
 
 
-async def amend(scheduler: Scheduler, storing: anyio.Lock, command: commands.Amend, send: Send) -> Amendment:
+async def amend(scheduler: Scheduler, loaded: LoadedExperiments, command: commands.Amend, send: Send) -> Amendment:
     recorder, submission, name = scheduler.recorder, command.submission, command.submission.design.id
     replay = unclosed(scheduler, name)
     experiment, amendments = replay.experiment, len(replay.experiment.registrations)
@@ -111,24 +116,24 @@ async def amend(scheduler: Scheduler, storing: anyio.Lock, command: commands.Ame
         recorder.shared.require(submission.design.budget.join)
 
     require_still_open()
-    comparison, rise = await _on_snapshot(scheduler, compare)
-    async with storing:
+    comparison, rise = await on_snapshot(scheduler, compare)
+    async with loaded.storing:
         require_still_open()
-        amended = comparison.event(replay, command.reason)
+        amended, committed_before = comparison.event(replay, command.reason), experiment.spend.committed
         if not command.dry_run:
             await _store(scheduler, comparison.draft)
             require_still_open()
-            amended = comparison.event(replay, command.reason)
-    committed_before = experiment.spend.committed
-    if not command.dry_run:
-        for event in (amended, *standing_drops(experiment, amended.registration.design)):
-            recorder.record(replay, event)
-        _record_prices(scheduler, replay, snapshots)
-        _record_checks(scheduler, replay, command.checks)
-        recorder.judge_gates(replay, list(experiment.design.seats))
-        _lift_identity_pauses(scheduler, replay)
-        _lift_invalid_reply_pauses(scheduler, replay)
-        scheduler.refresh(name)
+            amended, committed_before = comparison.event(replay, command.reason), experiment.spend.committed
+            drops = standing_drops(experiment, amended.registration.design)
+            async with loaded.registered(replay, amended):
+                for drop in drops:
+                    recorder.record(replay, drop)
+                _record_prices(scheduler, replay, snapshots)
+                _record_checks(scheduler, replay, command.checks)
+                recorder.judge_gates(replay, list(experiment.design.seats))
+                _lift_identity_pauses(scheduler, replay)
+                _lift_invalid_reply_pauses(scheduler, replay)
+                scheduler.refresh(name)
     return Amendment(
         id=name,
         recorded=not command.dry_run,
@@ -195,7 +200,7 @@ def _record_prices(scheduler: Scheduler, replay: Replay, snapshots: Mapping[str,
 
 async def open_gateway(
     scheduler: Scheduler,
-    storing: anyio.Lock,
+    loaded: LoadedExperiments,
     keys: Keys,
     command: commands.OpenGateway,
     snapshots: Mapping[str, PriceSnapshot],
@@ -212,7 +217,7 @@ async def open_gateway(
         scheduler.require_fit_to_send(recorder.replay(design.id))
     if scheduler.in_daemon:  # otherwise the daemon that will send the calls is yet to start, with its own environment
         unlocked_adapters(design, scheduler.environ_of(design.id))
-    frozen = await freeze(scheduler, storing, commands.Freeze(submission, command.checks), snapshots)
+    frozen = await freeze(scheduler, loaded, commands.Freeze(submission, command.checks), snapshots)
 
     in_force = {hashed for hashed, name in keys.experiments.items() if name == design.id}
     if command.key_hash not in in_force or (command.revoke and len(in_force) > 1):

@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
+from itertools import chain
 from typing import Literal
 
 from earmark.analysis.state.replay import Replay
@@ -59,12 +60,31 @@ def _is_free(attempt: Attempt) -> bool:
     return attempt.failure is not None and attempt.failure.free and not attempt.confirmations
 
 
-def reconcile(recorder: Recorder, replay: Replay, rows: Sequence[BillRow], command: Reconcile) -> Reconciliation:
+class RequestCount:
+    """How many ended attempts have each request id. Most can be counted on a snapshot, and the rest afterwards."""
+
+    def __init__(self) -> None:
+        self._uses: Counter[str | None] = Counter()
+        self._in_flight: list[int] = []
+        self._last = 0
+
+    def update(self, replay: Replay) -> Counter[str | None]:
+        experiment, attempts = replay.experiment, replay.experiment.attempts
+        since = chain(map(attempts.__getitem__, self._in_flight), attempts.by("number", self._last))
+        self._uses.update(one.request_id for one in since if one.phase is not Phase.IN_FLIGHT)
+        self._in_flight, self._last = list(experiment.in_flight), experiment.attempt_count
+        return self._uses
+
+
+def reconcile(
+    recorder: Recorder, replay: Replay, rows: Sequence[BillRow], command: Reconcile, count: RequestCount | None = None
+) -> Reconciliation:
     experiment = replay.experiment
     source: Literal["api", "file"] = "api" if command.rows is None else "file"
     before = after = experiment.spend.committed
     bills = _by_request(rows)
-    uses = Counter(attempt.request_id for attempt in _ended(experiment))
+    only_unbilled = command.only_unbilled and source == "api"
+    uses = (count or RequestCount()).update(replay) if bills or not only_unbilled else Counter()
     others = _Others([row for row in bills.values() if row.request_id not in uses])
 
     def row_of(attempt: Attempt) -> BillRow | None:
@@ -76,8 +96,9 @@ def reconcile(recorder: Recorder, replay: Replay, rows: Sequence[BillRow], comma
         file, reason = len(experiment.bill_files) + 1, _reason_to_trust(command, contradiction(matches, rows))
 
     at, matched, recorded = recorder.now(), 0, 0
-    differing, conflicts, unknown, overruns = [], [], [], []
-    for attempt in _ended(experiment):
+    differing, conflicts, unknown = [], [], []
+    overruns = [one.number for one in experiment.attempts.by("overran") if only_unbilled and one.basis == "billed"]
+    for attempt in experiment.attempts.by("unbilled") if only_unbilled else _ended(experiment):
         row, overran = row_of(attempt), attempt.overran
         if row is not None and row.cost is not None:
             matched += 1
@@ -106,7 +127,7 @@ def reconcile(recorder: Recorder, replay: Replay, rows: Sequence[BillRow], comma
         conflicts=conflicts,
         unknown=unknown,
         unmatched=others.count,
-        overruns=overruns,
+        overruns=sorted(overruns),
         committed_before=to_dollars(before),
         committed=to_dollars(after),
         file=file if file and recorded and not command.dry_run else None,
