@@ -6,17 +6,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from earmark.analysis.instruments.kind import Kind, object_schema
-from earmark.analysis.instruments.parsing import Score, captured, compiled, integer_in, json_object
+from earmark.analysis.instruments.parsing import Score, compiled, integer_in
+from earmark.analysis.instruments.verdicts import read_numbers
 from earmark.ledger.design import Rating
 
-_INTEGER = re.compile(r"\s*-?[0-9]{1,10}\s*")
 _NUMBER = r"(?<![\w.-])(-?\d{1,9})(?:\.0+)?(?!\w|[.,]\d)"
 _BEFORE_SCORE = r"scored?|rating|rated?|grade|give|say|answer|verdict"
 
 
 class RatingKind(Kind[Rating]):
     def read(self, answer: str) -> tuple[Score, ...]:
-        given, scales = _given(self.instrument, answer), self.instrument.scales
+        scales = self.instrument.scales
+        given = read_numbers(self, answer, tuple(scales))
         return tuple([Score(name, integer_in(given.get(name), bounds, name)) for name, bounds in scales.items()])
 
     def write(self, scores: Sequence[Score]) -> str:
@@ -34,21 +35,6 @@ class RatingKind(Kind[Rating]):
     def seems_answered(self, text: str) -> bool:
         scales = self.instrument.scales.items()
         return all(any(low <= n <= high for n in _scores_in(text, name)) for name, (low, high) in scales)
-
-
-def _given(instrument: Rating, answer: str) -> dict[str, object]:
-    if (pattern := instrument.pattern) is None:
-        return json_object(answer)
-    if compiled(pattern).groupindex:
-        return {name: _number(captured(pattern, answer, name)) for name in instrument.scales}
-    verdict = captured(pattern, answer)
-    if len(instrument.scales) == 1 and not verdict.lstrip().startswith(("{", "`")):
-        return dict.fromkeys(instrument.scales, _number(verdict))
-    return json_object(verdict)
-
-
-def _number(text: str) -> int | str:
-    return int(text) if _INTEGER.fullmatch(text) else text
 
 
 def _scores_in(text: str, scale: str) -> list[int]:

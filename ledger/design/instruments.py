@@ -58,6 +58,8 @@ class _Prompted(Part, frozen=True, kw_only=True, tag_field="kind"):
 
     prompt: str = ""
     system: str = ""
+    form: str | None = None
+    strict: bool = False
 
     # Without annotations these are no keys, only what a kind that lacks the trait answers.
     order = cast("str | None", None)  # how its arms are put in slots
@@ -72,6 +74,10 @@ class _Prompted(Part, frozen=True, kw_only=True, tag_field="kind"):
     def problems(self, groups: set[str]) -> Iterator[str]:
         """Contradictions among its keys. `groups` are the named groups of its pattern."""
         yield from ()
+
+    def form_slots(self) -> tuple[str, ...]:
+        """The names that its `form` holds in braces."""
+        return ()
 
     def measures_of(self, unit: str) -> list[str]:
         return []
@@ -97,6 +103,9 @@ class Rating(_Prompted, frozen=True, kw_only=True, tag="rating"):
     def scales_of(self, name: str, arms: tuple[str, ...]) -> dict[str, Scale]:
         return {measure: Scale("interval", bounds) for measure, bounds in self.scales.items()}
 
+    def form_slots(self) -> tuple[str, ...]:
+        return tuple(self.scales)
+
     def problems(self, groups: set[str]) -> Iterator[str]:
         if groups and groups != set(self.scales):
             yield f"the named groups of `pattern` must be the scales: {', '.join(self.scales)}"
@@ -120,6 +129,9 @@ class Choice(_Prompted, frozen=True, kw_only=True, tag="choice"):
     @property
     def verdicts(self) -> tuple[str, ...]:
         return self.labels if self.tie is None else (*self.labels, self.tie)
+
+    def form_slots(self) -> tuple[str, ...]:
+        return ("verdict",)
 
     def scales_of(self, name: str, arms: tuple[str, ...]) -> dict[str, Scale]:
         return {name: Scale("nominal", categories=(*arms, TIE) if self.tie else arms)}

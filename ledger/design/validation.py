@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from earmark.ledger.design.forms import form_problems
 from earmark.ledger.design.instruments import TIE, Instrument
 from earmark.ledger.design.model import Design
 from earmark.ledger.design.stages import CRITIC_STAGE, FixtureCheck, Reference, Stage
@@ -70,8 +71,10 @@ def _instrument_problems(instrument: Instrument) -> Iterator[str]:
         except Exception as error:  # on odd flags and counts it raises more than its own error
             yield f"`pattern` is not a regular expression: {error}"
     yield from instrument.problems(named)
-    if instrument.structured and instrument.pattern is not None:
-        yield "a structured reply is one JSON object, so it takes no `pattern`"
+    if instrument.form is not None:
+        yield from form_problems(instrument.form, instrument.form_slots())
+        if instrument.pattern is not None:
+            yield "`form` and `pattern` both say where the verdict stands; keep one"
 
 
 def _stage_problems(design: Design, stage: Stage) -> Iterator[str]:

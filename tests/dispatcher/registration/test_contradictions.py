@@ -58,7 +58,7 @@ CASES = {
     "no item has the field 'length'": {"covariates": ["length"]},
     "not a regular expression": asks(pattern="("),
     "must be the scales": asks(pattern=r"(?P<tone>\d)"),
-    "takes no `pattern`": asks(pattern=r"\d", structured=True),
+    "keep one": asks(pattern=r"\d", form="{clarity}"),
     "names no field of the item": asks(prompt="Rate it."),
     "line 1 of the template": asks(prompt="{{ text "),
     "is unsafe": asks(prompt="{{ text.__class__.__mro__ }}"),
