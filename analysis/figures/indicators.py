@@ -85,15 +85,6 @@ def chose_longer(score_set: ScoreSet, scores: list[CompactScore]) -> list[Compac
 
 
 def _longer_arm(score_set: ScoreSet, score: CompactScore) -> str | None:
-    design, facts = score_set.design, score_set.items.get(score.item)
-    instrument = design.instruments.get(score.context.instrument)
-    if instrument is None or not instrument.order or facts is None:
-        return None
-    if score.context.condition and score.context.condition not in design.conditions:
-        return None
-    sizes = {
-        arm: facts.lengths[arm][0]
-        for arm in design.arms_of(instrument, score.context.condition)
-        if arm in facts.lengths
-    }
+    lengths = score_set.lengths(score)
+    sizes = {arm: lengths[arm][0] for arm in score_set.arms(score) if arm in lengths}
     return None if len(set(sizes.values())) < 2 else max(sizes, key=sizes.__getitem__)

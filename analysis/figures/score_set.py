@@ -85,7 +85,7 @@ def wheres(design: Design, figure: Figure) -> list[Where]:
 
 def _choosable(design: Design, name: str, condition: str) -> set[str] | None:
     """The arms on offer. None for a question that only an earlier experiment asked."""
-    if name not in design.instruments or (condition and condition not in design.conditions):
+    if name not in design.instruments or (condition and condition not in design.every_condition):
         return None
     return set(map(as_label, design.choosable(design.instruments[name], condition)))
 
@@ -131,6 +131,18 @@ class ScoreSet:
         stages = {stage.name for stage in self.design.stages if stage.kind == "judging"}
         return only(self.rows, lambda score: score.context.stage in stages)
 
+    def arms(self, score: CompactScore) -> tuple[str, ...]:
+        """Of a choice, as the design lists them. Empty for any other score, or a question that it no longer asks."""
+        design, of = self.design, score.context
+        instrument = design.instruments.get(of.instrument)
+        if instrument is None or (of.condition and of.condition not in design.every_condition):
+            return ()
+        return design.arms_of(instrument, of.condition)
+
+    def lengths(self, score: CompactScore) -> dict[str, tuple[int, int]]:
+        """The characters and words of each text that its judge was shown, by field."""
+        return {} if (facts := self.items.get(score.item)) is None else facts.lengths
+
     def getter(self, field: str) -> Callable[[CompactScore], str]:
         if field not in self._getters:
             if field in _ALWAYS_TEXT and self._are_labels(field):
@@ -174,7 +186,7 @@ class ScoreSet:
         design = self.design
         listed: dict[str, Iterable[str]] = {
             "stage": (stage.name for stage in design.stages),
-            "condition": design.conditions,
+            "condition": design.every_condition,
             "seat": design.seats,
             "measure": (m for name in design.instruments for m in measures_of(design, name)),
         }

@@ -101,7 +101,7 @@ class Reader:
         design, items, parser = self.design, self.registration.items, self.registration.parser
         names = {name: (seat.model, seat.aliases, seat.pin, seat.pin_aliases) for name, seat in design.seats.items()}
         units = {stage.name: (stage.scored, stage.shown) for stage in design.stages}
-        return encode_exactly([names, design.instruments, design.conditions, units, items, parser])
+        return encode_exactly([names, design.instruments, design.every_condition, units, items, parser])
 
     def read(self, cell: Cell, attempt: Attempt) -> ParsedAnswer:
         served = attempt.model, attempt.provider

@@ -57,7 +57,7 @@ def explore(score_set: ScoreSet) -> list[Exploration]:
     found = (
         _explore(score_set, condition, name, questions[condition, name])
         for condition, name in score_set.in_order(questions, ("condition", "instrument"))
-        if name in score_set.design.instruments and (not condition or condition in score_set.design.conditions)
+        if name in score_set.design.instruments and (not condition or condition in score_set.design.every_condition)
     )
     return [one for one in found if one.items.rows]  # after an amendment, none of its imported scores may fit
 

@@ -35,7 +35,7 @@ _KINDS: dict[AmendmentKind, str] = {
     "prompt": (
         "instruments.*.prompt instruments.*.system instruments.*.structured instruments.*.arms instruments.*.order "
         "instruments.*.span_* instruments.*.units conditions.* blinding.banned items stages.*.items critic.prompt "
-        "stages.*.instrument stages.*.scored stages.*.shown stages.*.slot_by"
+        "instruments.*.baseline stages.*.instrument stages.*.scored stages.*.shown stages.*.slot_by"
     ),
     "analysis": "instruments.*.gold stages.*.checks stages.*.at_cap",
     "parser": "parser instruments.*.*",

@@ -203,7 +203,11 @@ class _Drafter:
         both = sum(2 if p.instrument.order == "both" else 1 for p in prompters)
         self._cell_count += len(groups) * len(seats) * stage.passes * both
         if self._cell_count > MAX_CELLS:
-            raise Refused(f"{place}: the design passes the limit of {MAX_CELLS:,} cells; split it into experiments")
+            pairs = sum(len(prompter.instrument.arms or ()) > 2 for prompter in prompters)
+            raise Refused(
+                f"{place}: the design passes the limit of {MAX_CELLS:,} cells; split it into experiments"
+                + f", or ask fewer than {pairs:,} pairs of each item, as a `baseline` does" * bool(pairs)
+            )
         for prompter in () if stage.imported else prompters:
             try:
                 prompter.check()

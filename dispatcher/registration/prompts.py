@@ -20,7 +20,7 @@ class Prompter:
         self.condition = condition
         self.name = instrument_name
         self.instrument = instrument = design.instruments[instrument_name]
-        self.values = design.conditions[condition].values if condition else {}
+        self.values = design.every_condition[condition].values if condition else {}
         self.arms = design.arms_of(instrument, condition)
         self.named = templates.named_fields(instrument)
         supplied = {"A", "B"} if self.arms else {"units"} if instrument.units is not None else set()

@@ -64,6 +64,7 @@ class _Prompted(Part, frozen=True, kw_only=True, tag_field="kind"):
     # Without annotations these are no keys, only what a kind that lacks the trait answers.
     order = cast("str | None", None)  # how its arms are put in slots
     arms = cast("tuple[str, ...] | None", None)
+    baseline = cast("str | None", None)  # of many arms, the one that every pair has
     gold = cast("str | None", None)  # the item field that holds the right category
     units = cast("str | None", None)  # the item field whose parts are scored one by one
 
@@ -112,7 +113,8 @@ class Rating(_Prompted, frozen=True, kw_only=True, tag="rating"):
 
 
 class Choice(_Prompted, frozen=True, kw_only=True, tag="choice"):
-    arms: tuple[str, str] | None = None
+    arms: Annotated[tuple[str, ...], Meta(min_length=2)] | None = None
+    baseline: str | None = None
     order: Literal["both", "hashed"] = "both"
     labels: tuple[str, str] = ("A", "B")
     tie: str | None = None

@@ -1,6 +1,7 @@
 """The design as one value, and where two designs differ."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Annotated, Any
 
 import msgspec
@@ -10,6 +11,7 @@ from earmark.ledger.design.analysis import Analysis, Criterion, Figure, Predicti
 from earmark.ledger.design.base import Name, Part, Positive
 from earmark.ledger.design.check_files import CheckFiles
 from earmark.ledger.design.instruments import Condition, Instrument
+from earmark.ledger.design.pairs import split_into_pairs
 from earmark.ledger.design.seats import Budget, Failures, OnFailure, Provider, Seat
 from earmark.ledger.design.stages import Blinding, Critic, MaterialCheck, Reuse, Stage
 from earmark.ledger.design.values import Scale
@@ -18,7 +20,7 @@ MAX_CONCURRENCY = 1024
 _REGISTERED = Meta(max_length=200)
 
 
-class Design(Part, frozen=True, kw_only=True):
+class Design(Part, frozen=True, kw_only=True, dict=True):
     id: Name
     budget: Budget
     title: str = ""
@@ -72,11 +74,29 @@ class Design(Part, frozen=True, kw_only=True):
 
     def instruments_of(self, stage: Stage) -> dict[str, str]:
         """The name of the instrument under each of the stage's conditions. A stage without any has the one, ""."""
-        named = {name: self.conditions[name].instrument for name in stage.conditions} or {"": None}
-        return {condition: instrument or stage.instrument or "" for condition, instrument in named.items()}
+        if (key := (stage.instrument, stage.conditions)) not in self._instruments:
+            asked = self.conditions_of(stage)
+            self._instruments[key] = {name: one.instrument or stage.instrument or "" for name, one in asked}
+        return self._instruments[key]
+
+    @cached_property
+    def _instruments(self) -> dict[object, dict[str, str]]:
+        return {}
+
+    def conditions_of(self, stage: Stage) -> Iterator[tuple[str, Condition]]:
+        """Where a choice has more than two arms, there is one for each pair."""
+        for name in stage.conditions or ("",):
+            condition = self.conditions.get(name, Condition())
+            instrument = self.instruments.get(condition.instrument or stage.instrument or "")
+            yield from split_into_pairs(name, condition, instrument) or [(name, condition)]
+
+    @cached_property
+    def every_condition(self) -> dict[str, Condition]:
+        """Those that are written, and then the pairs."""
+        return self.conditions | {name: one for stage in self.stages for name, one in self.conditions_of(stage) if name}
 
     def arms_of(self, instrument: Instrument, condition: str) -> tuple[str, ...]:
-        return (condition and self.conditions[condition].arms) or instrument.arms or ()
+        return (condition and self.every_condition[condition].arms) or instrument.arms or ()
 
     def scales_of(self, name: str, condition: str = "") -> dict[str, Scale]:
         """The scale of each measure of the named instrument."""

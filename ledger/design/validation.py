@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from earmark.ledger.design.forms import form_problems
 from earmark.ledger.design.instruments import TIE, Instrument
 from earmark.ledger.design.model import Design
+from earmark.ledger.design.pairs import pair_problems
 from earmark.ledger.design.stages import CRITIC_STAGE, FixtureCheck, Reference, Stage
 from earmark.ledger.errors import Refused
 
@@ -71,6 +72,7 @@ def _instrument_problems(instrument: Instrument) -> Iterator[str]:
         except Exception as error:  # on odd flags and counts it raises more than its own error
             yield f"`pattern` is not a regular expression: {error}"
     yield from instrument.problems(named)
+    yield from pair_problems(instrument)
     if instrument.form is not None:
         yield from form_problems(instrument.form, instrument.form_slots())
         if instrument.pattern is not None:
@@ -88,6 +90,9 @@ def _stage_problems(design: Design, stage: Stage) -> Iterator[str]:
     for condition in stage.conditions:
         if condition not in design.conditions:
             yield _unknown("condition", condition, design.conditions)
+    for name, asked in design.conditions_of(stage):
+        if name and (asked != design.every_condition[name] or asked != design.conditions.get(name, asked)):
+            yield f"a pair of arms is called {name}, and so is another condition; rename a condition or an arm"
     for condition, name in design.instruments_of(stage).items():
         if name not in design.instruments:
             yield _unknown("instrument", name, design.instruments) if name else "it names no `instrument`"
@@ -116,7 +121,7 @@ def _use_problems(design: Design, stage: Stage, condition: str, name: str) -> It
             yield f"instrument {name} needs `arms`: two different item fields"
         if design.choosable(instrument, condition).count(TIE) > 1:
             yield f"instrument {name} scores a tie as `tie`, so no arm can have that name"
-    elif condition and design.conditions[condition].arms:
+    elif condition and design.every_condition[condition].arms:
         yield f"condition {condition} gives `arms`, but instrument {name} is not a choice"
     if instrument.units is None and (stage.scored is not None or stage.shown is not None):
         yield f"`scored` and `shown` name units, but instrument {name} is not an annotation"

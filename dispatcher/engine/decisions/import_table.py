@@ -80,7 +80,7 @@ class _Reader:
         applies = {
             "unit": any(one.units is not None for one in design.instruments.values()),
             "order": any(one.order for one in design.instruments.values()),
-            "condition": bool(design.conditions),
+            "condition": bool(design.every_condition),
             "stage": len(design.stages) > 1,
         }
         return [role for role in ROLES if applies.get(role, True)]
