@@ -135,10 +135,13 @@ class Sender(ABC):
         ticket = limiter.start_call(self.recorder.clock.monotonic(), cell.prompt_bytes, attempt.max_tokens)
         return SentCall(attempt, self._clients.adapters[cell.seat], limiter, ticket)
 
+    def _outcome(self, sent_call: SentCall, response: Response) -> Outcome:
+        return sent_call.adapter.outcome(sent_call.attempt.number, response)
+
     def _record_outcome(self, sent_call: SentCall, response: Response) -> Outcome:
         attempt = sent_call.attempt
         try:
-            outcome = sent_call.adapter.outcome(attempt.number, response)
+            outcome = self._outcome(sent_call, response)
             self.recorder.record(self.replay, outcome.event, outcome.contents)
         finally:
             sent_call.limiter.end_call(sent_call.ticket, limited=sent_call.rate_limited)

@@ -111,9 +111,12 @@ class Adapter(ABC):
             start = msgspec.structs.replace(start, body=opening[0] + b"}")
         return admit_request_id(self._read(start).request_id, self.scrubber)
 
-    def outcome(self, attempt: int, response: Response) -> Outcome:
+    def read(self, response: Response) -> ProviderReply:
+        return self._read(response)
+
+    def outcome(self, attempt: int, response: Response, reading: ProviderReply | None = None) -> Outcome:
         """What the log should record of this response. It does not raise, whatever arrived."""
-        return make_outcome(attempt, response, self._read(response), self.scrubber, self._declared_models)
+        return make_outcome(attempt, response, reading or self._read(response), self.scrubber, self._declared_models)
 
     def offer_request(self, seat: Seat) -> Request | None:
         """The request to make before a call, if this kind has offers to check."""
