@@ -21,6 +21,7 @@ class Analysis(Part, frozen=True, kw_only=True):
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
     resamples: Annotated[int, Meta(ge=100, le=10_000)] = 1000
     confidence: Annotated[float, Meta(gt=0, lt=1)] = 0.95
+    cluster: str | None = None  # an item field; items that share its value count as one observation
 
 
 class Figure(Bar, frozen=True, kw_only=True):
@@ -70,6 +71,7 @@ class Claim(Bar, frozen=True, kw_only=True):
     where: Where = {}
     minus: Minus | None = None
     rows: Literal["all", "any"] | Bar = "all"
+    on: Literal["value", "interval"] = "value"  # what must meet the bar
     sql: Query | None = None
 
     failed_gate: Name | None = None
