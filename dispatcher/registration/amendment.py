@@ -33,6 +33,7 @@ _KINDS: dict[AmendmentKind, str] = {
     "accounting": "seats.*.accounting seats.*.reasoning_allowance budget.headroom budget.framing budget.allowance",
     "budget": "budget.* seats.*.cap seats.*.price seats.*.price.*",
     "prompt": (
+        "instruments.*.messages item_id "
         "instruments.*.prompt instruments.*.system instruments.*.structured instruments.*.arms instruments.*.order "
         "instruments.*.span_* instruments.*.units conditions.* blinding.banned items stages.*.items critic.prompt "
         "instruments.*.baseline stages.*.instrument stages.*.scored stages.*.shown stages.*.slot_by"

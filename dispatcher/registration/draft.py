@@ -24,7 +24,7 @@ from earmark.dispatcher.registration.items import (
     shared_item,
     stage_items,
 )
-from earmark.dispatcher.registration.prompts import Prompter, critic_messages
+from earmark.dispatcher.registration.prompts import Prompter, critic_messages, first_release_templates, prompt_bytes
 from earmark.ledger.design import CRITIC_STAGE, Design, Seat, Stage
 from earmark.ledger.design.load import Item, Submission
 from earmark.ledger.design.model import Source
@@ -106,6 +106,7 @@ def make_draft(
             check_stage(design, stage, own, items, f"{submission.name}: stage {stage.name}")
     else:
         check_spellings(submission)
+        drafter.first_release = first_release_templates(earlier)
         cells, items = [cell for stage in design.stages for cell in drafter.stage_cells(stage)], drafter.items
         if design.critic.seat is not None:
             cells.insert(0, drafter.critic_cell(design, design.critic.seat, earlier))
@@ -127,6 +128,7 @@ def make_draft(
         cells=kept.cells if kept else builder.put_facts(cells),
         requests=requests,
         runner=this_runner(),
+        integer_ids=submission.integer_ids,
         parser=_parser(submission, earlier),
         earlier_scores=None if earlier_scores is None else builder.put("facts", earlier_scores),
     )
@@ -193,6 +195,7 @@ class _Drafter:
         self._banned = BannedStrings(self.design.blinding.banned)
         self._fact_fields = self.design.fact_fields()
         self._cell_count = 0
+        self.first_release: set[str] = set()
         self._alike: dict[str, dict[str, Any]] = {}
 
     def stage_cells(self, stage: Stage) -> list[Cell]:
@@ -209,6 +212,7 @@ class _Drafter:
                 + f", or ask fewer than {pairs:,} pairs of each item, as a `baseline` does" * bool(pairs)
             )
         for prompter in () if stage.imported else prompters:
+            prompter.first_release = self.first_release
             try:
                 prompter.check()
             except ValueError as error:
@@ -255,8 +259,7 @@ class _Drafter:
         return ref, size
 
     def _put_messages(self, role: Role, messages: list[Message]) -> tuple[Ref, int]:
-        size = sum(len(message.content.encode()) for message in messages)
-        return self.builder.put(role, msgspec.json.encode(messages)), size
+        return self.builder.put(role, msgspec.json.encode(messages)), prompt_bytes(messages)
 
     def _note_facts(self, item: Item, prompters: list[Prompter], *, imported: bool) -> None:
         texts, known = self.builder.put("materials", encode_exactly(item)), self.items.get(item["id"])

@@ -1,5 +1,6 @@
 """The messages for one item under one condition, and those for the critic."""
 
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
@@ -10,12 +11,15 @@ from earmark.ledger.design import Design, Stage, templates
 from earmark.ledger.design.load import Item
 from earmark.ledger.design.written import written
 from earmark.ledger.format.cells import shown_units
+from earmark.ledger.rules.experiment import Experiment
+from earmark.ledger.rules.source import read_source
 
 
 class Prompter:
     """Raises ValueError with the cause; the caller knows the place."""
 
     def __init__(self, design: Design, stage: Stage, condition: str, instrument_name: str) -> None:
+        self.first_release: Collection[str] = ()  # templates that 0.1.0 froze, which are rendered as it did
         self.stage = stage
         self.condition = condition
         self.name = instrument_name
@@ -28,11 +32,12 @@ class Prompter:
         if instrument.units is not None:
             self.shown_fields |= {instrument.units}
         self._supplied = supplied
+        self._turns = [(turn.role, turn.content) for turn in instrument.turns()]
 
     def check(self) -> None:
         instrument = self.instrument
-        templates.check(instrument.system)
-        templates.check(instrument.prompt)
+        for turn in instrument.turns():
+            templates.check(turn.content)
         if unused := self._supplied - self.named:
             raise ValueError(f"the prompt never shows {{{{ {min(unused)} }}}}")
         if not self.shown_fields:
@@ -53,8 +58,13 @@ class Prompter:
             fields["A"], fields["B"] = (item[arm] for arm in (self.arms[::-1] if order == "BA" else self.arms))
         if self.instrument.units is not None:
             fields["units"] = self._units(self.instrument.units, item)
-        parts = (("system", self.instrument.system), ("user", self.instrument.prompt))
-        return [Message(role, templates.render(source, fields)) for role, source in parts if source]
+        return [Message(role, self._rendered(source, fields)) for role, source in self._turns]
+
+    def _rendered(self, source: str, fields: dict[str, object]) -> str:
+        if source in self.first_release:
+            return templates.render(source, fields, as_first_release=True)
+        templates.refuse_placeholders(source, fields)
+        return templates.render(source, fields)
 
     def _units(self, field: str, item: Item) -> list[dict[str, Any]]:
         instrument, units = self.instrument, read_units(item, field)
@@ -75,6 +85,19 @@ class Prompter:
             for facts, scored in shown.items()
         ]
 
+
+def first_release_templates(earlier: Experiment | None) -> set[str]:
+    frozen = [one for one in earlier.registrations if one.runner.version == "0.1.0"] if earlier else []
+    designs = (read_source(earlier, one).design for one in frozen if earlier)
+    return {turn.content for design in designs for one in design.instruments.values() for turn in one.turns()}
+
+
+def prompt_bytes(messages: list[Message]) -> int:
+    """The design's `framing` covers the marks around two messages. Any further one is counted here."""
+    return sum(len(message.content.encode()) for message in messages) + _MESSAGE_FRAMING * max(0, len(messages) - 2)
+
+
+_MESSAGE_FRAMING = 16
 
 _BRIEF = """\
 Review the experiment below before any money is spent on it. Look for confounds, for leaks that unblind a judge, \

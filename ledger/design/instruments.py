@@ -53,11 +53,19 @@ def _check_range(name: str, bounds: Range) -> None:
         raise ValueError(f"the range of {name} must run from low to high, like [1, 7]")
 
 
+class Turn(Part, frozen=True, kw_only=True):
+    """One message of a prompt. Its content is a template."""
+
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
 class _Prompted(Part, frozen=True, kw_only=True, tag_field="kind"):
     """All that other code may ask of any instrument. A kind has a trait by declaring a key of that name."""
 
     prompt: str = ""
     system: str = ""
+    messages: tuple[Turn, ...] = ()  # between `system` and `prompt`
     form: str | None = None
     strict: bool = False
 
@@ -67,6 +75,10 @@ class _Prompted(Part, frozen=True, kw_only=True, tag_field="kind"):
     baseline = cast("str | None", None)  # of many arms, the one that every pair has
     gold = cast("str | None", None)  # the item field that holds the right category
     units = cast("str | None", None)  # the item field whose parts are scored one by one
+
+    def turns(self) -> list[Turn]:
+        turns = (Turn(role="system", content=self.system), *self.messages, Turn(role="user", content=self.prompt))
+        return [turn for turn in turns if turn.content]
 
     def scales_of(self, name: str, arms: tuple[str, ...]) -> dict[str, Scale]:
         """By measure. `name` is the instrument's own."""

@@ -42,6 +42,7 @@ class Submission(Struct, frozen=True, forbid_unknown_fields=True):
     name: str = "the design"  # for messages
     text: str = ""  # the file as written
     check_files: CheckFiles = {}
+    integer_ids: bool = False  # every id was a whole number before it was made text
 
     def check(self) -> None:
         check_design(self.design, self.name)

@@ -32,6 +32,7 @@ class Design(Part, frozen=True, kw_only=True, dict=True):
     labels: tuple[str, ...] = ()
 
     items: str | None = None
+    item_id: Annotated[str, Meta(min_length=1)] = "id"
     covariates: tuple[str, ...] = ()
     concurrency: Annotated[int, Meta(ge=1, le=MAX_CONCURRENCY)] = msgspec.field(default_factory=int)  # 0: not given
 
@@ -127,6 +128,8 @@ class Design(Part, frozen=True, kw_only=True, dict=True):
         texts = {"critic.prompt": self.critic.prompt, "blinding.banned": "\n".join(self.blinding.banned)}
         for name, instrument in self.instruments.items():
             texts |= {f"instruments.{name}.prompt": instrument.prompt, f"instruments.{name}.system": instrument.system}
+            for number, turn in enumerate(instrument.messages, 1):
+                texts[f"instruments.{name}.messages.{number}.{turn.role}"] = turn.content
         for name, condition in self.conditions.items():
             texts |= {f"conditions.{name}.values.{key}": value for key, value in condition.values.items()}
         return {place: text for place, text in texts.items() if text}
@@ -137,7 +140,9 @@ class Design(Part, frozen=True, kw_only=True, dict=True):
             self,
             protocol="",
             providers={name: structs.replace(one, base_url=one.public_url) for name, one in self.providers.items()},
-            instruments={name: structs.replace(one, prompt="", system="") for name, one in self.instruments.items()},
+            instruments={
+                name: structs.replace(one, prompt="", system="", messages=()) for name, one in self.instruments.items()
+            },
             conditions={name: structs.replace(one, values={}) for name, one in self.conditions.items()},
             blinding=structs.replace(self.blinding, banned=()),
             critic=structs.replace(self.critic, prompt=""),

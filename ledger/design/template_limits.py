@@ -118,7 +118,7 @@ def _growth(name: str, subject: Any, arguments: list[Any]) -> int:
     return 0
 
 
-def _metered(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+def metered_filter(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     subject = int(hasattr(function, "jinja_pass_arg"))  # some filters take Jinja2's own state first
 
     @wraps(function)
@@ -135,8 +135,8 @@ class MeteredEnvironment(ImmutableSandboxedEnvironment):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        self.filters = {name: _metered(name, function) for name, function in self.filters.items()}
-        self.filters |= {"_charged": charged, "_timed": _timed}
+        self.filters = {name: metered_filter(name, function) for name, function in self.filters.items()}
+        self.filters |= {"_charged": charged, "_joined": charged, "_timed": _timed}
 
     def metered(self, tree: nodes.Template) -> nodes.Template:
         """Adds the checks for which the sandbox has no hook."""
@@ -148,7 +148,7 @@ class MeteredEnvironment(ImmutableSandboxedEnvironment):
             if isinstance(node, nodes.For):
                 node.iter = through("_timed", node.iter)
             elif isinstance(node, nodes.Concat):
-                node.nodes = [through("_charged", part) for part in node.nodes]
+                node.nodes = [through("_joined", part) for part in node.nodes]
             elif isinstance(node, nodes.Assign) and not isinstance(node.node, nodes.Name | nodes.Getattr):
                 node.node = through("_charged", node.node)
         return tree

@@ -87,6 +87,7 @@ class Registration(Value, frozen=True):
     earlier_scores: Ref | None = None
     requires: tuple[str, ...] = ()  # features without which a release would misread the experiment
     parser: Annotated[int, Meta(ge=1)] = field(default_factory=lambda: 1)  # a factory's value is always written out
+    integer_ids: bool = False  # every item's id was given as a whole number
 
 
 class Frozen(Event, frozen=True):

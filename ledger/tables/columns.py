@@ -20,28 +20,30 @@ class ColumnNames:
 
     def missing_from(self, header: Iterable[str]) -> list[str]:
         """The required columns that a header lacks, worded for a message."""
-        present = set(map(_fold, header))
+        present = set(map(fold_name, header))
         return [
             " or ".join(map(repr, spellings))
             for spellings in self._required
-            if present.isdisjoint(map(_fold, spellings))
+            if present.isdisjoint(map(fold_name, spellings))
         ]
 
     def count_in(self, header: Iterable[str]) -> int:
         """How many different names in a header were asked for."""
-        return len({_fold(name) for spellings in self._asked for name in spellings}.intersection(map(_fold, header)))
+        return len(
+            {fold_name(name) for spellings in self._asked for name in spellings}.intersection(map(fold_name, header))
+        )
 
     def keys_for(self, header: Sequence[str], where: str) -> list[str]:
         """The key of each column: the caller's spelling if it was asked for, else its own."""
         positions = defaultdict(list)
         for position, name in enumerate(header):
-            positions[_fold(name)].append(position)
+            positions[fold_name(name)].append(position)
         keys = list(header)
         for spellings in self._asked:
             key = spellings[0]
             for spelling in spellings:
                 # A caller may ask for both "A" and "a"; neither then stands in for the other.
-                found = [p for p in positions[_fold(spelling)] if header[p] == key or header[p] not in self._exact]
+                found = [p for p in positions[fold_name(spelling)] if header[p] == key or header[p] not in self._exact]
                 for position in found:
                     keys[position] = key
                 if found:
@@ -62,5 +64,5 @@ def _as_tuple(spellings: Spellings) -> tuple[str, ...]:
     return (spellings,) if isinstance(spellings, str) else spellings
 
 
-def _fold(name: str) -> str:
+def fold_name(name: str) -> str:
     return _IGNORED_IN_NAMES.sub("", name).casefold()
