@@ -12,7 +12,7 @@ from earmark.ledger.design.base import Name, Part, Positive
 from earmark.ledger.design.check_files import CheckFiles
 from earmark.ledger.design.instruments import Condition, Instrument
 from earmark.ledger.design.pairs import split_into_pairs
-from earmark.ledger.design.seats import Budget, Failures, OnFailure, Provider, Seat
+from earmark.ledger.design.seats import PROVIDER_KINDS, Budget, Failures, OnFailure, Provider, Seat
 from earmark.ledger.design.stages import Blinding, Critic, MaterialCheck, Reuse, Stage
 from earmark.ledger.design.values import Scale
 
@@ -58,6 +58,9 @@ class Design(Part, frozen=True, kw_only=True, dict=True):
     def __post_init__(self) -> None:
         if not self.concurrency:  # a run is sequential unless it says, while a gateway's script sets its own pace
             structs.force_setattr(self, "concurrency", 1 if self.stages else MAX_CONCURRENCY)
+        named = (seat.provider for seat in self.seats.values() if seat.provider not in self.providers)
+        if implied := {kind: Provider(kind=kind) for kind in named if kind in PROVIDER_KINDS}:
+            structs.force_setattr(self, "providers", self.providers | implied)
 
     def models(self) -> list[str]:
         """Each once, in the order of the seats."""

@@ -11,6 +11,9 @@ from earmark.ledger.design.base import Count, Name, Part, Positive, check_amount
 Accounting = Literal["bill", "usage", "allowance"]
 """From least to most strict: trust the reply's cost; bound it from token usage; assume all allowed output was used."""
 
+PROVIDER_KINDS = ("openai", "anthropic", "openrouter", "surplus")
+"""A seat may name one of these as its provider, with no table for it."""
+
 OnFailure = Literal["continue", "stop_seat"]
 
 
@@ -53,15 +56,41 @@ class Provider(Part, frozen=True, kw_only=True):
         return f"*://{host}/*"
 
 
+class Rates(Part, frozen=True, kw_only=True):
+    """A catalogue's dollars for a million tokens of each kind, in a call whose prompt is longer than `above` tokens."""
+
+    above: Count = 0
+    input: Decimal
+    output: Decimal
+    cache_read: Decimal | None = None
+    cache_write: Decimal | None = None
+    cache_write_1h: Decimal | None = None
+
+    def __post_init__(self) -> None:
+        check_amounts(input=self.input, output=self.output, cache_read=self.cache_read)
+        check_amounts(cache_write=self.cache_write, cache_write_1h=self.cache_write_1h)
+
+
 class Price(Part, frozen=True, kw_only=True):
-    """Upper bounds in US dollars: `input` and `output` for a million tokens, `request` for a call."""
+    """Upper bounds in US dollars: `input` and `output` for a million tokens, `request` for a call.
+
+    A catalogue fills in the rest. `input` and `output` then bound a short prompt that asks for no caching.
+    """
 
     input: Decimal
     output: Decimal
     request: Decimal = Decimal(0)
+    rates: tuple[Rates, ...] = ()
+    batch_rates: tuple[Rates, ...] = ()
+    caches_unasked: bool = False  # any prompt may be billed as a cache write
+    exact: bool = False  # the rates are what is billed, so an estimate from complete usage needs no headroom
 
     def __post_init__(self) -> None:
         check_amounts(input=self.input, output=self.output, request=self.request)
+        for rates in filter(None, (self.rates, self.batch_rates)):
+            starts = [one.above for one in rates]
+            if starts[0] or starts != sorted(set(starts)):
+                raise ValueError("rates must begin with `above = 0`, and go on in rising order of `above`")
 
 
 class Reasoning(Part, frozen=True, kw_only=True):

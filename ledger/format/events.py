@@ -25,6 +25,8 @@ LEDGER_STREAM = ""
 Ref = str
 Nanos = Annotated[int, Meta(ge=0)]
 Basis = Literal["held", "estimated", "billed"]
+Pricing = Literal["standard", "batch", "cache_5m", "cache_1h", "input_only"]
+"""Which of a seat's rates a call can meet."""
 FailureCause = Literal[
     "unsent",  # the connection never opened
     "rate_limited",
@@ -215,6 +217,7 @@ class Reserved(Event, frozen=True):
     gateway: GatewayCall | None = None
     reason: Literal["call", "overrun", "late_bill", "accounting"] = "call"
     basis: Basis = "held"
+    pricing: Pricing = "standard"
 
 
 class Dispatched(Event, frozen=True):
@@ -240,6 +243,13 @@ class Usage(Value, frozen=True):
     uncounted_reasoning: bool = False
 
 
+class Tier(Value, frozen=True):
+    """A service tier, speed or region that a reply names, and that costs more than the standard one."""
+
+    name: str
+    percent: Annotated[int, Meta(ge=100, le=10_000)]  # of the standard price, at most
+
+
 class Responded(Event, frozen=True):
     attempt: int
     answer: Ref
@@ -252,6 +262,7 @@ class Responded(Event, frozen=True):
     request_id: str | None = None
     reasoning: Ref | None = None
     stated_cost: Nanos | None = None  # not known to be the bill, so it can raise the amount and never lower it
+    tier: Tier | None = None
 
 
 class Failed(Event, frozen=True):
@@ -264,6 +275,7 @@ class Failed(Event, frozen=True):
     envelope: Ref | None = None
     detail: Ref | None = None  # private: the provider's own words
     stated_cost: Nanos | None = None
+    setting: str | None = None  # the one that the provider rejected
 
 
 class Doubted(Event, frozen=True):

@@ -40,12 +40,14 @@ from earmark.ledger.format.events import (
     Event,
     Failed,
     Identified,
+    Pricing,
     Reconciled,
     Ref,
     Released,
     Reserved,
     Resolved,
     Responded,
+    Tier,
     Usage,
 )
 from earmark.ledger.rules.tariff import Tariff
@@ -122,6 +124,15 @@ class Attempt(Struct, array_like=True, omit_defaults=True, gc=False):
     failure: Failed | None = None
     confirmations: tuple[Confirmation, ...] = ()  # oldest first; the last one stands
     stated_cost: int | None = None
+    pricing: Pricing = "standard"
+    tier: Tier | None = None
+    # The seat's model and pin, where the reply gave another name that stands for them.
+    stands_for_model: str | None = None
+    stands_for_pin: str | None = None
+
+    @property
+    def tariff(self) -> Tariff:
+        return self.terms.tariff.priced(self.pricing)
 
     @property
     def confirmed_cost(self) -> int | None:
@@ -150,7 +161,7 @@ class Attempt(Struct, array_like=True, omit_defaults=True, gc=False):
     @property
     def ceiling(self) -> int:
         """The worst case under the rules now in force. Stricter accounting lifts it above what was reserved."""
-        return self.terms.tariff.worst_case(self.cell.prompt_bytes, self.max_tokens)
+        return self.tariff.worst_case(self.cell.prompt_bytes, self.max_tokens)
 
     @property
     def overran(self) -> bool:
@@ -170,6 +181,7 @@ class Attempt(Struct, array_like=True, omit_defaults=True, gc=False):
             self.outcome_seq, self.answer, self.request_id = seq, event.answer, event.request_id or self.request_id
             self.finish, self.model, self.provider = event.finish, event.model, event.provider
             self.usage, self.reported_cost, self.stated_cost = event.usage, event.cost, event.stated_cost
+            self.tier = event.tier
         elif type(event) is Failed:
             self.failure, self.request_id, self.reported_cost = event, event.request_id or self.request_id, event.cost
             self.stated_cost = event.stated_cost
@@ -189,8 +201,10 @@ class Attempt(Struct, array_like=True, omit_defaults=True, gc=False):
             return 0, "billed"
         if reported is not None and self.terms.tariff.accounting == "bill":
             return reported, "billed"
-        estimate = self.terms.tariff.estimate(self.usage, self.finish, self.max_tokens)
+        estimate = self.tariff.estimate(self.usage, self.finish, self.max_tokens)
         bound = self.ceiling if estimate is None else estimate
+        if self.tier is not None:
+            bound = -(-bound * self.tier.percent // 100)
         if reported is not None and reported >= bound:
             return reported, "billed"
         if self.stated_cost is not None and self.stated_cost > bound:

@@ -14,6 +14,7 @@ from earmark.ledger.format.cells import Cell, read_cells
 from earmark.ledger.format.chain import Chain, Entry
 from earmark.ledger.rules.attempt import Attempt, Phase, SeatAccounting, Step
 from earmark.ledger.rules.bill_files import BillFile, BillFiles
+from earmark.ledger.rules.names import note_other_names
 from earmark.ledger.rules.rows import Rows, Store
 from earmark.ledger.rules.spend import OwnLimits
 from earmark.ledger.rules.state import ExperimentState, Fields
@@ -114,7 +115,8 @@ class Experiment(ExperimentState):
             return True
         last = self.attempts[row.latest]
         if last.failure is not None:
-            passing = last.failure.free and last.committed == 0 and last.failure.cause != "rejected"
+            for_its_prompt = last.failure.cause == "rejected" and last.failure.setting is None
+            passing = last.failure.free and last.committed == 0 and not for_its_prompt
             return passing and self.design.failures.retry_refusals
         return last.finish == "length" and not last.escalated and bool(self.design.length_retry_tokens(last.cell.seat))
 
@@ -180,7 +182,7 @@ class Experiment(ExperimentState):
         match event:
             case events.Frozen():
                 self._register(event.registration)
-                self.simulated = event.simulated
+                self.simulated, self.format = event.simulated, event.format
             case events.Amended():
                 self._register(event.registration)
             case events.RunStarted() | events.RunStopped():
@@ -272,7 +274,8 @@ class Experiment(ExperimentState):
             raise BrokenLog(f"seat {seat} may not be called: it is closed, paused or halted")
         if self.unsettled:
             raise BrokenLog(f"attempt {min(self.unsettled)} must be settled first")
-        if event.amount != self.tariffs[seat].worst_case(attempt.cell.prompt_bytes, attempt.max_tokens):
+        attempt.pricing = event.pricing
+        if event.amount != attempt.ceiling:
             raise BrokenLog("the amount is not the call's worst case")
         for limit in self.limits.on((seat,), self.spend):
             if not limit.admits(event.amount):
@@ -332,6 +335,8 @@ class Experiment(ExperimentState):
             self.bill_files.add_row(bill_file, event.cost, entry.at)
         else:
             attempt.advance(event, entry.seq)
+        if type(event) is events.Responded and self.format > 1:  # format 1 took only the names in the design
+            note_other_names(self.registration_of(attempt).design.seats[attempt.cell.seat], attempt, self.first_names)
         self.attempts.put(attempt)
         if attempt.phase is not Phase.IN_FLIGHT:
             self.in_flight.pop(attempt.number, None)

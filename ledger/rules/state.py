@@ -20,6 +20,7 @@ class ExperimentState:
     last_seq: int = 0
     last_at: str = ""
     simulated: bool = False
+    format: int = 1  # of its freeze
     seats_with_cells: set[str] = field(default_factory=set)
 
     spend: Spend = field(default_factory=Spend)
@@ -28,6 +29,8 @@ class ExperimentState:
     earliest_call_at: str | None = None
     # The last attempt with a reply, by registration, seat, and the model and provider that the reply names.
     replied: dict[tuple[int, str, str | None, str | None], int] = field(default_factory=dict)
+    # By seat and model, the first snapshot or file that answered for it.
+    first_names: dict[tuple[str, str], str] = field(default_factory=dict)
 
     paused: dict[str | None, events.Paused] = field(default_factory=dict)  # by seat; None is the whole experiment
     gates: dict[tuple[str, str], events.GateJudged] = field(default_factory=dict)  # by stage and seat
