@@ -16,20 +16,26 @@ _BEFORE_CHOICE = r"answer|verdict|choice|choose|winner|prefer|pick|better"
 class ChoiceKind(Kind[Choice]):
     def read(self, answer: str) -> tuple[Score, ...]:
         instrument = self.instrument
-        position = instrument.verdicts.index(read_label(self, answer, instrument.verdicts, "choice"))
-        return (Score(self.name, (*self.shown, TIE)[position], slot=("A", "B", None)[position]),)
+        return (self.score_of(instrument.grades[read_label(self, answer, instrument.answers, "choice")]),)
+
+    def score_of(self, grade: int) -> Score:
+        position = 2 if grade == 0 else int(grade < 0)
+        strength = abs(grade) if self.instrument.verdicts else None
+        return Score(self.name, (*self.shown, TIE)[position], slot=("A", "B", None)[position], strength=strength)
 
     def write(self, scores: Sequence[Score]) -> str:
-        label = self.instrument.verdicts[(*self.shown, TIE).index(str(scores[0].value))]
+        wanted, grades = scores[0], self.instrument.grades
+        naming = [label for label, grade in grades.items() if self.score_of(grade).value == wanted.value]
+        label = min(naming, key=lambda label: abs(abs(grades[label]) - (wanted.strength or 0)))
         return json.dumps({"choice": label}) if self.instrument.structured else label
 
     def schema(self) -> dict[str, Any]:
-        return object_schema({"choice": {"type": "string", "enum": list(self.instrument.verdicts)}})
+        return object_schema({"choice": {"type": "string", "enum": list(self.instrument.answers)}})
 
     def syntax(self, scores: Sequence[Score]) -> list[str]:
-        return ['"choice": ""', *self.instrument.verdicts]
+        return ['"choice": ""', *self.instrument.answers]
 
     def seems_answered(self, text: str) -> bool:
-        label = rf"(?<![\w'])({'|'.join(map(re.escape, self.instrument.verdicts))})(?![\w'])"
+        label = rf"(?<![\w'])({'|'.join(map(re.escape, self.instrument.answers))})(?![\w'])"
         named = set(re.findall(rf"{label}(?!(?<=A) (?!is|was|wins)[a-z])", text))  # "A" is also an article
         return len(named) == 1 or bool(re.search(rf"(?i:{_BEFORE_CHOICE})\b[^.\n]{{0,20}}?{label}", text))

@@ -34,6 +34,7 @@ class Score(Struct, frozen=True, gc=False):
     unit: str | None = None
     evidence: tuple[str, ...] = ()  # span ids
     slot: str | None = None  # of a choice: "A" for the arm shown first
+    strength: int | None = None  # of a graded preference: how strongly the arm was preferred
 
 
 def _no_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -6,14 +6,16 @@ from typing import Any
 from earmark.analysis.instruments.annotation import AnnotationKind
 from earmark.analysis.instruments.choice import ChoiceKind
 from earmark.analysis.instruments.kind import Kind
+from earmark.analysis.instruments.label import LabelKind
 from earmark.analysis.instruments.rating import RatingKind
-from earmark.ledger.design import Annotation, Choice, Instrument, Rating
+from earmark.ledger.design import Annotation, Choice, Classification, Instrument, Rating
 from earmark.ledger.format import events
 from earmark.ledger.format.cells import UnitFacts
 
 KINDS: dict[type[Instrument], type[Kind[Any]]] = {
     Rating: RatingKind,
     Choice: ChoiceKind,
+    Classification: LabelKind,
     Annotation: AnnotationKind,
 }
 

@@ -2,7 +2,16 @@
 
 from earmark.ledger.design.analysis import Analysis, Claim, Criterion, Figure, Prediction, Where
 from earmark.ledger.design.base import Bar, Part, as_label
-from earmark.ledger.design.instruments import TIE, Annotation, Choice, Evidence, Instrument, Measure, Rating
+from earmark.ledger.design.instruments import (
+    TIE,
+    Annotation,
+    Choice,
+    Classification,
+    Evidence,
+    Instrument,
+    Measure,
+    Rating,
+)
 from earmark.ledger.design.model import Design
 from earmark.ledger.design.seats import Accounting, Price, Provider, Reasoning, Seat
 from earmark.ledger.design.stages import CRITIC_STAGE, FixtureCheck, MaterialCheck, Reuse, Stage
@@ -17,6 +26,7 @@ __all__ = [
     "Bar",
     "Choice",
     "Claim",
+    "Classification",
     "Criterion",
     "Design",
     "Evidence",

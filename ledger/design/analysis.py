@@ -39,6 +39,7 @@ class Figure(Bar, frozen=True, kw_only=True):
     by: tuple[str, ...] = ()
     chooses: str | None = None
     invalid: Literal["omit", "count"] = "omit"
+    per: Literal["score", "item"] = "score"  # "item": a seat's orders and passes are votes for one verdict
 
     between: dict[str, tuple[Label, Label]] = {}
     match: tuple[str, ...] = ()

@@ -3,13 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from decimal import Decimal
+from fractions import Fraction
 from math import prod
 from typing import Annotated, Literal, cast
 
-from msgspec import Meta
+from msgspec import Meta, structs
 
-from earmark.ledger.design.base import Count, Label, Name, Part, Positive
-from earmark.ledger.design.values import Scale
+from earmark.ledger.design.base import Count, Label, Name, Part, Positive, as_label
+from earmark.ledger.design.formulas import Formula, parse_formulas
+from earmark.ledger.design.values import Scale, exact, rounded
 
 MAX_PATTERN_CHARACTERS = 10_000
 MAX_WRITTEN_OUT = 250_000
@@ -46,9 +49,19 @@ TIE = "tie"
 
 Measured = Annotated[str, Meta(min_length=1, max_length=100)]
 Range = tuple[Annotated[int, Meta(ge=-(10**9), le=10**9)], Annotated[int, Meta(ge=-(10**9), le=10**9)]]
+Number = Annotated[int, Meta(ge=-(10**9), le=10**9)] | Annotated[float, Meta(ge=-(10**9), le=10**9)]
+Strength = Annotated[int, Meta(ge=-100, le=100)]
+
+MAX_STEP_PLACES = 6
+_YES_OR_NO = {"true": "yes", "false": "no", "yes": "true", "no": "false"}
 
 
-def _check_range(name: str, bounds: Range) -> None:
+def _plain(number: float) -> float:
+    """1.0 is written 1."""
+    return rounded(exact(number))
+
+
+def _check_range(name: str, bounds: tuple[float, float]) -> None:
     if bounds[0] >= bounds[1]:
         raise ValueError(f"the range of {name} must run from low to high, like [1, 7]")
 
@@ -75,14 +88,28 @@ class _Prompted(Part, frozen=True, kw_only=True, tag_field="kind"):
     baseline = cast("str | None", None)  # of many arms, the one that every pair has
     gold = cast("str | None", None)  # the item field that holds the right category
     units = cast("str | None", None)  # the item field whose parts are scored one by one
+    verdicts = cast("dict[str, int] | None", None)  # the labels of a graded preference, with their strengths
 
     def turns(self) -> list[Turn]:
         turns = (Turn(role="system", content=self.system), *self.messages, Turn(role="user", content=self.prompt))
         return [turn for turn in turns if turn.content]
 
     def scales_of(self, name: str, arms: tuple[str, ...]) -> dict[str, Scale]:
-        """By measure. `name` is the instrument's own."""
+        """By measure, of those that a judge gives. `name` is the instrument's own."""
         raise NotImplementedError
+
+    def formulas(self) -> dict[str, Formula]:
+        """By derived measure."""
+        return {}
+
+    def formula_fields(self) -> list[str]:
+        """The item fields that its derived measures read."""
+        names = (name for formula in self.formulas().values() for name in formula.names())
+        return [name for name in dict.fromkeys(names) if name not in self.scales_of("", ())]
+
+    def category_of(self, given: object) -> str:
+        """What a gold field or an imported cell stands for. It need not be one of the categories."""
+        return as_label(given)
 
     def problems(self, groups: set[str]) -> Iterator[str]:
         """Contradictions among its keys. `groups` are the named groups of its pattern."""
@@ -104,17 +131,35 @@ class _Prompted(Part, frozen=True, kw_only=True, tag_field="kind"):
 
 
 class Rating(_Prompted, frozen=True, kw_only=True, tag="rating"):
-    scales: Annotated[dict[Measured, Range], Meta(min_length=1)]
+    scales: Annotated[dict[Measured, tuple[Number, Number]], Meta(min_length=1)]
+    step: Decimal = Decimal(1)
+    derived: Annotated[dict[Measured, Annotated[str, Meta(max_length=4000)]], Meta(max_length=50)] = {}
     pattern: str | None = None
     structured: bool = False
 
     def __post_init__(self) -> None:
         check_pattern(self.pattern)
-        for name, bounds in self.scales.items():
-            _check_range(f"`{name}`", bounds)
+        step = self.step
+        if not (step.is_finite() and 0 <= step <= 10**9 and int(step.as_tuple().exponent) >= -MAX_STEP_PLACES):
+            raise ValueError(f"`step` must be 0 or a positive number of at most {MAX_STEP_PLACES} decimals, like 0.5")
+        scales = {name: (_plain(low), _plain(high)) for name, (low, high) in self.scales.items()}
+        structs.force_setattr(self, "scales", scales)
+        for name, (low, high) in scales.items():
+            _check_range(f"`{name}`", (low, high))
+            if step and (exact(high) - exact(low)) % Fraction(step):
+                raise ValueError(f"steps of {step} do not lead from {low} to {high} on `{name}`; give another `step`")
+            if name in self.derived:
+                raise ValueError(f"`{name}` is both a scale and derived; rename one")
+        for name, formula in self.formulas().items():
+            if scales.keys().isdisjoint(formula.names()):
+                raise ValueError(f"the formula of `{name}` uses none of the scales: {', '.join(scales)}")
+
+    def formulas(self) -> dict[str, Formula]:
+        return parse_formulas(tuple(self.derived.items())) if self.derived else {}
 
     def scales_of(self, name: str, arms: tuple[str, ...]) -> dict[str, Scale]:
-        return {measure: Scale("interval", bounds) for measure, bounds in self.scales.items()}
+        step = 1 if self.step == 1 else Fraction(self.step)
+        return {measure: Scale("interval", bounds, step=step) for measure, bounds in self.scales.items()}
 
     def form_slots(self) -> tuple[str, ...]:
         return tuple(self.scales)
@@ -130,25 +175,82 @@ class Choice(_Prompted, frozen=True, kw_only=True, tag="choice"):
     order: Literal["both", "hashed"] = "both"
     labels: tuple[str, str] = ("A", "B")
     tie: str | None = None
+    verdicts: dict[str, Strength] | None = None
     gold: str | None = None
     pattern: str | None = None
     structured: bool = False
 
     def __post_init__(self) -> None:
         check_pattern(self.pattern)
-        verdicts = [label.casefold() for label in self.verdicts]
-        if len(set(verdicts)) < len(verdicts) or not all(verdicts):
-            raise ValueError("`labels` and `tie` must differ from each other and not be empty")
+        answers = [label.casefold() for label in self.answers]
+        if len(set(answers)) < len(answers) or not all(answers):
+            keys = "`labels` and `tie`" if self.verdicts is None else "`verdicts`"
+            raise ValueError(f"{keys} must differ from each other and not be empty")
+        if self.verdicts is not None:
+            if self.tie is not None or self.labels != ("A", "B"):
+                raise ValueError("`verdicts` takes the place of `labels` and `tie`; give a tie the strength 0")
+            if not min(self.verdicts.values(), default=0) < 0 < max(self.verdicts.values(), default=0):
+                raise ValueError("`verdicts` needs a strength above 0, for slot A, and one below 0, for slot B")
 
     @property
-    def verdicts(self) -> tuple[str, ...]:
+    def answers(self) -> tuple[str, ...]:
+        if self.verdicts is not None:
+            return tuple(self.verdicts)
         return self.labels if self.tie is None else (*self.labels, self.tie)
+
+    @property
+    def grades(self) -> dict[str, int]:
+        """By answer: above 0 for slot A, below 0 for slot B, and 0 for a tie."""
+        return self.verdicts or dict(zip(self.answers, (1, -1, 0), strict=False))
 
     def form_slots(self) -> tuple[str, ...]:
         return ("verdict",)
 
     def scales_of(self, name: str, arms: tuple[str, ...]) -> dict[str, Scale]:
-        return {name: Scale("nominal", categories=(*arms, TIE) if self.tie else arms)}
+        return {name: Scale("nominal", categories=(*arms, TIE) if 0 in self.grades.values() else arms)}
+
+
+class Classification(_Prompted, frozen=True, kw_only=True, tag="label"):
+    labels: Annotated[tuple[Label, ...], Meta(max_length=1000)] | Annotated[dict[str, Number], Meta(max_length=1000)]
+    gold: str | None = None
+    pattern: str | None = None
+    structured: bool = False
+
+    def __post_init__(self) -> None:
+        check_pattern(self.pattern)
+        answers = list(map(as_label, self.answers))
+        if len(set(answers)) < max(2, len(answers)):
+            raise ValueError("`labels` must be two or more, and differ from each other")
+        if not all(label == label.strip() and label.isprintable() and 0 < len(label) <= 200 for label in answers):
+            raise ValueError("each of `labels` must be one line of 1 to 200 characters, with no space at either end")
+
+    @property
+    def answers(self) -> tuple[str, ...]:
+        return tuple([label if isinstance(label, str) else as_label(label) for label in self.labels])
+
+    def form_slots(self) -> tuple[str, ...]:
+        return ("label",)
+
+    def scales_of(self, name: str, arms: tuple[str, ...]) -> dict[str, Scale]:
+        numbers = tuple(map(_plain, self.labels.values())) if isinstance(self.labels, dict) else ()
+        return {name: Scale("interval" if numbers else "nominal", categories=self.answers, numbers=numbers)}
+
+    def category_of(self, given: object) -> str:
+        """A label in any letter case, true or false for yes or no, or the value of just one label."""
+        text, answers = as_label(given).strip(), self.answers
+        if text in answers or not text:
+            return text
+        folded = re.sub(r"(?<=\d)\.0+$", "", text.casefold())
+        values = self.scales_of("", ())[""].numbers
+        bits = {"1": ("yes", "true"), "0": ("no", "false")}.get(folded, ()) if not values else ()
+        for found in (
+            [label for label in answers if label.casefold() == folded],
+            [label for label in answers if label.casefold() in (_YES_OR_NO.get(folded), *bits)],
+            [label for label, value in zip(answers, values, strict=False) if str(value) == folded],
+        ):
+            if len(found) == 1:
+                return found[0]
+        return text
 
 
 class Measure(Part, frozen=True, kw_only=True):
@@ -215,7 +317,7 @@ class Annotation(_Prompted, frozen=True, kw_only=True, tag="annotation"):
         }
 
 
-Instrument = Rating | Choice | Annotation
+Instrument = Rating | Choice | Classification | Annotation
 
 
 class Condition(Part, frozen=True, kw_only=True):

@@ -122,6 +122,7 @@ class Design(Part, frozen=True, kw_only=True, dict=True):
         """The item fields that are published as facts, even when the texts are withheld."""
         fields = list(self.covariates)
         fields += [one.gold for one in self.instruments.values() if one.gold]
+        fields += [field for one in self.instruments.values() for field in one.formula_fields()]
         fields += [field for stage in self.stages for field in (*stage.where, *stage.once_per)]
         fields += [self.blinding.author_field] if self.blinding.author_field else []
         return list(dict.fromkeys(fields))

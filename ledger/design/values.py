@@ -26,20 +26,26 @@ def as_value(number: Decimal) -> int | float | None:
     return float(number) if Decimal(repr(float(number))) == number else None
 
 
+def rounded(number: int | Fraction) -> int | float:
+    """The nearest value, for showing a number that may have no end, such as a third."""
+    return int(number) if number.denominator == 1 else float(number)
+
+
 class Scale(Struct, frozen=True):
     """The values that one measure can take: numbers within `bounds`, or else `categories`."""
 
     level: Literal["nominal", "ordinal", "interval"]
-    bounds: tuple[int, int] | None = None
+    bounds: tuple[float, float] | None = None
     categories: tuple[str, ...] = ()
-    step: int | Fraction = 1  # from the lower bound
+    step: int | Fraction = 1  # from the lower bound; 0 allows any decimal
+    numbers: tuple[float, ...] = ()  # what each category counts as in a mean, where the design says
 
     def admits(self, value: Value) -> bool:
         if self.bounds is None:
             return value in self.categories
         low, high = self.bounds
         if type(value) is int or (type(value) is float and not value.is_integer()):
-            return low <= value <= high and (exact(value) - low) % self.step == 0
+            return low <= value <= high and (not self.step or (exact(value) - exact(low)) % self.step == 0)
         return False
 
     def describe(self) -> str:
@@ -47,4 +53,17 @@ class Scale(Struct, frozen=True):
             return f"one of {', '.join(self.categories)}"
         low, high = self.bounds
         span = f"number from {low} to {high}"
-        return f"a whole {span}" if self.step == 1 else f"a {span}, in steps of {float(self.step)}"
+        if self.is_whole:
+            return f"a whole {span}"
+        return f"a {span}" + f", in steps of {rounded(self.step)}" * bool(self.step)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.step == 1 and self.bounds is not None and type(self.bounds[0]) is int
+
+    @property
+    def size(self) -> int | None:
+        """How many values it has. None if it takes any decimal."""
+        if self.bounds is None:
+            return len(self.categories)
+        return (exact(self.bounds[1]) - exact(self.bounds[0])) // self.step + 1 if self.step else None

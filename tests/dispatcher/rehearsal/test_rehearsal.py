@@ -130,7 +130,7 @@ def test_several_scales_are_worded_to_fit_their_pattern(pattern):
 )
 def test_a_choice_is_worded_to_fit_its_pattern(options):
     instrument, shown = Choice(**options), ("left", "right")
-    for arm in (*shown, "tie")[: len(instrument.verdicts)]:
+    for arm in (*shown, "tie")[: len(instrument.answers)]:
         reply = example_reply(kind_of(instrument, "better", shown), [Score("better", arm)])
         assert kind_of(instrument, "better", shown).read(reply)[0].value == arm
 
