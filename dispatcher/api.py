@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from earmark.dispatcher.registration.plan import Plan, make_plan
 from earmark.dispatcher.registration.receipt import ReceiptFile
 from earmark.dispatcher.session import Session, connect, find_daemon
 from earmark.ledger.design.base import NAME_PATTERN
-from earmark.ledger.design.load import read_design
+from earmark.ledger.design.load import GivenDesign, path_of, read_design
 from earmark.ledger.errors import Refused
 from earmark.ledger.store.reader import LedgerPath
 
@@ -42,35 +42,39 @@ def perform(command: commands.Command[commands.Answer], *, ledger: LedgerPath = 
         return session.perform(command)
 
 
-def plan(design: FilePath, *, ledger: LedgerPath = None) -> Plan:
+def plan(design: GivenDesign, *, items: object = None, ledger: LedgerPath = None) -> Plan:
     """What the design would send and cost. It spends nothing and writes nothing."""
-    return make_plan(design, ledger)
+    return make_plan(design, ledger, items)
 
 
-def freeze(design: FilePath, *, ledger: LedgerPath = None) -> Done:
+def freeze(design: GivenDesign, *, items: object = None, ledger: LedgerPath = None) -> Done:
     """Register the design. The answer's `digest` is the one to post publicly."""
-    return _submit(freezing(design), design, ledger)
+    return _submit(freezing(design, items=items), design, ledger)
 
 
-def run(design_or_id: FilePath, *, ledger: LedgerPath = None, watcher: Watcher | None = None) -> RunResult:
+def run(
+    design_or_id: GivenDesign, *, items: object = None, ledger: LedgerPath = None, watcher: Watcher | None = None
+) -> RunResult:
     """Freeze the design if it is new, then run or resume it.
 
     KeyboardInterrupt stops new calls and waits for those in flight. A second one leaves them in doubt, and is raised.
     """
-    command = starting(design_or_id)
+    command = starting(design_or_id, items)
     with _submitted(command, design_or_id, ledger, watcher, follows=True) as (session, done):
         del command  # it holds every item, and a run may last for days
         return follow(session, done.id, watcher)
 
 
-def detach(design_or_id: FilePath, *, ledger: LedgerPath = None, watcher: Watcher | None = None) -> Done:
+def detach(
+    design_or_id: GivenDesign, *, items: object = None, ledger: LedgerPath = None, watcher: Watcher | None = None
+) -> Done:
     """Start a run in the ledger's daemon, and return at once."""
     if find_daemon(ledger) is None:
         raise Refused("a detached run needs the daemon; start `earmark serve` on this ledger first")
-    return _submit(starting(design_or_id), design_or_id, ledger, watcher)
+    return _submit(starting(design_or_id, items), design_or_id, ledger, watcher)
 
 
-def open_gateway(design: FilePath, *, revoke: bool = False, ledger: LedgerPath = None) -> GatewayAccess:
+def open_gateway(design: GivenDesign, *, revoke: bool = False, ledger: LedgerPath = None) -> GatewayAccess:
     """Freeze a design without stages, and issue a key that can spend its budget through the daemon."""
     command, key = opening_gateway(design, revoke=revoke)
     done = _submit(command, design, ledger)
@@ -96,10 +100,16 @@ def retry(
 
 
 def amend(
-    design: FilePath, *, reason: str, reprice: bool = False, dry_run: bool = False, ledger: LedgerPath = None
+    design: GivenDesign,
+    *,
+    items: object = None,
+    reason: str,
+    reprice: bool = False,
+    dry_run: bool = False,
+    ledger: LedgerPath = None,
 ) -> Amendment:
     """Record how the design differs from the one in force. `reprice` takes fresh bounds from the catalogue."""
-    freeze = freezing(design)
+    freeze = freezing(design, items=items)
     return perform(commands.Amend(freeze.submission, reason, freeze.checks, reprice, dry_run), ledger=ledger)
 
 
@@ -107,6 +117,7 @@ def reconcile(
     name: str,
     bill: FilePath | None = None,
     *,
+    columns: Mapping[str, str] | None = None,
     only_unbilled: bool = False,
     dry_run: bool = False,
     trust: str = "",
@@ -116,22 +127,24 @@ def reconcile(
 
     A file that contradicts the replies is refused, unless `trust` says why it is right.
     """
-    rows = None if bill is None else read_bill(Path(bill))
+    if columns and bill is None:
+        raise Refused("columns can be named only in a saved bill; give its file")
+    rows = None if bill is None else read_bill(Path(bill), columns)
     return perform(commands.Reconcile(name, rows, only_unbilled, dry_run, trust), ledger=ledger)
 
 
-def freezing(design: FilePath, *, start: bool = False) -> commands.Freeze:
-    return commands.Freeze(*checked(read_design(design), Path(design)), start)
+def freezing(design: GivenDesign, *, items: object = None, start: bool = False) -> commands.Freeze:
+    return commands.Freeze(*checked(read_design(design, items), path_of(design)), start)
 
 
-def opening_gateway(design: FilePath, *, revoke: bool) -> tuple[commands.OpenGateway, str]:
+def opening_gateway(design: GivenDesign, *, revoke: bool) -> tuple[commands.OpenGateway, str]:
     """The command, and the new key whose hash it holds."""
     freeze, key = freezing(design), new_key()
     return commands.OpenGateway(freeze.submission, key_hash(key.encode()), freeze.checks, revoke), key
 
 
 def _submit(
-    command: commands.Command[Done], design: FilePath, ledger: LedgerPath, watcher: Watcher | None = None
+    command: commands.Command[Done], design: GivenDesign, ledger: LedgerPath, watcher: Watcher | None = None
 ) -> Done:
     with _submitted(command, design, ledger, watcher) as (_, done):
         return done
@@ -140,7 +153,7 @@ def _submit(
 @contextmanager
 def _submitted(
     command: commands.Command[Done],
-    design: FilePath,
+    design: GivenDesign,
     ledger: LedgerPath,
     watcher: Watcher | None,
     *,
@@ -151,7 +164,7 @@ def _submitted(
         if isinstance(command, commands.Start) or (name := command.experiment) is None:
             yield session, session.perform(command)
             return
-        receipt = ReceiptFile(design, name)
+        receipt = ReceiptFile(path_of(design), name)
         is_new = not receipt.require_ledger(ledger)
         done = session.perform(command)
         del command
@@ -170,13 +183,17 @@ def _submitted(
             receipt.write(ledger)
 
 
-def names_a_file(design_or_id: FilePath) -> bool:
+def is_design(design_or_id: GivenDesign, items: object = None) -> bool:
+    if items is not None or not isinstance(design_or_id, str | os.PathLike):
+        return True
     text = os.fspath(design_or_id)
     return text.lower().endswith(".toml") or not re.match(NAME_PATTERN, text) or Path(text).is_file()
 
 
-def starting(design_or_id: FilePath) -> commands.Command[Done]:
-    return freezing(design_or_id, start=True) if names_a_file(design_or_id) else commands.Start(os.fspath(design_or_id))
+def starting(design_or_id: GivenDesign, items: object = None) -> commands.Command[Done]:
+    if is_design(design_or_id, items):
+        return freezing(design_or_id, items=items, start=True)
+    return commands.Start(str(design_or_id))
 
 
 def follow(session: Session, name: str, watcher: Watcher | None) -> RunResult:

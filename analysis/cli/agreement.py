@@ -1,4 +1,4 @@
-"""`earmark agreement FILE`: agreement statistics of any long table of ratings."""
+"""`earmark agreement FILE`: agreement statistics of any table of ratings."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -6,11 +6,13 @@ from pathlib import Path
 import click
 
 from earmark.analysis.cli.common import json_option, print_json, say, table
+from earmark.analysis.cli.layout_options import layout_options
 from earmark.analysis.statistics.bootstrap import Bootstrap
 from earmark.analysis.statistics.estimation import Estimated
 from earmark.analysis.statistics.judges import MAX_JUDGES_FOR_PAIRS, Agreement, agreement_of
 from earmark.analysis.statistics.ratings import Ratings
 from earmark.analysis.text import on_one_line
+from earmark.ledger.tables.layout import Layout
 from earmark.ledger.tables.ratings import read_ratings
 
 _NAMES_SHOWN = 8
@@ -19,9 +21,11 @@ _TOO_MANY_PAIRS = f"Cohen's kappa is given for each pair only up to {MAX_JUDGES_
 
 @click.command("agreement")
 @click.argument("file", type=click.Path(path_type=Path))
-@click.option("--item", multiple=True, default=["item"], metavar="COLUMN", help="Names the item. Repeat to combine.")
-@click.option("--judge", multiple=True, default=["judge"], metavar="COLUMN", help="Names the judge. Repeat to combine.")
-@click.option("--score", default="score", metavar="COLUMN", help="Holds the score.")
+@click.option("--item", multiple=True, metavar="COLUMN", help="Names the item. Repeat to combine.")
+@click.option("--judge", multiple=True, metavar="COLUMN", help="Names the judge. Repeat to combine.")
+@click.option("--score", metavar="COLUMN", help="Holds the score.")
+@click.option("--measure", metavar="NAME", help="The one to use, if the table has several.")
+@layout_options
 @click.option("--nominal", is_flag=True, help="Read every score as a category, numbers and NA included.")
 @click.option("--categories", type=click.IntRange(2, 10**9), metavar="N", help="Size of the scale, for Gwet's AC1.")
 @click.option("--resamples", default=1000, show_default=True, help="Bootstrap resamples; 0 for no intervals.")
@@ -33,7 +37,12 @@ def agreement(
     file: Path,
     item: tuple[str, ...],
     judge: tuple[str, ...],
-    score: str,
+    score: str | None,
+    measure: str | None,
+    columns: tuple[str, ...],
+    fixed: tuple[str, ...],
+    judge_columns: tuple[str, ...],
+    orders: str,
     nominal: bool,
     categories: int | None,
     resamples: int,
@@ -43,11 +52,14 @@ def agreement(
 ) -> None:
     """Measure agreement between judges in a table of ratings.
 
-    FILE is CSV, TSV, JSON or JSON Lines, with one score a row in the columns item, judge and score. An absent row,
-    an empty score or NA is a gap. Text scores are categories, whatever their letter case.
+    FILE is any table that `earmark import` reads: by default one score a row, in the columns item, judge and score.
+    An absent row, an empty score or NA is a gap. Text scores are categories, whatever their letter case.
     """
     bootstrap = Bootstrap(seed, resamples, confidence) if resamples else None
-    rows = read_ratings(file, item, judge, score, nominal)
+    short = {"item": item, "judge": judge, "score": [score] if score else []}
+    named = [f"{role}={name}" for role, names in short.items() for name in names]
+    layout = Layout.from_options([*named, *columns], fixed, judge_columns, orders)
+    rows = read_ratings(file, layout, measure=measure, nominal=nominal)
     ratings = Ratings.from_rows(rows)
     result = agreement_of(ratings, bootstrap, categories)
     missing = sum(value is None for _, _, value in rows)

@@ -11,7 +11,7 @@ import msgspec
 from earmark.analysis.cli.common import json_option, ledger_option, print_json, say
 from earmark.analysis.figures.statistic_table import STATISTICS
 from earmark.ledger.design import Design
-from earmark.ledger.design.load import FILE_KEYS
+from earmark.ledger.design.explain import FILE_KEYS
 from earmark.ledger.errors import Refused
 
 _FILES = ("design.toml", "items.csv")

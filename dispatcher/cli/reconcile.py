@@ -10,8 +10,10 @@ from earmark.analysis.text import counted
 from earmark.dispatcher import api, commands
 from earmark.dispatcher.cli.decisions import required_reason_option, show
 from earmark.dispatcher.commands import Reconciliation
+from earmark.dispatcher.providers.bills import BILL_ROLES
 from earmark.ledger.format.events import FailureCause
 from earmark.ledger.money import money
+from earmark.ledger.tables.layout import by_role
 
 _ROWS_SHOWN = 20
 
@@ -23,11 +25,21 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would c
 @click.argument("file", required=False, type=click.Path(dir_okay=False))
 @click.option("--only-unbilled", is_flag=True, help="Ask the provider only about money that is held or estimated.")
 @click.option("--trust", default="", metavar="REASON", help="Why a FILE that contradicts the replies is right.")
+@click.option(
+    "--column", "columns", multiple=True, metavar="ROLE=NAME", help=f"FILE's column for: {', '.join(BILL_ROLES)}."
+)
 @dry_run_option
 @ledger_option
 @json_option
 def reconcile(
-    name: str, file: str | None, only_unbilled: bool, trust: str, dry_run: bool, ledger: str | None, as_json: bool
+    name: str,
+    file: str | None,
+    only_unbilled: bool,
+    trust: str,
+    columns: tuple[str, ...],
+    dry_run: bool,
+    ledger: str | None,
+    as_json: bool,
 ) -> None:
     """Match attempts to the provider's bill by request id: by asking the provider, or from its saved export FILE.
 
@@ -35,7 +47,10 @@ def reconcile(
     another unit is refused, and `earmark retract` takes back one that was imported. A missing row or a blank cost
     releases nothing. The same bill again changes nothing.
     """
-    result = api.reconcile(name, file, only_unbilled=only_unbilled, dry_run=dry_run, trust=trust, ledger=ledger)
+    named = {role: column for role, (column,) in by_role("--column", columns, list(BILL_ROLES)).items()}
+    result = api.reconcile(
+        name, file, columns=named, only_unbilled=only_unbilled, dry_run=dry_run, trust=trust, ledger=ledger
+    )
     return print_json(result) if as_json else say("\n".join(_lines(result)))
 
 

@@ -1,23 +1,24 @@
 """A marketplace's bill, a row for each request, from a saved file or a downloaded export."""
 
 import re
+from collections.abc import Mapping
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from earmark.dispatcher.providers.loose_json import as_count, as_text
 from earmark.ledger.errors import Refused
 from earmark.ledger.money import MAX_DOLLARS, is_amount, to_nanos
-from earmark.ledger.tables import Table, read_table
+from earmark.ledger.tables import Row, Table, read_table
 from earmark.ledger.tables.columns import ColumnNames
 from earmark.ledger.tables.delimited import read_delimited
 from earmark.ledger.tables.times import read_times
 
 # A marketplace's own name comes before the plain one.
 _IDS = ("generation_id", "request_id")
-_COSTS = ("buyer_cost_usd", "cost_total", "cost")
+_COSTS = ("buyer_cost_usd", "cost_total", "cost", "spend")
 _OWN_KEY_COST = "byok_usage_inference"
 _REQUIRED = (_IDS, _COSTS)
 _WANTED = (
@@ -30,6 +31,11 @@ _WANTED = (
     ("model", "model_permaslug"),
     ("input_tokens", "tokens_prompt", "prompt_tokens"),
 )
+BILL_ROLES = {
+    "request_id": _IDS,
+    "cost": _COSTS,
+    **{role: (role,) for role in ("currency", "created_at", "model", "input_tokens")},
+}
 _SETTLED = ("", "accrued", "settled", "confirmed")
 _US_DOLLARS = ("", "USD", "USDC", "US$", "$", "US DOLLAR", "US DOLLARS")
 _NO_REQUEST = ("", "total", "totals", "grand total", "sum")
@@ -46,9 +52,28 @@ class BillRow(Struct, frozen=True, gc=False):
     place: str = ""
 
 
-def read_bill(path: Path) -> list[BillRow]:
-    """Read an export of either marketplace, or a plain `request_id,cost`, whole or not at all."""
-    return _rows(read_table(path, _REQUIRED, _WANTED))
+def read_bill(path: Path, columns: Mapping[str, str] | None = None) -> list[BillRow]:
+    """Read an export of either marketplace, or a plain `request_id,cost`, whole or not at all.
+
+    `columns` names the column of any of BILL_ROLES. No other column is then taken for that role.
+    """
+    named = dict(columns or {})
+    if unknown := set(named) - set(BILL_ROLES):
+        raise Refused(f"a bill has no role {min(unknown)!r}; its roles are {', '.join(BILL_ROLES)}")
+    if len(set(named.values())) < len(named):
+        raise Refused("one column cannot have two roles in a bill")
+    replaced = {name for role in named for name in BILL_ROLES[role]}
+    required = [*(BILL_ROLES[role] for role in ("request_id", "cost") if role not in named), *named.values()]
+    wanted = [one for one in _WANTED if (one if isinstance(one, str) else one[0]) not in replaced]
+    table = read_table(path, required, wanted, explain=lambda _: "Name it with --column cost=NAME or request_id=NAME.")
+    if named:
+        keys = {name: name for name in table.columns if name not in replaced and name not in named.values()}
+        keys |= {column: role for role, column in named.items()}
+        rows = [
+            Row(row.line, {keys[key]: cell for key, cell in row.values.items() if key in keys}) for row in table.rows
+        ]
+        table = structs.replace(table, columns=tuple(keys.values()), rows=rows)
+    return _rows(table)
 
 
 def read_export(name: str, text: str) -> list[BillRow]:

@@ -19,7 +19,7 @@ from earmark.dispatcher.registration.earlier_answers import earlier_answers
 from earmark.dispatcher.registration.prepare import departures, look_up_prices, prepare
 from earmark.dispatcher.registration.receipt import ReceiptFile
 from earmark.ledger.design import Design, Price
-from earmark.ledger.design.load import read_design
+from earmark.ledger.design.load import GivenDesign, path_of, read_design
 from earmark.ledger.errors import Refused
 from earmark.ledger.format.chain import timestamp
 from earmark.ledger.format.events import PriceSnapshot
@@ -100,8 +100,8 @@ class Plan(Struct, frozen=True):
     elsewhere: str | None  # why the design's receipt bars this ledger
 
 
-def make_plan(file: str | os.PathLike[str], ledger: LedgerPath) -> Plan:
-    submission = read_design(file)
+def make_plan(given: GivenDesign, ledger: LedgerPath, items: object = None) -> Plan:
+    submission = read_design(given, items)
     design, path = submission.design, ledger_path(ledger)
     with Log(path) if path.exists() and path.stat().st_size else nullcontext() as log:
         summaries = every_summary(log) if log else []
@@ -113,7 +113,7 @@ def make_plan(file: str | os.PathLike[str], ledger: LedgerPath) -> Plan:
         differs = departures(draft.source, experiment) if experiment else []
         unsent = [cell for cell in draft.cells if experiment is None or experiment.wants_attempt(cell.id)]
         answered_before = earlier_answers(log, draft, unsent, summaries) if log else {}
-        elsewhere = ReceiptFile(file, design.id).objection(log, path)
+        elsewhere = ReceiptFile(path_of(given), design.id).objection(log, path)
 
     priced = draft.registration.design
     worst = worst_cases(priced, unsent)

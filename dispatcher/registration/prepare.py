@@ -11,7 +11,7 @@ from earmark.dispatcher.registration.draft import Draft, make_draft
 from earmark.dispatcher.registration.reuse import check_reuse, earlier_scores
 from earmark.ledger.design import Design
 from earmark.ledger.design.check_files import changed_check_files
-from earmark.ledger.design.load import Submission
+from earmark.ledger.design.load import IN_MEMORY, UNNAMED, Submission
 from earmark.ledger.design.model import Source, differences
 from earmark.ledger.errors import Refused
 from earmark.ledger.format.cells import required
@@ -113,6 +113,8 @@ def departures(given: Source, experiment: Experiment) -> list[str]:
     """The places where a submission differs from the design in force. Comments and layout do not count."""
     frozen = read_source(experiment)
     places = list(differences(frozen.design, given.design))
+    if "items" in places and IN_MEMORY in (frozen.design.items, given.design.items):  # only their content counts
+        places.remove("items")
     places += ["the items"] * (frozen.items_digest != given.items_digest)
     changed = changed_check_files(frozen.check_files, given.check_files)
     return places + [f"{name} (named by the check {check})" for check, names in changed.items() for name in names]
@@ -121,8 +123,9 @@ def departures(given: Source, experiment: Experiment) -> list[str]:
 def require_unchanged(name: str, given: Source, experiment: Experiment) -> None:
     if places := departures(given, experiment):
         more = f" and {len(places) - _PLACES_SHOWN} more" if len(places) > _PLACES_SHOWN else ""
+        amend = "earmark.amend(design, reason=TEXT)" if name == UNNAMED else f"earmark amend {name} --reason TEXT"
         raise Refused(
             f"{name} differs from the frozen design of {experiment.id}, in "
             f"{', '.join(places[:_PLACES_SHOWN])}{more}. Undo the edit, record it with "
-            f"`earmark amend {name} --reason TEXT`, or give the design a new id"
+            f"`{amend}`, or give the design a new id"
         )

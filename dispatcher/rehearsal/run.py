@@ -1,6 +1,5 @@
 """A rehearsal from start to end. The design stays as written; only where its requests go is changed."""
 
-import os
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from earmark.analysis.state.replay import Replay
 from earmark.dispatcher import commands
-from earmark.dispatcher.api import FilePath, Watcher, follow, freezing, names_a_file
+from earmark.dispatcher.api import Watcher, follow, freezing, is_design
 from earmark.dispatcher.commands import Done, RunResult
 from earmark.dispatcher.registration.prepare import require_stages
 from earmark.dispatcher.rehearsal import scratch_ledger
@@ -18,7 +17,7 @@ from earmark.dispatcher.rehearsal.marketplace import RehearsalMarketplace, place
 from earmark.dispatcher.rehearsal.task import Faults, Judge
 from earmark.dispatcher.session import Session, connect
 from earmark.ledger.design import Design
-from earmark.ledger.design.load import MAX_TEXT_BYTES
+from earmark.ledger.design.load import MAX_TEXT_BYTES, GivenDesign, path_of
 from earmark.ledger.errors import Refused
 from earmark.ledger.money import to_dollars
 from earmark.ledger.rules.source import addressed, read_source
@@ -62,8 +61,9 @@ class Rehearsal:
 
 
 def rehearse(
-    design_or_id: FilePath,
+    design_or_id: GivenDesign,
     *,
+    items: object = None,
     ledger: LedgerPath = None,
     judges: Mapping[str, Judge] | None = None,
     faults: Faults | None = None,
@@ -74,14 +74,15 @@ def rehearse(
 
     `judges` replace the seeded judge of the seats that they name, and `faults` says which calls go wrong.
     """
-    with open_rehearsal(design_or_id, ledger=ledger, judges=judges, faults=faults, seed=seed) as rehearsal:
+    with open_rehearsal(design_or_id, items=items, ledger=ledger, judges=judges, faults=faults, seed=seed) as rehearsal:
         return rehearsal.rehearsed(rehearsal.run(watcher))
 
 
 @contextmanager
 def open_rehearsal(
-    design_or_id: FilePath,
+    design_or_id: GivenDesign,
     *,
+    items: object = None,
     ledger: LedgerPath = None,
     scratch: Path | None = None,
     judges: Mapping[str, Judge] | None = None,
@@ -90,19 +91,19 @@ def open_rehearsal(
 ) -> Iterator[Rehearsal]:
     """With `scratch`, the rehearsal is kept in that file and takes nothing from any other ledger."""
     real = ledger_path(ledger)
-    freeze = freezing(design_or_id) if names_a_file(design_or_id) else None
+    freeze = freezing(design_or_id, items=items) if is_design(design_or_id, items) else None
     is_read = freeze is None or (scratch is None and real.is_file() and real.stat().st_size > 0)
     with Log(real) if is_read else nullcontext() as log:
         if freeze is not None:
             design, in_force = freeze.submission.design, None
         else:
-            in_force = Replay.of(log.chain(os.fspath(design_or_id)))  # type: ignore[union-attr]
+            in_force = Replay.of(log.chain(str(design_or_id)))  # type: ignore[union-attr]
             design = addressed(in_force.experiment)
         require_stages(design)
         if unknown := set(judges or ()) - set(design.seats):
             raise Refused(f"{design.id} has no seat {min(unknown)!r} (it has: {', '.join(design.seats)})")
         path = scratch or scratch_ledger.scratch_path(real, design.id)
-        before = [] if freeze is None else _designs_to_reuse(Path(design_or_id), design, log)
+        before = [] if freeze is None else _designs_to_reuse(path_of(design_or_id), design, log)
         freezes = [*before, freeze] if freeze else []
         notes = _make_ledger(path, log, [one.submission.design for one in freezes] or [design], in_force)
 

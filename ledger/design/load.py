@@ -3,8 +3,8 @@
 import os
 import re
 import tomllib
+from collections.abc import Mapping
 from decimal import Decimal
-from difflib import get_close_matches
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -14,19 +14,20 @@ from msgspec import Struct
 
 from earmark.ledger.design import Design, Part
 from earmark.ledger.design.check_files import CheckFiles, hash_check_files
+from earmark.ledger.design.explain import explain
+from earmark.ledger.design.item_tables import Item as Item
+from earmark.ledger.design.item_tables import ItemIds, read_item_tables
 from earmark.ledger.design.model import Source
-from earmark.ledger.design.templates import named_fields
 from earmark.ledger.design.validation import check_design
+from earmark.ledger.design.written import written
 from earmark.ledger.errors import Refused
-from earmark.ledger.tables import read_table
+from earmark.ledger.tables.json_rows import BadValue
+from earmark.ledger.tables.objects import plain
 
 MAX_TEXT_BYTES = 4_000_000
-MAX_ID_LENGTH = 200
 MAX_KEY_PARTS = 64
-FILE_KEYS = ("protocol", "prompt", "system")  # each may be given as KEY_file
-
-Item = dict[str, Any]
-_Seen = dict[str, tuple[str, int]]  # where each id was first used
+UNNAMED = "the design"
+IN_MEMORY = "items"  # in place of a file's name
 
 # tomllib's time and memory grow with the square of a dotted key's parts.
 _DEEP_KEY = re.compile(
@@ -39,14 +40,14 @@ _canonical = msgspec.json.Encoder(decimal_format="number", order="sorted").encod
 class Submission(Struct, frozen=True, forbid_unknown_fields=True):
     design: Design
     items: dict[str, list[Item]] = {}  # by the file names that the design uses
-    name: str = "the design"  # for messages
+    name: str = UNNAMED  # for messages
     text: str = ""  # the file as written
     check_files: CheckFiles = {}
     integer_ids: bool = False  # every id was a whole number before it was made text
 
     def check(self) -> None:
         check_design(self.design, self.name)
-        seen: _Seen = {}
+        ids = ItemIds()
         for source in _item_sources(self.design):
             if Path(source).name != source:
                 raise Refused(f"{self.name}: `items` must be a bare name here, not a path")
@@ -54,7 +55,9 @@ class Submission(Struct, frozen=True, forbid_unknown_fields=True):
                 raise Refused(f"{source}: it holds no items")
             counted = f"{source}, item"
             for number, item in enumerate(self.items[source], 1):
-                _claim_id(item, (counted, number), seen)
+                ids.claim(item, item.get("id"), counted, number)
+        if self.items and ids.all_integers:
+            msgspec.structs.force_setattr(self, "integer_ids", True)
 
     def source(self) -> Source:
         digest = sha256()
@@ -65,33 +68,112 @@ class Submission(Struct, frozen=True, forbid_unknown_fields=True):
         return Source(self.design, digest.hexdigest(), self.text, self.check_files)
 
 
-def read_design(path: str | os.PathLike[str]) -> Submission:
-    path = Path(path)
-    text = _read_text(path)
-    table = _parse_toml(text, path)
+GivenDesign = str | os.PathLike[str] | Mapping[str, Any] | Design | Submission
+"""A design file's path, or the design itself."""
 
-    files: dict[str, Path] = {}
-    for holder in (table, *_tables(table.get("stages"))):
-        if isinstance(holder.get("items"), str):
-            file = path.parent / holder["items"]
-            if files.setdefault(file.name, file) != file:
-                raise Refused(f"{path}: two items files are both called {file.name}; rename one")
-            holder["items"] = file.name  # the log holds no local path
+
+def path_of(design: GivenDesign) -> Path:
+    """A design made in Python stands in the current folder: its files, checks and receipt are there."""
+    if isinstance(design, str | os.PathLike):
+        return Path(design)
+    if isinstance(design, Submission) and design.text:
+        return Path(design.name)
+    return Path(UNNAMED)
+
+
+def read_design(design: GivenDesign, items: object = None) -> Submission:
+    """`items` take the place of the design's own: a file's path, a list of dicts, a data frame or a dataset."""
+    if isinstance(design, Submission):
+        if items is not None:
+            raise Refused(f"{design.name} has been read with its items already; give `items` to read_design")
+        return design
+    if not isinstance(design, str | os.PathLike | Mapping | Design):
+        raise Refused(f"a design is a file's path, a dict or an earmark.Design, not a {type(design).__name__}")
+    path = path_of(design)
+    text = _read_text(path) if isinstance(design, str | os.PathLike) else ""
+    table = _parse_toml(text, path) if isinstance(design, str | os.PathLike) else _as_table(design, "")
+    sources = _name_sources(table, path, items)
     _inline(table, "protocol", path)
     for holder in _tables([table.get("critic")]):
         _inline(holder, "prompt", path)
     for holder in _tables(table.get("instruments")):
         _inline(holder, "prompt", path)
         _inline(holder, "system", path)
+        _split_messages(holder, path)
 
     try:
-        design = msgspec.convert(table, Design)
+        typed = msgspec.convert(table, Design)
     except msgspec.ValidationError as error:
-        raise Refused(f"{path}: {_explain(str(error), table)}") from None
-    check_design(design, str(path))
-    seen: _Seen = {}
-    items = {source: _read_items(files[source], design, seen) for source in _item_sources(design)}
-    return Submission(design, items, str(path), text, hash_check_files(design.checks, path))
+        raise Refused(f"{path}: {explain(str(error), table)}") from None
+    check_design(typed, str(path))
+    if items is not None and typed.items not in _item_sources(typed):
+        raise Refused(f"{path}: no stage would use the `items` that were given")
+    rows, integer_ids = read_item_tables(typed, {name: sources[name] for name in _item_sources(typed)})
+    return Submission(typed, rows, str(path), text, hash_check_files(typed.checks, path), integer_ids and bool(rows))
+
+
+def _as_table(value: Any, place: str, depth: int = 1) -> Any:
+    """A copy, as TOML would give it. TOML has no None, so such a key is left out."""
+    if depth > MAX_KEY_PARTS:
+        raise Refused(f"{UNNAMED}: its lists or tables are nested too deeply")
+    if isinstance(value, Part):
+        value = written(value)
+    if isinstance(value, Mapping):
+        holds_items = re.fullmatch(r"|stages\[[0-9]+\]", place)
+        return {
+            str(key): member
+            if holds_items and key == "items"
+            else _as_table(member, f"{place}.{key}".lstrip("."), depth + 1)
+            for key, member in value.items()
+            if member is not None
+        }
+    if isinstance(value, list | tuple):
+        return [_as_table(member, f"{place}[{index}]", depth + 1) for index, member in enumerate(value)]
+    try:
+        if (converted := plain(value)) is None:
+            raise BadValue(f"{value} is no value")
+    except BadValue as error:
+        raise Refused(f"{UNNAMED}: {place}: {error}") from None
+    return converted
+
+
+def _name_sources(table: dict[str, Any], path: Path, items: object) -> dict[str, object]:
+    """Each `items` becomes a bare name, since the log holds no local path. Gives the file or rows of each name."""
+    sources: dict[str, object] = {}
+    for number, holder in enumerate((table, *_tables(table.get("stages")))):
+        own = holder.get("items")
+        replaced = holder is table and items is not None
+        if (given := items if replaced else own) is None:
+            continue
+        if isinstance(given, str | os.PathLike):
+            given = Path(given) if replaced else path.parent / given
+            name = given.name
+        else:
+            name = next(
+                (name for name, rows in sources.items() if rows is given), IN_MEMORY + f"-{number}" * bool(number)
+            )
+        if replaced and isinstance(own, str):  # stages may name that file too
+            name = Path(own).name
+            for stage in _tables(table.get("stages")):
+                if isinstance(stage.get("items"), str) and stage["items"] == own:
+                    del stage["items"]
+        if (first := sources.setdefault(name, given)) is not given and not (isinstance(first, Path) and first == given):
+            raise Refused(f"{path}: two items files are both called {name}; rename one")
+        holder["items"] = name
+    return sources
+
+
+def _split_messages(instrument: dict[str, Any], path: Path) -> None:
+    """Of a prompt that is a list of messages, the last is the `prompt`, and those before it are `messages`."""
+    if isinstance(instrument.get("prompt"), list) and "messages" not in instrument:
+        instrument["messages"] = instrument.pop("prompt")
+    messages = instrument.get("messages")
+    if "prompt" not in instrument and isinstance(messages, list) and messages:
+        match messages.pop():
+            case {"role": "user", "content": content, **others} if not others:
+                instrument["prompt"] = content
+            case _:
+                raise Refused(f'{path}: the last message of a prompt must be {{ role = "user", content = "..." }}')
 
 
 def _parse_toml(text: str, path: Path) -> dict[str, Any]:
@@ -137,68 +219,3 @@ def _inline(table: dict[str, Any], key: str, path: Path) -> None:
         if key in table:
             raise Refused(f"{path}: give `{key}` or `{key}_file`, not both")
         table[key] = _read_text(path.parent / str(table.pop(f"{key}_file")))
-
-
-def _read_items(path: Path, design: Design, seen: _Seen) -> list[Item]:
-    wanted = set(design.fact_fields())
-    for instrument in design.instruments.values():
-        wanted |= named_fields(instrument)
-        if instrument.order:
-            wanted -= {"A", "B"}
-            wanted.update(instrument.arms or ())
-    wanted.update(arm for condition in design.conditions.values() for arm in condition.arms or ())
-    table = read_table(path, required=["id"], wanted=sorted(wanted - {"id"}))
-    if not table.rows:
-        raise Refused(f"{path.name}: it holds no items")
-    counted = f"{path.name}, line"
-    for row in table.rows:
-        _claim_id(row.values, (counted, row.line), seen)
-    return [row.values for row in table.rows]
-
-
-def _claim_id(item: Item, place: tuple[str, int], seen: _Seen) -> None:
-    """Ids are text from here on, so that 7 in JSON and 7 in a CSV are the same item."""
-    given = item.get("id")
-    name = str(given).strip() if type(given) in (str, int) else ""
-    if not name or len(name) > MAX_ID_LENGTH or not name.isprintable():
-        raise Refused(
-            f"{place[0]} {place[1]}: `id` must be a whole number or one line of at most {MAX_ID_LENGTH} characters"
-        )
-    if name in seen:
-        raise Refused(
-            f"{place[0]} {place[1]}: duplicate item id {name!r}, first used at {seen[name][0]} {seen[name][1]}"
-        )
-    item["id"], seen[name] = name, place
-
-
-def _explain(message: str, table: dict[str, Any]) -> str:
-    """msgspec's message in the design's own terms. It writes `[...]` for a table's name, so that is looked up."""
-    problem, _, location = message.partition(" - at ")
-    place = location.rpartition("`$")[2].strip("`.")
-    if "[...]" in place:
-        place = _name_tables(place, message, table)
-    if "matching regex" in problem:
-        problem = "a name may hold only letters, digits, dots, dashes and underscores"
-    elif unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem):
-        guess = get_close_matches(unknown[1], _field_names(Part) - {unknown[1]}, n=1)
-        problem = f"unknown key `{unknown[1]}`" + (f"; did you mean `{guess[0]}`?" if guess else "")
-    elif missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
-        problem = f"`{missing[1]}` is required"
-        if missing[1] in ("budget", "cap"):
-            problem = 'there is no cap, and none is assumed: write [budget] and under it cap = "1.00"'
-    return f"{place}: {problem}" if place else problem
-
-
-def _name_tables(place: str, message: str, table: dict[str, Any]) -> str:
-    section = place.partition("[...]")[0]
-    for name, member in table.get(section, {}).items():
-        try:
-            msgspec.convert(table | {section: {name: member}}, Design)
-        except msgspec.ValidationError as error:
-            if str(error) == message:
-                return place.replace("[...]", f".{name}", 1)
-    return place
-
-
-def _field_names(part: type[Part]) -> set[str]:
-    return set(part.__struct_fields__).union(*map(_field_names, part.__subclasses__()))

@@ -31,7 +31,7 @@ def read_delimited(path: Path, text: str, names: ColumnNames) -> Table:
     if ending := _LINE_ENDING.search(text):
         # Whatever changed the file's line endings changed those inside its cells too.
         text = text.replace(ending[0], "\n")
-    header = _find_header(path, text, names)
+    header = (_find_header if names.requires_any else _likeliest_header)(path, text, names)
     if len(next(_lines(text, header.offset))) > MAX_HEADER_CHARACTERS:  # only so much of it was looked at
         raise Refused(
             f"{place(path, header.line)}: the header passes the limit of {MAX_HEADER_CHARACTERS:,} characters."
@@ -75,9 +75,21 @@ def _find_header(path: Path, text: str, names: ColumnNames) -> _Header:
                 nearest = (distance, header)
         above += readings
     if nearest is None:
-        raise Refused(f"{path.name}: no header row in the first {MAX_LINES_ABOVE_HEADER} lines. Is the file empty?")
+        raise _no_header(path)
     advice = f"Name the columns in a header row within the first {MAX_LINES_ABOVE_HEADER} lines, and save it as UTF-8."
-    raise _lacks_columns(path, nearest[1], names, advice)
+    raise _lacks_columns(path, nearest[1], names, names.explain(nearest[1].cells) or advice)
+
+
+def _likeliest_header(path: Path, text: str, names: ColumnNames) -> _Header:
+    """Where no column is required: the first line with the most of those that are wanted."""
+    headers = (one for line in _header_readings(path, text) for one in sorted(line, key=lambda one: -len(one.cells)))
+    if (header := max(headers, key=lambda one: names.fit(one.cells), default=None)) is None:
+        raise _no_header(path)
+    return header
+
+
+def _no_header(path: Path) -> Refused:
+    return Refused(f"{path.name}: no header row in the first {MAX_LINES_ABOVE_HEADER} lines. Is the file empty?")
 
 
 def _refuse_data_row(path: Path, header: _Header, above: list[_Header], names: ColumnNames) -> None:

@@ -7,46 +7,65 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
+from itertools import chain, islice
 from pathlib import Path
 from typing import NoReturn
 
 from earmark.ledger.errors import Refused
 from earmark.ledger.tables.columns import ColumnNames, list_names
+from earmark.ledger.tables.json_shapes import rows_within
 from earmark.ledger.tables.table import MAX_CELL_CHARACTERS, MAX_NESTING, MAX_ROWS, Row, Table, place, too_many_rows
 
 _NOT_SPACE = re.compile(r"[^ \t\r\n\ufeff]")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING} levels."
+TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING} levels."
 
 
-class _BadValue(Exception):
+class BadValue(Exception):
     """Well-formed enough to parse, but not acceptable in a row."""
 
 
-def read_json_rows(path: Path, parts: Iterable[tuple[int, str]], names: ColumnNames) -> Table:
+def read_json_rows(path: Path, parts: Iterable[tuple[int, str]], names: ColumnNames, *, one_document: bool) -> Table:
+    parts = iter(parts)
+    opening = next(parts)
+    one_document = one_document and opening[1].startswith("{", _skip_space(opening[1], 0))
+    objects = (
+        found for part in chain([opening], parts) for found in _objects(path, *part, names.count_in(["text"]) > 0)
+    )
+    first = list(islice(objects, 2))
+    if one_document and len(first) == 1 and (inner := rows_within(path, first[0][1], names)) is not None:
+        return table_of(path, enumerate(inner, 1), names, "row")
+    return table_of(path, chain(first, objects), names, "line")
+
+
+def table_of(path: Path, objects: Iterable[tuple[int, dict[str, object]]], names: ColumnNames, unit: str) -> Table:
     rows: list[Row] = []
     columns: dict[str, None] = {}
     renamed: dict[tuple[str, ...], list[str] | None] = {}
-    for line, values in (found for part in parts for found in _objects(path, *part)):
+    for line, values in objects:
         own_keys = tuple(values)
         if own_keys not in renamed:
-            if missing := names.missing_from(own_keys):
-                raise Refused(
-                    f"{place(path, line)}: no key {' and no key '.join(missing)}. "
-                    f"The object has {list_names(own_keys) or 'no keys'}."
-                )
-            new_keys = names.keys_for(own_keys, place(path, line))
+            _require(names.missing_from(own_keys, one_row=True), own_keys, names, place(path, line, unit))
+            new_keys = names.keys_for(own_keys, place(path, line, unit))
             columns.update(dict.fromkeys(new_keys))
             renamed[own_keys] = None if tuple(new_keys) == own_keys else new_keys
         if len(rows) == MAX_ROWS:
-            raise too_many_rows(path, line)
+            raise too_many_rows(path, line, unit)
         keys = renamed[own_keys]
         rows.append(Row(line, dict(zip(keys, values.values(), strict=True)) if keys else values))
-    return Table(path, tuple(columns), rows)
+    if rows:
+        _require(names.missing_from(columns), tuple(rows[0].values), names, place(path, rows[0].line, unit))
+    return Table(path, tuple(columns), rows, unit=unit)
 
 
-def _objects(path: Path, first_line: int, text: str) -> Iterator[tuple[int, dict[str, object]]]:
+def _require(missing: list[str], keys: tuple[str, ...], names: ColumnNames, where: str) -> None:
+    if missing:
+        has = f"The object has {list_names(keys) or 'no keys'}. {names.explain(keys)}"
+        raise Refused(f"{where}: no key {' and no key '.join(missing)}. {has.rstrip()}")
+
+
+def _objects(path: Path, first_line: int, text: str, text_rows: bool) -> Iterator[tuple[int, dict[str, object]]]:
     # The standard decoder, unlike msgspec's, shows duplicate keys and says where a value ends.
     decoder = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_float=Decimal, parse_constant=_refuse_constant)
     may_hold_surrogates = _SURROGATE_ESCAPE.search(text) is not None
@@ -60,15 +79,17 @@ def _objects(path: Path, first_line: int, text: str) -> Iterator[tuple[int, dict
             line += text.count("\n", counted, start)
             counted = start
             values, end = decoder.raw_decode(text, start)
+            if in_list and isinstance(values, str) and text_rows:
+                values = {"text": values}
             if not isinstance(values, dict):
-                raise _BadValue(f'expected an object like {{"name": "value"}}, but found {reprlib.repr(values)}.')
+                raise BadValue(f'expected an object like {{"name": "value"}}, but found {reprlib.repr(values)}.')
             # Most rows are too short to break a limit, and need no second look.
             if (
                 may_hold_surrogates
                 or end - start > MAX_CELL_CHARACTERS
                 or text.count("{", start, end) + text.count("[", start, end) > MAX_NESTING
             ):
-                _check_value(values, depth=1)
+                check_value(values, depth=1)
             yield line, values
             start = _skip_space(text, end)
             if in_list and text.startswith(",", start):
@@ -80,10 +101,10 @@ def _objects(path: Path, first_line: int, text: str) -> Iterator[tuple[int, dict
     except json.JSONDecodeError as error:
         cause, at = error.msg.removesuffix(" at"), first_line + error.lineno - 1
         raise Refused(f"{place(path, line)}: not valid JSON. {cause} at line {at}, column {error.colno}.") from None
-    except _BadValue as error:
+    except BadValue as error:
         raise Refused(f"{place(path, line)}: {error}") from None
     except RecursionError:
-        raise Refused(f"{place(path, line)}: {_TOO_DEEP}") from None
+        raise Refused(f"{place(path, line)}: {TOO_DEEP}") from None
     except (ValueError, ArithmeticError):
         raise Refused(f"{place(path, line)}: a number is too large to read. Put it in quotes.") from None
 
@@ -97,22 +118,22 @@ def _unique_keys(pairs: list[tuple[str, object]]) -> dict[str, object]:
     values = {sys.intern(key): value for key, value in pairs}  # or every row keeps its own copy of each key
     if len(values) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise _BadValue(f"the key {reprlib.repr(key)} appears twice in one object. Remove one.")
+        raise BadValue(f"the key {reprlib.repr(key)} appears twice in one object. Remove one.")
     return values
 
 
 def _refuse_constant(name: str) -> NoReturn:
-    raise _BadValue(f"{name} is not a JSON number. Write null for a missing value.")
+    raise BadValue(f"{name} is not a JSON number. Write null for a missing value.")
 
 
-def _check_value(value: object, depth: int) -> None:
+def check_value(value: object, depth: int) -> None:
     if isinstance(value, str):
         if len(value) > MAX_CELL_CHARACTERS:
-            raise _BadValue(f"a text is longer than the limit of {MAX_CELL_CHARACTERS:,} characters.")
+            raise BadValue(f"a text is longer than the limit of {MAX_CELL_CHARACTERS:,} characters.")
         if not value.isascii() and (half := _SURROGATE.search(value)):
-            raise _BadValue(f"{half[0]!r} is half of a character (a lone surrogate). Complete or remove it.")
+            raise BadValue(f"{half[0]!r} is half of a character (a lone surrogate). Complete or remove it.")
     elif isinstance(value, dict | list):
         if depth > MAX_NESTING:
-            raise _BadValue(_TOO_DEEP)
+            raise BadValue(TOO_DEEP)
         for part in (*value, *value.values()) if isinstance(value, dict) else value:
-            _check_value(part, depth + 1)
+            check_value(part, depth + 1)

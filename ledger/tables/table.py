@@ -28,10 +28,11 @@ class Table(msgspec.Struct, frozen=True):
     path: Path
     columns: tuple[str, ...]
     rows: list[Row]
-    separator: str | None = None  # None for JSON
+    separator: str | None = None  # None where cells have types
+    unit: str = "line"  # what a row's `line` counts
 
     def place(self, row: Row) -> str:
-        return place(self.path, row.line)
+        return place(self.path, row.line, self.unit)
 
     def decimals(self, column: str, blank: Collection[str] = ()) -> list[Decimal | None]:
         """A number for each row, under one decimal mark decided for the whole column.
@@ -51,9 +52,9 @@ class Table(msgspec.Struct, frozen=True):
         return read_times([row.values.get(column) for row in self.rows])
 
 
-def place(path: Path, line: int) -> str:
-    return f"{path.name}, line {line}"
+def place(path: Path, line: int, unit: str = "line") -> str:
+    return f"{path.name}, {unit} {line}"
 
 
-def too_many_rows(path: Path, line: int) -> Refused:
-    return Refused(f"{place(path, line)}: more than the limit of {MAX_ROWS:,} rows. Split the file.")
+def too_many_rows(path: Path, line: int, unit: str = "line") -> Refused:
+    return Refused(f"{place(path, line, unit)}: more than the limit of {MAX_ROWS:,} rows. Split the file.")

@@ -9,12 +9,13 @@ from decimal import Decimal
 import pytest
 
 from earmark.analysis.state.replay import Replay
-from earmark.dispatcher.engine.decisions.import_table import Layout, read_import
+from earmark.dispatcher.engine.decisions.import_table import read_import
 from earmark.dispatcher.engine.decisions.imports import ImportValidator
 from earmark.dispatcher.providers.bills import read_bill
 from earmark.ledger.errors import Refused
 from earmark.ledger.store.reader import Log
 from earmark.ledger.tables import read_table
+from earmark.ledger.tables.layout import Layout
 from earmark.ledger.tables.ratings import read_ratings
 from tests.analysis.imported import Imported
 from tests.fuzz.mutation import ODD_TEXTS, damaged_text, rounds
@@ -93,7 +94,7 @@ def test_damaged_ratings_are_refused_or_give_one_score_for_each_item_and_judge(t
     read = 0
     for chance in rounds(600):
         with suppress(Refused):
-            rows = read_ratings(damaged_file(tmp_path, RATINGS, chance), ["item"], ["judge"], "score")
+            rows = read_ratings(damaged_file(tmp_path, RATINGS, chance), Layout())
             assert len({(item, judge) for item, judge, _ in rows}) == len(rows)
             read += 1
     assert read > 30

@@ -1,7 +1,6 @@
 """A user's table of ratings, long or wide, as rows of an experiment's score table."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from pathlib import Path
 
 from earmark.analysis.figures.score_set import measures_of
@@ -10,22 +9,11 @@ from earmark.dispatcher.engine.decisions.imports import ImportValidator, Names, 
 from earmark.ledger.design import Value
 from earmark.ledger.design.values import as_value
 from earmark.ledger.errors import Refused
-from earmark.ledger.tables import Table, read_table
+from earmark.ledger.tables import Table
+from earmark.ledger.tables.layout import ROLES, SPELLINGS, Layout
 from earmark.ledger.tables.numbers import UnreadableNumber, read_numbers
+from earmark.ledger.tables.rating_tools import read_rating_table
 from earmark.ledger.tables.ratings import GAPS, column_texts, joined_names, refuse_two_spellings
-
-ROLES = ("item", "judge", "score", "measure", "unit", "pass", "order", "condition", "stage")
-
-# The second spellings are those of `earmark scores --csv`.
-_SPELLINGS = {"item": ("item", "id"), "judge": ("judge", "seat", "rater"), "score": ("score", "value")}
-
-
-@dataclass(frozen=True)
-class Layout:
-    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by role; several are joined into one name
-    fixed: Mapping[str, str] = field(default_factory=dict)  # by role, what the whole file shares
-    judge_columns: Sequence[str] = ()
-    orders: tuple[str, str] = ("AB", "BA")
 
 
 def read_import(path: Path, fitting: ImportValidator, layout: Layout) -> tuple[list[ScoreRow], list[str]]:
@@ -40,8 +28,8 @@ def read_import(path: Path, fitting: ImportValidator, layout: Layout) -> tuple[l
             for row in filter(None, map(fitting.fitted, reader.rows_at(index))):
                 if (first := rows.setdefault(place_of(row), (line.line, row)))[1] is not row:
                     raise ValueError(
-                        f"{row.seat} already gave item {row.item} its {row.measure} on line {first[0]}. Keep one, or "
-                        "name the column that tells them apart, as in --column pass=NAME"
+                        f"{row.seat} already gave item {row.item} its {row.measure} on {table.unit} {first[0]}. "
+                        "Keep one, or name the column that tells them apart, as in --column pass=NAME"
                     )
         except ValueError as error:
             raise Refused(f"{table.place(line)}: {error}.") from None
@@ -57,13 +45,14 @@ class _Reader:
         self._cells: dict[str, list[str]] = {}
         self.read: set[str] = set()
 
-        named = [column for columns in layout.columns.values() for column in columns]
+        named = [column for role, columns in layout.columns.items() if role != "score" for column in columns]
         by_default = [role for role in self._roles() if role not in layout.columns and role not in layout.fixed]
         needed = [role for role in by_default if role == "item" or (role == "judge" and not layout.judge_columns)]
-        self.table: Table = read_table(
+        self.table: Table = read_rating_table(
             path,
-            [*(_SPELLINGS[role] for role in needed), *named, *layout.judge_columns],
-            [*(_SPELLINGS.get(role, role) for role in by_default if role not in needed), *self._measures],
+            [*(SPELLINGS[role] for role in needed), *named],
+            [*(SPELLINGS.get(role, role) for role in by_default if role not in needed), *self._measures],
+            [*layout.columns.get("score", ()), *layout.judge_columns],
         )
         self._columns = {role: [role] for role in by_default if role in self.table.columns} | dict(layout.columns)
         if "score" not in layout.columns and "score" in self._measures:
@@ -94,8 +83,6 @@ class _Reader:
 
     def _texts(self, column: str) -> list[str]:
         if column not in self._cells:
-            for row in self.table.rows:
-                row.values.setdefault(column, None)  # a JSON object may lack it
             self._cells[column] = column_texts(self.table, column)
         return self._cells[column]
 

@@ -14,7 +14,7 @@ from earmark.dispatcher.commands import Done
 from earmark.dispatcher.engine.decisions.control import done, unclosed
 from earmark.dispatcher.engine.scheduler import Scheduler
 from earmark.ledger.design import Stage, as_label
-from earmark.ledger.design.load import MAX_ID_LENGTH
+from earmark.ledger.design.item_tables import MAX_ID_LENGTH
 from earmark.ledger.errors import Refused
 from earmark.ledger.format.cells import shown_units
 from earmark.ledger.format.content import Content

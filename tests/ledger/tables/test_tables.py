@@ -104,7 +104,7 @@ def test_json_fractions_are_exact(read):
         pytest.param("a.csv", f"id,{'x' * 100_000}\n1,a\n", "limit of 100,000 characters", id="long header"),
         pytest.param("a.csv", "title\n" * 100 + "id,x\n", "within the first 100 lines", id="late header"),
         ("a.csv", "\n\n", "no header row"),
-        ("a.xlsx", "", "Save it as"),
+        ("a.docx", "", "Save it as"),
         ("a.jsonl", '{"id": 1}\n{"id": 1, "id": 2}', "line 2: the key 'id' appears twice"),
         ("a.jsonl", '{"id": 1}\n{"key": 2}', "line 2: no key 'id'"),
         ("a.jsonl", '{"id": 1}\n{"id": 2\n{"id": 3}', "line 2: not valid JSON"),
