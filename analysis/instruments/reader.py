@@ -12,6 +12,7 @@ from earmark.analysis.instruments.kind import Kind
 from earmark.analysis.instruments.parsing import Invalid, PatternTimeout, Score
 from earmark.analysis.instruments.table import kind_of
 from earmark.ledger.design import CRITIC_STAGE, Seat
+from earmark.ledger.design.local_files import public_name
 from earmark.ledger.format.cells import Cell, ItemFacts, encode_exactly, read_items, shown_units
 from earmark.ledger.format.chain import Chain
 from earmark.ledger.format.events import Registration
@@ -51,9 +52,11 @@ class StatesReadings(Protocol):
 
 
 def identity_problem(seat: Seat, attempt: Attempt) -> str | None:
-    if attempt.model is not None and attempt.model != seat.model and attempt.model not in seat.aliases:
-        return f"wrong model: answered by {attempt.model}, not {seat.model} or one of its aliases"
-    if seat.pin is None or attempt.provider is None:
+    model = attempt.model
+    named = model is None or model == seat.model or attempt.stands_for_model == seat.model or model in seat.aliases
+    if model is not None and not named and public_name(model) not in seat.aliases:
+        return f"wrong model: answered by {model}, not {seat.model} or one of its aliases"
+    if seat.pin is None or attempt.provider is None or attempt.stands_for_pin == seat.pin:
         return None
     if _provider_key(attempt.provider) in map(_provider_key, (seat.pin, *seat.pin_aliases)):
         return None

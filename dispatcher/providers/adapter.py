@@ -45,7 +45,7 @@ class Adapter(ABC):
 
     def __init__(self, name: str, provider: Provider, address: ProviderAddress) -> None:
         self.name, self.provider = name, provider
-        self.base_url, self.host, self.key_variable = address
+        self.base_url, self.host, self.key_variable, self.query = address
         self.scrubber = Scrubber()
         self._credentials: dict[str, str] = {}
         self._declared_models: set[str] = set()
@@ -94,6 +94,9 @@ class Adapter(ABC):
         thinking = seat.reasoning.max_tokens if seat.reasoning else None
         tokens = seat.max_tokens + (seat.reasoning_allowance or 0) + (thinking or 0)
         bytes_per_token = BYTES_PER_TOKEN_WITH_LOGPROBS if b'"top_logprobs"' in parameters else BYTES_PER_TOKEN
+        if (tier := self.standard_tier(seat)) and b'"service_tier":' not in parameters:
+            # It shapes no answer, so it is no part of what is frozen.
+            parameters = b'%b,"service_tier":"%b"}' % (parameters[:-1], tier.encode())
         return Request(
             "POST",
             self._chat_url(seat),
@@ -104,6 +107,10 @@ class Adapter(ABC):
             stream_grace=0.0 if self.provider.timeout else BASE_SECONDS,
             read_id=self._read_id,
         )
+
+    def standard_tier(self, seat: Seat) -> str | None:
+        """The `service_tier` to ask for, where an account's default could be a dearer one."""
+        return None
 
     def _read_id(self, start: Response) -> str | None:
         """From the headers and as much of the body as has arrived."""
@@ -135,7 +142,13 @@ class Adapter(ABC):
                 f"seats.{name}.price: no price was found for {seat.model}: {reason}. Write its upper bounds in dollars "
                 'a million tokens, like `price = { input = "2.00", output = "12.00" }`. A free seat says 0.'
             ) from None
-        return PriceSnapshot(self.provider.kind, seat.model, bound.price, bound.source, bound.pin_aliases)
+        if bound.rejected:
+            raise Refused(
+                f"seats.{name}.{bound.rejected[0]}: the catalogue at {self.host} lists no endpoint of {seat.model} "
+                f"that takes {' with '.join(f'`{one}`' for one in bound.rejected)}. Take it out, or change the model."
+            )
+        kind = self.provider.kind
+        return PriceSnapshot(kind, seat.model, bound.price, bound.source, bound.pin_aliases, bound.aliases)
 
     async def fetch_bills(self, request_ids: Sequence[str], first_day: str, last_day: str, send: Send) -> list[BillRow]:
         """The rows that the provider has so far for requests made on these UTC days, perhaps among others."""

@@ -13,6 +13,7 @@ from earmark.ledger.errors import Refused
 _URL = re.compile(
     r"https?://(?:[a-z0-9_][a-z0-9_.-]*|\[[0-9a-f:.]+\])(?::[0-9]{1,5})?(?:/[\w.~%:@+=,/-]*)?", re.I | re.ASCII
 )
+_API_VERSION = re.compile(r"\?api-version=(?:[0-9]{4}-[0-9]{2}-[0-9]{2}(?:-preview)?|preview|latest|v1)\Z")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,99}")
 # Some keys are legal names, such as inf_ and a long random run.
 _KEY_LIKE = re.compile(r"^inf_|(?=[A-Za-z]*[0-9])[A-Za-z0-9]{16}|(?=[a-z]*[A-Z])(?=[A-Z]*[a-z])[A-Za-z]{24}")
@@ -33,6 +34,7 @@ class ProviderAddress(NamedTuple):
     base_url: str
     host: str
     key_variable: str | None
+    query: str = ""  # Azure's API version, with its question mark
 
 
 def is_within(host: str, *domains: str) -> bool:
@@ -51,11 +53,15 @@ def host_of(url: str) -> str | None:
 def check_address(
     name: str, provider: Provider, defaults: ProviderDefaults, all_defaults: Iterable[ProviderDefaults]
 ) -> ProviderAddress:
-    base_url = defaults.base_url if provider.base_url is None else provider.base_url.rstrip("/")
+    base_url, query = defaults.base_url if provider.base_url is None else provider.base_url, ""
+    if provider.kind == "openai" and (version := _API_VERSION.search(base_url)):
+        base_url, query = base_url[: version.start()], version[0]
+    base_url = base_url.rstrip("/")
     host = _check_url(f"providers.{name}.base_url", base_url, provider.allow_http)
     variable = provider.api_key_env
     if variable is None:
-        return ProviderAddress(base_url, host, defaults.key_variable if is_within(host, defaults.host) else None)
+        usual = defaults.key_variable if is_within(host, defaults.host) else None
+        return ProviderAddress(base_url, host, usual, query)
 
     place = f"providers.{name}.api_key_env"
     if not _VARIABLE.fullmatch(variable) or _KEY_LIKE.search(variable):
@@ -69,14 +75,14 @@ def check_address(
                 f"{place}: {owner.key_variable} goes only to {owner.host}, and this provider is at {host}. "
                 "Put the key for that host in a variable of another name."
             )
-    return ProviderAddress(base_url, host, variable)
+    return ProviderAddress(base_url, host, variable, query)
 
 
 def _check_url(place: str, url: str, allow_http: bool) -> str:
     if "?" in url or "#" in url or re.match(r"[^/]*//[^/]*@", url):
         raise Refused(
-            f"{place}: it cannot hold a user name, password, query or fragment, since a design is stored and "
-            "published. Name the key's variable in `api_key_env`."
+            f"{place}: it cannot hold a user name, password, query (but for ?api-version=) or fragment, since a "
+            "design is stored and published. Name the key's variable in `api_key_env`."
         )
     host = host_of(url)
     if host is None:

@@ -10,7 +10,9 @@ from earmark.dispatcher.providers.adapter import Adapter
 from earmark.dispatcher.providers.address import is_within
 from earmark.dispatcher.providers.loose_json import Json, as_count, as_counts, as_object, as_objects, as_text, parse
 from earmark.dispatcher.providers.outcome import ProviderReply, stated_cost
+from earmark.dispatcher.providers.rejections import note_rejected_setting
 from earmark.dispatcher.providers.stream import join_stream
+from earmark.dispatcher.providers.tiers import served
 from earmark.ledger.design import Seat
 from earmark.ledger.errors import Refused
 from earmark.ledger.format.events import Usage
@@ -44,7 +46,7 @@ class ChatCompletions(Adapter):
         return "max_tokens"
 
     def _chat_url(self, seat: Seat) -> str:
-        return f"{self.base_url}/chat/completions"
+        return f"{self.base_url}/chat/completions{self.query}"
 
     def _body(self, parameters: bytes, messages: bytes) -> bytes:
         return b'%b,"messages":%b}' % (parameters[:-1], messages)
@@ -65,6 +67,8 @@ class ChatCompletions(Adapter):
         if usage and not _counts_reasoning(usage) and (reading.reasoning or self._may_hide_reasoning(reading.model)):
             reading.usage = structs.replace(usage, uncounted_reasoning=True)
         self._read_dialect(response, body, reading)
+        if reading.error is not None:
+            note_rejected_setting(response.status, reading)
         return reading
 
     def _may_hide_reasoning(self, model: object) -> bool:
@@ -101,8 +105,14 @@ def _read_completion(body: Json, response: Response) -> ProviderReply:
             reading.answer = "".join(
                 as_text(part.get("text")) for part in as_objects(content) if part.get("type") == "text"
             )
-    reading.usage = _read_usage(as_object(body.get("usage")))
+    usage = as_object(body.get("usage"))
+    reading.usage = _read_usage(usage)
+    tier = body.get("service_tier") or usage.get("service_tier")
+    reading.tier = served(tier, usage.get("speed"), usage.get("inference_geo"))
     error = body.get("error") or choice.get("error")
+    if not error and response.status in (400, 422):  # Mistral and vLLM have no `error` object
+        error = body.get("message") or body.get("detail")
+        error = error and (as_text(error) or repr(error))
     if error or reading.finish == "error":
         reading.error = _error_words(error)
     return reading

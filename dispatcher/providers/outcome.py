@@ -1,8 +1,9 @@
 """From what an adapter read in a response to the event and contents that record it."""
 
 import math
+import re
 import time
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Mapping
 from datetime import UTC
 
 from msgspec import Struct
@@ -10,8 +11,10 @@ from msgspec import Struct
 from earmark.dispatcher.http.messages import Response
 from earmark.dispatcher.providers.loose_json import Json, as_nanos, as_object
 from earmark.dispatcher.providers.safe_text import FINISH, MODEL, PROVIDER, Scrubber, admit, admit_request_id
+from earmark.ledger.design.local_files import public_name
 from earmark.ledger.format.content import Content
-from earmark.ledger.format.events import Failed, FailureCause, Responded, Usage
+from earmark.ledger.format.events import Failed, FailureCause, Responded, Tier, Usage
+from earmark.ledger.rules.names import LOCAL_FILE
 
 MAX_DETAIL_CHARACTERS = 500
 
@@ -56,11 +59,13 @@ class ProviderReply(Struct, gc=False):
     error: str | None = None  # the provider's words, if it reported an error in its own format
     cause: FailureCause | None = None  # where the body says more than the status
     before_inference: bool = False
+    setting: str | None = None  # the one that the provider rejected
+    tier: Tier | None = None
     joined_stream: bytes = b""
 
 
 def make_outcome(
-    attempt: int, response: Response, reading: ProviderReply, scrubber: Scrubber, declared_models: Container[str]
+    attempt: int, response: Response, reading: ProviderReply, scrubber: Scrubber, declared_models: Collection[str]
 ) -> Outcome:
     if (cause := _cause(response, reading)) is not None:
         return _failure(attempt, response, reading, scrubber, cause)
@@ -69,22 +74,38 @@ def make_outcome(
     contents = [answer, envelope]
     if reading.reasoning:
         contents.append(Content.of(scrubber.scrub_text(reading.reasoning)))
-    finish, model = reading.finish, reading.model
+    finish = reading.finish
     event = Responded(
         attempt,
         answer.ref,
         envelope.ref,
         finish=(type(finish) is str and _FINISHES.get(finish.lower())) or admit(finish, FINISH, scrubber),
-        # A name that the design itself gives is public already, whatever its shape.
-        model=model if type(model) is str and model in declared_models else admit(model, MODEL, scrubber),
+        model=_model_name(reading.model, declared_models, scrubber),
         provider=admit(reading.provider, PROVIDER, scrubber),
         usage=reading.usage,
         cost=reading.cost,
         stated_cost=reading.stated_cost if reading.cost is None else None,
         request_id=admit_request_id(reading.request_id, scrubber),
         reasoning=contents[2].ref if reading.reasoning else None,
+        tier=reading.tier,
     )
     return Outcome(event, contents)
+
+
+def _model_name(model: object, declared: Collection[str], scrubber: Scrubber) -> str | None:
+    if type(model) is not str:
+        return admit(model, MODEL, scrubber)
+    if model in declared:  # it is public already, whatever its shape
+        return model
+    if (hashed := public_name(model)) == model:
+        return admit(model, MODEL, scrubber)
+    path = _letters(model)
+    is_named = hashed not in declared and any(_letters(name.rpartition("/")[2]) in path for name in declared)
+    return LOCAL_FILE + hashed.removeprefix("file:") if is_named else hashed
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
 
 
 def _cause(response: Response, reading: ProviderReply) -> FailureCause | None:
@@ -118,6 +139,7 @@ def _failure(
         request_id=admit_request_id(reading.request_id, scrubber),
         envelope=envelope.ref if envelope else None,
         detail=detail.ref,
+        setting=reading.setting if refused else None,
     )
     return Outcome(event, [envelope, detail] if envelope else [detail], retry_after(response.headers))
 

@@ -171,7 +171,8 @@ def _priced(design: Design, snapshots: Mapping[str, PriceSnapshot]) -> Design:
     for name, seat in design.seats.items():
         if seat.price is None:
             aliases = (*seat.pin_aliases, *snapshots[name].pin_aliases)
-            seats[name] = structs.replace(seat, price=snapshots[name].price, pin_aliases=aliases)
+            models = tuple(dict.fromkeys((*seat.aliases, *snapshots[name].aliases)))
+            seats[name] = structs.replace(seat, price=snapshots[name].price, pin_aliases=aliases, aliases=models)
     return structs.replace(design, seats=seats)
 
 

@@ -11,6 +11,7 @@ from earmark.ledger.design.analysis import Analysis, Criterion, Figure, Predicti
 from earmark.ledger.design.base import Name, Part, Positive
 from earmark.ledger.design.check_files import CheckFiles
 from earmark.ledger.design.instruments import Condition, Instrument
+from earmark.ledger.design.local_files import public_name
 from earmark.ledger.design.pairs import split_into_pairs
 from earmark.ledger.design.seats import PROVIDER_KINDS, Budget, Failures, OnFailure, Provider, Seat
 from earmark.ledger.design.stages import Blinding, Critic, MaterialCheck, Reuse, Stage
@@ -143,6 +144,10 @@ class Design(Part, frozen=True, kw_only=True, dict=True):
         return structs.replace(
             self,
             protocol="",
+            seats={
+                name: structs.replace(one, aliases=tuple(map(public_name, one.aliases)))
+                for name, one in self.seats.items()
+            },
             providers={name: structs.replace(one, base_url=one.public_url) for name, one in self.providers.items()},
             instruments={
                 name: structs.replace(one, prompt="", system="", messages=()) for name, one in self.instruments.items()

@@ -14,6 +14,9 @@ Accounting = Literal["bill", "usage", "allowance"]
 PROVIDER_KINDS = ("openai", "anthropic", "openrouter", "surplus")
 """A seat may name one of these as its provider, with no table for it."""
 
+SAMPLING = ("temperature", "top_p", "seed", "stop", "reasoning")
+"""The settings of a seat that a model may reject."""
+
 OnFailure = Literal["continue", "stop_seat"]
 
 

@@ -145,6 +145,7 @@ class PriceSnapshot(Value, frozen=True):
     price: Price
     source: str  # in words: which catalogue, and which of its prices were the highest
     pin_aliases: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()
 
 
 class PricesNoted(Event, frozen=True):

@@ -25,10 +25,19 @@ def unlocked_adapters(design: Design, environ: Mapping[str, str]) -> dict[str, A
     return adapters
 
 
+def _comparable(requests: dict[str, dict[str, str]]) -> dict[tuple[str, str], str]:
+    """The name that a host needs for the token limit changes no answer."""
+    return {
+        (seat, instrument): text.replace('"max_completion_tokens":', '"max_tokens":', 1)
+        for seat, by_instrument in requests.items()
+        for instrument, text in by_instrument.items()
+    }
+
+
 class SeatClients:
     def __init__(self, experiment: Experiment, environ: Mapping[str, str]) -> None:
         self.design = design = addressed(experiment)
-        if request_parameters(design) != experiment.registration.requests:
+        if _comparable(request_parameters(design)) != _comparable(experiment.registration.requests):
             raise Refused(
                 f"this release of earmark would word the requests of {design.id} differently from the frozen ones. "
                 "Record that with `earmark amend DESIGN --reason TEXT`"

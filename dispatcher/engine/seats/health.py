@@ -5,10 +5,13 @@ from earmark.analysis.state.missing import describe_failure
 from earmark.analysis.state.replay import Replay
 from earmark.dispatcher.engine.seats.invalid_replies import InvalidReplies
 from earmark.dispatcher.engine.seats.outages import may_pass
-from earmark.ledger.design import Design
+from earmark.dispatcher.providers.rejections import ANY_SETTING
+from earmark.ledger.design import Design, Seat
+from earmark.ledger.design.seats import SAMPLING
 from earmark.ledger.format.events import PauseCause
 from earmark.ledger.rules.attempt import Attempt
 from earmark.ledger.rules.experiment import Experiment
+from earmark.ledger.rules.names import snapshot_of
 
 FAILURES_IN_A_ROW = 5
 
@@ -22,6 +25,14 @@ def _amended_since(experiment: Experiment, attempt: Attempt) -> bool:
 def _address(design: Design, seat: str) -> tuple[str, str | None]:
     provider = design.providers[design.seats[seat].provider]
     return provider.kind, provider.base_url
+
+
+def _rejected_setting(seat: Seat, setting: str) -> str:
+    suspects = [setting]
+    if setting == ANY_SETTING:
+        suspects = [name for name in SAMPLING if getattr(seat, name) not in (None, ())] or ["structured"]
+    named = " or ".join(f"`{name}`" for name in suspects)
+    return f"{seat.model} rejects its {named}, at no cost; change that in the design, and `earmark amend`"
 
 
 class SeatHealth:
@@ -49,6 +60,12 @@ class SeatHealth:
         """The pause that this outcome calls for, if any."""
         seat = attempt.cell.seat
         if (failure := attempt.failure) is None:
+            if (tier := attempt.tier) and tier.percent > 100 * (1 + attempt.tariff.headroom):
+                self.proved.discard(seat)
+                return "overrun", (
+                    f"attempt {attempt.number} was served at {tier.name}, which can cost {tier.percent / 100:g} times "
+                    "the standard price; change the account's default, or raise `budget.headroom` to cover it"
+                )
             if attempt.number in self._outdated:
                 self.invalid.count(attempt)
                 return None  # it shows nothing about the seat as it now stands
@@ -60,6 +77,9 @@ class SeatHealth:
             return failure.cause if failure.free else "failures", reason
         if design.on_failure(seat) == "stop_seat":
             return "failures", f"{reason}, and the design stops it at its first failure"
+        # At a gateway the setting may be one caller's own.
+        if failure.setting is not None and attempt.cell_number and attempt.number not in self._outdated:
+            return "refusals", _rejected_setting(design.seats[seat], failure.setting)
         if may_pass(failure):
             return None  # it is waited out
         streak = self._failures.setdefault(seat, [])
@@ -80,6 +100,9 @@ class SeatHealth:
                 return "invalid_replies", reason
             return None
         self._strangers[seat] = self._strangers.get(seat, 0) + 1
+        dated = attempt.model and snapshot_of(design.seats[seat].model, attempt.model)
+        if dated and problem.startswith("wrong model") and seat in self._recognised:
+            return "wrong_model", f"{problem}; it is not the snapshot that answered before"
         if seat not in self._recognised or self._strangers[seat] >= FAILURES_IN_A_ROW:
             return "wrong_model", problem
         return None

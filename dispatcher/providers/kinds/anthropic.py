@@ -4,9 +4,11 @@ import msgspec
 
 from earmark.dispatcher.http.messages import Response
 from earmark.dispatcher.providers.adapter import Adapter
-from earmark.dispatcher.providers.address import ProviderDefaults
+from earmark.dispatcher.providers.address import ProviderDefaults, is_within
 from earmark.dispatcher.providers.loose_json import Json, as_count, as_counts, as_object, as_objects, as_text, parse
 from earmark.dispatcher.providers.outcome import ProviderReply, stated_cost
+from earmark.dispatcher.providers.rejections import note_rejected_setting
+from earmark.dispatcher.providers.tiers import served
 from earmark.ledger.design import Seat
 from earmark.ledger.errors import Refused
 from earmark.ledger.format.events import Usage
@@ -15,6 +17,7 @@ API_VERSION = "2023-06-01"
 SMALLEST_THINKING_BUDGET = 1024
 LOWEST_TOP_P_WITH_THINKING = 0.95
 
+_NO_CREDIT = ("Your credit balance is too low", "You have reached your specified")
 _REFUSALS = {
     401: "authentication_error",
     402: "billing_error",
@@ -69,6 +72,9 @@ class Anthropic(Adapter):
             "output_config": output or None,
         }
 
+    def standard_tier(self, seat: Seat) -> str | None:
+        return "standard_only" if is_within(self.host, self.defaults.host) else None
+
     def _authorise(self, key: str) -> dict[str, str]:
         return {"x-api-key": key}
 
@@ -94,6 +100,8 @@ class Anthropic(Adapter):
             usage=_read_usage(as_object(body.get("usage"))),
             stated_cost=stated_cost(body, response.headers),
         )
+        usage = as_object(body.get("usage"))
+        reading.tier = served(usage.get("service_tier"), usage.get("speed"), usage.get("inference_geo"))
         if type(body.get("content")) is list:
             blocks = as_objects(body["content"])
             reading.answer, reading.reasoning = _text_of(blocks, "text"), _text_of(blocks, "thinking")
@@ -102,9 +110,10 @@ class Anthropic(Adapter):
             words = reading.error = as_text(error.get("message"))
             if response.status == 400:
                 # Not every 400 is free: an answer that the output filter blocks is one too.
-                if words.startswith("Your credit balance is too low"):
+                if words.startswith(_NO_CREDIT):
                     reading.cause = "no_credit"
                 reading.before_inference = reading.cause is not None or words.startswith("prompt is too long")
+                note_rejected_setting(response.status, reading)
             elif response.status in _REFUSALS:
                 reading.before_inference = error.get("type") == _REFUSALS[response.status]
         return reading

@@ -1,5 +1,6 @@
 """OpenRouter: it enforces a price ceiling, reports the bill in each reply, and can look a bill up later."""
 
+import re
 from collections.abc import Sequence
 from urllib.parse import quote
 
@@ -13,8 +14,13 @@ from earmark.dispatcher.providers.loose_json import Json, as_nanos, as_object, p
 from earmark.dispatcher.providers.outcome import ProviderReply
 from earmark.dispatcher.providers.pricing.bounds import Bound
 from earmark.dispatcher.providers.pricing.openrouter import endpoints_bound
+from earmark.dispatcher.providers.rejections import ANY_SETTING
 from earmark.ledger.design import Seat
 from earmark.ledger.errors import Refused
+
+_ROUTING = re.compile(r":(?:nitro|floor)$")  # these sort the model's own endpoints
+_OVER_BUDGET = re.compile(r"(?:budget|key limit) exceeded")
+_NO_ENDPOINT_TAKES_IT = re.compile(r"no endpoints found that (?:can handle|support) the (?:requested|provided) param")
 
 # An account's defaults can turn these on unasked. They add fees, or rewrite the prompt or the reply.
 _PLUGINS_OFF = [{"id": plugin, "enabled": False} for plugin in ("web", "response-healing", "context-compression")]
@@ -62,12 +68,19 @@ class OpenRouter(ChatCompletions):
         reading.cost = _bill(usage.get("cost"), usage.get("is_byok"), upstream)
         # A 400 can follow generation, and nothing documents a 404 as free.
         reading.before_inference = response.status in REFUSAL_STATUSES and reading.error is not None
+        error, words = as_object(body.get("error")), (reading.error or "").lower()
+        if response.status == 402 and as_object(error.get("metadata")).get("reason") == "in_flight_budget_exhausted":
+            reading.cause = "rate_limited"  # it passes as the calls in flight end
+        elif response.status == 403 and _OVER_BUDGET.search(words):
+            reading.cause, reading.before_inference = "no_credit", True
+        elif response.status == 404 and _NO_ENDPOINT_TAKES_IT.match(words):
+            reading.cause, reading.before_inference, reading.setting = "rejected", True, ANY_SETTING
 
     def _may_hide_reasoning(self, model: object) -> bool:
         return False  # it is inside the completion count
 
     async def _bound(self, seat: Seat, send: Send) -> Bound:
-        url = f"{self.base_url}/models/{quote(seat.model, safe='/:')}/endpoints"
+        url = f"{self.base_url}/models/{quote(_ROUTING.sub('', seat.model), safe='/:')}/endpoints"
         return endpoints_bound(seat, await self._fetch_catalogue(url, send))
 
     async def fetch_bills(self, request_ids: Sequence[str], first_day: str, last_day: str, send: Send) -> list[BillRow]:

@@ -3,29 +3,34 @@
 import re
 from collections.abc import Iterator
 from datetime import date
+from decimal import Decimal
 from importlib.metadata import version
 
 from genai_prices.data import providers
 from genai_prices.types import ModelInfo, ModelPrice, StartDateConstraint, TieredPrices
 
-from earmark.dispatcher.providers.pricing.bounds import Bound, NoPrice, Rate, Side, highest
+from earmark.dispatcher.providers.pricing.bounds import Bound, NoPrice, Rate, Side, itemised
 
 _SIDES: dict[str, Side] = {
     "input_mtok": "input",
-    "cache_read_mtok": "input",
-    "cache_write_mtok": "input",
-    "cache_write_1h_mtok": "input",
+    "cache_read_mtok": "cache_read",
+    "cache_write_mtok": "cache_write",
+    "cache_write_1h_mtok": "cache_write_1h",
     "output_mtok": "output",
     "output_reasoning_mtok": "output",
     "requests_kcount": "request",
 }
 # The library has one price for each of its models, and its endpoints differ.
 _MARKETPLACES = ("openrouter",)
+# A deployment's region can add to the listed price, and no reply says so.
+_PRICED_BY_REGION = ("azure", "aws")
 
 
 def library_bound(base_url: str, host: str, model_name: str, today: date) -> Bound:
     library = f"genai-prices {version('genai-prices')}"
     url = re.sub(r"^[^/]*//[^/]*", lambda origin: origin[0].lower(), base_url) + "/"
+    if host == "api.together.ai":  # the library knows it by its older name
+        url, host = url.replace(host, "api.together.xyz", 1), "api.together.xyz"
     # Some of its patterns are prefixes, which api.openai.com.example.org would also match.
     sellers = [
         provider
@@ -38,19 +43,41 @@ def library_bound(base_url: str, host: str, model_name: str, today: date) -> Bou
         raise NoPrice(f"no catalogue is known for {host}")
     for seller in sellers:
         if model := seller.find_model(model_name, all_providers=providers):
-            return highest(f"{library}, {seller.id} {model.id}", _rates(model, today))
+            return itemised(
+                f"{library}, {seller.id} {model.id}",
+                model.id,
+                list(_rates(model, today)),
+                exact=seller.id not in _PRICED_BY_REGION and "aiplatform" not in host,
+                batch_rates=_batch_rates(model),
+            )
     raise NoPrice(f"{library} does not list it for {sellers[0].id}")
 
 
 def _rates(model: ModelInfo, today: date) -> Iterator[Rate]:
     for prices in _reachable(model, today):
-        for name, side in _SIDES.items():
-            listed = vars(prices).get(name)
-            if isinstance(listed, TieredPrices):
-                yield Rate(side, listed.base, name)
-                yield from (Rate(side, tier.price, f"{name} above {tier.start:,} tokens") for tier in listed.tiers)
-            elif listed is not None:
-                yield Rate(side, listed / 1000 if side == "request" else listed, name)
+        yield from _listed(prices)
+    if "embed" in model.id:
+        yield Rate("output", Decimal(0), "none")
+
+
+def _batch_rates(model: ModelInfo) -> list[Rate]:
+    """The highest that were ever listed. None, unless they cover input and output."""
+    variants = [one for one in model.price_variants or () if one.when == {"processing": "batch"}]
+    rates = [rate for variant in variants for rate in _listed(variant.prices)]
+    return rates if {"input", "output"} <= {rate.side for rate in rates} else []
+
+
+def _listed(prices: ModelPrice) -> Iterator[Rate]:
+    given = vars(prices)
+    for name, side in _SIDES.items():
+        listed = given.get(name)
+        if listed is None and side == "cache_read":
+            listed = given.get("input_mtok")
+        if isinstance(listed, TieredPrices):
+            yield Rate(side, listed.base, name)
+            yield from (Rate(side, tier.price, name, tier.start) for tier in listed.tiers)
+        elif listed is not None:
+            yield Rate(side, listed / 1000 if side == "request" else listed, name)
 
 
 def _reachable(model: ModelInfo, today: date) -> Iterator[ModelPrice]:

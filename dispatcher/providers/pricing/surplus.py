@@ -7,6 +7,7 @@ from earmark.dispatcher.providers.loose_json import Json, as_dollars, as_objects
 from earmark.dispatcher.providers.pricing.bounds import Bound, NoPrice, Rate, highest
 from earmark.dispatcher.providers.safe_text import PROVIDER, slug
 from earmark.ledger.design import Seat
+from earmark.ledger.rules.names import same_provider
 
 MICRO_EXPONENT = -6
 
@@ -40,12 +41,16 @@ def read_order_book(seat: Seat, book: Json) -> list[Listing]:
     listings = []
     for offer in as_objects(book.get("offers")):
         provider, prices = as_text(offer.get("provider")), _pair(offer, "price")
-        if prices and (not seat.pin or slug(provider) in names or offer.get("id") == seat.pin):
+        if prices and (not seat.pin or offer.get("id") == seat.pin or _is_pinned(provider, seat.pin, names)):
             ready = all(offer.get(flag) is True for flag in ("available", "healthy", "trusted"))
             ready &= as_dollars(offer.get("cap_remaining")) != 0
             multiplier = as_dollars(offer.get("cost_multiplier"))
             listings.append(Listing(provider, prices, _pair(offer, "direct"), multiplier, ready))
     return sorted(listings, key=lambda listing: sum(listing.prices))
+
+
+def _is_pinned(provider: str, pin: str, names: set[str]) -> bool:
+    return slug(provider) in names or same_provider(pin, provider)
 
 
 def order_book_bound(seat: Seat, book: Json) -> Bound:
