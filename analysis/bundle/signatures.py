@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from cryptography.hazmat.primitives.serialization import load_pem_private_key, load_pem_public_key
 from rfc3161_client import PKIStatus, TimeStampResponse, VerificationError, VerifierBuilder, decode_timestamp_response
 
+from earmark.analysis.bundle.certificate_order import with_sorted_certificates
 from earmark.ledger.errors import Refused
 
 _MAX_PEM_BYTES = 10**6
@@ -65,7 +66,7 @@ def read_authority(path: str | os.PathLike[str]) -> list[x509.Certificate]:
 def read_stamp(der: bytes, digest: str, roots: Sequence[x509.Certificate] = ()) -> TimeStampResponse:
     """Raises ValueError with the cause. Without `roots`, who signed it is not checked."""
     try:
-        stamp = decode_timestamp_response(der)
+        stamp = decode_timestamp_response(with_sorted_certificates(der))
         granted = stamp.status == PKIStatus.GRANTED
         imprint = stamp.tst_info.message_imprint.message if granted else None
     except ValueError:

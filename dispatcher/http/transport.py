@@ -1,7 +1,6 @@
 """The only code that sends anything to a provider or a timestamp authority."""
 
 import ssl
-import urllib.request
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +11,8 @@ import httpx
 from httpx_aiohttp import AiohttpTransport
 
 from earmark.dispatcher.http.call_timer import CallTimer
-from earmark.dispatcher.http.messages import Breakage, Request, Response, is_loopback
+from earmark.dispatcher.http.connections import KeptAlive, proxy_for
+from earmark.dispatcher.http.messages import Breakage, Request, Response
 
 CONNECT_SECONDS = 20.0
 # Below the 5 seconds after which common servers close an idle connection. A request written to one that is
@@ -114,13 +114,11 @@ class Transport:
     def _route(self, url: httpx.URL) -> AiohttpTransport:
         key = (url.scheme, url.host)
         if key not in self._routes:
-            direct = is_loopback(url.host) or urllib.request.proxy_bypass(url.host)
-            proxy = None if direct else urllib.request.getproxies().get(url.scheme)
-            self._routes[key] = AiohttpTransport(
+            self._routes[key] = KeptAlive(
                 # Loading the root certificates takes a while, and plain http has no use for them.
                 verify=_trusted_roots() if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
                 limits=httpx.Limits(max_connections=None, keepalive_expiry=KEEPALIVE_SECONDS),
-                proxy=httpx.Proxy(proxy) if proxy else None,
+                proxy=proxy_for(url),
             )
         return self._routes[key]
 
