@@ -24,6 +24,7 @@ from earmark.dispatcher.simulator.generation import OVERRUN_FACTOR, generate
 from earmark.dispatcher.simulator.models import Model
 from earmark.dispatcher.simulator.question import Question, read_question
 from earmark.dispatcher.simulator.records import NANOS_A_DOLLAR, Account, Arrival, Charge
+from earmark.dispatcher.simulator.vendors import reported_name
 from earmark.dispatcher.simulator.wire import Delivery, Reply, Request, Writer
 
 _PATH = re.compile(r"/(\w+)(?:(?<=/surplus)/min(100|[1-9]?\d))?(/.*)")
@@ -166,7 +167,7 @@ class Market:
             direct_nanos=route.offer.direct(nanos // unit) * unit if route.offer else nanos,
         )
         self.account.add(charge)
-        reported_model = "elsewhere/stand-in" if fault is Fault.WRONG_MODEL else model.reports_as or question.model
+        reported_model = "elsewhere/stand-in" if fault is Fault.WRONG_MODEL else reported_name(question, model)
         return Sale(question, generation, route, charge, reported_model)
 
     def _receive(self, request: Request, kind: str) -> Arrival:

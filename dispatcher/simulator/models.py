@@ -91,6 +91,12 @@ class Model:
     reports_as: str | None = None
     provider: str = "Acme"
 
+    # OpenAI and Anthropic.
+    snapshot: str | None = "2026-03-17"  # added to a name that has no date and no vendor, unless it `reports_as`
+    default_tier: str = "default"  # the account's, for a request that names none; "priority" costs 1.75 times as much
+    cache_read: str | None = None  # for the cached part of a repeated prompt; without one, it costs as `input`
+    rejects: Sequence[str] | None = None  # request fields; by default those that real models of its name reject
+
     max_output: int = 16_384  # the limit of a request that sets none
     limit_fields: Sequence[str] = ("max_completion_tokens", "max_tokens")  # those read, the first present winning
     reasoning_tokens: int = 0  # reported, and inside the completion count

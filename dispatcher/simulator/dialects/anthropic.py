@@ -57,6 +57,7 @@ class AnthropicDialect(Dialect):
                 "cache_creation_input_tokens": 0,
                 "cache_read_input_tokens": 0,
                 "output_tokens": generation.output_tokens,
+                "service_tier": "priority" if sale.route.priority else "standard",
                 "output_tokens_details": {"thinking_tokens": generation.reasoning_tokens + generation.hidden_tokens},
             }
         return writer.json(200, body, {self.id_header: sale.charge.request_id})

@@ -7,6 +7,7 @@ from decimal import Decimal
 from enum import Enum
 from typing import ClassVar
 
+from earmark.dispatcher.simulator import vendors
 from earmark.dispatcher.simulator.faults import Fault
 from earmark.dispatcher.simulator.generation import Generation
 from earmark.dispatcher.simulator.models import Model, Offer
@@ -50,9 +51,14 @@ class Route:
     request_fee: str = "0"
     cache_written: bool = False
     offer: Offer | None = None
+    priority: bool = False
+    cached_tokens: int = 0
+    cache_read: str | None = None
 
     def nanos(self, generation: Generation) -> Decimal:
         micros = generation.prompt_tokens * Decimal(self.input) + generation.output_tokens * Decimal(self.output)
+        micros -= self.cached_tokens * (Decimal(self.input) - Decimal(self.cache_read or self.input))
+        micros *= Decimal(vendors.PRIORITY_FACTOR) if self.priority else 1
         return micros * 1000 + Decimal(self.request_fee) * 10**9
 
 
@@ -90,7 +96,17 @@ class Dialect(ABC):
         return model.max_output
 
     def route(self, question: Question, model: Model, generation: Generation, floor: int, now: float) -> Route:
-        return Route(model.provider, model.input, model.output)
+        for name in vendors.rejected_fields(question.model, model):
+            if question.body.get(name) not in ((None,) if name == "seed" else (None, 1)):
+                raise Declined(Problem.BAD_REQUEST, f"Unsupported parameter: '{name}' is not supported by this model.")
+        return Route(
+            model.provider,
+            model.input,
+            model.output,
+            priority=vendors.is_priority(question, model),
+            cached_tokens=vendors.cached_tokens(question, generation.prompt_tokens),
+            cache_read=model.cache_read,
+        )
 
     def error(self, problem: Problem, writer: Writer, request_id: str | None, message: str | None = None) -> Reply:
         status, code = self.errors[problem]

@@ -53,6 +53,7 @@ class OpenAIDialect(Dialect):
             "object": kind,
             "created": int(sale.charge.created),
             "model": sale.reported_model,
+            "service_tier": "priority" if sale.route.priority else "default",
         }
 
     def headers(self, sale: Sale) -> dict[str, str]:
@@ -67,7 +68,7 @@ class OpenAIDialect(Dialect):
             "prompt_tokens": generation.prompt_tokens,
             "completion_tokens": generation.output_tokens - generation.hidden_tokens,
             "total_tokens": generation.prompt_tokens + generation.output_tokens,
-            "prompt_tokens_details": {"cached_tokens": 0},
+            "prompt_tokens_details": {"cached_tokens": sale.route.cached_tokens},
             "completion_tokens_details": {"reasoning_tokens": generation.reasoning_tokens},
         }
 

@@ -13,9 +13,9 @@ from earmark.dispatcher.simulator.generation import Generation
 from earmark.dispatcher.simulator.models import Endpoint, Model, slug
 from earmark.dispatcher.simulator.question import Question
 from earmark.dispatcher.simulator.records import Charge, dollars
+from earmark.dispatcher.simulator.vendors import SHORTEST_CACHED_PROMPT, rejected_fields
 from earmark.dispatcher.simulator.wire import Json, Reply, Writer
 
-SHORTEST_CACHED_PROMPT = 1024
 PARAMETERS = ["max_tokens", "temperature", "top_p", "seed", "stop", "reasoning", "response_format"]
 
 
@@ -23,6 +23,7 @@ class _Preferences(msgspec.Struct):
     only: list[str] | None = None
     order: list[str] = []
     allow_fallbacks: bool = True
+    require_parameters: bool = False
     max_price: dict[str, Decimal] = {}
 
 
@@ -47,6 +48,8 @@ class OpenRouterDialect(OpenAIDialect):
 
     def route(self, question: Question, model: Model, generation: Generation, floor: int, now: float) -> Route:
         wanted = msgspec.convert(question.body.get("provider") or {}, _Preferences)
+        if wanted.require_parameters and any(name in question.body for name in rejected_fields(question.model, model)):
+            raise Declined(Problem.NO_ROUTE, "No endpoints found that can handle the requested parameters.")
         allowed = [
             endpoint
             for endpoint in model.all_endpoints()
@@ -62,7 +65,8 @@ class OpenRouterDialect(OpenAIDialect):
         input_price, output_price = endpoint.prices(now, generation.prompt_tokens)
         # A reply names the provider without the region or variant that a pin may add.
         route = Route(endpoint.provider.partition("/")[0], input_price, output_price, endpoint.request_fee)
-        if endpoint.cache_write and generation.prompt_tokens >= SHORTEST_CACHED_PROMPT:
+        writes = "claude" not in question.model or "cache_control" in question.body
+        if writes and endpoint.cache_write and generation.prompt_tokens >= SHORTEST_CACHED_PROMPT:
             route.input, route.cache_written = max(input_price, endpoint.cache_write, key=Decimal), True
         return route
 
@@ -120,7 +124,7 @@ def catalogue(models: Mapping[str, Model], now: float) -> Json:
                 "description": "A simulated model.",
                 "pricing": _pricing(model.all_endpoints()[0], now),
                 "top_provider": {"max_completion_tokens": model.max_output},
-                "supported_parameters": PARAMETERS,
+                "supported_parameters": _supported(name, model),
             }
             for name, model in models.items()
         ]
@@ -135,12 +139,16 @@ def endpoints(name: str, model: Model, now: float) -> Json:
             "provider_name": endpoint.provider,
             "pricing": _pricing(endpoint, now),
             "max_completion_tokens": model.max_output,
-            "supported_parameters": PARAMETERS,
+            "supported_parameters": _supported(name, model),
             "status": 0,
         }
         for endpoint in model.all_endpoints()
     ]
     return {"data": {"id": name, "name": name, "description": "A simulated model.", "endpoints": listed}}
+
+
+def _supported(name: str, model: Model) -> list[str]:
+    return [parameter for parameter in PARAMETERS if parameter not in rejected_fields(name, model)]
 
 
 def generation_record(charge: Charge) -> Json:
