@@ -7,6 +7,7 @@ import msgspec
 
 from earmark.analysis.bundle.sources import AsOf, Source, moment, open_chain
 from earmark.analysis.state.audit import Statement, audited, check_rows, check_summary, statement_of
+from earmark.analysis.state.generation import text_rows
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.scores import score_rows, standing_labels
 from earmark.analysis.state.status import Status, is_live, read_status
@@ -47,6 +48,12 @@ def scores(
         replay = Replay.open(chain, moment(as_of))
         labels = standing_labels(replay, as_frozen=as_frozen)
         return [msgspec.to_builtins(row) | labels for row in score_rows(replay, as_frozen=as_frozen)]
+
+
+def texts(source: Source, *, ledger: LedgerPath = None, as_of: AsOf = None) -> list[dict[str, Any]]:
+    """What each writer wrote for each item, or why that is missing."""
+    with open_chain(source, ledger) as chain:
+        return [msgspec.to_builtins(row) for row in text_rows(Replay.open(chain, moment(as_of)))]
 
 
 def analyse(source: Source, *, ledger: LedgerPath = None, as_of: AsOf = None, as_frozen: bool = False) -> "Results":

@@ -121,7 +121,10 @@ def cautions(manifest: Manifest, *, simulated: bool) -> list[str]:
             f"Any scores from them are as {READINGS} states, and are taken on trust."
         )
     if not manifest.gateway_requests:
-        notes.append("The gateway's requests are left out, since they may repeat earlier answers and reasoning.")
+        notes.append(
+            "The gateway's requests, or the prompts that show generated text, are left out, since they may repeat "
+            "earlier answers and reasoning."
+        )
     return notes
 
 

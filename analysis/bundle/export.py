@@ -112,7 +112,7 @@ def _omitted(chain: Chain, withheld: tuple[Withholdable, ...], all_answers: bool
         # The critic's brief is withheld along with any text that a model was shown.
         with replaying(chain.id):
             readings = Readings(stand_ins(audited(chain), only_reasoning="briefs" not in withheld))
-    # A conversation sends earlier answers and reasoning back, in any of its fields.
+    # A conversation sends earlier answers and reasoning back, in any field. A prompt may show generated text.
     return Omitted(withheld, readings, gateway_requests=bool(withheld))
 
 
@@ -136,7 +136,9 @@ def _write(
         check_freeze_time(experiment)
         stamps_of(experiment, [])
         score_set, readings = ScoreSet(replay), len(omitted.readings.by_attempt)
-        hides_requests = omitted.gateway_requests and any(not one.cell_number for one in experiment.attempts.records())
+        hides_requests = omitted.gateway_requests and any(
+            one.cell.sources or not one.cell_number for one in experiment.attempts.records()
+        )
         if readings:
             omitted.readings.write(folder / READINGS)
         copied = list_files(folder, target)

@@ -55,6 +55,7 @@ class StatedReading(Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     scores: tuple[Score, ...] = ()
     reason: str | None = None
     critique: Critique | None = None
+    length: tuple[int, int] | None = None
 
 
 class ReadingLine(Struct, frozen=True, forbid_unknown_fields=True, gc=False):
@@ -83,7 +84,13 @@ class Readings:
             if not (held := [one for one in stated if one.since <= number]):
                 raise BrokenLog(f"{READINGS} has no reading of attempt {attempt.number} under registration {number}")
             return shared(
-                ParsedAnswer(held[-1].scores, held[-1].reason, held[-1].critique, (attempt.model, attempt.provider))
+                ParsedAnswer(
+                    held[-1].scores,
+                    held[-1].reason,
+                    held[-1].critique,
+                    (attempt.model, attempt.provider),
+                    held[-1].length,
+                )
             )
 
         return reading
@@ -119,7 +126,9 @@ def stand_ins(replay: Replay, *, only_reasoning: bool) -> Iterator[ReadingLine]:
             reading = reader.read(cell, attempt)
             if answer and not bare and (instrument := reader.design.instruments.get(cell.instrument)):
                 bare = is_bare(answer, reading, instrument)
-            one = StatedReading(number, reading.scores, reading.reason, _without_words(reading.critique))
+            one = StatedReading(
+                number, reading.scores, reading.reason, _without_words(reading.critique), reading.length
+            )
             if not stated or structs.replace(stated[-1], since=number) != one:
                 stated.append(one)
         if not bare:
@@ -141,6 +150,8 @@ def check_possible(replay: Replay, readings: Readings) -> None:
 def _is_possible(reader: Reader, cell: Cell, reading: ParsedAnswer) -> bool:
     if reading.reason is not None or cell.stage == CRITIC_STAGE:
         return not reading.scores
+    if reader.design.instruments[cell.instrument].generates:
+        return not reading.scores and reading.length is not None and 1 <= reading.length[1] <= reading.length[0]
     if [(score.unit, score.measure) for score in reading.scores] != reader.expected(cell):
         return False
     scales = reader.design.scales_of(cell.instrument, cell.condition)

@@ -64,11 +64,8 @@ def _trail(chain: Chain, cell: str | None, attempt: int | None) -> Iterator[tupl
         elif isinstance(event, events.Reserved) and event.reason == "call":
             if event.attempt == attempt or (cell is not None and event.cell == cell):
                 numbers.add(event.attempt)
-                sent = (
-                    chain.content(event.gateway.request, entry.seq)
-                    if event.gateway
-                    else chain.content(prompts[event.cell])
-                )
+                logged = event.gateway.request if event.gateway else event.prompt and event.prompt.messages
+                sent = chain.content(logged, entry.seq) if logged else chain.content(prompts[event.cell])
                 yield entry, {"prompt": "(withheld)" if sent is None else prompt_text(sent.text)}
         elif getattr(event, "attempt", None) in numbers:
             named = {

@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections.abc import Iterable, Sequence
 
 import click
 import msgspec
@@ -32,12 +33,16 @@ def scores(source: str, as_frozen: bool, as_csv: bool, as_of: str | None, ledger
     if as_json:
         return print_json([msgspec.to_builtins(row) | labels for row in rows] if labels else rows)
     if as_csv:
-        text = io.StringIO(newline="")
-        write_csv((*SCORE_COLUMNS, *labels), ((*flat_row(row), *labels.values()) for row in rows), text)
-        if sys.stdout.isatty():
-            return say(text.getvalue().replace("\r\n", "\n").rstrip("\n"))
-        return click.echo(text.getvalue().encode(), nl=False)
+        return print_csv((*SCORE_COLUMNS, *labels), ((*flat_row(row), *labels.values()) for row in rows))
     if labels:
         say(f"Labels: {labels['labels']}\n")
     shown = [name for name in _COLUMNS if name == "value" or any(getattr(row, name) for row in rows)]
     return say(table([name.rstrip("_") for name in shown], ([getattr(row, name) for name in shown] for row in rows)))
+
+
+def print_csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    text = io.StringIO(newline="")
+    write_csv(columns, rows, text)
+    if sys.stdout.isatty():
+        return say(text.getvalue().replace("\r\n", "\n").rstrip("\n"))
+    return click.echo(text.getvalue().encode(), nl=False)

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from earmark.analysis.figures.exact import grouped, only
 from earmark.analysis.figures.table import Key
 from earmark.analysis.state.as_frozen import replay_as_frozen
+from earmark.analysis.state.generation import generated_lengths
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.scores import CompactScore, ScoreRow, compact_scores, compacted, decode_rows, fields
 from earmark.ledger.design import Bar, Design, Figure, Where, as_label
@@ -141,7 +142,12 @@ class ScoreSet:
 
     def lengths(self, score: CompactScore) -> dict[str, tuple[int, int]]:
         """The characters and words of each text that its judge was shown, by field."""
-        return {} if (facts := self.items.get(score.item)) is None else facts.lengths
+        own = {} if (facts := self.items.get(score.item)) is None else facts.lengths
+        return own | generated if (generated := self._generated.get(score.item)) else own
+
+    @cached_property
+    def _generated(self) -> dict[str, dict[str, tuple[int, int]]]:
+        return generated_lengths(self.replay)
 
     def getter(self, field: str) -> Callable[[CompactScore], str]:
         if field not in self._getters:

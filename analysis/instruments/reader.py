@@ -34,6 +34,7 @@ class ParsedAnswer(Struct, frozen=True, cache_hash=True, gc=False):
     reason: str | None = None  # why it is invalid
     critique: Critique | None = None
     served: Served = (None, None)
+    length: tuple[int, int] | None = None  # the characters and words of a generated text
 
     @property
     def state(self) -> Literal["valid", "invalid", "unread"]:
@@ -79,6 +80,14 @@ class Answers:
         """Of an attempt that has a reply. None if it is withheld."""
         content = self._chain.content(attempt.answer, attempt.outcome_seq)
         return None if content is None else content.data
+
+    def text_of(self, attempt: Attempt) -> str | None:
+        """As later prompts show it. Models differ in the blank lines around a reply, which would tell them apart."""
+        return None if (answer := self.of(attempt)) is None else _as_shown(answer)
+
+
+def _as_shown(answer: bytes) -> str:
+    return answer.decode(errors="replace").strip()
 
 
 class Reader:
@@ -129,6 +138,8 @@ class Reader:
                 raise Invalid("an empty reply")
             if cell.stage == CRITIC_STAGE:
                 return ParsedAnswer(critique=read_critique(text), served=served)
+            if self.design.instruments[cell.instrument].generates:
+                return ParsedAnswer(served=served, length=(len(_as_shown(answer)), len(text.split())))
             scores = self.kind(cell).read(text)
         except Invalid as invalid:
             return ParsedAnswer(reason=str(invalid), served=served)

@@ -3,12 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
+
 from earmark.analysis.instruments.annotation import AnnotationKind
 from earmark.analysis.instruments.choice import ChoiceKind
+from earmark.analysis.instruments.generation import GenerationKind
 from earmark.analysis.instruments.kind import Kind
 from earmark.analysis.instruments.label import LabelKind
 from earmark.analysis.instruments.rating import RatingKind
 from earmark.ledger.design import Annotation, Choice, Classification, Instrument, Rating
+from earmark.ledger.design.instruments import Generation
 from earmark.ledger.format import events
 from earmark.ledger.format.cells import UnitFacts
 
@@ -17,6 +21,7 @@ KINDS: dict[type[Instrument], type[Kind[Any]]] = {
     Choice: ChoiceKind,
     Classification: LabelKind,
     Annotation: AnnotationKind,
+    Generation: GenerationKind,
 }
 
 
@@ -33,3 +38,8 @@ def kind_of(
 def reply_schema(instrument: Instrument) -> dict[str, Any] | None:
     """For providers that enforce the form of a reply."""
     return kind_of(instrument).schema() if instrument.structured else None
+
+
+def schema_bytes(instrument: Instrument) -> int:
+    """Providers charge for it as prompt."""
+    return 0 if (schema := reply_schema(instrument)) is None else len(msgspec.json.encode(schema))

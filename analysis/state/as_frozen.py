@@ -250,7 +250,8 @@ class FrozenReplay(Replay):
         if experiment.in_flight:
             return None
         for row in experiment.cells.by("unanswered"):
-            cell = row.cell
+            # Of a prompt that was never rendered, only the least that it could have cost is known.
+            cell = replace(row.cell, prompt_bytes=0) if row.cell.sources else row.cell
             unsent = self.state_of(row) == "pending" and cell.seat not in experiment.paused
             if unsent and self.held_back(cell) is None:
                 if (limit := self._stops(entry, cell)) is None:

@@ -9,6 +9,7 @@ from earmark.analysis.state.remedies import remedy, resolve_steps
 from earmark.analysis.state.replay import Replay
 from earmark.ledger.format.cells import Cell, CellState
 from earmark.ledger.format.events import Failed
+from earmark.ledger.rules.generation import skip_cause
 
 SUPERSEDED = "superseded by an amendment"
 
@@ -34,6 +35,13 @@ CUT_SHORT = {
     "interrupted": "the run was interrupted",
     "shutdown": "the daemon was stopped",
     "died": "the process died",
+}
+
+
+_SKIPPED = {
+    "banned": "not sent: with the generated text, its prompt holds a banned string",
+    "too_long": "not sent: with the generated text, its prompt passes its frozen bound; raise `max_bytes`",
+    "template": "not sent: its template fails on the generated text",
 }
 
 
@@ -65,6 +73,12 @@ def why_missing(replay: Replay, cell_id: str, cell: Cell, state: CellState) -> s
             return "sent, with no outcome recorded yet"
         case "dropped" if cell_id not in experiment.cells:
             return SUPERSEDED
+        case "dropped" if cause := skip_cause(experiment, experiment.cells.all[cell_id]):
+            if cause != "source":
+                return _SKIPPED[cause]
+            lost = replay.lost_source(cell) or experiment.cells.all[cell.sources[0]]
+            why = why_missing(replay, lost.id, lost.cell, replay.state_of(lost))
+            return f"not sent: the text of writer {lost.cell.seat} is missing ({why})"
         case "dropped" if experiment.pass_dropped(cell):
             return f"pass {cell.pass_} was unfinished at the cap, and is dropped for every item as registered"
         case "dropped":
@@ -136,6 +150,8 @@ def next_steps(replay: Replay, missing: list[Missing]) -> list[str]:
         wanted = (cell for group in missing if group.state == state for cell in group.cells)
         if any(experiment.may_retry(cell, in_doubt=True) and not experiment.wants_attempt(cell) for cell in wanted):
             steps.append(f"`earmark retry {name}{flag}` sends {cells} again, each under a new reservation")
+    if experiment.skip_rounds.keys() - {"source"}:
+        steps.append("after `earmark amend DESIGN --reason TEXT`, a run renders the prompts that were not sent again")
     if "unread" in states:
         steps.append(
             "simplify the `pattern` and `earmark amend DESIGN --reason TEXT`: unread replies are read for free"

@@ -15,11 +15,12 @@ from earmark.analysis.state import gates
 from earmark.ledger.design import CRITIC_STAGE, Stage
 from earmark.ledger.errors import BrokenLog, Refused
 from earmark.ledger.format import events
-from earmark.ledger.format.cells import Cell, CellState
+from earmark.ledger.format.cells import Cell, CellState, seat_of
 from earmark.ledger.format.chain import Chain, Entry
 from earmark.ledger.format.version import source_hash
 from earmark.ledger.rules.attempt import Attempt, Phase
 from earmark.ledger.rules.experiment import Experiment
+from earmark.ledger.rules.generation import skip_cause
 from earmark.ledger.rules.rows import Store
 from earmark.ledger.rules.state import Fields
 from earmark.ledger.rules.tables import ATTEMPTS, CELLS, CellRow
@@ -141,6 +142,8 @@ class Replay(ReplayState):
         experiment = self.experiment
         if not row.in_force or (experiment.dropped_passes and experiment.pass_dropped(row.cell)):
             return "dropped"
+        if row.skipped and skip_cause(experiment, row):
+            return "dropped"
         if row.outcome == "pending" or row.retry_allowed:
             return "dropped" if row.cell.seat in experiment.halted else "pending"
         return row.outcome
@@ -186,9 +189,23 @@ class Replay(ReplayState):
             set_aside = {seat for seat, pause in experiment.paused.items() if pause.cause == "user"}
             if earlier.barrier and any(self._unanswered(earlier.name, seat) for seat in set(seats) - set_aside):
                 return f"stage {earlier.name} is a barrier and has cells without a reply"
+        for source in self._unwritten(cell) if cell.sources else ():
+            return f"writer {seat_of(source.id)} has not given the text that it needs"
         if self.run_only and cell.seat not in self.run_only and cell.id not in self.run_only:
             return "the last run was for other seats or cells only"
         return None
+
+    def _unwritten(self, cell: Cell) -> list[CellRow]:
+        """Its sources that have no valid text. A withheld one is taken to be valid."""
+        rows = (self.experiment.cells.all[source] for source in cell.sources)
+        return [
+            row for row in rows if row.outcome != "valid" and not ((one := self.reading_of(row)) and one.is_withheld)
+        ]
+
+    def lost_source(self, cell: Cell) -> CellRow | None:
+        """One that has no valid text, and will get none unless the user retries or amends."""
+        ended = (row for row in self._unwritten(cell) if row.outcome != "in_flight")
+        return next((row for row in ended if not self.experiment.wants_attempt(row.id)), None)
 
     def _unanswered(self, stage: str, seat: str) -> bool:
         return (stage, seat) in self.counts and any(self.counts[stage, seat].get(state) for state in _UNANSWERED)
@@ -227,25 +244,36 @@ class Replay(ReplayState):
                 self._apply_to_cell(entry, row, attempt)
             else:  # a gateway call, or a cell superseded while in flight
                 experiment.apply(entry)
+        elif isinstance(event, events.CellSkipped) and (row := self._in_force(event.cell)):
+            self._skip(entry, event, row)
         elif isinstance(event, events.RetryAllowed):
             self._allow_retries(entry, event)
         else:
             if isinstance(event, events.GateJudged):
                 entry = replace(entry, event=self._checked_verdict(entry, event))
-            had_drops = bool(experiment.halted or experiment.dropped_passes)
+            had_drops = bool(experiment.halted or experiment.dropped_passes or experiment.skip_rounds)
             experiment.apply(entry)
             self._note(event, had_drops)
 
     def _in_force(self, cell_id: str) -> CellRow | None:
         return row if (row := self.experiment.cells.row(cell_id)) is not None and row.in_force else None
 
+    def _skip(self, entry: Entry, event: events.CellSkipped, row: CellRow) -> None:
+        lost = self.lost_source(row.cell)
+        if not (lost or self.answers_withheld) if event.cause == "source" else self._unwritten(row.cell):
+            raise self.experiment.broken_by(entry, "its cause does not follow from the writers' answers")
+        before = self.state_of(row)
+        self.experiment.apply(entry)
+        self._move(self.experiment.cells.all[row.id], before)
+
     def _allow_retries(self, entry: Entry, event: events.RetryAllowed) -> None:
         experiment, halted = self.experiment, set(self.experiment.halted)
+        reopens = "source" in experiment.skip_rounds
         before = {row.id: self.state_of(row) for row in map(self._in_force, event.cells) if row}
         experiment.apply(entry)
         for cell_id, state in before.items():
             self._move(experiment.cells.all[cell_id], state)
-        if experiment.halted != halted:
+        if experiment.halted != halted or reopens:
             self._recount(experiment.cells.every_row())
 
     def _checked_verdict(self, entry: Entry, judged: events.GateJudged) -> events.GateJudged:

@@ -145,7 +145,7 @@ def _state(summary: Summary, cells: Cells, live: bool, paused: bool) -> str:
     if (
         cells.total
         and cells.valid + cells.dropped + sum(summary.withheld.values()) == cells.total
-        and not summary.halted
+        and not (summary.halted or summary.skipped)
     ):
         return "complete"
     if summary.running or summary.stop == "died":

@@ -39,6 +39,7 @@ COMMANDS = {
     ],
     "Analyse": [
         ("scores", "earmark.analysis.cli.scores", "Print the tidy score table"),
+        ("texts", "earmark.analysis.cli.texts", "Print what the writers wrote"),
         ("report", "earmark.analysis.cli.report", "Write the report, as HTML, Markdown and JSON"),
         ("import", "earmark.dispatcher.cli.imports", "Add ratings that were made elsewhere"),
         ("agreement", "earmark.analysis.cli.agreement", "Measure agreement in any table of ratings"),

@@ -8,6 +8,7 @@ from functools import partial
 
 from earmark.analysis.state.replay import Replay
 from earmark.dispatcher.engine.job import NEVER_SENT, Job
+from earmark.dispatcher.engine.prompts import PromptRenderer, Rendered
 from earmark.dispatcher.engine.recorder import Recorder
 from earmark.dispatcher.engine.seats.outages import may_pass
 from earmark.dispatcher.engine.seats.rate_limits import RateLimiter
@@ -43,6 +44,7 @@ class Run(Sender):
         """Start again from the first cell, after a decision that may have changed what is wanted."""
         super().refresh()
         self._checked_stages = {stage.name for stage in self.experiment.design.stages if stage.checks}
+        self._prompts = PromptRenderer(self.replay)
         self._capped: dict[str, str] = {}
         self._waiting_seats: set[str] = set()  # their cells were taken off the queue during an outage
         self._requeue()
@@ -111,7 +113,9 @@ class Run(Sender):
                 if cell.stage != self._stage and experiment.in_flight:
                     return None  # what the last stage's calls bring may decide whether this one goes
                 self._stage = cell.stage
-                if self.replay.held_back(cell) is None:
+                if cell.sources and (cause := self._prompts.why_skip(cell)):
+                    self.recorder.record(self.replay, events.CellSkipped(cell_id, cause))
+                elif self.replay.held_back(cell) is None:
                     job = self._try(cell_id, cell)
                     if job is not None or cell.seat not in self._capped:
                         return job
@@ -155,7 +159,9 @@ class Run(Sender):
                 self.stop("blocked", problem)
             return None
         max_tokens = experiment.max_tokens(cell_id, cell.seat)
-        worst_case = experiment.tariffs[cell.seat].worst_case(cell.prompt_bytes, max_tokens)
+        rendered = self._prompts.render(cell) if cell.sources else None
+        logged, contents = (rendered.logged, [rendered.content]) if isinstance(rendered, Rendered) else (None, [])
+        worst_case = experiment.tariffs[cell.seat].worst_case((logged or cell).prompt_bytes, max_tokens)
         clearance = self._admit(cell.seat, worst_case, at, self._health.invalid.goes_alone(cell))
         if isinstance(clearance, list):
             self._meet(clearance, cell, worst_case)
@@ -163,13 +169,15 @@ class Run(Sender):
         if clearance is not True:
             return clearance
 
-        messages = required(experiment.chain, cell.prompt).data
+        messages = (contents[0] if contents else required(experiment.chain, cell.prompt)).data
         if self._banned and cell.stage != CRITIC_STAGE and (hit := self._banned.found_in(decode_messages(messages))):
             self.stop("blocked", f"the prompt of cell {cell_id} holds the banned string {hit!r}")
             return None
         request = self._clients.request(cell, messages, max_tokens)
         self._pop()  # first, since it reads the ledger, and a call that is reserved must leave
-        sent_call = self._reserve(events.Reserved(experiment.attempt_count + 1, worst_case, cell_id), at)
+        sent_call = self._reserve(
+            events.Reserved(experiment.attempt_count + 1, worst_case, cell_id, prompt=logged), at, contents
+        )
         return Job(request, partial(self._on_response, sent_call))
 
     def _meet(self, final: list[Limit], cell: Cell, worst_case: int) -> None:

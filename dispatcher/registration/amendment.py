@@ -39,12 +39,13 @@ _KINDS: dict[AmendmentKind, str] = {
         "instruments.*.baseline stages.*.instrument stages.*.scored stages.*.shown stages.*.slot_by"
     ),
     "analysis": "instruments.*.gold stages.*.checks stages.*.at_cap",
-    "parser": "parser instruments.*.*",
     "transport": (
+        "instruments.*.max_bytes "
         "concurrency providers.* failures.* seats.*.aliases seats.*.pin* seats.*.min_discount seats.*.provider "
         "seats.*.max_tokens seats.*.length_retry_tokens seats.*.on_failure requests "
         "stages.*.order_by stages.*.separator stages.*.seat_by_seat stages.*.barrier"
     ),
+    "parser": "parser instruments.*.*",
     "panel": "seats.* stages stages.* blinding.* critic.*",
 }
 

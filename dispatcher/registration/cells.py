@@ -74,14 +74,18 @@ def with_revisions(cells: list[Cell], design: Design, earlier: Experiment) -> li
     for registration in earlier.registrations:
         settings = _settings(registration.design)
         for cell in read_cells(earlier.chain, registration):
-            known[*purpose(cell), cell.order, cell.prompt, settings[cell.seat, cell.instrument]] = cell.revision
+            known[*purpose(cell), cell.order, cell.prompt, cell.sources, settings[cell.seat, cell.instrument]] = (
+                cell.revision
+            )
             highest[purpose(cell)] = max(highest[purpose(cell)], cell.revision)
     settings = _settings(design)
-    return [
-        msgspec.structs.replace(
-            cell,
-            revision=known.get((*purpose(cell), cell.order, cell.prompt, settings[cell.seat, cell.instrument]))
-            or highest[purpose(cell)] + 1,
-        )
-        for cell in cells
-    ]
+    writers = {source for cell in cells for source in cell.sources}
+    renamed: dict[str, str] = {}  # so a new text makes new every cell that shows it, and those that show theirs
+    revised = []
+    for cell in cells:
+        sources = tuple(renamed[source] for source in cell.sources)
+        revision = known.get((*purpose(cell), cell.order, cell.prompt, sources, settings[cell.seat, cell.instrument]))
+        revised.append(msgspec.structs.replace(cell, sources=sources, revision=revision or highest[purpose(cell)] + 1))
+        if writers and cell.id in writers:
+            renamed[cell.id] = revised[-1].id
+    return revised

@@ -47,7 +47,8 @@ class ContentBuilder:
         refs = []
         self.seal()
         for start in range(0, len(rows), _ROWS_PER_CONTENT):
-            refs.append(self.put("facts", encode_exactly(rows[start : start + _ROWS_PER_CONTENT])))
+            part = [one.written() if isinstance(one, Cell) else one for one in rows[start : start + _ROWS_PER_CONTENT]]
+            refs.append(self.put("facts", encode_exactly(part)))
             self.seal()
         return tuple(refs)
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from operator import attrgetter
 from typing import Any
@@ -10,11 +11,12 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
-from earmark.analysis.instruments.table import reply_schema
+from earmark.analysis.instruments.table import reply_schema, schema_bytes
 from earmark.dispatcher.providers import adapter_for
 from earmark.dispatcher.registration.blinding import BannedStrings, Message
 from earmark.dispatcher.registration.cells import in_dispatch_order, orders, with_revisions
 from earmark.dispatcher.registration.contents import ContentBuilder
+from earmark.dispatcher.registration.generation import Writers
 from earmark.dispatcher.registration.items import (
     check_facts,
     check_spellings,
@@ -26,6 +28,7 @@ from earmark.dispatcher.registration.items import (
 )
 from earmark.dispatcher.registration.prompts import Prompter, critic_messages, first_release_templates, prompt_bytes
 from earmark.ledger.design import CRITIC_STAGE, Design, Seat, Stage
+from earmark.ledger.design.generation import text_bounds
 from earmark.ledger.design.load import Item, Submission
 from earmark.ledger.design.model import Source
 from earmark.ledger.design.written import written
@@ -34,6 +37,7 @@ from earmark.ledger.format import events
 from earmark.ledger.format.cells import Cell, ItemFacts, encode_exactly, read_cells, read_items
 from earmark.ledger.format.content import Role
 from earmark.ledger.format.events import PriceSnapshot, Ref, Registration
+from earmark.ledger.format.outline import FINGERPRINT
 from earmark.ledger.format.version import this_runner
 from earmark.ledger.money import to_nanos, usd
 from earmark.ledger.rules.experiment import Experiment
@@ -153,7 +157,8 @@ def _bearing(design: Design) -> bytes:
 
     aliases = () if design.blinding.author_field else ("aliases",)
     seats = {name: of(seat, *aliases) for name, seat in design.seats.items()}
-    return encode_exactly(of(design) | {"seats": seats, "stages": list(map(of, design.stages))})
+    bounds = list(text_bounds(design).items())
+    return encode_exactly(of(design) | {"seats": seats, "stages": list(map(of, design.stages)), "bounds": bounds})
 
 
 def _parser(submission: Submission, earlier: Experiment | None) -> int:
@@ -199,6 +204,10 @@ class _Drafter:
         self.first_release: set[str] = set()
         self._alike: dict[str, dict[str, Any]] = {}
 
+    @cached_property
+    def _writers(self) -> Writers:
+        return Writers(self.submission)
+
     def stage_cells(self, stage: Stage) -> list[Cell]:
         design, place = self.design, f"{self.submission.name}: stage {stage.name}"
         prompters = [Prompter(design, stage, *pair) for pair in design.instruments_of(stage).items()]
@@ -226,7 +235,9 @@ class _Drafter:
             try:
                 self._note_facts(item, prompters, imported=stage.imported)
                 for prompter in prompters:
-                    cells += self._item_cells(prompter, item, branches, eligible_seats(design, seats, branches))
+                    eligible = seats if prompter.instrument.generates else eligible_seats(design, seats, branches)
+                    eligible = self._writers.judges(eligible, prompter, item["id"])
+                    cells += self._item_cells(prompter, item, branches, eligible)
             except ValueError as error:
                 raise Refused(f"{place}, item {item['id']!r} of {stage.items or design.items}: {error}") from None
             self.builder.seal(when_full=True)
@@ -235,29 +246,36 @@ class _Drafter:
 
     def _item_cells(self, prompter: Prompter, item: Item, branches: list[Item], seats: list[str]) -> list[Cell]:
         stage, condition, item_id = prompter.stage, prompter.condition, item["id"]
-        prompts: dict[str, tuple[Ref, int]] = {}
+        prompts: dict[str, tuple[Ref, int, tuple[str, ...]]] = {}
         cells = []
         for pass_, seat in product(range(1, stage.passes + 1), seats):
             for order in orders(self.design, stage, prompter.instrument, condition, item_id, seat, pass_):
                 if order not in prompts:
-                    prompts[order] = self._prompt(prompter, branches, order)
+                    prompts[order] = self._prompt(prompter, item_id, branches, order)
                 cells.append(
                     Cell(stage.name, condition, item_id, seat, pass_, order, 1, prompter.name, *prompts[order])
                 )
         return cells
 
-    def _prompt(self, prompter: Prompter, branches: list[Item], order: str) -> tuple[Ref, int]:
-        messages = prompter.messages(branches[0], order)
-        for other in branches[1:]:
-            if prompter.messages(other, order) != messages:
+    def _prompt(
+        self, prompter: Prompter, item: str, branches: list[Item], order: str
+    ) -> tuple[Ref, int, tuple[str, ...]]:
+        writers = self._writers.shown(prompter, item, order)
+        (messages, bound), *others = (
+            self._writers.outline(prompter, item, one, order, writers)
+            if writers
+            else (prompter.messages(one, order), 0)
+            for one in branches
+        )
+        for other, (own, _) in zip(branches[1:], others, strict=True):
+            if own != messages:
                 raise ValueError(f"`once_per` joins {branches[0]['id']!r} and {other['id']!r}, whose prompts differ")
-        if (hit := self._banned.found_in(messages)) is not None:
+        shown = [message for message in messages if message.role != FINGERPRINT]
+        if (hit := self._banned.found_in(shown)) is not None:
             raise ValueError(f"the prompt holds the banned string {hit!r}")
-        self.samples.setdefault(f"{prompter.stage.name}:{prompter.condition}".rstrip(":"), messages)
+        self.samples.setdefault(f"{prompter.stage.name}:{prompter.condition}".rstrip(":"), shown)
         ref, size = self._put_messages("prompts", messages)
-        if (schema := reply_schema(prompter.instrument)) is not None:
-            size += len(msgspec.json.encode(schema))  # providers charge for it as prompt
-        return ref, size
+        return ref, (bound or size) + schema_bytes(prompter.instrument), self._writers.sources(item, writers)
 
     def _put_messages(self, role: Role, messages: list[Message]) -> tuple[Ref, int]:
         return self.builder.put(role, msgspec.json.encode(messages)), prompt_bytes(messages)

@@ -37,7 +37,7 @@ def earlier_answers(log: Log, draft: Draft, unsent: Sequence[Cell], summaries: I
 def _requests(draft: Draft, cells: Sequence[Cell]) -> Counter[_Request]:
     design = draft.registration.design
     hashed = _hasher(draft.contents.read)
-    return Counter((design.seats[cell.seat].sampling, hashed(cell.prompt)) for cell in cells)
+    return Counter((design.seats[cell.seat].sampling, hashed(cell.prompt)) for cell in cells if not cell.sources)
 
 
 def _answered(experiment: Experiment) -> Counter[_Request]:
@@ -45,7 +45,7 @@ def _answered(experiment: Experiment) -> Counter[_Request]:
     return Counter(
         (experiment.registration_of(attempt).design.seats[attempt.cell.seat].sampling, hashed(attempt.cell.prompt))
         for attempt in experiment.attempts.records()
-        if attempt.answer
+        if attempt.answer and not attempt.cell.sources
     )
 
 

@@ -33,7 +33,10 @@ def check_reuse(name: str, reuse: Reuse, draft: Draft, amended: Experiment | Non
         return required(earlier.experiment.chain, ref).data
 
     our_prompts, their_prompts = _prompts(draft.cells), _prompts(earlier.experiment.cells.records())
+    generated = {cell.item for cell in draft.cells if cell.sources}
     for item in shared:
+        if reuse.prompts and item in generated:
+            raise Refused(f"{place}: item {item!r} is judged on text that is generated anew; write `prompts = false`")
         if item not in draft.items or item not in theirs:
             raise Refused(f"{place}: item {item!r} is not in both experiments")
         before, now = decode_exactly(earlier_data(theirs[item].texts)), decode_exactly(ours(draft.items[item].texts))

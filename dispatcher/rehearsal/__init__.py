@@ -2,5 +2,16 @@
 
 from earmark.dispatcher.rehearsal.run import Rehearsal, Rehearsed, open_rehearsal, rehearse
 from earmark.dispatcher.rehearsal.task import Faults, Judge, Task
+from earmark.dispatcher.rehearsal.writers import likes_length, writes_about
 
-__all__ = ["Faults", "Judge", "Rehearsal", "Rehearsed", "Task", "open_rehearsal", "rehearse"]
+__all__ = [
+    "Faults",
+    "Judge",
+    "Rehearsal",
+    "Rehearsed",
+    "Task",
+    "likes_length",
+    "open_rehearsal",
+    "rehearse",
+    "writes_about",
+]

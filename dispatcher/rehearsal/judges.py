@@ -3,7 +3,7 @@
 None of it says anything about the items. It only gives a rehearsal's tables the look of real ones.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from hashlib import blake2b
 from math import sqrt
@@ -17,7 +17,7 @@ from earmark.analysis.state.gates import sides
 from earmark.dispatcher.rehearsal.task import Task
 from earmark.dispatcher.simulator import Question
 from earmark.ledger.design import CRITIC_STAGE, TIE, Design, Instrument, Scale, Stage, Value, as_label
-from earmark.ledger.format.cells import Cell
+from earmark.ledger.format.cells import Cell, seat_of
 
 Place = tuple[str, str | None, str]  # item, unit and measure
 
@@ -44,6 +44,8 @@ NOISE = 0.3
 GOLD_ADVANTAGE = 2.5
 TIE_MARGIN = 0.25
 
+MOST_TOKENS_WRITTEN = 500
+
 
 @lru_cache(maxsize=50_000)
 def _normal(*key: object) -> float:
@@ -59,8 +61,12 @@ def _on_scale(latent: float, scale: Scale, middle: float, spread: float) -> Valu
 
 
 class SeededJudges:
-    def __init__(self, reader: Reader, worded: Design, seed: int) -> None:
-        """`worded` is the design with its prompts, which the reader's terms leave out."""
+    def __init__(self, reader: Reader, worded: Design, seed: int, written: Mapping[str, int]) -> None:
+        """`worded` is the design with its prompts, which the reader's terms leave out.
+
+        `written` is kept up to date with the length of each generated text, by cell.
+        """
+        self.written = written
         self._reader, self._items, self._design, self._seed = reader, reader.items, worded, seed
         self._template_words = {
             name: set(f"{one.system} {one.prompt}".split()) for name, one in worded.instruments.items()
@@ -75,6 +81,13 @@ class SeededJudges:
         if cell.stage == CRITIC_STAGE:
             return Task(cell, question, tries)
         kind, instrument = self._reader.kind(cell), self._design.instruments[cell.instrument]
+        if instrument.generates:
+            # Each writer has a length of its own, well within its limit.
+            share = 0.1 + 0.3 * NormalDist().cdf(self._draw("words", cell.seat))
+            words = max(1, round(share * min(self._design.seats[cell.seat].max_tokens, MOST_TOKENS_WRITTEN)))
+            return Task(
+                cell, question, tries, instrument, self._items[cell.item].covariates, words=words, seed=self._seed
+            )
         scales = self._design.scales_of(cell.instrument, cell.condition)
         if kind.shown:
             drawn = [Score(cell.instrument, self._choice(cell, instrument, kind.shown))]
@@ -84,8 +97,21 @@ class SeededJudges:
             # A control's judge finds what was planted and nothing else.
             drawn = [Score(s.measure, ends[0], s.unit) if (ends := scales[s.measure].bounds) else s for s in drawn]
         fixed, facts = self._fixed[cell.stage, cell.instrument], self._items[cell.item]
+        lengths = {name: size for name, (size, _) in facts.lengths.items()}
+        lengths |= {seat_of(source): self.written[source] for source in cell.sources if source in self.written}
         scores = (Score(s.measure, fixed.get((cell.item, s.unit, s.measure), s.value), s.unit) for s in drawn)
-        return Task(cell, question, tries, instrument, facts.covariates, kind.shown, kind.units, tuple(scores))
+        return Task(
+            cell,
+            question,
+            tries,
+            instrument,
+            facts.covariates,
+            kind.shown,
+            kind.units,
+            tuple(scores),
+            lengths,
+            seed=self._seed,
+        )
 
     def _draw(self, *key: object) -> float:
         return _normal(self._seed, *key)

@@ -29,6 +29,7 @@ class RehearsalMarketplace(Marketplace):
     def __init__(self, seed: int, *, itemised: bool) -> None:
         super().__init__({}, self._answer, self._fault, seed, keep_records=itemised)
         self.set_judges({}, None)
+        self.written: dict[str, int] = {}  # the length of each generated text, by cell
         self._roots: dict[str, tuple[str, str]] = {}  # by seat: where its provider is, and the same place here
         self._call_numbers, self._expected = count(), dict[str, Cell]()
 
@@ -79,7 +80,12 @@ class RehearsalMarketplace(Marketplace):
         return self._faults(self._task) if self._faults and self._task else None
 
     def _answer(self, question: Question) -> str:
-        return self._judges.get(self._task.cell.seat, Task.reply)(self._task) if self._task else ""
+        if (task := self._task) is None:
+            return ""
+        reply = self._judges.get(task.cell.seat, Task.reply)(task)
+        if task.instrument and task.instrument.generates:
+            self.written[task.cell.id] = len(reply.strip())
+        return reply
 
 
 def placeholder_keys(*designs: Design) -> dict[str, str]:

@@ -181,4 +181,6 @@ def _seed_judges(rehearsal: Rehearsal) -> None:
     with Log(rehearsal.ledger) as log:
         replay = Replay.of(log.chain(rehearsal.id))
         market.stand_in_for(addressed(replay.experiment))
-        market.seeded_judges = SeededJudges(replay.reader, read_source(replay.experiment).design, market.seed)
+        market.seeded_judges = SeededJudges(
+            replay.reader, read_source(replay.experiment).design, market.seed, market.written
+        )

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
+from random import Random
 from typing import Any
 
 from msgspec.structs import replace
@@ -21,6 +22,37 @@ CRITIQUE = json.dumps(
     {"verdict": "simulated", "findings": [{"blocking": False, "text": "A simulated critic reads nothing."}]}
 )
 
+_WORDS = [
+    "a",
+    "an",
+    "and",
+    "as",
+    "at",
+    "be",
+    "but",
+    "by",
+    "for",
+    "from",
+    "has",
+    "in",
+    "is",
+    "it",
+    "more",
+    "not",
+    "of",
+    "on",
+    "one",
+    "or",
+    "so",
+    "some",
+    "that",
+    "the",
+    "this",
+    "to",
+    "was",
+    "with",
+]
+
 
 @dataclass(frozen=True)
 class Task:
@@ -32,11 +64,26 @@ class Task:
     shown: tuple[str, ...] = ()  # of a choice: the arms, in the order of their slots
     units: Mapping[UnitFacts, bool] = field(default_factory=dict)  # of an annotation: whether each is scored
     scores: tuple[Score, ...] = ()  # what the seeded judge would give
+    lengths: Mapping[str, int] = field(default_factory=dict)  # in characters, by field or writer
+    words: int = 0  # of a generation: about how many the seeded writer gives
+    seed: int = 0
+
+    def random(self) -> Random:
+        """It follows from the seed and the cell alone, and so not from the order of calls."""
+        return Random(f"{self.seed} {self.cell.id}")
+
+    def text(self, words: int | None = None) -> str:
+        """A seeded text that means nothing, of between half and one and a half times so many words."""
+        random = self.random()
+        count = round((words or self.words) * random.uniform(0.5, 1.5))
+        return " ".join(["Simulated:", *random.choices(_WORDS, k=max(1, count - 1))]) + "."
 
     def reply(self, value_of: Callable[[Score], Value] = lambda score: score.value) -> str:
         """The seeded judge's reply, or one of the same form with each score's value replaced."""
         if self.instrument is None:
             return CRITIQUE
+        if self.instrument.generates:
+            return self.text()
         kind = kind_of(self.instrument, self.cell.instrument, self.shown, self.units)
         return example_reply(kind, [replace(score, value=value_of(score)) for score in self.scores])
 

@@ -86,6 +86,8 @@ class _Prompted(Part, frozen=True, kw_only=True, tag_field="kind"):
     order = cast("str | None", None)  # how its arms are put in slots
     arms = cast("tuple[str, ...] | None", None)
     baseline = cast("str | None", None)  # of many arms, the one that every pair has
+    generates = False  # its replies are texts for later stages, and give no score
+    max_bytes = cast("int | None", None)  # that later prompts leave for each of those texts
     gold = cast("str | None", None)  # the item field that holds the right category
     units = cast("str | None", None)  # the item field whose parts are scored one by one
     verdicts = cast("dict[str, int] | None", None)  # the labels of a graded preference, with their strengths
@@ -317,7 +319,22 @@ class Annotation(_Prompted, frozen=True, kw_only=True, tag="annotation"):
         }
 
 
-Instrument = Rating | Choice | Classification | Annotation
+class Generation(_Prompted, frozen=True, kw_only=True, tag="generation"):
+    max_bytes: Positive | None = None
+
+    generates = True
+    pattern = None
+    structured = False
+
+    def scales_of(self, name: str, arms: tuple[str, ...]) -> dict[str, Scale]:
+        return {}
+
+    def problems(self, groups: set[str]) -> Iterator[str]:
+        if self.form is not None or self.strict:
+            yield "a generation keeps the whole reply as it is, so it takes no `form` or `strict`"
+
+
+Instrument = Rating | Choice | Classification | Annotation | Generation
 
 
 class Condition(Part, frozen=True, kw_only=True):

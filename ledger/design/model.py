@@ -75,7 +75,13 @@ class Design(Part, frozen=True, kw_only=True, dict=True):
             return []
         if stage.seats is not None:
             return list(stage.seats)
-        return [name for name, seat in self.seats.items() if seat.role == "judge"]
+        role = "writer" if self.generates(stage) else "judge"
+        return [name for name, seat in self.seats.items() if seat.role == role]
+
+    def generates(self, stage: Stage) -> bool:
+        names = [one.instrument for name in stage.conditions if (one := self.conditions.get(name))] or [None]
+        instruments = (self.instruments.get(name or stage.instrument or "") for name in names)
+        return any(instrument and instrument.generates for instrument in instruments)
 
     def instruments_of(self, stage: Stage) -> dict[str, str]:
         """The name of the instrument under each of the stage's conditions. A stage without any has the one, ""."""

@@ -111,7 +111,7 @@ class Seat(Part, frozen=True, kw_only=True):
     max_tokens: Positive
     price: Price | None = None
     aliases: tuple[str, ...] = ()
-    role: Literal["judge", "critic", "parity"] = "judge"
+    role: Literal["judge", "critic", "parity", "writer"] = "judge"
     family: str | None = None
 
     temperature: Annotated[float, Meta(ge=0, le=10)] | None = None

@@ -70,6 +70,7 @@ class Blinding(Part, frozen=True, kw_only=True):
     banned: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
     barred_families: tuple[str, ...] = ()
     author_field: str | None = None
+    bar_own_family: bool = False  # no judge is shown a text that a writer of its family generated
 
 
 class Critic(Part, frozen=True, kw_only=True):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from earmark.ledger.design.forms import form_problems
+from earmark.ledger.design.generation import family_problems, generation_problems
 from earmark.ledger.design.instruments import TIE, Instrument
 from earmark.ledger.design.model import Design
 from earmark.ledger.design.pairs import pair_problems
@@ -33,10 +34,11 @@ def _problems(design: Design) -> Problems:
         yield from ((part, f"two are called {name}") for name, count in Counter(names).items() if count > 1)
     for stage in design.stages:
         yield from ((f"stage {stage.name}", problem) for problem in _stage_problems(design, stage))
+    yield from family_problems(design)
     if (critic := design.critic.seat) is not None:
         if critic not in design.seats:
             yield "critic.seat", _unknown("seat", critic, design.seats)
-        if design.seats[critic].role == "judge":
+        if design.seats[critic].role in ("judge", "writer"):
             yield "critic.seat", f'the critic takes no judging cell, so give seat {critic} role = "critic"'
     if design.reuse is not None and design.reuse.experiment == design.id:
         yield "reuse.experiment", "a design cannot reuse itself"
@@ -54,7 +56,7 @@ def _seat_problems(design: Design, name: str) -> Iterator[str]:
     if (larger := design.length_retry_tokens(name)) is not None and larger <= seat.max_tokens:
         yield f"`length_retry_tokens` ({larger}) must be larger than `max_tokens` ({seat.max_tokens})"
     barred = {family.casefold() for family in design.blinding.barred_families}
-    if barred and seat.role != "critic":
+    if barred and seat.role not in ("critic", "writer"):
         vendor, slash, _ = seat.model.partition("/")
         if seat.family is None and not slash:
             yield "the design bars some families, so say which `family` this model belongs to"
@@ -97,12 +99,13 @@ def _stage_problems(design: Design, stage: Stage) -> Iterator[str]:
         if name not in design.instruments:
             yield _unknown("instrument", name, design.instruments) if name else "it names no `instrument`"
         yield from _use_problems(design, stage, condition, name)
+    yield from generation_problems(design, stage)
     if not stage.imported and not design.seats_of(stage):
         yield "it has no seat to judge it"
     for seat in design.seats_of(stage):
         if seat not in design.seats:
             yield _unknown("seat", seat, design.seats)
-        if stage.kind == "judging" and design.seats[seat].role != "judge":
+        if stage.kind == "judging" and design.seats[seat].role not in ("judge", "writer"):
             yield f"seat {seat} is the {design.seats[seat].role} seat, and takes no judging cell"
     if stage.kind == "gate" and not stage.checks:
         yield "a gate needs `checks`"

@@ -28,6 +28,12 @@ class Cell(Struct, frozen=True, array_like=True, gc=False):
     instrument: str
     prompt: Ref  # a JSON list of messages
     prompt_bytes: int
+    # The writers' cells whose texts it shows. With any, `prompt` is only an outline, and `prompt_bytes` a bound.
+    sources: tuple[str, ...] = ()
+
+    def written(self) -> tuple[Any, ...]:
+        """As a registration lists it: `sources` is left out where there are none."""
+        return msgspec.structs.astuple(self)[: None if self.sources else -1]
 
     @property
     def id(self) -> str:

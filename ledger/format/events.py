@@ -56,6 +56,12 @@ StopCause = Literal[
     "budget",
     "blocked",
 ]
+SkipCause = Literal[
+    "source",  # a writer's cell ended without a valid text
+    "banned",
+    "too_long",  # for the frozen bound
+    "template",  # it failed on the text
+]
 AmendmentKind = Literal["transport", "parser", "accounting", "budget", "panel", "prompt", "analysis"]
 
 
@@ -199,6 +205,13 @@ class PassDropped(Event, frozen=True):
     from_pass: int
 
 
+class CellSkipped(Event, frozen=True):
+    """No prompt that may be sent can be made from the generated texts that the cell needs."""
+
+    cell: str
+    cause: SkipCause
+
+
 # An attempt
 
 
@@ -211,6 +224,13 @@ class GatewayCall(Value, frozen=True):
     max_tokens: Annotated[int, Meta(ge=1)]
 
 
+class RenderedPrompt(Value, frozen=True):
+    """Of a cell that shows generated text."""
+
+    messages: Ref
+    prompt_bytes: Annotated[int, Meta(ge=0)]
+
+
 class Reserved(Event, frozen=True):
     attempt: int
     amount: Nanos
@@ -218,6 +238,7 @@ class Reserved(Event, frozen=True):
     gateway: GatewayCall | None = None
     reason: Literal["call", "overrun", "late_bill", "accounting"] = "call"
     basis: Basis = "held"
+    prompt: RenderedPrompt | None = None
     pricing: Pricing = "standard"
 
 
@@ -397,6 +418,7 @@ KINDS: dict[str, type[Event]] = {
     "offer_checked": OfferChecked,
     "gate_judged": GateJudged,
     "pass_dropped": PassDropped,
+    "cell_skipped": CellSkipped,
     "reserved": Reserved,
     "dispatched": Dispatched,
     "identified": Identified,

@@ -26,6 +26,8 @@ def named_contents(chain: Chain, entry: Entry) -> Iterable[Named]:
     if (roles := _ROLES.get(type(event))) is not None:
         return [(ref, role, entry.seq) for name, role in roles.items() if (ref := getattr(event, name)) is not None]
     if type(event) is events.Reserved:
+        if event.prompt is not None:
+            return [(event.prompt.messages, "prompts", entry.seq)]
         return () if event.gateway is None else [(event.gateway.request, "prompts", entry.seq)]
     if type(event) is events.Frozen or type(event) is events.Amended:
         return registration_contents(chain, event.registration)

@@ -14,6 +14,7 @@ from earmark.ledger.format.cells import Cell, read_cells
 from earmark.ledger.format.chain import Chain, Entry
 from earmark.ledger.rules.attempt import Attempt, Phase, SeatAccounting, Step
 from earmark.ledger.rules.bill_files import BillFile, BillFiles
+from earmark.ledger.rules.generation import as_rendered, skip, skip_cause
 from earmark.ledger.rules.names import note_other_names
 from earmark.ledger.rules.rows import Rows, Store
 from earmark.ledger.rules.spend import OwnLimits
@@ -111,7 +112,9 @@ class Experiment(ExperimentState):
 
     def wants_attempt(self, cell_id: str) -> bool:
         """Whether sending this cell buys nothing twice, or does so because the design or the user asked."""
-        if (row := self.cells.row(cell_id)) is None or not row.latest or row.retry_allowed:
+        if (row := self.cells.row(cell_id)) is not None and row.skipped and skip_cause(self, row):
+            return False
+        if row is None or not row.latest or row.retry_allowed:
             return True
         last = self.attempts[row.latest]
         if last.failure is not None:
@@ -195,6 +198,7 @@ class Experiment(ExperimentState):
                     row.retry_allowed, row.retries_used = True, row.retries_used + 1
                     self.cells.put(row)
                 self._reopen_gates(event.cells)
+                self.skip_rounds.pop("source", None)  # a writer may yet answer
             case events.Paused():
                 self._require_seat(event.seat)
                 self.paused[event.seat] = event
@@ -238,6 +242,7 @@ class Experiment(ExperimentState):
         self.seats_with_cells = seats
         # Gates and drops follow from the design in force, so they are decided again under the new one.
         self.gates, self.halted, self.dropped_passes = {}, set(), {}
+        self.skip_rounds = {}
         if self._take_terms(registration, tariffs):
             for stored in self.attempts.records():
                 attempt = self.in_flight.get(stored.number) or self.unsettled.get(stored.number) or stored
@@ -308,7 +313,7 @@ class Experiment(ExperimentState):
         terms = self._terms[-1]
         if (call := event.gateway) is not None:
             self._require_seat(call.seat)
-            if event.cell is not None or self.design.stages:
+            if event.cell is not None or event.prompt is not None or self.design.stages:
                 raise BrokenLog("a design with stages takes no calls from outside")
             outside = Cell(GATEWAY_STAGE, "", "", call.seat, 1, "", 1, "", call.request, call.prompt_bytes)
             return Attempt(event.attempt, outside, at, terms[call.seat], call.max_tokens, event.amount)
@@ -320,6 +325,8 @@ class Experiment(ExperimentState):
         ):
             raise BrokenLog(f"cell {event.cell} is not in the design in force")
         cell, max_tokens = row.cell, self.design.seats[row.cell.seat].max_tokens
+        if cell.sources or event.prompt:
+            cell = as_rendered(self, row, event.prompt, self.latest)
         attempt = Attempt(event.attempt, cell, at, terms[cell.seat], max_tokens, event.amount, row.number)
         if previous := row.latest:
             if not self.wants_attempt(event.cell):
@@ -346,6 +353,13 @@ class Experiment(ExperimentState):
             self.replied[key] = max(attempt.number, self.replied.get(key, 0))
         elif type(event) is events.Resolved:
             self._remember(entry)
+
+    def _skip(self, event: events.CellSkipped, entry: Entry) -> None:
+        row = self.cells.row(event.cell)
+        if row is None or not (row.in_force and row.cell.sources and self.wants_attempt(row.id)):
+            raise BrokenLog(f"cell {event.cell} is not one that waits for generated text")
+        skip(self, row, event.cause, entry.number)
+        self.cells.put(row)
 
     def _check_offer(self, event: events.OfferChecked, _: Entry) -> None:
         self._require_seat(event.seat)
@@ -383,5 +397,6 @@ _RULES_OF_CALLS: dict[type[events.Event], Callable[[Experiment, Any, Entry], Non
     events.Reserved: Experiment._reserve,
     events.Released: Experiment._settle,
     events.OfferChecked: Experiment._check_offer,
+    events.CellSkipped: Experiment._skip,
     **dict.fromkeys(get_args(Step), Experiment._advance),
 }

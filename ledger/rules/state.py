@@ -36,6 +36,7 @@ class ExperimentState:
     gates: dict[tuple[str, str], events.GateJudged] = field(default_factory=dict)  # by stage and seat
     halted: set[str] = field(default_factory=set)
     dropped_passes: dict[str, int] = field(default_factory=dict)
+    skip_rounds: dict[events.SkipCause, int] = field(default_factory=dict)  # the event that began each cause's round
     running: bool = False
     closed: bool = False
 

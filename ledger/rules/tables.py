@@ -11,7 +11,7 @@ from operator import attrgetter
 from msgspec import Struct
 
 from earmark.ledger.format.cells import Cell, CellState
-from earmark.ledger.format.events import GateJudged
+from earmark.ledger.format.events import GateJudged, SkipCause
 from earmark.ledger.rules.attempt import Attempt, Phase
 from earmark.ledger.rules.rows import Rows, Store, Table
 
@@ -29,6 +29,7 @@ class CellRow(Struct, array_like=True, omit_defaults=True, gc=False):
     fixture: bool = False
     retry_allowed: bool = False
     retries_used: int = 0
+    skipped: tuple[SkipCause, int] | None = None  # with the round of that cause; an earlier round no longer counts
 
 
 class HistoryRow(Struct, array_like=True, omit_defaults=True, gc=False):

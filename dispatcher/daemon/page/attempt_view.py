@@ -108,7 +108,9 @@ def _steps(log: Log, name: str, attempt: Attempt) -> list[tuple[int, str, events
 def _add_cell(view: AttemptView, log: Log, replay: Replay, attempt: Attempt) -> None:
     experiment, cell = replay.experiment, attempt.cell
     view.facts |= {"Cell": cell.id, "Token limit": f"{attempt.max_tokens:,}"}
-    sent = decode_messages(log.chain(experiment.id).content(cell.prompt).data)
+    sent = decode_messages(
+        log.chain(experiment.id).content(cell.prompt, attempt.first_seq if cell.sources else None).data
+    )
     view.messages = [Message(message.role, _cut(message.content)) for message in sent]
     requests = experiment.registration_of(attempt).requests[cell.seat]
     view.parameters = msgspec.json.format(requests.get(cell.instrument, requests[""]))  # its own only with a schema

@@ -55,7 +55,9 @@ class Names:
 class ImportValidator:
     def __init__(self, replay: Replay, source: str) -> None:
         self.design, self._items, self._source = replay.experiment.design, replay.reader.items, source
-        judging = [stage for stage in self.design.stages if stage.kind == "judging"]
+        judging = [
+            stage for stage in self.design.stages if stage.kind == "judging" and not self.design.generates(stage)
+        ]
         self.stages = [stage for stage in judging if stage.imported] or judging  # those meant where none is named
         self._judging = {stage.name: stage for stage in judging}
         self._names: dict[tuple[str, ...], Names] = {}
