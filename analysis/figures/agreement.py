@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterable
 from operator import itemgetter
 
-from msgspec import structs
-
 from earmark.analysis.figures.exact import means_by
 from earmark.analysis.figures.score_set import ScoreSet, number
 from earmark.analysis.figures.summaries import Group, has_bar_or_arm, panel_means, valid
@@ -15,13 +13,11 @@ from earmark.analysis.statistics.alpha import Level, alpha
 from earmark.analysis.statistics.bootstrap import Bootstrap
 from earmark.analysis.statistics.estimation import Estimated, Estimator, estimate
 from earmark.analysis.statistics.intraclass import intraclass
-from earmark.analysis.statistics.ratings import Ratings, Score
+from earmark.analysis.statistics.ratings import Bounds, Ratings, Sampling, Score
 from earmark.ledger.errors import Refused
 
-CLUSTERED = "an item's units, passes and orders are not independent, so they are not resampled"
 
-
-def ratings_of(score_set: ScoreSet, scores: list[CompactScore], raters: str) -> Ratings:
+def ratings_of(score_set: ScoreSet, scores: list[CompactScore], raters: str, bounds: Bounds | None) -> Ratings:
     """Raises Refused if one rater scored the same thing twice."""
     design = score_set.design
     # Under a hashed order, seats answer the same question in different orders.
@@ -34,11 +30,9 @@ def ratings_of(score_set: ScoreSet, scores: list[CompactScore], raters: str) -> 
         order = of.order if raters != "order" and of.instrument in ordered else ""
         return f"{score.item}\0{of.unit}\0{of.measure}\0{of.condition}\0{seat}\0{pass_}\0{order}"
 
-    return Ratings.from_rows((rated(score), rater(score), score.value) for score in scores)
-
-
-def is_clustered(ratings: Ratings, scores: list[CompactScore]) -> bool:
-    return len(ratings.items) > len({score.item for score in scores})
+    # An item's units, passes and orders are rated apart, but are not independent.
+    sampling = Sampling(bounds, lambda name: score_set.cluster_of(name.rsplit("\0", 6)[0]))
+    return Ratings.from_rows(((rated(score), rater(score), score.value) for score in scores), sampling)
 
 
 def scale_size(score_set: ScoreSet, scores: list[CompactScore], ratings: Ratings) -> int | None:
@@ -64,7 +58,7 @@ def row_of(found: Estimated) -> FigureRow:
 def between_raters(estimator: Callable[[Ratings], Estimator], group: Group, two_only: str | None = None) -> FigureRow:
     """`two_only` names a statistic that takes no more than two raters."""
     try:
-        ratings = ratings_of(group.score_set, group.scores, group.figure.raters)
+        ratings = ratings_of(group.score_set, group.scores, group.figure.raters, group.bounds)
     except Refused:
         twice = "a rater scored the same thing in two stages; choose one with `where`"
         return FigureRow.undefined(twice, 0, len(group.scores))
@@ -72,11 +66,9 @@ def between_raters(estimator: Callable[[Ratings], Estimator], group: Group, two_
         return FigureRow.undefined("fewer than two raters gave a score", 0, len(ratings.items))
     if two_only and len(ratings.judges) > 2:
         return FigureRow.undefined(f"{two_only} is for two raters, and there are {len(ratings.judges)}")
-    clustered = group.bootstrap is not None and is_clustered(ratings, group.scores)
     if two_only:
         ratings = ratings.of_judges(*ratings.judges)  # what neither scored is not counted as missing
-    row = row_of(estimate(ratings, estimator(ratings), None if clustered else group.bootstrap))
-    return structs.replace(row, interval_note=CLUSTERED) if clustered else row
+    return row_of(estimate(ratings, estimator(ratings), group.bootstrap))
 
 
 def exact_agreement(group: Group) -> FigureRow:
@@ -101,11 +93,11 @@ def icc(form: str, group: Group) -> FigureRow:
 
 
 def correlation(
-    method: Callable[[Iterable[tuple[str, Score, Score]], Bootstrap | None], Estimated], group: Group
+    method: Callable[[Iterable[tuple[str, Score, Score]], Bootstrap | None, Sampling], Estimated], group: Group
 ) -> FigureRow:
     rated = panel_means(valid(group.scores))
     means = means_by(map(itemgetter(0), rated), rated.values())
     against = group.score_set.getter(group.figure.against or "")
     examples = {score.item: score for score in group.scores}
     points = ((item, number(against(score)), means.get(item)) for item, score in examples.items())
-    return row_of(method(points, group.bootstrap))
+    return row_of(method(points, group.bootstrap, Sampling(group.bounds, group.score_set.cluster_of)))

@@ -1,15 +1,17 @@
 """Figures: a named statistic for each group of scores, or of other figures' rows."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from operator import itemgetter
 
 from msgspec import structs
 
 from earmark.analysis.figures.exact import grouped
 from earmark.analysis.figures.indicators import by_bar_or_arm, could_choose
+from earmark.analysis.figures.observations import Observations, Observer
 from earmark.analysis.figures.score_set import Exclusions, ScoreSet, narrowed, wheres
 from earmark.analysis.figures.statistic_table import STATISTICS, compares_passes, needs_numbers
-from earmark.analysis.figures.summaries import Group, aggregate, bootstrap_of, has_bar_or_arm
+from earmark.analysis.figures.summaries import Group, aggregate, has_bar_or_arm
 from earmark.analysis.figures.table import FigureRow, FigureTable, Key, Number
 from earmark.analysis.instruments.reader import WITHHELD
 from earmark.analysis.state.scores import CompactScore
@@ -20,7 +22,14 @@ MAX_ROWS_WITH_INTERVALS = 300
 _INVALID_CATEGORY = "(invalid)"
 
 
-def from_scores(score_set: ScoreSet, figure: Figure, exclusions: Exclusions) -> FigureTable:
+def from_scores(
+    score_set: ScoreSet,
+    figure: Figure,
+    exclusions: Exclusions,
+    bootstrap: Bootstrap | None,
+    observed: dict[Key, Observations] | None = None,
+) -> FigureTable:
+    """Fills `observed` with the values behind each row that is a mean."""
     statistic = STATISTICS[figure.statistic]
     scores = _applicable(score_set, figure, score_set.select(figure, exclusions))
     earlier: dict[Key, list[CompactScore]] = {}
@@ -37,10 +46,11 @@ def from_scores(score_set: ScoreSet, figure: Figure, exclusions: Exclusions) -> 
         earlier = score_set.groups(_coded(score_set, figure, before), figure.by)
 
     groups = score_set.groups(scores, figure.by)
-    bootstrap = bootstrap_of(score_set.design.analysis) if len(groups) <= MAX_ROWS_WITH_INTERVALS else None
+    bootstrap = bootstrap if len(groups) <= MAX_ROWS_WITH_INTERVALS else None
     rows = []
     for key in score_set.in_order(groups, figure.by):
-        rows.append(row := compute_row(score_set, figure, groups[key], bootstrap, earlier.get(key, [])))
+        observer = None if observed is None else partial(observed.__setitem__, key)
+        rows.append(row := compute_row(score_set, figure, groups[key], bootstrap, earlier.get(key, []), observer))
         row.key = key
     return FigureTable(
         figure.statistic, figure.by, rows, statistic.counts, None if rows else "there are no such scores"
@@ -53,13 +63,14 @@ def compute_row(
     scores: list[CompactScore],
     bootstrap: Bootstrap | None = None,
     earlier: Sequence[CompactScore] = (),
+    observer: Observer | None = None,
 ) -> FigureRow:
     """The statistic of one group."""
     if needs_numbers(figure) and any(type(score.value) is str for own in (scores, earlier) for score in own):
         return FigureRow.undefined("the scores are arms, not numbers")
     compute = STATISTICS[figure.statistic].compute
     assert compute is not None
-    return compute(Group(score_set, figure, _coded(score_set, figure, scores), bootstrap, list(earlier)))
+    return compute(Group(score_set, figure, _coded(score_set, figure, scores), bootstrap, list(earlier), observer))
 
 
 def _applicable(score_set: ScoreSet, figure: Figure, scores: list[CompactScore]) -> list[CompactScore]:

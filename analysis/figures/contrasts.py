@@ -1,11 +1,12 @@
 """Differences over matched pairs: between two values of a field, between passes, or from an earlier experiment."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from itertools import combinations
 
 from earmark.analysis.figures.exact import grouped, mean, means_by
+from earmark.analysis.figures.observations import Observations, joined, of_differences
 from earmark.analysis.figures.score_set import SCORE_FIELDS
-from earmark.analysis.figures.summaries import Group, panel_means, rated_in, valid, value_of, with_interval
+from earmark.analysis.figures.summaries import Group, panel_means, rated_in, valid, value_of, with_observations
 from earmark.analysis.figures.table import FigureRow, MatchedPair, Number
 from earmark.analysis.state.scores import fields
 from earmark.ledger.design import Design, Figure, as_label
@@ -30,18 +31,22 @@ def contrast(group: Group) -> FigureRow:
     by_match = score_set.groups(group.scores, matched)
     varying = [position for position in range(len(matched)) if len({key[position] for key in by_match}) > 1]
 
-    pairs, items, differences = [], [], []
+    pairs, members, differences = [], [], []
     for key in score_set.in_order(by_match, matched):
         given = valid(by_match[key])
         means = means_by(map(side_of, given), map(value_of, given))
         first, second = map(means.get, sides)
         difference = None if first is None or second is None else first - second
         if difference is not None:
-            items.append(key[: len(identity)])
+            members.append(key[:1] if within_item else {score.item for score in given})
             differences.append(difference)
         name = ", ".join(key[position] for position in varying)
         pairs.append(MatchedPair(name, *(None if one is None else float(one) for one in (first, second, difference))))
-    row = _mean_difference(group, items, differences, len(by_match))
+    clusters = [list(map(score_set.cluster_of, own)) for own in members]
+    # The two sides of a pair of items may lie in two clusters, which then count as one.
+    row = _mean_difference(
+        group, [own[0] for own in clusters] if within_item else joined(clusters), differences, len(by_match)
+    )
     row.pairs = tuple(pairs)
     return row
 
@@ -61,18 +66,20 @@ def retest(group: Group) -> FigureRow:
         gaps = [one - other if one > other else other - one for one, other in combinations(passes.values(), 2)]
         return mean(gaps) if gaps else None
 
-    return _between_passes(group, mean_gap)
+    return _between_passes(group, mean_gap, absolute=True)
 
 
-def _between_passes(group: Group, difference_of: Callable[[dict[int, Number]], Number | None]) -> FigureRow:
+def _between_passes(
+    group: Group, difference_of: Callable[[dict[int, Number]], Number | None], absolute: bool = False
+) -> FigureRow:
     repeats = grouped(group.scores, _across_passes)
-    items, differences = [], []
+    clusters, differences = [], []
     for key, scores in repeats.items():
         passes = {score.context.pass_: value_of(score) for score in scores if score.value is not None}
         if (difference := difference_of(passes)) is not None:
-            items.append(key[0])
+            clusters.append(group.score_set.cluster_of(key[0]))
             differences.append(difference)
-    return _mean_difference(group, items, differences, len(repeats))
+    return _mean_difference(group, clusters, differences, len(repeats), absolute)
 
 
 def change(group: Group) -> FigureRow:
@@ -80,7 +87,8 @@ def change(group: Group) -> FigureRow:
     now, before = panel_means(valid(group.scores)), panel_means(valid(group.earlier))
     shared = [key for key in now if key in before]
     differences = [now[key] - before[key] for key in shared]
-    return _mean_difference(group, [key[0] for key in shared], differences, len(set(map(rated_in, group.scores))))
+    clusters = [group.score_set.cluster_of(key[0]) for key in shared]
+    return _mean_difference(group, clusters, differences, len(set(map(rated_in, group.scores))))
 
 
 def check_change(design: Design, figure: Figure) -> Iterator[str]:
@@ -90,10 +98,13 @@ def check_change(design: Design, figure: Figure) -> Iterator[str]:
         yield "change cannot be `by` stage, since the earlier experiment has stages of its own"
 
 
-def _mean_difference(group: Group, items: Sequence[Hashable], differences: list[Number], wanted: int) -> FigureRow:
+def _mean_difference(
+    group: Group, clusters: list[Hashable], differences: list[Number], wanted: int, absolute: bool = False
+) -> FigureRow:
     if not differences:
         return FigureRow.undefined(_NO_PAIRS, 0, wanted)
     if group.figure.absolute:
         differences = [max(difference, -difference) for difference in differences]
     row = FigureRow.of(mean(differences), len(differences), wanted - len(differences))
-    return with_interval(row, items, differences, group.bootstrap)
+    bounds = of_differences(group.bounds, absolute or group.figure.absolute)
+    return with_observations(row, group, Observations(clusters, differences, bounds))

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
 from functools import cache, cached_property, lru_cache, partial
@@ -131,6 +131,14 @@ class ScoreSet:
     def judging(self) -> list[CompactScore]:
         stages = {stage.name for stage in self.design.stages if stage.kind == "judging"}
         return only(self.rows, lambda score: score.context.stage in stages)
+
+    @cached_property
+    def cluster_of(self) -> Callable[[str], Hashable]:
+        """From an item's id to what it is sampled with. An item with no value for the design's `cluster` is alone."""
+        if (field := self.design.analysis.cluster) is None:
+            return str
+        named = {item: as_label(item_field(facts, field)) for item, facts in self.items.items()}
+        return lambda item: named.get(item) or (item,)
 
     def arms(self, score: CompactScore) -> tuple[str, ...]:
         """Of a choice, as the design lists them. Empty for any other score, or a question that it no longer asks."""

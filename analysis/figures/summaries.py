@@ -1,7 +1,7 @@
 """Means, counts and spreads of one group of scores."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from operator import itemgetter
 from typing import Any
@@ -9,14 +9,15 @@ from typing import Any
 from msgspec import Struct
 
 from earmark.analysis.figures.exact import deviation, grouped, mean, means_by, total
+from earmark.analysis.figures.observations import SHARE, Observations, Observer, declared_bounds
 from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.figures.table import FigureRow, Number
 from earmark.analysis.state.scores import CompactScore, fields
-from earmark.analysis.statistics.bootstrap import Bootstrap, interval_of_mean
+from earmark.analysis.statistics.bootstrap import Bootstrap
+from earmark.analysis.statistics.ratings import Bounds
 from earmark.ledger.design import Analysis, Design, Figure, exact
 
 NO_SCORES = "no valid score"
-MIN_ITEMS_FOR_INTERVAL = 5
 
 Aggregate = Callable[[Sequence[Number]], Number | float | str]
 """From one or more values to a result, or to the reason that there is none."""
@@ -36,6 +37,16 @@ class Group(Struct, frozen=True):
     scores: list[CompactScore]  # already 1 or 0, where the figure or its statistic says which scores count
     bootstrap: Bootstrap | None  # None where no interval is wanted
     earlier: list[CompactScore]  # the same group in the earlier experiment
+    observer: Observer | None = None  # is given the values behind the row, if the row is their mean
+
+    @property
+    def bounds(self) -> Bounds | None:
+        """Of one score, by the design."""
+        return SHARE if has_bar_or_arm(self.figure) else declared_bounds(self.score_set, self.scores)
+
+    @property
+    def is_observed(self) -> bool:
+        return self.bootstrap is not None or self.observer is not None
 
 
 def has_bar_or_arm(figure: Figure) -> bool:
@@ -91,7 +102,7 @@ def nested_mean(group: Group) -> FigureRow:
         return FigureRow.undefined(NO_SCORES, 0, len(group.scores))
     means = panel_means(given)
     row = FigureRow.of(mean(list(means.values())), len(given), len(group.scores) - len(given))
-    return with_interval(row, map(itemgetter(0), means), means.values(), group.bootstrap)
+    return with_interval(row, group, map(itemgetter(0), means), means.values(), group.bounds)
 
 
 def count(group: Group) -> FigureRow:
@@ -103,7 +114,7 @@ def count(group: Group) -> FigureRow:
 
 def share(group: Group) -> FigureRow:
     given = valid(group.scores)
-    return with_interval(of_scores(mean, group), (one.item for one in given), map(value_of, given), group.bootstrap)
+    return with_interval(of_scores(mean, group), group, (one.item for one in given), map(value_of, given), SHARE)
 
 
 def binomial(group: Group) -> FigureRow:
@@ -128,17 +139,19 @@ def bootstrap_of(analysis: Analysis) -> Bootstrap | None:
 
 
 def with_interval(
-    row: FigureRow, items: Iterable[Hashable], values: Iterable[Number], bootstrap: Bootstrap | None
+    row: FigureRow, group: Group, items: Iterable[str], values: Iterable[Number], bounds: Bounds | None
 ) -> FigureRow:
-    """For the mean of `values`. Whole items are resampled, since the values of one item are not independent."""
-    if bootstrap is None or row.value is None:
+    """For a row that is the mean of `values`, each of which belongs to an item and lies within `bounds`."""
+    if row.value is None or not group.is_observed:
         return row
-    sums: dict[Hashable, tuple[float, int]] = {}
-    for item, value in zip(items, values, strict=True):
-        so_far, n = sums.get(item, (0.0, 0))
-        sums[item] = so_far + value.numerator / value.denominator, n + 1
-    if len(sums) < MIN_ITEMS_FOR_INTERVAL:
-        row.interval_note = f"fewer than {MIN_ITEMS_FOR_INTERVAL} items" if len(sums) > 1 else None
-        return row
-    row.interval, row.interval_note = interval_of_mean(list(sums.values()), bootstrap)
+    return with_observations(
+        row, group, Observations(list(map(group.score_set.cluster_of, items)), list(values), bounds)
+    )
+
+
+def with_observations(row: FigureRow, group: Group, observations: Observations) -> FigureRow:
+    if group.observer is not None:
+        group.observer(observations)
+    if group.bootstrap is not None:
+        observations.give_interval(row, group.bootstrap)
     return row

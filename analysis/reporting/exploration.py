@@ -8,9 +8,10 @@ from operator import itemgetter
 
 from msgspec import Struct, structs
 
-from earmark.analysis.figures.agreement import CLUSTERED, is_clustered, ratings_of, row_of, scale_size
+from earmark.analysis.figures.agreement import ratings_of, row_of, scale_size
 from earmark.analysis.figures.compute import compute_row
 from earmark.analysis.figures.exact import grouped, mean, only
+from earmark.analysis.figures.observations import declared_bounds
 from earmark.analysis.figures.score_set import ScoreSet, measures_of
 from earmark.analysis.figures.statistic_table import STATISTICS
 from earmark.analysis.figures.summaries import NO_SCORES, aggregate, bootstrap_of, panel_mean, sd, valid, value_of
@@ -218,13 +219,11 @@ def _add_agreement(
     by_seat = grouped((score for score in scores if score.context.pass_ == 1), fields("seat"))
     # Backwards, so that the first stays where a later stage asks the same again.
     scores = [first for own in by_seat.values() for first in {place(score): score for score in reversed(own)}.values()]
-    ratings = ratings_of(score_set, scores, "seat")
+    ratings = ratings_of(score_set, scores, "seat", declared_bounds(score_set, scores))
     if len(ratings.judges) < 2:
         return
     bootstrap = bootstrap_of(score_set.design.analysis)
-    note = (
-        CLUSTERED if is_clustered(ratings, scores) else _NOT_RESAMPLED if len(scores) > MAX_SCORES_RESAMPLED else None
-    )
+    note = _NOT_RESAMPLED if len(scores) > MAX_SCORES_RESAMPLED else None
     found = agreement_of(ratings, None if note else bootstrap, scale_size(score_set, scores, ratings))
     estimates = {name: getattr(found, name) for name in ("exact_agreement", "fleiss_kappa", "gwet_ac1")}
     estimates |= {f"alpha_{level}": one for level, one in found.krippendorff_alpha.items()} | found.icc

@@ -106,7 +106,7 @@ def _interval(scores: _Pairable, numbers: Floats) -> Disagreement:
 
 
 def _ratio(scores: _Pairable, numbers: Floats) -> Disagreement:
-    present = np.flatnonzero(scores.totals)
+    present = np.flatnonzero(scores.tallies.sum(axis=0) * (numbers >= 0))  # with the scores of the extreme patterns
     numbers, tallies = numbers[present], scores.tallies[:, present]
     pattern, value, count = (
         np.repeat(np.arange(len(scores.size)), np.diff(tallies.indptr)),

@@ -1,29 +1,29 @@
-"""Percentile intervals from resampling whole items."""
+"""What all intervals share: their settings, and seeded random weights for whole items."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from math import ceil
 
 import msgspec
 import numpy as np
 
-from earmark.analysis.statistics.ratings import Floats, Indices
+from earmark.analysis.statistics.ratings import Floats
 from earmark.ledger.errors import Refused
 
 MIN_RESAMPLES = 100
 MAX_RESAMPLES = 100_000
+MIN_ITEMS = 5
 
 # Enough to drop floating-point noise, so that a kappa of exactly 0.6 meets a bar of 0.6.
 _DECIMALS = 12
-_MIN_DEFINED_SHARE = 0.9
+_MIN_DRAWS_IN_TAIL = 10
 _BATCH_CELLS = 500_000
-# Drawing a count for a pattern costs about as much as drawing this many single items.
-_ITEMS_PER_PATTERN_DRAW = 10
 
 Interval = tuple[tuple[float, float] | None, str | None]
-"""Its ends, and why it is absent or rests on fewer resamples."""
+"""Its ends, or why it is absent."""
 
 
 class Bootstrap(msgspec.Struct, frozen=True):
-    """A percentile interval from resampling whole items. The same seed and scores give the same interval."""
+    """The settings of an interval. The same seed and scores give the same interval."""
 
     seed: int = 0
     resamples: int = 1000
@@ -37,45 +37,37 @@ class Bootstrap(msgspec.Struct, frozen=True):
         if not 0 < self.confidence < 1:
             raise Refused(f"Confidence must lie between 0 and 1, like 0.95, not {self.confidence}.")
 
+    @property
+    def tail(self) -> float:
+        """How often each limit may be wrong."""
+        return (1 - self.confidence) / 2
 
-def interval_of_mean(items: Sequence[tuple[float, int]], bootstrap: Bootstrap) -> Interval:
-    """Each item is the sum of its values and their number."""
-    distinct, frequency = np.unique(items, axis=0, return_counts=True)
-    sums, counts = distinct.T
-    means = [(sums @ weights) / (counts @ weights) for weights in resamples(frequency, bootstrap)]
-    return percentiles(np.concatenate(means), len(items), bootstrap)
+    @property
+    def draws(self) -> int:
+        """More than `resamples` where too few of those would fall beyond a limit to place it."""
+        return max(self.resamples, ceil(_MIN_DRAWS_IN_TAIL / self.tail))
 
-
-def resamples(frequency: Indices, bootstrap: Bootstrap, values: int = 0) -> Iterator[Floats]:
-    """Batches of weights, patterns by resamples. They are smaller where the caller tallies many distinct `values`."""
-    # NumPy keeps the streams of RandomState fixed across releases, which it does not promise for Generator.
-    random = np.random.RandomState(np.random.PCG64(bootstrap.seed))
-    items, patterns = int(frequency.sum()), len(frequency)
-    pattern_of = np.repeat(np.arange(patterns), frequency)
-    batch = max(1, _BATCH_CELLS // max(patterns, values))
-    for done in range(0, bootstrap.resamples, batch):
-        count = min(batch, bootstrap.resamples - done)
-        if patterns * _ITEMS_PER_PATTERN_DRAW < items:
-            weights = random.multinomial(items, frequency / items, size=count)
-        else:
-            draws = (random.randint(items, size=items, dtype=np.int64) for _ in range(count))
-            weights = np.array([np.bincount(pattern_of[draw], minlength=patterns) for draw in draws])
-        yield np.ascontiguousarray(weights.T, dtype=np.float64)
+    def random(self) -> np.random.RandomState:
+        # NumPy keeps the streams of RandomState fixed across releases, which it does not promise for Generator.
+        return np.random.RandomState(np.random.PCG64(self.seed))
 
 
-def percentiles(resampled: Floats, n: int, bootstrap: Bootstrap) -> Interval:
-    if n < 2:
-        return None, "one item cannot be resampled"
-    defined = resampled[np.isfinite(resampled)]
-    lost = len(resampled) - len(defined)
-    note = f"undefined in {lost} of {len(resampled)} resamples" if lost else None
-    if len(defined) < _MIN_DEFINED_SHARE * len(resampled):
-        return None, note
-    if rounded(defined.min()) == rounded(defined.max()):
-        return None, "every resample gave the same value, which would claim a certainty that the items cannot give"
-    tail = (1 - bootstrap.confidence) / 2
-    low, high = np.quantile(defined, [tail, 1 - tail])
-    return (rounded(low), rounded(high)), note
+def why_no_interval(items: int, bootstrap: Bootstrap) -> str | None:
+    if items < MIN_ITEMS:
+        return f"fewer than {MIN_ITEMS} independent items"
+    if bootstrap.draws > MAX_RESAMPLES:
+        return f"so high a confidence would take more than {MAX_RESAMPLES:,} resamples"
+    return None
+
+
+def random_weights(frequency: Floats, draws: int, random: np.random.RandomState, width: int = 0) -> Iterator[Floats]:
+    """Batches of weights, distinct items by draws. They are smaller where the caller makes `width` rows of each.
+
+    Each item weighs an exponential amount, so `frequency` equal items together weigh one gamma amount.
+    """
+    batch = max(1, _BATCH_CELLS // max(len(frequency), width))
+    for done in range(0, draws, batch):
+        yield np.ascontiguousarray(random.standard_gamma(frequency, (min(batch, draws - done), len(frequency))).T)
 
 
 def rounded(value: float) -> float:

@@ -57,7 +57,7 @@ def intraclass(ratings: Ratings) -> dict[str, Estimator]:
 def _mean_squares(ratings: Ratings, numbers: Floats, complete: Mask) -> Callable[[Floats], _MeanSquares]:
     k = len(ratings.judges)
     scores = numbers[ratings.value[complete[ratings.pattern]]].reshape(-1, k)
-    scores = scores - np.median(scores)
+    scores = scores - np.median(scores[ratings.frequency[complete] > 0])
     moments = np.array([np.ones(len(scores)), scores.sum(axis=1) ** 2, (scores**2).sum(axis=1), *scores.T])
     rows = slice(None) if complete.all() else complete
 

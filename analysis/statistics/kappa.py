@@ -23,11 +23,11 @@ _NOISE = 1e-12
 
 def unanimity(ratings: Ratings) -> Estimator:
     """The share of items on which every judge who gave a score gave the same one."""
-    return Estimator(pairable(ratings), _mean(ratings, (ratings.agreeing_share == 1).astype(np.float64)), "")
+    return _share(ratings, (ratings.agreeing_share == 1).astype(np.float64))
 
 
 def agreeing_pairs(ratings: Ratings) -> Estimator:
-    return Estimator(pairable(ratings), _mean(ratings, ratings.agreeing_share), "")
+    return _share(ratings, ratings.agreeing_share)
 
 
 def cohen(pair: Ratings) -> Estimator:
@@ -55,6 +55,10 @@ def gwet(ratings: Ratings, categories: int | None = None) -> Estimator:
         return Estimator(pairable(ratings), None, "only one category was used, and the scale's size was not given")
     match = _chance_match(ratings)
     return _pooled(ratings, lambda weights: (1 - match(weights)) / others)
+
+
+def _share(ratings: Ratings, per_pattern: Floats) -> Estimator:
+    return Estimator(pairable(ratings), _mean(ratings, per_pattern), "", per_pattern)
 
 
 def _pooled(ratings: Ratings, chance: Formula) -> Estimator:

@@ -14,12 +14,16 @@ from earmark.analysis.statistics.estimation import (
     divide,
     estimate,
 )
-from earmark.analysis.statistics.ratings import Floats, Ratings, Score, scale_rows, value_totals
+from earmark.analysis.statistics.ratings import UNDECLARED, Floats, Ratings, Sampling, Score, scale_rows, value_totals
 
 
-def spearman(rows: Iterable[tuple[str, Score, Score]], bootstrap: Bootstrap | None = None) -> Estimated:
+def spearman(
+    rows: Iterable[tuple[str, Score, Score]], bootstrap: Bootstrap | None = None, sampling: Sampling = UNDECLARED
+) -> Estimated:
     """The rank correlation of (item, x, y) rows. Ties share their mean rank; an item lacking x or y is left out."""
-    ratings = Ratings.from_rows(score for item, x, y in rows for score in ((item, "x", x), (item, "y", y)))
+    ratings = Ratings.from_rows(
+        (score for item, x, y in rows for score in ((item, "x", x), (item, "y", y))), sampling._replace(one_scale=False)
+    )
     both = ratings.size == 2
     usable = UsableItems(both, "one of the two values is missing", "no item has both values")
     if ratings.numbers is None:

@@ -1,16 +1,19 @@
 """A long table of (item, judge, score), reduced to its distinct patterns.
 
 A pattern is who gave what on one item. Every statistic here depends only on how many items show each pattern, so
-a bootstrap resample is a column of weights, and 30,000 items on a short scale cost no more than a few hundred.
+a resample is a column of weights, and 30,000 items on a short scale cost no more than a few hundred.
+
+The last few patterns are extremes that no item shows. Intervals use them to allow for what the sample missed.
 """
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
-from itertools import compress, pairwise
-from typing import Self, TypeAlias
+from itertools import compress, cycle, pairwise, product
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,19 +26,44 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Sparse: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
+Bounds = tuple[float, float]
+
+
+class Sampling(NamedTuple):
+    """What intervals need to know beside the scores."""
+
+    bounds: Bounds | None = None  # of the scale; without them, the lowest and highest scores given
+    cluster_of: Callable[[str], Hashable] | None = None  # from an item's name; without it, items are independent
+    one_scale: bool = True  # False for the two sides of a correlation, where `bounds` are the second's
+
+
+UNDECLARED = Sampling()
 
 
 class Ratings:
     """Scores with gaps. Build one with `Ratings.from_rows`."""
 
     def __init__(
-        self, items: Sequence[str], judges: Sequence[str], numbers: Floats | None, values: int, entries: Indices
+        self,
+        items: Sequence[str],
+        judges: Sequence[str],
+        numbers: Floats | None,
+        values: int,
+        entries: Indices,
+        sampling: Sampling = UNDECLARED,
     ) -> None:
         """`entries` has a row of (item, judge, value) indices for each score, in ascending order."""
         self.items = tuple(items)
         self.judges = tuple(judges)
-        self.numbers = numbers  # the distinct scores, ascending; None if any is text
-        self.values = values  # how many distinct scores there are
+        self.values = values  # how many distinct scores were given
+        self._sampling = sampling
+        if numbers is not None:
+            # Where only one score was given, an extreme still needs another to disagree with.
+            unseen = np.array(sampling.bounds or numbers[: values == 1] + 1, dtype=np.float64)
+            given, numbers = numbers, np.union1d(numbers, unseen)
+            entries = np.column_stack([entries[:, :2], np.searchsorted(numbers, given)[entries[:, 2]]])
+        self.numbers = numbers  # the distinct scores and the scale's ends, ascending; None if any score is text
+        self.columns = max(values, 2) if numbers is None else len(numbers)
         self._entries = entries
 
         # Big-endian bytes sort alike on every machine, so patterns take one order whatever the order of the rows.
@@ -45,14 +73,33 @@ class Ratings:
         patterns = {key: index for index, key in enumerate(sorted(set(keys) - {b""}))}
         self._pattern_of_item = np.array([patterns.get(key, -1) for key in keys], dtype=np.int64)
 
+        every = [*patterns, *self._extremes(max(patterns, key=len, default=b""))]
+        self.extremes = np.arange(len(patterns), len(every))
+
         # For each pattern, the items that show it and the scores in it; then its scores, pattern after pattern.
-        self.frequency = np.bincount(self._pattern_of_item + 1, minlength=len(patterns) + 1)[1:]
-        self.size = np.array([len(key) // 8 for key in patterns], dtype=np.int64)
-        self.pattern = np.repeat(np.arange(len(patterns)), self.size)
-        self.judge, self.value = np.frombuffer(b"".join(patterns), ">u4").astype(np.int64).reshape(-1, 2).T
+        self.frequency = np.bincount(self._pattern_of_item + 1, minlength=len(every) + 1)[1:]
+        self.size = np.array([len(key) // 8 for key in every], dtype=np.int64)
+        self.pattern = np.repeat(np.arange(len(every)), self.size)
+        self.judge, self.value = np.frombuffer(b"".join(every), ">u4").astype(np.int64).reshape(-1, 2).T
+
+    def _extremes(self, fullest: bytes) -> list[bytes]:
+        """The judges of the fullest pattern agreeing, or split, on the scale's ends and on common and rare scores."""
+        judges, (_, judge, value) = np.frombuffer(fullest, ">u4")[::2].tolist(), self._entries.T
+        if len(judges) < 2:
+            return []
+        if self._sampling.one_scale or self.numbers is None:
+            counts = np.bincount(value, minlength=self.columns)
+            commonest = np.argsort(-counts, kind="stable").tolist()
+            notable = sorted({0, self.columns - 1, *commonest[:2], commonest[-1]})
+            scores = [*product(notable, repeat=2), tuple(commonest[::-1][: len(judges)])]
+        else:
+            declared = np.searchsorted(self.numbers, self._sampling.bounds or ())
+            sides = value[judge == 0], np.append(value[judge == 1], declared)
+            scores = list(product(*((side.min(), side.max()) for side in sides)))
+        return [np.array(list(zip(judges, cycle(own))), ">u4").tobytes() for own in scores]
 
     @classmethod
-    def from_rows(cls, rows: Iterable[tuple[str, str, Score]]) -> Self:
+    def from_rows(cls, rows: Iterable[tuple[str, str, Score]], sampling: Sampling = UNDECLARED) -> Self:
         """None or NaN is a gap. If any score is text, all are categories with no order."""
         items: dict[str, int] = {}
         named: dict[str, int] = {}  # judges, as they turn up
@@ -71,7 +118,7 @@ class Ratings:
         if len(repeated):
             item, judge = list(items)[repeated[0, 0]], list(judges)[repeated[0, 1]]
             raise Refused(f"Judge {judge!r} scored item {item!r} twice. Agreement takes one score from each.")
-        return cls(list(items), list(judges), numbers, values, entries)
+        return cls(list(items), list(judges), numbers, values, entries, sampling)
 
     def of_judges(self, *judges: str) -> Self:
         """The scores of these judges, on the items that any of them scored."""
@@ -84,7 +131,26 @@ class Ratings:
             None if self.numbers is None else self.numbers[values],
             len(values),
             np.column_stack([item, judge, value]),
+            self._sampling,
         )
+
+    @cached_property
+    def clusters(self) -> tuple[Sparse, Floats]:
+        """Patterns by distinct clusters, saying how many items of each they hold; and how often each cluster occurs."""
+        if (cluster_of := self._sampling.cluster_of) is None:
+            shown = np.flatnonzero(self.frequency)
+            pattern, cluster, frequency = shown, np.arange(len(shown)), self.frequency[shown]
+        else:
+            members: dict[Hashable, list[int]] = {}
+            for item, own in zip(self.items, self._pattern_of_item.tolist(), strict=True):
+                if own >= 0:
+                    members.setdefault(cluster_of(item), []).append(own)
+            distinct = sorted(Counter(tuple(sorted(own)) for own in members.values()).items())
+            pattern = np.array([one for own, _ in distinct for one in own], dtype=np.int64)
+            cluster = np.repeat(np.arange(len(distinct)), [len(own) for own, _ in distinct])
+            frequency = np.array([count for _, count in distinct])
+        holds = csr_array((np.ones(len(pattern)), (pattern, cluster)), shape=(len(self.size), len(frequency)))
+        return holds, frequency.astype(np.float64)
 
     @cached_property
     def tallies(self) -> Sparse:
@@ -105,7 +171,7 @@ class Ratings:
         return tuple(compress(self.items, np.append(~patterns, True)[self._pattern_of_item].tolist()))
 
     def _tally(self, pattern: Indices, value: Indices) -> Sparse:
-        return csr_array((np.ones(len(pattern)), (pattern, value)), shape=(len(self.size), self.values))
+        return csr_array((np.ones(len(pattern)), (pattern, value)), shape=(len(self.size), self.columns))
 
 
 def scale_rows(matrix: Sparse, factors: Floats | Mask) -> Sparse:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from earmark.analysis.figures import compute
 from earmark.analysis.figures.score_set import Exclusions, ScoreSet
+from earmark.analysis.figures.summaries import bootstrap_of
 from earmark.analysis.figures.table import FigureTable
 from earmark.ledger.design import Claim, Criterion, Design, Figure
 
@@ -86,4 +87,6 @@ class FigureSet:
         if figure.sources:
             sources = {one: self.table(one, exclusions) for one in figure.sources}
             return compute.from_figures(self.score_set, figure, sources)
-        return compute.from_scores(self.score_set, figure, exclusions or frozenset())
+        return compute.from_scores(
+            self.score_set, figure, exclusions or frozenset(), bootstrap_of(self.score_set.design.analysis)
+        )

@@ -190,9 +190,9 @@ def test_intervals_depend_on_the_seed_and_not_on_the_order_of_rows():
     assert fleiss_kappa(Ratings.from_rows(rows), Bootstrap(7)).interval == first[2]
 
 
-@pytest.mark.parametrize(("seed", "items"), [(2, 60), (11, 400)])
-def test_intervals_match_a_plain_bootstrap_of_the_items(seed, items):
-    table, draw = random_table(seed, items=items), np.random.default_rng(0)
+def test_with_many_items_intervals_come_close_to_a_plain_bootstrap():
+    items = 400
+    table, draw = random_table(11, items=items), np.random.default_rng(0)
     for level in ["ordinal", "ratio"]:
         resamples = (table[draw.integers(items, size=items)].T for _ in range(600))
         plain = [krippendorff.alpha(resample, level_of_measurement=level) for resample in resamples]
@@ -200,16 +200,17 @@ def test_intervals_match_a_plain_bootstrap_of_the_items(seed, items):
         assert found.interval == pytest.approx(np.quantile(plain, [0.1, 0.9]), abs=0.25 * np.std(plain))
 
 
-def test_an_interval_is_withheld_when_many_resamples_are_undefined():
+def test_a_kappa_that_rests_on_one_rare_item_claims_little():
     figure = fleiss_kappa(ratings_of([[1, 1]] * 9 + [[2, 2]]), Bootstrap())
-    assert (figure.value, figure.interval) == (1, None)
-    assert "of 1000 resamples" in figure.interval_note
+    assert figure.value == figure.interval[1] == 1
+    assert figure.interval[0] < 0.2
 
 
 def test_perfect_agreement_gets_no_interval_of_zero_width():
-    figure = exact_agreement(ratings_of([[1, 1], [2, 2], [3, 3]]), Bootstrap())
-    assert (figure.value, figure.interval) == (1, None)
-    assert "same value" in figure.interval_note
+    figure = exact_agreement(ratings_of([[1, 1], [2, 2]] * 5), Bootstrap())
+    assert figure.interval == pytest.approx((0.025 ** (1 / 10), 1))
+    figure = exact_agreement(ratings_of([[1, 1], [2, 2]] * 2), Bootstrap())
+    assert (figure.value, figure.interval, figure.interval_note) == (1, None, "fewer than 5 independent items")
 
 
 def test_impossible_input_is_refused():
