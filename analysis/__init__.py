@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from earmark.ledger.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from earmark.analysis.api import analyse, audit, report, scores, status, texts
+    from earmark.analysis.api import analyse, audit, figure, report, scores, status, texts
     from earmark.analysis.bundle.diff import diff
     from earmark.analysis.bundle.export import export
     from earmark.analysis.bundle.verify import verify
@@ -13,11 +13,11 @@ else:
     __getattr__, __dir__ = lazy_names(
         __name__,
         {
-            "api": "analyse audit report scores status texts",
+            "api": "analyse audit figure report scores status texts",
             "bundle.export": "export",
             "bundle.verify": "verify",
             "bundle.diff": "diff",
         },
     )
 
-__all__ = ["analyse", "audit", "diff", "export", "report", "scores", "status", "texts", "verify"]
+__all__ = ["analyse", "audit", "diff", "export", "figure", "report", "scores", "status", "texts", "verify"]

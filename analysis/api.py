@@ -1,17 +1,20 @@
 """Reading an experiment from Python. Nothing here needs a design folder, a network or a key."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from earmark.analysis.bundle.sources import AsOf, Source, moment, open_chain
+from earmark.analysis.notebook import ReportFiles, Rows
 from earmark.analysis.state.audit import Statement, audited, check_rows, check_summary, statement_of
 from earmark.analysis.state.generation import text_rows
 from earmark.analysis.state.replay import Replay
-from earmark.analysis.state.scores import score_rows, standing_labels
+from earmark.analysis.state.score_table import score_table, with_own_ids
 from earmark.analysis.state.status import Status, is_live, read_status
 from earmark.analysis.state.summary import read_budgets, summarise
+from earmark.ledger.errors import Refused
 from earmark.ledger.store.reader import LedgerPath, Log, StoredChain
 
 if TYPE_CHECKING:
@@ -41,19 +44,40 @@ def audit(source: Source, *, ledger: LedgerPath = None, as_of: AsOf = None, line
 
 
 def scores(
-    source: Source, *, ledger: LedgerPath = None, as_of: AsOf = None, as_frozen: bool = False
-) -> list[dict[str, Any]]:
-    """The tidy table, as rows that `pandas.DataFrame` and `polars.DataFrame` take directly."""
+    source: Source,
+    *,
+    ledger: LedgerPath = None,
+    as_of: AsOf = None,
+    as_frozen: bool = False,
+    fields: bool | Sequence[str] = False,
+    reply: bool = False,
+    cost: bool = False,
+) -> Rows:
+    """The tidy table, as rows that `pandas.DataFrame` and `polars.DataFrame` take directly.
+
+    `fields` adds the item's fields, all or those named. `reply` adds the reply's text, and `cost` the row's share of
+    what its cell cost.
+    """
     with open_chain(source, ledger) as chain:
         replay = Replay.open(chain, moment(as_of))
-        labels = standing_labels(replay, as_frozen=as_frozen)
-        return [msgspec.to_builtins(row) | labels for row in score_rows(replay, as_frozen=as_frozen)]
+        return Rows(score_table(replay, as_frozen=as_frozen, fields=fields, reply=reply, cost=cost))
 
 
-def texts(source: Source, *, ledger: LedgerPath = None, as_of: AsOf = None) -> list[dict[str, Any]]:
+def texts(source: Source, *, ledger: LedgerPath = None, as_of: AsOf = None) -> Rows:
     """What each writer wrote for each item, or why that is missing."""
     with open_chain(source, ledger) as chain:
-        return [msgspec.to_builtins(row) for row in text_rows(Replay.open(chain, moment(as_of)))]
+        replay = Replay.open(chain, moment(as_of))
+        return Rows(with_own_ids(map(msgspec.to_builtins, text_rows(replay)), replay))
+
+
+def figure(
+    source: Source, name: str, *, ledger: LedgerPath = None, as_of: AsOf = None, as_frozen: bool = False
+) -> Rows:
+    """One registered figure as a tidy table."""
+    figures = analyse(source, ledger=ledger, as_of=as_of, as_frozen=as_frozen).figures
+    if name not in figures:
+        raise Refused(f"{source} has no figure {name!r} (it has: {', '.join(figures) or 'none'})")
+    return figures[name].table()
 
 
 def analyse(source: Source, *, ledger: LedgerPath = None, as_of: AsOf = None, as_frozen: bool = False) -> "Results":
@@ -65,9 +89,9 @@ def analyse(source: Source, *, ledger: LedgerPath = None, as_of: AsOf = None, as
         return results_of(ScoreSet(Replay.open(chain, moment(as_of)), as_frozen=as_frozen))
 
 
-def report(source: Source, out: Source, *, ledger: LedgerPath = None, as_of: AsOf = None) -> dict[str, Path]:
+def report(source: Source, out: Source, *, ledger: LedgerPath = None, as_of: AsOf = None) -> ReportFiles:
     """Write report.html, report.md and report.json into the folder `out`, and give their paths by name."""
     from earmark.analysis.reporting.render import write_report
 
     with open_chain(source, ledger) as chain:
-        return write_report(Replay.open(chain, moment(as_of)), Path(out))
+        return ReportFiles(write_report(Replay.open(chain, moment(as_of)), Path(out)))

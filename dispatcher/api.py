@@ -15,25 +15,14 @@ from earmark.dispatcher.registration.material_checks import checked
 from earmark.dispatcher.registration.plan import Plan, make_plan
 from earmark.dispatcher.registration.receipt import ReceiptFile
 from earmark.dispatcher.session import Session, connect, find_daemon
+from earmark.dispatcher.watchers import InNotebook
+from earmark.dispatcher.watchers import Watcher as Watcher
 from earmark.ledger.design.base import NAME_PATTERN
 from earmark.ledger.design.load import GivenDesign, path_of, read_design
 from earmark.ledger.errors import Refused
 from earmark.ledger.store.reader import LedgerPath
 
 FilePath = str | os.PathLike[str]
-
-
-class Watcher:
-    """Told how a run goes. This one says nothing."""
-
-    def frozen(self, done: Done) -> None:
-        pass
-
-    def tick(self, name: str, waiting: str) -> None:
-        pass
-
-    def interrupted(self) -> None:
-        pass
 
 
 def perform(command: commands.Command[commands.Answer], *, ledger: LedgerPath = None) -> commands.Answer:
@@ -62,7 +51,7 @@ def run(
     command = starting(design_or_id, items)
     with _submitted(command, design_or_id, ledger, watcher, follows=True) as (session, done):
         del command  # it holds every item, and a run may last for days
-        return follow(session, done.id, watcher)
+        return follow(session, done.id, watcher or InNotebook(ledger))
 
 
 def detach(
@@ -96,7 +85,7 @@ def retry(
     """Send failed cells again, each under a new reservation, and carry on the run."""
     with connect(ledger) as session:
         session.perform(commands.Retry(name, reason, in_doubt, seat, cells))
-        return follow(session, name, watcher)
+        return follow(session, name, watcher or InNotebook(ledger))
 
 
 def amend(
@@ -209,4 +198,5 @@ def follow(session: Session, name: str, watcher: Watcher | None) -> RunResult:
 def _until_over(session: Session, name: str, watcher: Watcher) -> RunResult:
     while (progress := session.perform(commands.Follow(name, seconds=0.2))).result is None:
         watcher.tick(name, progress.waiting)
+    watcher.ended(progress.result)
     return progress.result

@@ -4,6 +4,7 @@ from typing import Annotated, ClassVar, Generic, Literal, TypeVar
 
 from msgspec import Meta, Struct, ValidationError, field, json, structs
 
+from earmark.analysis.notebook import html_lines, html_table
 from earmark.analysis.state.missing import Missing
 from earmark.analysis.state.scores import ScoreRow
 from earmark.analysis.state.status import Status
@@ -38,6 +39,16 @@ class RunResult(Struct, frozen=True):
     @property
     def complete(self) -> bool:
         return not self.missing
+
+    def _repr_html_(self) -> str:
+        missing = [{"seat": one.seat, "cells": len(one.cells), "reason": one.reason} for one in self.missing]
+        said = [f"{seat}: {message}" for seat, message in self.provider_messages.items()]
+        said += [f"Billed above their worst case: attempts {', '.join(map(str, self.overruns))}"] * bool(self.overruns)
+        return (
+            self.status._repr_html_()
+            + html_table(missing, "Missing")
+            + html_lines([self.note, *said, *self.next_steps])
+        )
 
 
 class Progress(Struct, frozen=True):

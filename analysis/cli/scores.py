@@ -1,8 +1,10 @@
 """`earmark scores`."""
 
 import io
+import itertools
 import sys
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import click
 import msgspec
@@ -10,34 +12,65 @@ import msgspec
 from earmark.analysis.bundle.sources import moment, open_chain
 from earmark.analysis.cli.common import as_of_option, json_option, ledger_option, print_json, say, table
 from earmark.analysis.state.replay import Replay
-from earmark.analysis.state.scores import SCORE_COLUMNS, flat_row, score_rows, standing_labels
+from earmark.analysis.state.score_table import score_table
+from earmark.analysis.state.scores import SCORE_COLUMNS
 from earmark.analysis.text import write_csv
 
-_COLUMNS = ("stage", "condition", "item", "unit", "seat", "pass_", "order", "measure", "value", "reason")
+_COLUMNS = ("stage", "condition", "item", "unit", "seat", "pass", "order", "measure", "value", "reason")
 
 
 @click.command("scores")
 @click.argument("source", metavar="ID|BUNDLE", type=click.Path(readable=False))
 @click.option("--as-frozen", is_flag=True, help="The scores that the frozen design alone would have given.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, with every column.")
+@click.option("--field", "named", multiple=True, metavar="NAME", help="Add this field of the item. May be repeated.")
+@click.option("--fields", "every_field", is_flag=True, help="Add every field of the item.")
+@click.option("--reply", is_flag=True, help="Add the reply's text.")
+@click.option("--cost", is_flag=True, help="Add the row's share of what its cell cost, in dollars.")
 @as_of_option
 @ledger_option
 @json_option
-def scores(source: str, as_frozen: bool, as_csv: bool, as_of: str | None, ledger: str | None, as_json: bool) -> None:
+def scores(
+    source: str,
+    as_csv: bool,
+    as_of: str | None,
+    ledger: str | None,
+    as_json: bool,
+    named: tuple[str, ...],
+    every_field: bool,
+    **options: bool,
+) -> None:
     """Print the tidy table: one row a score, and a reason wherever one is missing."""
     if as_csv and as_json:
         raise click.UsageError("give --csv or --json, not both")
     with open_chain(source, ledger) as chain:
-        replay = Replay.open(chain, moment(as_of))
-        rows, labels = list(score_rows(replay, as_frozen=as_frozen)), standing_labels(replay, as_frozen=as_frozen)
-    if as_json:
-        return print_json([msgspec.to_builtins(row) | labels for row in rows] if labels else rows)
-    if as_csv:
-        return print_csv((*SCORE_COLUMNS, *labels), ((*flat_row(row), *labels.values()) for row in rows))
-    if labels:
-        say(f"Labels: {labels['labels']}\n")
-    shown = [name for name in _COLUMNS if name == "value" or any(getattr(row, name) for row in rows)]
-    return say(table([name.rstrip("_") for name in shown], ([getattr(row, name) for name in shown] for row in rows)))
+        rows = score_table(Replay.open(chain, moment(as_of)), fields=every_field or named, **options)
+        if options["cost"]:
+            rows = (row if row["cost"] is None else row | {"cost": f"{row['cost']:f}"} for row in rows)
+        if as_json:
+            return print_json([msgspec.Raw(msgspec.json.encode(row)) for row in rows])
+        first = list(itertools.islice(rows, 1))
+        columns = list(first[0] if first else SCORE_COLUMNS)
+        added = columns[len(SCORE_COLUMNS) :]
+        flat = (_flat(row, added) for row in itertools.chain(first, rows))
+        return print_csv(columns, flat) if as_csv else _print_table(columns, list(flat))
+
+
+def _flat(row: dict[str, Any], added: list[str]) -> tuple[object, ...]:
+    row["evidence"] = " ".join(row["evidence"])
+    for name in added:
+        if isinstance(row[name], bool | list | dict):
+            row[name] = msgspec.json.encode(row[name]).decode()
+    return tuple(row.values())
+
+
+def _print_table(columns: list[str], rows: list[tuple[object, ...]]) -> None:
+    at = {name: index for index, name in enumerate(columns)}
+    if "labels" in at:
+        say(f"Labels: {rows[0][at['labels']]}\n")
+    shown = [name for name in _COLUMNS if name in ("item", "value") or any(row[at[name]] for row in rows)]
+    shown += [name for name in columns[len(SCORE_COLUMNS) :] if name != "labels"]
+    say(table(shown, ([row[at[name]] for name in shown] for row in rows)))
 
 
 def print_csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
+from earmark.analysis.notebook import html_lines, html_progress, html_table
 from earmark.analysis.state.summary import Summary, read_summary
 from earmark.ledger.format.cells import CellState
-from earmark.ledger.money import to_dollars
+from earmark.ledger.money import money, to_dollars
 from earmark.ledger.store.lock import has_writer
 from earmark.ledger.store.reader import Log
 
@@ -64,6 +66,26 @@ class Status(Struct, frozen=True):
     last_at: str
     copy: str | None  # what may be bought again, while this is paused as part of a copied ledger
     damage: str | None  # why its log cannot be replayed; `held` is then the most that it can have spent
+
+    def _repr_html_(self) -> str:
+        cells, spend = self.cells, self.spend
+        seats = [
+            {"seat": name, **{state.replace("_", " "): count or None for state, count in asdict(seat.cells).items()}}
+            | {"committed": money(seat.committed), "paused": seat.paused}
+            for name, seat in self.seats.items()
+        ]
+        spent = (
+            f"Committed {money(spend.committed)} of {money(spend.cap)}: {money(spend.billed)} billed, "
+            f"{money(spend.estimated)} estimated, {money(spend.held)} held."
+        )
+        return (
+            html_lines(
+                [*self.labels, self.copy, self.damage], f"{self.id}: {self.state}{' (simulated)' * self.simulated}"
+            )
+            + html_progress(cells.total - cells.pending - cells.in_flight, cells.total)
+            + html_table(seats)
+            + html_lines([spent])
+        )
 
 
 def read_status(log: Log, experiment: str) -> Status:

@@ -7,11 +7,14 @@ from msgspec import Struct
 from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.figures.statistic_table import STATISTICS, is_descriptive
 from earmark.analysis.figures.table import FigureRow
+from earmark.analysis.notebook import Rows, html_lines, html_table
 from earmark.analysis.verdicts.evaluate import RuleEvaluator, Verdict
 from earmark.analysis.verdicts.figure_set import FigureSet
 from earmark.analysis.verdicts.rule_checks import problems
 from earmark.ledger.design.validation import refuse_first
 from earmark.ledger.errors import NeedsNewerRelease
+
+_COLUMNS = ("value", "low", "high", "n", "missing", "floor", "reason")
 
 
 class Result(Struct, frozen=True):
@@ -28,6 +31,26 @@ class Result(Struct, frozen=True):
     void: bool
     notes: tuple[str, ...]
 
+    def table(self) -> Rows:
+        """A row for each group: the columns of `by`, then the value, the ends of its interval, and the counts."""
+        keys = [f"by_{name}" if name in _COLUMNS else name for name in self.by]
+        return Rows(
+            dict(zip(keys, row.key, strict=False))
+            | dict(
+                zip(
+                    _COLUMNS,
+                    (row.value, *(row.interval or (None, None)), row.n, row.missing, row.floor, row.reason),
+                    strict=True,
+                )
+            )
+            for row in self.rows
+        )
+
+    def _repr_html_(self, name: str = "") -> str:
+        caption = f"{name} ({self.statistic})" if name else self.statistic
+        notes = [self.reason and f"{caption}: {self.reason}", "This figure is void." * self.void, *self.notes]
+        return html_table(self.table(), caption) + html_lines(notes)
+
 
 class Results(Struct, frozen=True):
     verdicts: list[Verdict]
@@ -36,6 +59,12 @@ class Results(Struct, frozen=True):
     def outcomes(self) -> dict[str, str]:
         """By the name of the rule."""
         return {one.name: one.verdict for one in self.verdicts}
+
+    def _repr_html_(self) -> str:
+        columns = ("name", "kind", "verdict", "text", "evidence", "notes")
+        verdicts = html_table([{name: getattr(one, name) for name in columns} for one in self.verdicts], "Verdicts")
+        figures = "".join(figure._repr_html_(name) for name, figure in self.figures.items())
+        return verdicts + figures or html_lines(["The design registers no figure and no prediction."])
 
 
 def results_of(score_set: ScoreSet) -> Results:

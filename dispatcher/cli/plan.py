@@ -55,7 +55,7 @@ def _lines(planned: Plan) -> Iterator[str]:
         if seat.earlier_price is not None:
             yield f"Drift: {name} was {_price(seat.earlier_price)} at the last snapshot, and is {_price(seat.price)}."
         if (listed := seat.catalogue_price) and (written := seat.price) and listed != written:
-            low = listed.input > written.input or listed.output > written.output or listed.request > written.request
+            low = seat.is_underpriced
             risk = " That is too low to bound its calls: raise `price`, or remove it to use the catalogue's." * low
             yield f"Drift: the catalogue lists {name} at {_price(listed)}, and the design says {_price(written)}.{risk}"
     yield f"\nWorst case: {money(planned.worst_case)}"

@@ -7,6 +7,7 @@ from contextlib import aclosing, nullcontext, suppress
 import anyio
 from msgspec import Struct
 
+from earmark.analysis.notebook import html_lines, html_table
 from earmark.analysis.state.damage import every_summary
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.shared_limits import SharedSpend
@@ -23,7 +24,7 @@ from earmark.ledger.design.load import GivenDesign, path_of, read_design
 from earmark.ledger.errors import Refused
 from earmark.ledger.format.chain import timestamp
 from earmark.ledger.format.events import PriceSnapshot
-from earmark.ledger.money import to_dollars
+from earmark.ledger.money import money, to_dollars
 from earmark.ledger.rules.spend import Limit, OwnLimits, Spend
 from earmark.ledger.store.reader import LedgerPath, Log, ledger_path
 
@@ -67,6 +68,12 @@ class SeatPlan(Struct, frozen=True):
     earlier_price: Price | None  # in this ledger's last snapshot of the model, where it has drifted since
     catalogue_price: Price | None  # for a price written in the design, where the catalogue could be read
 
+    @property
+    def is_underpriced(self) -> bool:
+        listed, written = self.catalogue_price, self.price
+        sides = ("input", "output", "request")
+        return bool(listed and written and any(getattr(listed, side) > getattr(written, side) for side in sides))
+
 
 class Destination(Struct, frozen=True):
     kind: str
@@ -98,6 +105,45 @@ class Plan(Struct, frozen=True):
     departures: list[str]  # from the frozen design
     answered_before: dict[str, int]  # by other experiment: how many of the cells to send it has a reply for
     elsewhere: str | None  # why the design's receipt bars this ledger
+
+    def _repr_html_(self) -> str:
+        seats = [
+            {"seat": name, "model": seat.model, "cells": seat.cells, "worst case": money(seat.worst_case)}
+            for name, seat in self.seats.items()
+        ]
+        limits = [
+            {"limit": one.limit, "amount": money(one.amount), "headroom": money(one.remaining)}
+            | {"covers the worst case": "yes" if one.covers_worst_case else "no: the run may stop early"}
+            for one in self.headroom
+        ]
+        prompts = [
+            {"stage": name, "role": one.role, "text": one.content}
+            for name, all_ in self.prompts.items()
+            for one in all_
+        ]
+        notes = [
+            self.expected and f"Expected: {money(self.expected)}, at this ledger's past ratio of actual to worst case.",
+            f"It differs from the frozen design in {', '.join(self.departures)}." if self.departures else None,
+            self.elsewhere and f"A run here would be refused: {self.elsewhere}",
+            *(
+                f"Bought before: {name} holds answers to {count:,} of these requests."
+                for name, count in self.answered_before.items()
+            ),
+            *(
+                f"{name}'s price is too low to bound its calls: raise it, or remove it to use the catalogue's."
+                for name, seat in self.seats.items()
+                if seat.is_underpriced
+            ),
+            *(
+                f"{to.key_variable} is not set."
+                for to in self.providers.values()
+                if to.key_variable and not to.key_is_set
+            ),
+        ]
+        heading = f"{self.id}: {self.to_send:,} of {self.cells:,} cells to send, for at most {money(self.worst_case)}"
+        return (
+            html_lines(notes, heading) + html_table(seats) + html_table(limits) + html_table(prompts, "First prompts")
+        )
 
 
 def make_plan(given: GivenDesign, ledger: LedgerPath, items: object = None) -> Plan:

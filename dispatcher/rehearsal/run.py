@@ -6,9 +6,10 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from earmark.analysis.notebook import html_lines
 from earmark.analysis.state.replay import Replay
 from earmark.dispatcher import commands
-from earmark.dispatcher.api import Watcher, follow, freezing, is_design
+from earmark.dispatcher.api import follow, freezing, is_design
 from earmark.dispatcher.commands import Done, RunResult
 from earmark.dispatcher.registration.prepare import require_stages
 from earmark.dispatcher.rehearsal import scratch_ledger
@@ -16,6 +17,7 @@ from earmark.dispatcher.rehearsal.judges import SeededJudges
 from earmark.dispatcher.rehearsal.marketplace import RehearsalMarketplace, placeholder_keys
 from earmark.dispatcher.rehearsal.task import Faults, Judge
 from earmark.dispatcher.session import Session, connect
+from earmark.dispatcher.watchers import InNotebook, Watcher
 from earmark.ledger.design import Design
 from earmark.ledger.design.load import MAX_TEXT_BYTES, GivenDesign, path_of
 from earmark.ledger.errors import Refused
@@ -31,6 +33,9 @@ class Rehearsed:
     ledger: Path  # the rehearsal's own; give it as `ledger` to read the scores
     bill: str  # the simulated marketplace's own account, in dollars
     notes: list[str]  # where the real run would differ
+
+    def _repr_html_(self) -> str:
+        return self.result._repr_html_() + html_lines([*self.notes, f"The rehearsal's ledger is {self.ledger}."])
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,7 @@ class Rehearsal:
     def run(self, watcher: Watcher | None = None, command: commands.Command[Done] | None = None) -> RunResult:
         """`command` is another way to start, such as a `Retry`."""
         self.perform(command or commands.Start(self.id))
-        return follow(self.session, self.id, watcher)
+        return follow(self.session, self.id, watcher or InNotebook(self.ledger))
 
     def rehearsed(self, result: RunResult) -> Rehearsed:
         return Rehearsed(result, self.ledger, to_dollars(self.market.bill), self.notes)
