@@ -238,7 +238,10 @@ class Replay(ReplayState):
         elif type(event) is events.Reserved and event.cell and (row := self._in_force(event.cell)):
             if reason := self.held_back(row.cell):
                 raise experiment.broken_by(entry, reason)
+            reopens = row.ends_skips and "source" in experiment.skip_rounds
             self._apply_to_cell(entry, row, None)
+            if reopens:
+                self._recount(experiment.cells.every_row())
         elif isinstance(event, _OUTCOMES) and (attempt := experiment.in_flight.get(event.attempt)):
             if attempt.cell_number and (row := self._in_force(attempt.cell.id)):
                 self._apply_to_cell(entry, row, attempt)
@@ -268,12 +271,11 @@ class Replay(ReplayState):
 
     def _allow_retries(self, entry: Entry, event: events.RetryAllowed) -> None:
         experiment, halted = self.experiment, set(self.experiment.halted)
-        reopens = "source" in experiment.skip_rounds
         before = {row.id: self.state_of(row) for row in map(self._in_force, event.cells) if row}
         experiment.apply(entry)
         for cell_id, state in before.items():
             self._move(experiment.cells.all[cell_id], state)
-        if experiment.halted != halted or reopens:
+        if experiment.halted != halted:
             self._recount(experiment.cells.every_row())
 
     def _checked_verdict(self, entry: Entry, judged: events.GateJudged) -> events.GateJudged:

@@ -198,7 +198,6 @@ class Experiment(ExperimentState):
                     row.retry_allowed, row.retries_used = True, row.retries_used + 1
                     self.cells.put(row)
                 self._reopen_gates(event.cells)
-                self.skip_rounds.pop("source", None)  # a writer may yet answer
             case events.Paused():
                 self._require_seat(event.seat)
                 self.paused[event.seat] = event
@@ -290,6 +289,9 @@ class Experiment(ExperimentState):
             row = self.cells.all[event.cell]
             self.cells.called += not row.latest
             row.latest, row.retry_allowed = attempt.number, False
+            if row.ends_skips:
+                row.ends_skips = False
+                self.skip_rounds.pop("source", None)
             self.cells.put(row)
         self.attempt_count = attempt.number
         if self.earliest_call_at is None or entry.at < self.earliest_call_at:
@@ -360,6 +362,9 @@ class Experiment(ExperimentState):
             raise BrokenLog(f"cell {event.cell} is not one that waits for generated text")
         skip(self, row, event.cause, entry.number)
         self.cells.put(row)
+        for source in (self.cells.all[one] for one in row.cell.sources if event.cause == "source"):
+            source.ends_skips = source.ends_skips or not self.wants_attempt(source.id)
+            self.cells.put(source)
 
     def _check_offer(self, event: events.OfferChecked, _: Entry) -> None:
         self._require_seat(event.seat)

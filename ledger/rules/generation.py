@@ -18,7 +18,7 @@ def skip(state: ExperimentState, row: CellRow, cause: SkipCause, event_number: i
 
 
 def skip_cause(state: ExperimentState, row: CellRow) -> SkipCause | None:
-    """An amendment, or for a missing text a retry, ends the round, which opens the cell again."""
+    """An amendment, or another attempt at a missing text, ends the round and opens the cell again."""
     return row.skipped[0] if row.skipped and state.skip_rounds.get(row.skipped[0]) == row.skipped[1] else None
 
 

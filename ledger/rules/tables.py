@@ -30,6 +30,7 @@ class CellRow(Struct, array_like=True, omit_defaults=True, gc=False):
     retry_allowed: bool = False
     retries_used: int = 0
     skipped: tuple[SkipCause, int] | None = None  # with the round of that cause; an earlier round no longer counts
+    ends_skips: bool = False  # a cell was skipped when this source of it was to have no further attempt
 
 
 class HistoryRow(Struct, array_like=True, omit_defaults=True, gc=False):
