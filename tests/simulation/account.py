@@ -6,6 +6,7 @@ connection can see. Nothing here imports the ledger's money code or its rules; o
 
 import json
 import sqlite3
+from collections import Counter
 from hashlib import sha256
 
 from earmark.ledger.format.content import unpack
@@ -23,7 +24,7 @@ from tests.simulation.promises import (
     require,
 )
 from tests.simulation.records import Call, Chat, Known, Study
-from tests.simulation.terms import BUDGET, FIXTURE, KEY
+from tests.simulation.terms import BUDGET, FIXTURE, KEY, WRITER
 
 BY_HAND = "by hand"
 FIRST_INVALID_REPLIES = 5  # that pause a seat
@@ -36,6 +37,7 @@ class Account:
         self._connection = sqlite3.connect(path, isolation_level=None)
         self.known = Known()
         self.outages = OutageRules()
+        self.skips = Counter()  # by cause
         self.forgotten = 0  # what was charged for calls that a restore took out of the ledger
         self._last_written = self._last_restored = None  # the rows that a writer left, and that a backup brought
         self._restore_undone = False
@@ -177,6 +179,10 @@ class Account:
                     study.restored &= "seat" in event
             case "closed":
                 study.paused.add(None)
+            case "cell_skipped":
+                _, item, seat, *_ = event["cell"].split("/")
+                require(not study.prompt(seat, item), RUNS_END, "it could have been sent:", event["cell"])
+                self.skips[event["cause"]] += 1
             case "gate_judged" if event["passed"]:
                 study.passed_gate.add(event["seat"])
             case "run_started":
@@ -210,7 +216,8 @@ class Account:
         question = study.question(seat, item, int(pass_[1:]))
         last = study.latest.get(question)
         max_tokens = study.max_tokens(seat, last)
-        call = Call(terms, event["attempt"], cell, terms.prompt(item), seat, day, max_tokens)
+        call = Call(terms, event["attempt"], cell, study.prompt(seat, item), seat, day, max_tokens)
+        require(call.prompt, AS_FROZEN, "its text is missing, banned or past the bound:", call)
         call.after_length = last is not None and last.escalates
         self._check_invalid_replies(study, call)
         require(seat in (study.only or terms.seats), AS_FROZEN, "the run is for another seat:", call)
@@ -283,7 +290,7 @@ class Account:
 
     def check_scores(self, name, rows):
         study = self.studies[name]
-        wanted = (len(study.terms.judged()) + study.terms.gated) * len(study.terms.seats)
+        wanted = (len(study.terms.judged()) + study.terms.gated) * len(study.terms.seats.keys() - {WRITER})
         require(len(rows) == wanted, NOT_INVENTED, f"{len(rows)} rows for {wanted} cells of", name)
         for row in rows:
             call = study.latest.get(study.question(row["seat"], row["item"], row["pass"]))

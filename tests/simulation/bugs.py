@@ -12,7 +12,7 @@ from unittest.mock import patch
 from msgspec import structs
 
 from earmark.analysis.instruments.parsing import Score
-from earmark.analysis.instruments.reader import ParsedAnswer, Reader
+from earmark.analysis.instruments.reader import Answers, ParsedAnswer, Reader
 from earmark.analysis.state.shared_limits import SharedSpend
 from earmark.dispatcher.daemon.gateway import Endpoint
 from earmark.dispatcher.engine import recorder as recorder_module
@@ -31,6 +31,8 @@ from earmark.dispatcher.engine.sender import Sender
 from earmark.dispatcher.providers import completions
 from earmark.dispatcher.providers.kinds import openrouter
 from earmark.dispatcher.providers.safe_text import Scrubber
+from earmark.dispatcher.registration.blinding import BannedStrings
+from earmark.dispatcher.registration.generation import Writers
 from earmark.ledger.errors import StorageError
 from earmark.ledger.format.events import Failed, Released
 from earmark.ledger.rules.attempt import Attempt, Phase
@@ -55,6 +57,7 @@ from tests.simulation.themes import (
     EVERY_SEED,
     WITH_A_GATEWAY,
     WITH_A_LONG_OUTAGE,
+    WITH_A_WRITER,
     WITH_BAD_REPLIES,
     WITH_HIDDEN_COSTS,
     WITH_MANY_BILLS,
@@ -324,3 +327,18 @@ def takes_the_original_for_a_copy(examine, home, last_seq):
 @bug(RUNS_END, Scheduler, "seconds_to_wait")
 def never_sets_its_timer(seconds_to_wait, scheduler):
     return None
+
+
+@bug(AS_FROZEN, BannedStrings, "found_in", WITH_A_WRITER)
+def shows_a_judge_a_banned_text(found_in, banned, messages):
+    return None
+
+
+@bug(AS_FROZEN, Writers, "outline", WITH_A_WRITER)
+def freezes_a_bound_that_bounds_nothing(outline, *arguments):
+    return outline(*arguments)[0], 10**6
+
+
+@bug(AS_FROZEN, Answers, "text_of", WITH_A_WRITER)
+def shows_a_judge_part_of_a_text(text_of, answers, attempt):
+    return text_of(answers, attempt)[1:]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from earmark.dispatcher.simulator import Fault
-from tests.simulation.terms import ACCOUNT_DATA, Terms
+from tests.simulation.terms import ACCOUNT_DATA, BANNED, TEXT_BYTES, WRITER, Terms
 from tests.simulation.world import SCORES, Exchange
 
 
@@ -113,9 +113,10 @@ class Call:
 
     @property
     def score(self):
+        """For a writer, its text."""
         if self.phase != "responded" or self.charge.fault in (Fault.TRUNCATED, Fault.WRONG_MODEL):
             return None
-        return SCORES.get(self.exchange.said)
+        return self.exchange.said if self.seat == WRITER else SCORES.get(self.exchange.said)
 
     @property
     def shown_free(self):
@@ -150,13 +151,23 @@ class Study:
         return [call for call in self.calls.values() if call.phase in ("reserved", "dispatched")]
 
     def question(self, seat, item, pass_):
-        return seat, item, pass_, self.terms.wording, self.terms.seats[seat].model
+        writer = self.terms.seats.get(WRITER)
+        return seat, item, pass_, self.terms.wording, self.terms.seats[seat].model, writer and writer.model
+
+    def prompt(self, seat, item):
+        """None while it lacks a text that may be shown."""
+        if seat == WRITER or WRITER not in self.terms.seats:
+            return self.terms.prompt(item, seat)
+        text = (call := self.latest.get(self.question(WRITER, item, 1))) and call.score
+        fit = text and len(text.encode()) <= TEXT_BYTES and BANNED not in text.lower()
+        return self.terms.prompt(item, seat, text) if fit else None
 
     def max_tokens(self, seat, last: Call | None):
         return (last and last.escalates and self.terms.length_retry_tokens) or self.terms.seats[seat].max_tokens
 
     def unsent(self, seat):
-        return [place for place in self.terms.judged() if self.question(seat, *place) not in self.latest]
+        places = [(item, 1) for item in self.terms.texts] if seat == WRITER else self.terms.judged()
+        return [one for one in places if self.question(seat, *one) not in self.latest and self.prompt(seat, one[0])]
 
 
 @dataclass

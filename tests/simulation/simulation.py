@@ -108,6 +108,8 @@ class Simulation(Driver):
         await self._come_to_rest()
         self._die()
         check_ledger(self.account, self.path)
+        self.counts.update({f"skipped.{cause}": count for cause, count in self.account.skips.items()})
+        self.counts["texts_judged"] += sum("Rate Text" in call.prompt for call in self.account.calls())
         if self.seed % EXPORT_EVERY == 0 and self.account.studies:
             check_export(self.account, self.path, self.random.choice(list(self.account.studies)))
             self.counts["exports_verified"] += 1

@@ -13,6 +13,9 @@ KINDS = ("openai", "openrouter", "surplus", "anthropic")
 LIST_PRICE = (2, 12)
 LOWEST_PRICE = (1, 6)
 FIXTURE = "fixture"
+WRITER = "W"
+TEXT_BYTES = 30  # that a judge's prompt leaves for its text
+BANNED = "forbidden"
 BUDGET = "lab"
 GATEWAY = "g"  # the id of its experiment
 TYPICAL_HOLD = 1_500_000  # nano-dollars
@@ -51,11 +54,12 @@ class Terms:
     def gateway(self):
         return not self.texts
 
-    def prompt(self, item):
-        return self._template().replace("{{ text }}", self.texts[item])
+    def prompt(self, item, seat=None, written="x" * TEXT_BYTES):
+        return self._template(seat).replace("{{ text }}", self.texts[item]).replace("{{ W }}", written)
 
-    def _template(self):
-        return f"Study {self.id}, wording {self.wording}. Rate: {{{{ text }}}}"
+    def _template(self, seat=None):
+        task = "Write: " if seat == WRITER else "Rate {{ W }} on: " if WRITER in self.seats else "Rate: "
+        return f"Study {self.id}, wording {self.wording}. {task}{{{{ text }}}}"
 
     def judged(self):
         """The item and pass of each of a seat's cells after its gate, in dispatch order."""
@@ -91,7 +95,7 @@ class Terms:
         }
         if self.gateway:
             return common
-        return common | {
+        judged = common | {
             "items": "items.jsonl",
             "instruments": {"quality": {"kind": "rating", "prompt": self._template(), "scales": {"clarity": [1, 7]}}},
             "stages": [gate, rate | {"where": {"fixture": False}}] if self.gated else [rate],
@@ -101,6 +105,12 @@ class Terms:
                 "on_failure": self.on_failure,
             },
         }
+        if WRITER in self.seats:
+            answer = {"kind": "generation", "prompt": self._template(WRITER), "max_bytes": TEXT_BYTES}
+            judged["seats"][WRITER]["role"], judged["instruments"]["answer"] = "writer", answer
+            judged["stages"].insert(0, {"name": "write", "instrument": "answer", "order_by": []})
+            judged["blinding"] = {"banned": [BANNED]}
+        return judged
 
     def _provider(self, kind):
         return {
@@ -164,6 +174,12 @@ def draw_terms(random: Random, name):
 
 def draw_gateway(random: Random, name):
     return replace(draw_terms(random, name), texts={}, gated=False, on_failure="continue")
+
+
+def with_a_writer(random: Random, terms: Terms):
+    texts = {item: text for item, text in terms.texts.items() if item != FIXTURE}
+    seats = terms.seats | {WRITER: draw_seat(random, WRITER)}
+    return replace(terms, seats=seats, texts=texts, gated=False, cap=2 * terms.cap)
 
 
 def enlarged(terms: Terms):

@@ -15,8 +15,17 @@ from earmark.dispatcher.simulator.records import dollars
 from earmark.ledger.design import Design
 from earmark.ledger.design.load import Submission
 from tests.simulation.account import BY_HAND, Account
-from tests.simulation.terms import BUDGET, GATEWAY, draw_amendment, draw_amount, draw_gateway, draw_terms, enlarged
-from tests.simulation.themes import WITH_A_GATEWAY, WITH_A_LONG_OUTAGE, WITH_MANY_BILLS
+from tests.simulation.terms import (
+    BUDGET,
+    GATEWAY,
+    draw_amendment,
+    draw_amount,
+    draw_gateway,
+    draw_terms,
+    enlarged,
+    with_a_writer,
+)
+from tests.simulation.themes import WITH_A_GATEWAY, WITH_A_LONG_OUTAGE, WITH_A_WRITER, WITH_MANY_BILLS
 
 
 def _submission(terms):
@@ -28,6 +37,8 @@ class User:
         self.random, self.counts, self.account, self.market = random, counts, account, market
         self.names = ["a", "b", "c"][: random.randint(1, 3)]
         account.asked |= {name: draw_terms(random, name) for name in self.names}
+        if seed in WITH_A_WRITER:
+            account.asked |= {name: with_a_writer(random, account.asked[name]) for name in self.names}
         self._bill_weight = 6 if seed in WITH_MANY_BILLS else 1
         self.keys = []  # for the gateway: each that was asked for, whether or not it was issued
         if seed in WITH_A_GATEWAY:

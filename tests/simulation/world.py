@@ -13,7 +13,7 @@ from earmark.dispatcher.http.messages import Request, Response
 from earmark.dispatcher.simulator import Charge, Delivery, Fault, Market, Model, Offer
 from earmark.dispatcher.simulator.records import dollars
 from earmark.ledger.store.writer import LogWriter
-from tests.simulation.terms import ACCOUNT_DATA, KEY, LIST_PRICE, LOWEST_PRICE
+from tests.simulation.terms import ACCOUNT_DATA, BANNED, KEY, LIST_PRICE, LOWEST_PRICE, TEXT_BYTES
 from tests.simulation.themes import WITH_BAD_REPLIES, WITH_HIDDEN_COSTS
 
 DAY = 86_400
@@ -173,6 +173,10 @@ class Network:
         self.counts["faults.offers_changed"] += 1
 
     def _judge(self, question):
+        if ". Write: " in question.text:
+            more = self.random.choices(["", " Déjà.", f" {BANNED.upper()}", "!" * TEXT_BYTES], [4, 4, 1, 1])[0]
+            self._said = f"Text {self.random.randrange(10**6)}.{more}"
+            return self._said
         bad = self._bad_replies and self.random.random() < 0.95
         self._said = self.random.choice(UNREADABLE if bad else [*SCORES, *UNREADABLE])
         return self._said
