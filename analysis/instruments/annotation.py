@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from earmark.analysis.instruments.kind import Kind, object_schema
-from earmark.analysis.instruments.parsing import Invalid, Score, captured, integer_in, json_object
+from earmark.analysis.instruments.numbers import exact_number
+from earmark.analysis.instruments.parsing import Invalid, Score, integer_in
+from earmark.analysis.instruments.verdicts import is_lenient, read_object
 from earmark.ledger.design import Annotation, Evidence
 
 
 class AnnotationKind(Kind[Annotation]):
     def read(self, answer: str) -> tuple[Score, ...]:
         instrument, units = self.instrument, self.units
-        rows = _rows(instrument, answer)
+        rows = _rows(instrument, read_object(self, answer, ("rows",)))
         if set(rows) != set(self._scored()):
             raise Invalid("the rows are not exactly the units to be scored")
         spans = {unit.id: instrument.spans(unit.id, unit.characters) for unit in units}
@@ -23,7 +25,8 @@ class AnnotationKind(Kind[Annotation]):
                 place = f"{name} of unit {unit}"
                 if name not in applicable and row.get(name) is not None:
                     raise Invalid(f"{place} does not apply and must be null")
-                value = integer_in(row.get(name), measure.range, place) if name in applicable else None
+                given = exact_number(row.get(name)) if is_lenient(self) else row.get(name)
+                value = integer_in(given, measure.range, place) if name in applicable else None
                 cited: tuple[str, ...] = ()
                 if (rules := instrument.evidence) is not None:
                     cited = _evidence(rules, row.get(instrument.evidence_key(name)), value, place)
@@ -80,8 +83,8 @@ class AnnotationKind(Kind[Annotation]):
         return [span for one in sources for span in self.instrument.spans(one.id, one.characters)]
 
 
-def _rows(instrument: Annotation, answer: str) -> dict[str, dict[str, Any]]:
-    listed = json_object(answer if instrument.pattern is None else captured(instrument.pattern, answer)).get("rows")
+def _rows(instrument: Annotation, reply: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    listed = reply.get("rows")
     if not isinstance(listed, list) or not all(isinstance(row, dict) for row in listed):
         raise Invalid("no list of `rows`")
     rows = {str(row.get(instrument.unit_key)): row for row in listed}

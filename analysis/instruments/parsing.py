@@ -1,7 +1,8 @@
-"""What the instruments' parsers share. Nothing is repaired: a reply is valid as it stands, or it is not."""
+"""What every version of the parser shares. Nothing here repairs a reply."""
 
 import json
 import re
+from collections.abc import Iterator
 from decimal import Decimal
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -14,10 +15,11 @@ if TYPE_CHECKING:
     import regex
 
 PATTERN_SECONDS = 1.0
+PART_MATCHED = "the pattern matches only part of a number"
 
 _FENCE = re.compile(r"```[A-Za-z]*(.*)```", re.DOTALL)
-_INSIDE_NUMBER = re.compile(r"(?<=\d)[.,]?\d|(?<=\d[.,])\d|(?<=-)\d")
-_INSIDE_WORD = re.compile(r"(?<=[A-Za-z])[A-Za-z]")
+inside_number = re.compile(r"(?<=\d)[.,]?\d|(?<=\d[.,])\d|(?<=-)\d").match
+inside_word = re.compile(r"(?<=[A-Za-z])[A-Za-z]").match
 
 
 class Invalid(Exception):
@@ -37,14 +39,14 @@ class Score(Struct, frozen=True, gc=False):
     strength: int | None = None  # of a graded preference: how strongly the arm was preferred
 
 
-def _no_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def no_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members = dict(pairs)
     if len(members) < len(pairs) and any(members[key] != value for key, value in pairs):
         raise Invalid("a key appears twice with different values")
     return members
 
 
-_decode = json.JSONDecoder(object_pairs_hook=_no_conflicts, parse_float=Decimal, strict=True).decode
+_decode = json.JSONDecoder(object_pairs_hook=no_conflicts, parse_float=Decimal, strict=True).decode
 
 
 def json_object(text: str) -> dict[str, Any]:
@@ -78,18 +80,23 @@ def compiled(pattern: str) -> "regex.Pattern[str]":
     return regex.compile(pattern)
 
 
-def captured(pattern: str, text: str, group: str | None = None) -> str:
-    """What every match agrees on: the named group, else the first group that took part, else the whole match."""
+def matches_of(pattern: str, text: str, group: str | None = None) -> Iterator[tuple["regex.Match[str]", int, int]]:
+    """Each match, with the span of the named group, else of the first group that took part, else of the whole."""
     try:
         matches = list(compiled(pattern).finditer(text, timeout=PATTERN_SECONDS))
     except TimeoutError:
         raise PatternTimeout from None
-    found = set()
     for match in matches:
         taken = (number for number, part in enumerate(match.groups(), 1) if part is not None)
         start, end = match.span(next(taken, 0) if group is None else group)
-        if start >= 0 and _stands_whole(text, start, end, match.span()):
-            found.add(text[start:end])
+        if start >= 0:
+            yield match, start, end
+
+
+def captured(pattern: str, text: str, group: str | None = None) -> str:
+    """What every match agrees on."""
+    matches = matches_of(pattern, text, group)
+    found = {text[start:end] for match, start, end in matches if _stands_whole(text, start, end, match.span())}
     if len(found) != 1:
         raise Invalid("conflicting verdicts" if found else "the pattern does not match")
     return found.pop()
@@ -98,6 +105,6 @@ def captured(pattern: str, text: str, group: str | None = None) -> str:
 def _stands_whole(text: str, start: int, end: int, matched: tuple[int, int]) -> bool:
     """A pattern that stops short must not find 1 in "10", 4 in "4.5" or C in "CI"."""
     edges = [edge for edge, limit in zip((start, end), matched, strict=True) if edge == limit]
-    if any(_INSIDE_NUMBER.match(text, edge) for edge in edges):
-        raise Invalid("the pattern matches only part of a number")
-    return not any(_INSIDE_WORD.match(text, edge) for edge in edges)
+    if any(inside_number(text, edge) for edge in edges):
+        raise Invalid(PART_MATCHED)
+    return not any(inside_word(text, edge) for edge in edges)

@@ -1,0 +1,117 @@
+"""Finding a `form` in a reply. Spacing, emphasis and letter case are free, and every occurrence must agree."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+
+from earmark.analysis.instruments.labels import CONFLICT, Labels, plain
+from earmark.analysis.instruments.numbers import NUMBER, NUMBER_WORDS, OUT_OF, check_end, check_start, exact_number
+from earmark.analysis.instruments.parsing import Invalid
+from earmark.ledger.design.forms import split_form
+
+NOT_IN_FORM = "the reply does not hold the form"
+
+_GAP = r"\s{0,40}+"
+_PIECE = re.compile(r"\w+|\S")
+_BRACKETS = "[]()"
+_CODE = re.compile(r"```.*?```|= ?\[\[", re.DOTALL)
+_DENIED = re.compile(
+    r"(?:\b(?:not|never|neither|nor|cannot|whether|if|unless)|n't)(?: (?!so |but |thus |hence )\w+){0,3} [\"']?\Z", re.I
+)
+_OTHER_NUMBER = rf"[-+<>~]?\d[^\s\])]{{0,12}}(?: (?:to|or|-) \d+)?|(?:{NUMBER_WORDS}|n/a|none|unknown)(?! ?\w)"
+_OTHER_LABEL = r"[\w<=>/]{1,20}+(?! ?\w)"
+
+
+class Form:
+    """Its slots hold one of `labels`, or else numbers."""
+
+    def __init__(self, form: str, slots: tuple[str, ...], labels: Labels | None) -> None:
+        pieces = split_form(form, slots)
+        self._slots, self._labels = pieces[1::2], labels
+        self._texts = texts = [plain(text).strip() for text in pieces[::2]]
+        texts[-1] = texts[-1].removesuffix(".")
+        self.is_bare = len(slots) == 1 and not any(texts)
+        value = labels.expression if labels else rf"(?>{NUMBER})(?:{OUT_OF.replace('([', '(?:[', 1)})?"
+        self._exact = _compile(texts, value)
+        # "Rating: [[{q}]]" is also met by "a rating of [[9]]": the double brackets alone mark a verdict.
+        marked = len(slots) == 1 and texts[0].endswith("[[") and texts[1].startswith("]]")
+        self._marks = _compile(["[[", "]]"], value) if marked and texts != ["[[", "]]"] else None
+        worded = re.search(r"\w", texts[0]) is not None
+        self._unbracketed = _compile(texts, value, brackets="?") if worded else None
+        other = _OTHER_LABEL if labels else _OTHER_NUMBER
+        self._attempted = _compile(texts, f"{value}|{other}") if texts[0] else None
+
+    def read(self, answer: str, tops: Mapping[str, object]) -> dict[str, object]:
+        """By slot. `tops` are the highest values of the scales."""
+        text = plain(answer)
+        matches = list(self._exact.finditer(text))
+        found, passing = set[tuple[object, ...]](), set[tuple[object, ...]]()
+        for match in matches:
+            (found if self._stands(text, match) else passing).add(self._values(text, match, tops))
+        if self._marks is not None:
+            prose = _CODE.sub(" ", text)
+            found.update(self._values(prose, match, tops) for match in self._marks.finditer(prose))
+        if found:
+            passing.update(self._later(text, matches[-1].end() if matches else 0, tops))
+        elif self._unbracketed is not None and (last := _last_line(self._unbracketed, text)):
+            found.add(self._values(last.string, last, tops))
+            passing.update(self._later(text, 0, tops))
+        if not found:
+            raise Invalid(NOT_IN_FORM)
+        if len(found | passing) > 1:
+            raise Invalid(CONFLICT)
+        return dict(zip(self._slots, found.pop(), strict=True))
+
+    def _later(self, text: str, start: int, tops: Mapping[str, object]) -> Iterator[tuple[object, ...]]:
+        """What comes after the verdict and is nearly in the form may take it back."""
+        for expression in filter(None, (self._unbracketed, self._attempted)):
+            for match in expression.finditer(text, start):
+                yield self._held(match, tops)
+
+    def _stands(self, text: str, match: re.Match[str]) -> bool:
+        return self._labels is None or bool(self._texts[-1]) or self._labels.stands(text, match.end())
+
+    def _held(self, match: re.Match[str], tops: Mapping[str, object]) -> tuple[object, ...]:
+        if self._labels is not None:
+            return (self._labels.named(match[1]),)
+        return tuple(exact_number(held, tops[slot]) for slot, held in zip(self._slots, match.groups(), strict=True))
+
+    def _values(self, text: str, match: re.Match[str], tops: Mapping[str, object]) -> tuple[object, ...]:
+        start, values = match.start(), self._held(match, tops)
+        if _DENIED.search(text, max(0, start - 50), start):
+            raise Invalid("the verdict is denied or only supposed")
+        if self._labels is not None:
+            self._labels.check_end(text, match.end(), str(values[0]))
+            if not self._texts[0]:
+                self._labels.check_start(text, start)
+            return values
+        if not self._texts[0]:
+            check_start(text, start)
+        if not self._texts[-1] or self._texts[-1][-1].isdigit():
+            check_end(text, match.end(), tops[self._slots[-1]])
+        return values
+
+
+def _last_line(expression: re.Pattern[str], text: str) -> re.Match[str] | None:
+    line = text.rstrip(". \r\n").rpartition("\n")[2].lstrip("# ")
+    closed = line.count("[") == line.count("]") and line.count("(") == line.count(")")
+    return expression.fullmatch(line) if closed else None
+
+
+def _compile(texts: Sequence[str], value: str, brackets: str = "") -> re.Pattern[str]:
+    """Every repeat in it is bounded and gives nothing back, so a search is linear in the reply."""
+    parts: list[str] = []
+    for text in texts:
+        parts += (
+            re.escape(one) + (f"{brackets}+" if brackets and one in _BRACKETS else "") for one in _PIECE.findall(text)
+        )
+        parts.append(f"({value})")
+    first, last = texts[0][:1], texts[-1][-1:]
+    before = "(?<![a-z0-9])" if not first or first.isalnum() or first == "[" else ""
+    after = "(?![a-z])" if last.isalpha() else ""
+    return re.compile(before + _GAP.join(parts[:-1]) + after, re.IGNORECASE)
+
+
+@lru_cache(maxsize=256)
+def form_of(form: str, slots: tuple[str, ...], labels: Labels | None = None) -> Form:
+    return Form(form, slots, labels)
