@@ -26,6 +26,7 @@ _SECOND_THOUGHTS = re.compile(
     r"\b(?:wait[,.!]|on reflection|second thought|correction:|I meant?\b|scratch that|changed? my)", re.IGNORECASE
 )
 _SET_AGAINST = re.compile(r"\b(?:than|over|unlike|not|beats|compared (?:to|with)|superior to) (?:\w+ ){0,3}\Z", re.I)
+_SET_BELOW = re.compile(r"\b(?:worse|weaker|poorer|less (?!wordy|verbose)\w+) than (?:\w+ )?\Z", re.IGNORECASE)
 _CONCLUDES = re.compile(
     r"\b(?:so|therefore|thus|hence|overall|actually|final\w*|verdict|winner|prefer|choose|pick|go with|vote)\b"
     r"\W{1,3}(?:\w+\W{1,3}){0,3}\Z",
@@ -145,10 +146,12 @@ class Labels:
 
 
 def _contradicts(text: str, mention: re.Match[str], *, alone: bool, heading: bool) -> bool:
-    """Another label may be spoken of in a reason, but not chosen. The less a leading label stands alone, the less."""
+    """Another label may be spoken of in a reason, but not chosen. Where the first is not alone, only to fault it."""
     start, end = mention.span()
     before = text[max(0, start - 60) : start]
-    if _SET_AGAINST.search(before) and not heading:
+    if _SET_BELOW.search(before):
+        return True
+    if _SET_AGAINST.search(before) and (not heading or before.endswith("better than ")):
         return False
     if _CLAUSE_ENDS.match(text, end):
         return True
