@@ -16,6 +16,7 @@ from earmark.analysis.bundle.files import MAX_LINE_BYTES, READINGS, too_long
 from earmark.analysis.instruments.critique import Critique
 from earmark.analysis.instruments.parsing import Score
 from earmark.analysis.instruments.reader import ParsedAnswer, Reader
+from earmark.analysis.instruments.reasoning import split_reasoning
 from earmark.analysis.instruments.table import kind_of
 from earmark.analysis.state.replay import Replay
 from earmark.ledger.design import CRITIC_STAGE, Instrument
@@ -33,7 +34,7 @@ _WRAPPING = "```json ``` ** ** . {}"
 
 def is_bare(answer: bytes, reading: ParsedAnswer, instrument: Instrument) -> bool:
     """Every word, number and sign must be accounted for, once, by the scores or by the published reply form."""
-    allowed = [_WRAPPING, _NOT_LITERAL.sub(" ", instrument.pattern or "")]
+    allowed = [_WRAPPING, _NOT_LITERAL.sub(" ", instrument.pattern or ""), instrument.form or ""]
     allowed += (f'"{score.measure}": {score.value},' for score in reading.scores)
     allowed += kind_of(instrument).syntax(reading.scores)
     return reading.reason is None and _tokens(answer.decode(errors="replace")) <= _tokens(" ".join(allowed))
@@ -46,6 +47,10 @@ def _tokens(text: str) -> Counter[str]:
 _WITHHELD_TEXT = "[withheld]"
 # Some servers leave a model's reasoning in its answer, at times with only the closing tag.
 _REASONING_TAG = re.compile(rb"[<\[]/?(?:think|thinking|thought|reasoning)[>\]]", re.IGNORECASE)
+
+
+def _holds_reasoning(answer: bytes) -> bool:
+    return bool(_REASONING_TAG.search(answer) or split_reasoning(answer.decode(errors="replace"))[0])
 
 
 class StatedReading(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
@@ -119,7 +124,7 @@ def stand_ins(replay: Replay, *, only_reasoning: bool) -> Iterator[ReadingLine]:
     """
     for attempt, readers in _replies(replay):
         answer, bare = replay.answers.of(attempt), False
-        if answer is not None and (not answer.strip() or (only_reasoning and not _REASONING_TAG.search(answer))):
+        if answer is not None and (not answer.strip() or (only_reasoning and not _holds_reasoning(answer))):
             continue
         stated: list[StatedReading] = []
         for number, reader, cell in readers:

@@ -9,6 +9,7 @@ from msgspec import structs
 
 from earmark.analysis.bundle.sources import open_chain
 from earmark.analysis.cli.common import json_option, ledger_option, say
+from earmark.analysis.instruments.reasoning import split_reasoning
 from earmark.analysis.text import inert
 from earmark.ledger.errors import Refused
 from earmark.ledger.format import events
@@ -47,10 +48,18 @@ def log(
                 continue
             # `say` would flush at every line.
             print(inert(f"{entry.seq:>6}  {entry.at}  {entry.kind:<13} {_describe(entry)}"))
-            for name, text in texts.items():
+            for name, text in _reasoning_apart(texts).items():
                 say("\n".join(f"{'':8}{line}" for line in [f"{name}:", *(f"| {one}" for one in text.split("\n"))]))
         if as_json:
             sys.stdout.buffer.write(b"[]\n" if separator == b"[\n" else b"\n]\n")
+
+
+def _reasoning_apart(texts: dict[str, str]) -> dict[str, str]:
+    """Some servers leave it in the answer."""
+    reasoning, answer = split_reasoning(texts.get("answer", ""))
+    if not reasoning:
+        return texts
+    return texts | {"answer": answer, "reasoning": "\n".join(filter(None, (texts.get("reasoning"), reasoning)))}
 
 
 def _trail(chain: Chain, cell: str | None, attempt: int | None) -> Iterator[tuple[Entry, dict[str, str]]]:

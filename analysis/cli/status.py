@@ -8,6 +8,7 @@ from earmark.analysis.state.damage import every_summary
 from earmark.analysis.state.status import Cells, Status, is_live, read_status, status_of
 from earmark.analysis.text import counted
 from earmark.ledger.errors import BrokenLog
+from earmark.ledger.format.events import PARSER
 from earmark.ledger.money import money, places_needed
 from earmark.ledger.store.reader import Log
 
@@ -98,6 +99,11 @@ def status_text(found: Status) -> str:
         notes.append(f"Nothing is sent until `earmark resume {found.id}`: {found.copy}")
     if found.open_findings:
         notes.append(f"Waiting for a disposition: {counted(found.open_findings, 'blocking finding')} of the critic")
+    if found.read_otherwise:
+        notes.append(
+            f"The current parser would read {found.read_otherwise:,} of its replies otherwise. To move to it for free, "
+            f"put `parser = {PARSER}` at the top of the design and `earmark amend DESIGN --reason TEXT`"
+        )
     if found.amendments:
         notes.append(f"Amended: {counted(found.amendments, 'time')}")
     title = f"{heading(found)}, {calls}" if calls else heading(found)

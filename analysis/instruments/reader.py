@@ -5,14 +5,17 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Literal, Protocol, runtime_checkable
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from earmark.analysis.instruments.critique import Critique, read_critique
 from earmark.analysis.instruments.kind import Kind
+from earmark.analysis.instruments.one_token import is_whole_answer
 from earmark.analysis.instruments.parsing import Invalid, PatternTimeout, Score
 from earmark.analysis.instruments.table import kind_of
+from earmark.analysis.instruments.verdicts import is_lenient
 from earmark.ledger.design import CRITIC_STAGE, Seat
 from earmark.ledger.design.local_files import public_name
+from earmark.ledger.format import events
 from earmark.ledger.format.cells import Cell, ItemFacts, encode_exactly, read_items, shown_units
 from earmark.ledger.format.chain import Chain
 from earmark.ledger.format.events import Registration
@@ -21,7 +24,13 @@ from earmark.ledger.rules.attempt import Attempt
 WITHHELD = "the answer is withheld"
 UNREAD = "the pattern ran out of time, so the reply cannot be checked here"
 
-_FINISH_PROBLEMS = {"length": "cut off at the token limit", "content_filter": "stopped by a content filter"}
+REFUSED = "a refusal: the judge declined to answer"
+
+_FINISH_PROBLEMS = {
+    "length": "cut off at the token limit",
+    "content_filter": "stopped by a content filter",
+    "refused": REFUSED,  # the answer holds the words of the refusal
+}
 _SHORT_ANSWERS_KEPT = 20_000
 _SHORT_ANSWER_BYTES = 100
 
@@ -117,7 +126,7 @@ class Reader:
 
     def read(self, cell: Cell, attempt: Attempt) -> ParsedAnswer:
         served = attempt.model, attempt.provider
-        problem = identity_problem(self.design.seats[cell.seat], attempt) or _FINISH_PROBLEMS.get(attempt.finish or "")
+        problem = identity_problem(self.design.seats[cell.seat], attempt) or self._finish_problem(cell, attempt)
         if problem is not None:
             return ParsedAnswer(reason=problem, served=served)
         if (answer := self._answers.of(attempt)) is None:
@@ -131,6 +140,30 @@ class Reader:
             if len(self._short) < _SHORT_ANSWERS_KEPT:
                 self._short[key] = reading
         return reading
+
+    def _finish_problem(self, cell: Cell, attempt: Attempt) -> str | None:
+        if attempt.finish == "refusal" and self.registration.parser >= 2:
+            return REFUSED
+        one_token = attempt.finish == "length" and attempt.max_tokens == 1 and cell.stage != CRITIC_STAGE
+        if one_token and is_lenient(kind := self.kind(cell)):
+            token = self._answers.of(attempt)
+            if token is None or is_whole_answer(kind, token.decode(errors="replace")):
+                return None
+        return _FINISH_PROBLEMS.get(attempt.finish or "")
+
+    @cached_property
+    def _current(self) -> "Reader | None":
+        """The same design under the current parser, where that is another and the replies are all at hand."""
+        if self.registration.parser >= events.PARSER or isinstance(self.chain, StatesReadings):
+            return None
+        return Reader(self.chain, structs.replace(self.registration, parser=events.PARSER), Answers(self.chain))
+
+    def is_read_otherwise_now(self, cell: Cell, attempt: Attempt, reading: ParsedAnswer | None) -> bool:
+        """Whether the current parser would give other scores than `reading`, which is this reader's."""
+        if self._current is None or reading is None or reading.reason == UNREAD:
+            return False
+        current = self._current.read(cell, attempt)
+        return current.reason != UNREAD and current.scores != reading.scores
 
     def _parse(self, cell: Cell, answer: bytes, served: Served) -> ParsedAnswer:
         try:

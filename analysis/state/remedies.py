@@ -1,14 +1,18 @@
 """What would put a seat's invalid replies right, and the command that settles each class of held money."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from heapq import nlargest
 from typing import Literal
 
 from earmark.analysis.instruments.reader import UNREAD, identity_problem
+from earmark.analysis.instruments.reasoning import split_reasoning
+from earmark.analysis.instruments.suggested_form import suggested_form
 from earmark.analysis.instruments.table import kind_of
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.text import counted, on_one_line
+from earmark.ledger.format.events import PARSER
 from earmark.ledger.money import usd
 from earmark.ledger.rules.attempt import Attempt, Phase
 from earmark.ledger.rules.experiment import Experiment
@@ -41,12 +45,13 @@ REPLIES_EXAMINED = 5
 CHARACTERS_SHOWN = 300
 _CHARACTERS_SEARCHED = 4000  # at each end, which is where a verdict stands
 
-Fault = Literal["token_limit", "slow_pattern", "parser", "prompt"]
+Fault = Literal["token_limit", "slow_pattern", "parser", "refusal", "prompt"]
 
 IN_BRIEF: dict[Fault, str] = {
     "token_limit": "raise `max_tokens`",
     "slow_pattern": "simplify the `pattern`",
     "parser": "a parser amendment may read them for free",
+    "refusal": "the judge refuses, so reword the prompt or seat another",
     "prompt": "change the prompt",
 }
 
@@ -81,10 +86,9 @@ def _advice(replay: Replay, attempt: Attempt, fault: Fault) -> str:
     if fault == "slow_pattern":
         return f"Simplify the `pattern` of instrument {cell.instrument}: {_AMEND} then reads it again, for free"
     if fault == "parser":
-        return (
-            f"It seems to hold a verdict in another form. Give instrument {cell.instrument} a `pattern` that finds it: "
-            f"{_AMEND} then reads every reply again, for free"
-        )
+        return f"{_parser_advice(replay, attempt)}: {_AMEND} then reads every reply again, for free"
+    if fault == "refusal":
+        return f"The judge refused. Reword the prompt or seat another judge, then {_AMEND}"
     if fault == "prompt":
         return (
             "It holds no verdict to read. Change the prompt so that it asks for one, in the form and range that the "
@@ -100,13 +104,30 @@ def _advice(replay: Replay, attempt: Attempt, fault: Fault) -> str:
     return f"{advice}; {retry}" if attempt.finish == "length" else advice
 
 
+def _parser_advice(replay: Replay, attempt: Attempt) -> str:
+    cell, reader = attempt.cell, replay.reader
+    if reader.is_read_otherwise_now(cell, attempt, replay.reading(cell.id)):
+        return f"The current parser reads it. Put `parser = {PARSER}` at the top of the design"
+    text, kind = (replay.answers.of(attempt) or b"").decode(errors="replace"), reader.kind(cell)
+    if form := suggested_form(kind, text):
+        key = f"`form = {json.dumps(form, ensure_ascii=False)}`, or a `pattern`"
+    else:
+        key = "a `form` or a `pattern` that finds it" if kind.instrument.form_slots() else "a `pattern` that finds it"
+    return f"It seems to hold a verdict in another form. Give instrument {cell.instrument} {key}"
+
+
 def _fault(replay: Replay, attempt: Attempt, text: str) -> Fault:
     if (reading := replay.reading(attempt.cell.id)) and reading.reason == UNREAD:
         return "slow_pattern"
+    if attempt.finish in ("refusal", "refused"):
+        return "refusal"
     usage = attempt.usage
     starved = not text and usage is not None and max(usage.reasoning, usage.completion) >= attempt.max_tokens
     if attempt.finish == "length" or starved:
         return "token_limit"
+    if replay.reader.is_read_otherwise_now(attempt.cell, attempt, reading):
+        return "parser"
+    text = split_reasoning(text)[1]
     if len(text) > 2 * _CHARACTERS_SEARCHED:
         text = f"{text[:_CHARACTERS_SEARCHED]}\n{text[-_CHARACTERS_SEARCHED:]}"
     instrument = replay.experiment.design.instruments.get(attempt.cell.instrument)

@@ -66,6 +66,7 @@ class ReplayState:
     stop: events.StopCause | None = None
     set_aside: dict[str, str] = field(default_factory=dict)
     has_unread: bool = False  # a pattern ran out of time on a reply, which another try may read
+    read_otherwise: int = 0  # how many cells in force the current parser would score otherwise
 
 
 _FIELDS = Fields(ReplayState)
@@ -316,15 +317,21 @@ class Replay(ReplayState):
     def _read(self, row: CellRow, attempt: Attempt | None) -> None:
         if attempt is None or attempt.phase is not Phase.RESPONDED:
             row.outcome, row.reading = _STATE_OF_PHASE[attempt.phase] if attempt else "in_flight", ""
+            self._note_read_otherwise(row, False)
             return
         reading = self.reader.read(row.cell, attempt)
         row.outcome, row.reading = reading.state, _reading_text(reading)
+        self._note_read_otherwise(row, self.reader.is_read_otherwise_now(row.cell, attempt, reading))
         self.has_unread |= row.outcome == "unread"
         self._note_if_valid(row, attempt)
         if reading.reason == WITHHELD:
             self.answers_withheld = True
         elif row.cell.stage == CRITIC_STAGE and not self.experiment.wants_attempt(row.id):
             self.critiques[row.id] = reading.critique or Critique.unread(reading.reason or "")
+
+    def _note_read_otherwise(self, row: CellRow, otherwise: bool) -> None:
+        self.read_otherwise += otherwise - row.read_otherwise
+        row.read_otherwise = otherwise
 
     def _note_if_valid(self, row: CellRow, attempt: Attempt) -> None:
         if row.outcome == "valid" and row.cell.stage != CRITIC_STAGE and self.asked_as_now(attempt):
@@ -377,15 +384,16 @@ class Replay(ReplayState):
         experiment = self.experiment
         checked = {stage.name for stage in experiment.design.stages if stage.checks}
         for row in experiment.cells.every_row():
-            before = row.outcome, row.reading, row.fixture
+            before = row.outcome, row.reading, row.fixture, row.read_otherwise
             row.fixture = row.cell.stage in checked
             if not row.in_force or not row.latest:
                 row.outcome, row.reading = "pending" if row.in_force else "dropped", ""
+                self._note_read_otherwise(row, False)
             elif reads_alike and row.outcome != "dropped" and row.cell.stage != CRITIC_STAGE:
                 self._note_if_valid(row, experiment.attempts[row.latest])
             else:
                 self._read(row, experiment.attempts[row.latest])
-            if before != (row.outcome, row.reading, row.fixture):
+            if before != (row.outcome, row.reading, row.fixture, row.read_otherwise):
                 experiment.cells.put(row)
             yield row
 

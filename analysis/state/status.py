@@ -87,6 +87,8 @@ class Status(Struct, frozen=True):
             + html_lines([spent])
         )
 
+    read_otherwise: int = 0  # replies that the current parser would score otherwise than the experiment's own
+
 
 def read_status(log: Log, experiment: str) -> Status:
     summary = read_summary(log, experiment)
@@ -138,6 +140,7 @@ def status_of(summary: Summary, *, live: bool) -> Status:
         summary.last_at,
         next((pause.reason for pause in summary.paused if pause.cause == "copy" and not summary.closed), None),
         summary.damage,
+        read_otherwise=summary.read_otherwise,
     )
 
 

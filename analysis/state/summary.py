@@ -49,6 +49,7 @@ class Summary(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     damage: str | None = None  # set by `earmark.analysis.state.damage`, and never stored
     withheld: dict[str, int] = {}  # of a bundle, by seat: cells counted as invalid only because it lacks their answers
     skipped: bool = False  # some cells are dropped because no prompt could be made from their generated texts
+    read_otherwise: int = 0
 
     @property
     def committed(self) -> int:
@@ -85,6 +86,7 @@ def summarise(replay: "Replay") -> Summary:
         halted=sorted(experiment.halted),
         open_findings=len(replay.open_findings()),
         skipped=bool(experiment.skip_rounds),
+        read_otherwise=replay.read_otherwise,
         withheld=_withheld(replay) if replay.answers_withheld else {},
     )
 

@@ -105,6 +105,8 @@ def _read_completion(body: Json, response: Response) -> ProviderReply:
             reading.answer = "".join(
                 as_text(part.get("text")) for part in as_objects(content) if part.get("type") == "text"
             )
+        if not reading.answer and (words := _refusal(message)):
+            reading.answer, reading.finish = words, "refused"
     usage = as_object(body.get("usage"))
     reading.usage = _read_usage(usage)
     tier = body.get("service_tier") or usage.get("service_tier")
@@ -116,6 +118,11 @@ def _read_completion(body: Json, response: Response) -> ProviderReply:
     if error or reading.finish == "error":
         reading.error = _error_words(error)
     return reading
+
+
+def _refusal(message: Json) -> str:
+    parts = (as_text(part.get("refusal")) for part in as_objects(message.get("content")))
+    return as_text(message.get("refusal")) or "".join(parts)
 
 
 def _read_usage(usage: Json) -> Usage | None:

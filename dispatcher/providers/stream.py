@@ -2,7 +2,7 @@
 
 from earmark.dispatcher.providers.loose_json import Json, as_object, as_objects, as_text, parse
 
-_TEXTS = ("content", "reasoning", "reasoning_content")
+_TEXTS = ("content", "reasoning", "reasoning_content", "refusal")
 
 
 class EventParser:
@@ -52,5 +52,6 @@ def join_stream(body: bytes) -> tuple[Json, bool]:
                     pieces[name].append(as_text(as_object(part.get("delta")).get(name)))
         # Some servers send no [DONE], and close after the usage.
         ended = bool(chunk.get("usage"))
-    completion["choices"] = [choice | {"message": {name: "".join(pieces[name]) for name in _TEXTS}}]
+    message = {name: text for name in _TEXTS if (text := "".join(pieces[name])) or name != "refusal"}
+    completion["choices"] = [choice | {"message": message}]
     return completion, ended and not damaged and "finish_reason" in choice

@@ -1,9 +1,11 @@
 """One request as a simulated judge sees it, and scores written out as the reply that its instrument asks for."""
 
+import dataclasses
 import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from decimal import Decimal
 from itertools import chain
 from random import Random
 from typing import Any
@@ -16,6 +18,7 @@ from earmark.analysis.instruments.table import kind_of
 from earmark.dispatcher.rehearsal.patterns import spellings
 from earmark.dispatcher.simulator import Fault, Question
 from earmark.ledger.design import Instrument, Value
+from earmark.ledger.design.forms import fill_form
 from earmark.ledger.format.cells import Cell, UnitFacts
 
 CRITIQUE = json.dumps(
@@ -93,6 +96,8 @@ Faults = Callable[[Task], Fault | None]
 
 
 def example_reply(kind: Kind[Any], scores: Sequence[Score]) -> str:
+    if kind.instrument.form is not None:
+        return _filled_form(kind, scores)
     if (pattern := kind.instrument.pattern) is not None:
         tries = kind.captures(scores)
         bare = (values for values in tries if isinstance(values, str))
@@ -101,3 +106,11 @@ def example_reply(kind: Kind[Any], scores: Sequence[Score]) -> str:
                 if [score.value for score in kind.read(text)] == [score.value for score in scores]:
                     return text
     return kind.write(scores)
+
+
+def _filled_form(kind: Kind[Any], scores: Sequence[Score]) -> str:
+    instrument = kind.instrument
+    if isinstance(scores[0].value, str):
+        unstructured = dataclasses.replace(kind, instrument=replace(instrument, structured=False))
+        return fill_form(instrument.form, {instrument.form_slots()[0]: unstructured.write(scores)})
+    return fill_form(instrument.form, {score.measure: f"{Decimal(str(score.value)):f}" for score in scores})

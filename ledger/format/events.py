@@ -16,7 +16,7 @@ FORMAT = 2
 FEATURES: frozenset[str] = frozenset()
 """The names that this release accepts in a registration's `requires`."""
 
-PARSER = 1
+PARSER = 2
 """The latest version of the rules for reading a reply, which a new experiment takes."""
 
 LEDGER_STREAM = ""

@@ -121,7 +121,8 @@ class Experiment(ExperimentState):
             for_its_prompt = last.failure.cause == "rejected" and last.failure.setting is None
             passing = last.failure.free and last.committed == 0 and not for_its_prompt
             return passing and self.design.failures.retry_refusals
-        return last.finish == "length" and not last.escalated and bool(self.design.length_retry_tokens(last.cell.seat))
+        cut_off = last.finish == "length" and row.outcome != "valid"  # one token may be a whole answer
+        return cut_off and not last.escalated and bool(self.design.length_retry_tokens(last.cell.seat))
 
     def max_tokens(self, cell_id: str, seat: str) -> int:
         """The output limit of this cell's next attempt."""
@@ -134,10 +135,11 @@ class Experiment(ExperimentState):
             return False
         last, allowed = self.attempts[row.latest], self.design.failures.retries
         ended_badly = last.phase is Phase.FAILED or (in_doubt and last.phase is Phase.IN_DOUBT)
-        return (ended_badly or self._limit_rose(last)) and (allowed is None or row.retries_used < allowed)
+        more_room = row.outcome != "valid" and self._limit_rose(last)
+        return (ended_badly or more_room) and (allowed is None or row.retries_used < allowed)
 
     def _limit_rose(self, last: Attempt) -> bool:
-        """Whether it was cut off, and so is invalid under any parser, at a limit that an amendment has since raised."""
+        """Whether it was cut off at a limit that an amendment has since raised."""
         if last.finish != "length" or self.wants_attempt(cell_id := last.cell.id):
             return False
         return self.max_tokens(cell_id, last.cell.seat) > last.max_tokens

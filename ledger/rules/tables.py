@@ -29,6 +29,7 @@ class CellRow(Struct, array_like=True, omit_defaults=True, gc=False):
     fixture: bool = False
     retry_allowed: bool = False
     retries_used: int = 0
+    read_otherwise: bool = False  # the current parser would give its reply other scores
     skipped: tuple[SkipCause, int] | None = None  # with the round of that cause; an earlier round no longer counts
     ends_skips: bool = False  # a cell was skipped when this source of it was to have no further attempt
 

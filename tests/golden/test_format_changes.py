@@ -158,16 +158,16 @@ def test_an_experiment_keeps_its_parser_until_a_free_amendment_moves_it(tmp_path
         study = Study(tmp_path / "old", market, items=1)
         study.run()
         frozen = study.events("frozen")[0]["body"]["registration"]
-        assert (frozen["parser"], "parser" in frozen["design"]) == (1, False)
-        refusal = study.cli("amend", study.edit(parser=2).path, "--reason", "too soon", exit_code=2).stderr
+        assert (frozen["parser"], "parser" in frozen["design"]) == (2, False)
+        refusal = study.cli("amend", study.edit(parser=3).path, "--reason", "too soon", exit_code=2).stderr
         assert "upgrade earmark" in refusal
 
         first, four = RatingKind.read, (Score("clarity", 4),)
-        monkeypatch.setattr(RatingKind, "read", lambda kind, answer: four if kind.parser == 2 else first(kind, answer))
-        monkeypatch.setattr(events, "PARSER", 2)
+        monkeypatch.setattr(RatingKind, "read", lambda kind, answer: four if kind.parser == 3 else first(kind, answer))
+        monkeypatch.setattr(events, "PARSER", 3)
         study.amend(parser=None, title="Another title")
         assert study.status().cells.invalid == 1
-        amended = study.amend(parser=2)
+        amended = study.amend(parser=3)
         assert (amended.kinds, len(amended.reread), market.account.calls) == (["parser"], 1, 1)
         assert [row["value"] for row in (*study.scores(), *study.scores(as_frozen=True))] == [4, None]
         assert Study(tmp_path / "new", market, items=1).run().status.cells.valid == 1

@@ -16,16 +16,16 @@ TWO = {"clarity": (1, 7), "tone": (0, 10)}
 ARMS = ("left", "right")
 
 
-def rated(answer, scales=ONE, **options):
+def rated(answer, scales=ONE, parser=1, **options):
     try:
-        return [score.value for score in kind_of(Rating(scales=scales, **options)).read(answer)]
+        return [score.value for score in kind_of(Rating(scales=scales, **options), parser=parser).read(answer)]
     except Invalid as invalid:
         return str(invalid)
 
 
-def chosen(answer, **options):
+def chosen(answer, parser=1, **options):
     try:
-        return kind_of(Choice(**options), "better", ARMS).read(answer)[0].value
+        return kind_of(Choice(**options), "better", ARMS, parser=parser).read(answer)[0].value
     except Invalid:
         return None
 
@@ -51,7 +51,7 @@ def chosen(answer, **options):
         pytest.param("[" * 100_000, "not one whole JSON object", id="deep"),
     ],
 )
-def test_a_rating_is_one_whole_object_and_is_never_repaired(answer, expected):
+def test_under_parser_1_a_rating_is_one_whole_object_and_is_never_repaired(answer, expected):
     assert rated(answer) == expected
 
 
@@ -73,12 +73,12 @@ def test_a_rating_is_one_whole_object_and_is_never_repaired(answer, expected):
     ],
 )
 def test_a_pattern_reads_a_rating_after_reasoning(pattern, scales, answer, expected):
-    assert rated(answer, scales, pattern=pattern) == expected
+    assert rated(answer, scales, pattern=pattern) == rated(answer, scales, 2, pattern=pattern) == expected
 
 
 @pytest.mark.parametrize("answer", ["A", " A.\n", "A; it is tighter", "A - B is wordy", "A\nB is wordy", "A)"])
 def test_a_choice_is_a_leading_label(answer):
-    assert chosen(answer) == "left"
+    assert chosen(answer) == chosen(answer, 2) == "left"
 
 
 @pytest.mark.parametrize(
@@ -87,6 +87,7 @@ def test_a_choice_is_a_leading_label(answer):
 )
 def test_a_choice_that_is_not_plain_is_invalid(answer):
     assert chosen(answer) is None
+    assert chosen(answer, 2) is None or answer == "a"
 
 
 def test_labels_ties_and_structured_choices_decode_to_arms():
@@ -97,8 +98,9 @@ def test_labels_ties_and_structured_choices_decode_to_arms():
 
 
 @pytest.mark.parametrize("pattern", [r"GRADE: ([CI])", r"(?i)GRADE\s*:\s*([CI])", r"GRADE: (\w+)"])
-def test_prose_never_overrides_a_verdict(pattern):
-    options = {"labels": ("C", "I"), "pattern": pattern}
+@pytest.mark.parametrize("parser", [1, 2])
+def test_prose_never_overrides_a_verdict(pattern, parser):
+    options = {"parser": parser, "labels": ("C", "I"), "pattern": pattern}
     assert chosen("GRADE: C. No reason to downgrade: insufficient grounds", **options) == "left"
     assert chosen("GRADE: CI", **options) is None
     assert chosen("GRADE: C\nGRADE: I", **options) is None
@@ -172,7 +174,7 @@ def test_a_damaged_reply_is_invalid_or_in_range_and_never_a_crash():
         text = list('{"clarity": 4, "tone": 10}')
         for _ in range(chance.randint(1, 3)):
             text[chance.randrange(len(text))] = chance.choice(['"', "{", "}", "-", "e", ".", "9", "1", "", "\\", " "])
-        if not isinstance(result := rated("".join(text), TWO), str):
+        if not isinstance(result := rated("".join(text), TWO, 2), str):
             valid += 1
             assert 1 <= result[0] <= 7 and 0 <= result[1] <= 10
     assert valid > 20
