@@ -63,7 +63,12 @@ def _overview(every: list[Status]) -> str:
 
 def _calls(found: Status) -> str:
     """A gateway has these in place of cells."""
-    return counted(found.attempts, "call") if found.attempts and not found.cells.total else ""
+    return counted(found.attempts, "call") if (found.attempts or found.refused) and not found.cells.total else ""
+
+
+def refusals_text(refused: dict[str, int]) -> str:
+    codes = ", ".join(f"{count:,} {code}" for code, count in sorted(refused.items()))
+    return f"The gateway refused {counted(sum(refused.values()), 'call')}: {codes}"
 
 
 def heading(found: Status) -> str:
@@ -95,6 +100,8 @@ def status_text(found: Status) -> str:
     header = ("Seat", *("Cells" if s == "total" else s.replace("_", " ").capitalize() for s in states), "Committed")
     notes = [f"Seat {name} is paused: {seat.paused}" for name, seat in found.seats.items() if seat.paused]
     notes += [f"Seat {name} was halted by a gate" for name, seat in found.seats.items() if seat.halted]
+    if found.refused:
+        notes.append(refusals_text(found.refused))
     if found.copy:
         notes.append(f"Nothing is sent until `earmark resume {found.id}`: {found.copy}")
     if found.open_findings:

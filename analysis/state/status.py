@@ -59,6 +59,7 @@ class Status(Struct, frozen=True):
     cells: Cells
     seats: dict[str, SeatStatus]
     attempts: int
+    refused: dict[str, int]  # calls that its gateway did not send, by error code
     amendments: int
     open_findings: int
     events: int
@@ -133,6 +134,7 @@ def status_of(summary: Summary, *, live: bool) -> Status:
         cells,
         seats,
         summary.attempts,
+        summary.refused,
         summary.amendments,
         summary.open_findings,
         summary.events,
@@ -163,7 +165,7 @@ def _state(summary: Summary, cells: Cells, live: bool, paused: bool) -> str:
         return "closed"
     if paused:
         return "paused"
-    if summary.attempts and not cells.total:
+    if (summary.attempts or summary.refused) and not cells.total:
         return "gateway"
     if summary.running and live:
         return "running"

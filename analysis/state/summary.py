@@ -46,6 +46,7 @@ class Summary(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     paused: list[Paused]
     halted: list[str]
     open_findings: int
+    refused: dict[str, int] = {}  # calls to its gateway, by error code
     damage: str | None = None  # set by `earmark.analysis.state.damage`, and never stored
     withheld: dict[str, int] = {}  # of a bundle, by seat: cells counted as invalid only because it lacks their answers
     skipped: bool = False  # some cells are dropped because no prompt could be made from their generated texts
@@ -87,6 +88,7 @@ def summarise(replay: "Replay") -> Summary:
         open_findings=len(replay.open_findings()),
         skipped=bool(experiment.skip_rounds),
         read_otherwise=replay.read_otherwise,
+        refused=dict(experiment.refused),
         withheld=_withheld(replay) if replay.answers_withheld else {},
     )
 

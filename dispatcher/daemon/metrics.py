@@ -41,6 +41,7 @@ class _Ledger:
         running = gauge("running", "1 while a run is under way.", "experiment")
         pauses = gauge("pauses", "Pauses in force, of seats or of the whole experiment.", "experiment")
         attempts = CounterMetricFamily("earmark_attempts", "Calls reserved.", labels=["experiment"])
+        refusals = CounterMetricFamily("earmark_gateway_refusals", "Calls not sent.", labels=["experiment", "code"])
         summaries = every_summary(self.log)
         for summary in summaries:
             for basis, nanos in summary.by_basis.items():
@@ -48,6 +49,8 @@ class _Ledger:
             for state, count in structs.asdict(status_of(summary, live=True).cells).items():
                 if state != "total":
                     cells.add_metric([summary.id, state], count)
+            for code, count in summary.refused.items():
+                refusals.add_metric([summary.id, code], count)
             caps.add_metric([summary.id], summary.cap / NANOS_PER_DOLLAR)
             in_flight.add_metric([summary.id], summary.in_flight)
             running.add_metric([summary.id], summary.running)
@@ -62,4 +65,4 @@ class _Ledger:
             drawn.add_metric([name], limit.committed / NANOS_PER_DOLLAR)
         writable = gauge("ledger_writable", "0 while the ledger cannot be written, and so nothing is sent.")
         writable.add_metric([], self.writable)
-        yield from (spend, caps, cells, in_flight, running, pauses, attempts, amounts, drawn, writable)
+        yield from (spend, caps, cells, in_flight, running, pauses, attempts, refusals, amounts, drawn, writable)

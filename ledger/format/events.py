@@ -178,6 +178,12 @@ class RunnerChanged(Event, frozen=True):
     runner: Runner
 
 
+class CallsRefused(Event, frozen=True):
+    """Calls that a gateway did not send since the last such event, by the code of the error that they got."""
+
+    counts: dict[str, Annotated[int, Meta(ge=1)]]
+
+
 class RunStopped(Event, frozen=True):
     cause: StopCause
     set_aside: dict[str, str] = {}  # why a seat's cells were passed over, such as its own cap
@@ -414,6 +420,7 @@ KINDS: dict[str, type[Event]] = {
     "materials_checked": MaterialsChecked,
     "run_started": RunStarted,
     "runner_changed": RunnerChanged,
+    "calls_refused": CallsRefused,
     "run_stopped": RunStopped,
     "offer_checked": OfferChecked,
     "gate_judged": GateJudged,

@@ -368,6 +368,9 @@ class Experiment(ExperimentState):
             source.ends_skips = source.ends_skips or not self.wants_attempt(source.id)
             self.cells.put(source)
 
+    def _count_refused(self, event: events.CallsRefused, _: Entry) -> None:
+        self.refused |= {code: self.refused.get(code, 0) + count for code, count in event.counts.items()}
+
     def _check_offer(self, event: events.OfferChecked, _: Entry) -> None:
         self._require_seat(event.seat)
 
@@ -403,6 +406,7 @@ def _tariffs(design: Design) -> dict[str, Tariff]:
 _RULES_OF_CALLS: dict[type[events.Event], Callable[[Experiment, Any, Entry], None]] = {
     events.Reserved: Experiment._reserve,
     events.Released: Experiment._settle,
+    events.CallsRefused: Experiment._count_refused,
     events.OfferChecked: Experiment._check_offer,
     events.CellSkipped: Experiment._skip,
     **dict.fromkeys(get_args(Step), Experiment._advance),

@@ -26,6 +26,7 @@ class ExperimentState:
     spend: Spend = field(default_factory=Spend)
     interval: Interval = field(default_factory=Interval)  # the latest; those that have ended are rows
     attempt_count: int = 0
+    refused: dict[str, int] = field(default_factory=dict)  # calls to its gateway, by error code
     earliest_call_at: str | None = None
     # The last attempt with a reply, by registration, seat, and the model and provider that the reply names.
     replied: dict[tuple[int, str, str | None, str | None], int] = field(default_factory=dict)
