@@ -340,5 +340,5 @@ def freezes_a_bound_that_bounds_nothing(outline, *arguments):
 
 
 @bug(AS_FROZEN, Answers, "text_of", WITH_A_WRITER)
-def shows_a_judge_part_of_a_text(text_of, answers, attempt):
-    return text_of(answers, attempt)[1:]
+def shows_a_judge_an_altered_text(text_of, answers, attempt):
+    return text_of(answers, attempt).replace("Text", "Test")
