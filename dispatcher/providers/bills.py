@@ -12,7 +12,7 @@ from earmark.dispatcher.providers.loose_json import as_count, as_text
 from earmark.ledger.errors import Refused
 from earmark.ledger.money import MAX_DOLLARS, is_amount, to_nanos
 from earmark.ledger.tables import Row, Table, read_table
-from earmark.ledger.tables.columns import ColumnNames
+from earmark.ledger.tables.columns import ColumnNames, Spellings
 from earmark.ledger.tables.delimited import read_delimited
 from earmark.ledger.tables.times import read_times
 
@@ -63,7 +63,8 @@ def read_bill(path: Path, columns: Mapping[str, str] | None = None) -> list[Bill
     if len(set(named.values())) < len(named):
         raise Refused("one column cannot have two roles in a bill")
     replaced = {name for role in named for name in BILL_ROLES[role]}
-    required = [*(BILL_ROLES[role] for role in ("request_id", "cost") if role not in named), *named.values()]
+    required: list[Spellings] = [BILL_ROLES[role] for role in ("request_id", "cost") if role not in named]
+    required += named.values()
     wanted = [one for one in _WANTED if (one if isinstance(one, str) else one[0]) not in replaced]
     table = read_table(path, required, wanted, explain=lambda _: "Name it with --column cost=NAME or request_id=NAME.")
     if named:

@@ -37,17 +37,20 @@ def _encodable(value: Any) -> object:
 
 
 class _Object(dict[str, Any]):
-    __repr__ = as_json  # type: ignore[assignment]
+    __repr__ = as_json
+
+    def __getitem__(self, key: str) -> Any:
+        return _formattable(super().__getitem__(key))
 
 
 class _List(list[Any]):
-    __repr__ = as_json  # type: ignore[assignment]
+    __repr__ = as_json
 
 
 def _formattable(value: Any) -> Any:
     """A format can still index it, or round it."""
     if isinstance(value, dict):
-        return _Object({key: _formattable(member) for key, member in value.items()})
+        return _Object(value)
     return _List(value) if isinstance(value, list) else as_text(value) if isinstance(value, bool) else value
 
 

@@ -16,21 +16,26 @@ from earmark.ledger.tables.json_rows import table_of
 from earmark.ledger.tables.objects import plain, read_objects
 from earmark.ledger.tables.table import MAX_FILE_BYTES, MAX_ROWS, Table, place, too_many_rows
 
+_PARQUET_END = b"PAR1"
+
 
 @contextmanager
 def _reading(path: Path, kind: str) -> Iterator[None]:
     try:
         yield
-    except (Refused, MemoryError):
+    except (Refused, MemoryError, KeyboardInterrupt, SystemExit):
         raise
-    except Exception as error:  # a damaged file can fail anywhere in the library
+    except BaseException as error:  # a damaged file can fail anywhere in the library, and Rust's panic is no Exception
         raise Refused(f"{path.name}: cannot be read as {kind} ({error!s:.200}). Save it again, or as CSV.") from None
 
 
 def read_parquet(path: Path, names: ColumnNames) -> Table:
     from arro3.io import read_parquet
 
-    with _reading(path, "Parquet"):
+    with _reading(path, "Parquet"), path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - len(_PARQUET_END)))
+        if file.read() != _PARQUET_END:  # the library would say so on stderr, in its own terms
+            raise ValueError("it is cut short, or is another kind of file")
         return read_objects(path, (row for batch in read_parquet(path) for row in _records(batch)), names)
 
 
