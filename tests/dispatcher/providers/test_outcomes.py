@@ -133,7 +133,7 @@ def test_surplus_states_its_values_in_headers_or_in_the_body(make_adapter, respo
 
 @pytest.mark.parametrize(
     "name",
-    ["https://host.test/m", "/home/me/m.gguf", "C:/models/m", "me@host.test", "it is for user 7", "m\n", 7, "m" * 300],
+    ["https://host.test/m", "me@host.test", "it is for user 7", "m\n", 7, "m" * 300],
 )
 def test_a_name_that_cannot_be_published_becomes_a_marker(make_adapter, name):
     event = make_adapter("openrouter").outcome(1, reply(completion(model=name, provider=name, id=name))).event

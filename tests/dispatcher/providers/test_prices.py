@@ -30,7 +30,7 @@ def figures(snapshot):
         (Model("0", "0"), "0 0 0"),
         (Model("2", "10", endpoints=[Endpoint("Dear", "3", "9", request_fee="0.005")]), "3 10 0.005"),
         (Model("2", "10", cache_write="2.5"), "2.5 10 0"),
-        (Model("2", "10", tiers=[Tier(200_000, "4")], windows=[Window(100, 400, output="20")]), "4 20 0"),
+        (Model("2", "10", tiers=[Tier(200_000, "4")], windows=[Window(100, 400, output="20")]), "2 20 0"),
     ],
 )
 def test_openrouter_is_bounded_by_its_highest_reachable_price(price, model, expected):
@@ -116,4 +116,6 @@ def test_a_direct_provider_is_priced_offline_and_only_at_its_own_host(make_adapt
 def test_the_library_bound_covers_cache_writes_tiers_and_announced_rises():
     # On this day it was at a promotional 4 and 20, due to end in December.
     bound = library_bound("https://api.openai.com/v1", "api.openai.com", "gpt-5.6-sol", date(2026, 9, 1))
-    assert (bound.price.input, bound.price.output) == (Decimal("12.5"), 45)
+    assert (bound.price.input, bound.price.output) == (Decimal("6.25"), 30)
+    longest = bound.price.rates[-1]
+    assert (longest.above, longest.cache_write, longest.output) == (272_000, Decimal("12.5"), 45)

@@ -161,6 +161,7 @@ def test_anthropic_gets_its_own_shape(make_adapter, make_seat, key):
         "stop_sequences": ["END"],
         "thinking": {"type": "enabled", "budget_tokens": 1024},
         "output_config": {"format": {"type": "json_schema", "schema": schema}},
+        "service_tier": "standard_only",
         "system": "Judge.",
         "messages": [{"role": "user", "content": "A or B?"}],
     }
