@@ -149,7 +149,10 @@ class Reader:
             token = self._answers.of(attempt)
             if token is None or is_whole_answer(kind, token.decode(errors="replace")):
                 return None
-        return _FINISH_PROBLEMS.get(attempt.finish or "")
+        problem = _FINISH_PROBLEMS.get(attempt.finish or "")
+        if problem is None and attempt.finish != "stop" and self.registration.parser >= 2:
+            return f"not known to be a whole answer: its finish is {attempt.finish or 'not given'}"
+        return problem
 
     @cached_property
     def _current(self) -> "Reader | None":
