@@ -218,7 +218,7 @@ class FrozenReplay(Replay):
                 return
             if retry is not None:
                 self._take(entry, replace(retry, cells=(cell.id,)))
-        amount = experiment.tariffs[cell.seat].worst_case(cell.prompt_bytes, attempt.max_tokens)
+        amount = experiment.tariffs[cell.seat].priced(attempt.pricing).worst_case(cell.prompt_bytes, attempt.max_tokens)
         experiment.attempt_count = attempt.number - 1
         self._take(entry, replace(event, amount=amount, cell=event.cell and cell.id))
 

@@ -210,16 +210,35 @@ def _seats(
     noted = sorted((pair for summary in summaries for pair in summary.snapshots.values()), key=lambda pair: pair[0])
     last = {(snapshot.provider, snapshot.model): snapshot.price for _, snapshot in noted}
     cells = Counter(cell.seat for cell in draft.cells)
-    plans = {}
+    plans, framing = {}, draft.registration.design.budget.framing
     for name, seat in draft.registration.design.seats.items():
         snapshot = snapshots.get(name)
         earlier = last.get((snapshot.provider, snapshot.model)) if snapshot else None
         source = snapshot.source if snapshot else "the design"
-        drift = None if earlier == seat.price else earlier
+        tokens = max((cell.prompt_bytes for cell in draft.cells if cell.seat == name), default=0) + framing
+        drift = None if _reached(earlier, tokens) == _reached(seat.price, tokens) else earlier
         plans[name] = SeatPlan(
-            seat.model, cells[name], to_dollars(worst[name]), seat.price, source, drift, listed.get(name)
+            seat.model,
+            cells[name],
+            to_dollars(worst[name]),
+            seat.price,
+            source,
+            drift,
+            _reached(listed.get(name), tokens),
         )
     return plans
+
+
+def _reached(price: Price | None, prompt_tokens: int) -> Price | None:
+    """The three bounds that a design would have to write for prompts up to this long."""
+    if price is None:
+        return None
+    tiers = [rates for rates in price.rates if rates.above < prompt_tokens]
+    inputs = [
+        max(rates.input, rates.cache_write or rates.input) if price.caches_unasked else rates.input for rates in tiers
+    ]
+    outputs = [rates.output for rates in tiers]
+    return Price(input=max([price.input, *inputs]), output=max([price.output, *outputs]), request=price.request)
 
 
 def _expected(worst_case: int, summaries: list[Summary]) -> str | None:

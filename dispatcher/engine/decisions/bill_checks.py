@@ -42,7 +42,9 @@ def contradiction(matches: Iterable[tuple[Attempt, BillRow]], rows: Iterable[Bil
     for attempt, row in matches:
         known, exact = _known_cost(attempt)
         if known and row.cost is not None:
-            listed = known if exact else known / (1 + float(attempt.terms.tariff.headroom))
+            listed = (
+                known if exact or attempt.tariff.price.exact else known / (1 + float(attempt.terms.tariff.headroom))
+            )
             groups[attempt.cell.seat, exact].append(_Pair(row, row.cost, known, listed))
     common = gcd(NANOS_PER_DOLLAR, *(row.cost or 0 for row in rows))
     unit = max(10**power for power in range(10) if common % 10**power == 0)
@@ -65,7 +67,7 @@ def _known_cost(attempt: Attempt) -> tuple[int | None, bool]:
     for cost in (attempt.last_cost_from("api"), attempt.reported_cost, attempt.stated_cost):
         if cost is not None:
             return cost, True
-    return attempt.terms.tariff.estimate(attempt.usage, attempt.finish, attempt.max_tokens), False
+    return attempt.tariff.estimate(attempt.usage, attempt.finish, attempt.max_tokens), False
 
 
 def _most(pairs: Sequence[_Pair], test: Callable[[_Pair], bool]) -> list[_Pair]:
