@@ -63,7 +63,7 @@ def note_other_names(seat: Seat, attempt: Attempt, first_names: dict[tuple[str, 
         return
     if snapshot:
         first = first_names.setdefault((attempt.cell.seat, seat.model), attempt.model)
-        declared = [date for alias in seat.aliases if (date := snapshot_of(seat.model, alias))]
+        declared: list[str | None] = [date for alias in seat.aliases if (date := snapshot_of(seat.model, alias))]
         if snapshot not in (declared or [snapshot_of(seat.model, first)]):
             return
     attempt.stands_for_model = seat.model

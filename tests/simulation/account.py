@@ -10,7 +10,7 @@ from collections import Counter
 from hashlib import sha256
 
 from earmark.ledger.format.content import unpack
-from tests.simulation.bills import check_money, take_bill, take_decision, take_retraction
+from tests.simulation.bills import check_listed_cost, check_money, take_bill, take_decision, take_retraction
 from tests.simulation.outages import OutageRules
 from tests.simulation.promises import (
     AS_FROZEN,
@@ -143,6 +143,7 @@ class Account:
                 call.committed, call.basis = call.committed + change, event.get("basis", "held")
                 call.peak = max(call.peak, call.committed)
                 self.known.by_day[call.day] += change
+                check_listed_cost(study, call)
             case "identified":
                 call.request_id = event["request_id"]
             case "dispatched" | "doubted":

@@ -1,7 +1,7 @@
 """What the account requires of one call's money, as bills, decisions and retractions come in."""
 
 from earmark.dispatcher import commands
-from tests.simulation.promises import LOG_IS_TRUTH, NOT_ZERO, require
+from tests.simulation.promises import LOG_IS_TRUTH, NO_WASTE, NOT_ZERO, require
 from tests.simulation.records import Call, Confirmation, Study
 
 
@@ -33,6 +33,14 @@ def _confirm(call, confirmation):
     if not call.confirmations:
         call.unconfirmed = call.committed
     call.confirmations.append(confirmation)
+
+
+def check_listed_cost(study: Study, call: Call):
+    """At a catalogue's prices, whole token counts leave nothing committed beyond the charge."""
+    seat = call.terms.seats[call.seat]
+    listed = seat.price is None and seat.accounting != "allowance" and call.terms is study.terms
+    if listed and call.basis == "estimated" and call.within_bounds and not call.truncated:
+        require(call.committed == call.cost, NO_WASTE, f"estimated above the {call.cost} charged:", call)
 
 
 def check_money(call: Call):
