@@ -18,6 +18,7 @@ from earmark.ledger.errors import Refused
 from earmark.ledger.format.events import Usage
 
 REFUSAL_STATUSES = (401, 402, 429)
+SHORTEST_CACHED_PROMPT = 1024
 
 
 class ChatCompletions(Adapter):
@@ -137,7 +138,8 @@ def _read_usage(usage: Json) -> Usage | None:
     if prompt is None or completion is None or details is None:
         return None
     total, reasoning, cached, cache_written = details
-    return Usage(prompt, completion, total, reasoning, cached, cache_written)
+    unsaid = prompt >= SHORTEST_CACHED_PROMPT and of_prompt.get("cache_write_tokens") is None
+    return Usage(prompt, completion, total, reasoning, cached, cache_written, uncounted_cache_writes=unsaid)
 
 
 def _counts_reasoning(usage: Usage) -> bool:

@@ -269,6 +269,7 @@ class Usage(Value, frozen=True):
     cached: int = 0
     cache_written: int = 0
     uncounted_reasoning: bool = False
+    uncounted_cache_writes: bool = False  # the prompt is long enough to be cached, and the reply does not say
 
 
 class Tier(Value, frozen=True):

@@ -106,7 +106,9 @@ class Tariff:
 
     def _listed_cost(self, usage: Usage, output_tokens: int) -> int:
         tier, fresh = self._tier(usage.prompt), usage.prompt - usage.cached - usage.cache_written
-        for_input = fresh * tier.input + usage.cached * tier.cache_read + usage.cache_written * tier.cache_write
+        unseen_writes = usage.uncounted_cache_writes and (self.price.caches_unasked or self.pricing in _WRITE_FACTORS)
+        for_input = fresh * (tier.cache_write if unseen_writes else tier.input)
+        for_input += usage.cached * tier.cache_read + usage.cache_written * tier.cache_write
         return -(-(for_input + output_tokens * tier.output + tier.call) // tier.denominator)
 
     def _tier(self, input_tokens: int) -> _Tier:

@@ -68,7 +68,7 @@ class OpenAIDialect(Dialect):
             "prompt_tokens": generation.prompt_tokens,
             "completion_tokens": generation.output_tokens - generation.hidden_tokens,
             "total_tokens": generation.prompt_tokens + generation.output_tokens,
-            "prompt_tokens_details": {"cached_tokens": sale.route.cached_tokens},
+            "prompt_tokens_details": {"cached_tokens": sale.route.cached_tokens, "cache_write_tokens": 0},
             "completion_tokens_details": {"reasoning_tokens": generation.reasoning_tokens},
         }
 

@@ -2,6 +2,7 @@
 
 import json
 import socket
+from datetime import date
 from decimal import Decimal
 from random import Random
 
@@ -10,8 +11,10 @@ import pytest
 from msgspec import structs
 
 from earmark.dispatcher.http.connections import open_socket, proxy_for
+from earmark.dispatcher.http.messages import Response
 from earmark.dispatcher.http.transport import Transport
 from earmark.dispatcher.providers.outcome import ProviderReply
+from earmark.dispatcher.providers.pricing.catalogue import library_bound
 from earmark.dispatcher.providers.rejections import note_rejected_setting
 from earmark.dispatcher.providers.tiers import served
 from earmark.dispatcher.simulator import Fault, Marketplace, Model, Tier, every
@@ -187,6 +190,17 @@ def test_no_usage_within_a_calls_limits_costs_more_than_its_reservation():
         assert tariff.estimate(usage, "stop", 50) <= tariff.worst_case(size, 50)
     plain = Tariff(structs.replace(price, caches_unasked=False), 0, 100, 0, 0, "bill")
     assert [plain.worst_case(size, 0) for size in (1900, 1901)] == [2000 * 3000, 2001 * 6000]
+
+
+def test_a_reply_that_does_not_count_cache_writes_is_estimated_as_if_it_wrote(make_adapter):
+    price = library_bound(HOSTS["openai"], "api.openai.com", "gpt-5.6-sol", date(2027, 1, 1)).price
+
+    def estimate(**details):
+        usage = {"prompt_tokens": 2000, "completion_tokens": 0, "prompt_tokens_details": details}
+        reading = make_adapter("openai").read(Response(200, {}, json.dumps({"usage": usage}).encode()))
+        return Tariff(price, 0, 0, 0, 0, "bill").estimate(reading.usage, "stop", 1)
+
+    assert (estimate(), estimate(cache_write_tokens=0)) == (2000 * 6250, 2000 * 5000)
 
 
 def test_azure_gets_its_api_version_key_header_and_limit_field(make_adapter, make_seat, key):
