@@ -153,7 +153,6 @@ def _name_sources(table: dict[str, Any], path: Path, items: object) -> dict[str,
                 (name for name, rows in sources.items() if rows is given), IN_MEMORY + f"-{number}" * bool(number)
             )
         if replaced and isinstance(own, str):  # stages may name that file too
-            name = Path(own).name
             for stage in _tables(table.get("stages")):
                 if isinstance(stage.get("items"), str) and stage["items"] == own:
                     del stage["items"]

@@ -19,6 +19,7 @@ from earmark.ledger.tables.rating_tools import one_answer, read_rating_table
 
 # How R, pandas, Stata, SQL and spreadsheets write a gap.
 GAPS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "."})
+_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 _UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\s\x00-\x1f\u200b-\u200f\ufeff]")
 
 
@@ -32,6 +33,10 @@ def read_ratings(
     """Of one `measure`, if the table has several. With `nominal`, any score but a blank is a category."""
     table, scores = _table(path, layout, measure)
     items, judges = _names(table, layout, layout.columns)
+    if items[-1].casefold().rstrip(":") in _TOTALS and items.count(items[-1]) == 1:
+        raise Refused(
+            f"{table.place(table.rows[-1])}: {items[-1]!r} looks like a summary, not an item. Remove or rename it."
+        )
     if len(set(zip(items, judges, strict=True))) < len(items):
         items, judges = _names(table, layout, {*layout.columns, *table.columns} - set(layout.fixed))
     if layout.judge_columns:

@@ -14,7 +14,7 @@ import polars
 import pytest
 
 import earmark
-from tests.support import Study, flat
+from tests.support import ROOT, Study, flat
 
 ITEMS = [
     {"id": 7, "text": "<script>a</script>", "model": "m1", "price": 9.5, "tags": ["x"], "sold": True},
@@ -130,3 +130,12 @@ def test_a_notebook_shows_progress_and_results_with_texts_escaped(study, monkeyp
         assert "<script" not in result._repr_html_() and "&lt;script" in result._repr_html_()
     assert "mean (mean)" in earmark.analyse(study.id, **where)._repr_html_()
     assert "2 of 2 cells valid" in drawn[-1]
+
+
+def test_the_manuals_example_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("EARMARK_LEDGER", str(tmp_path / "ledger.sqlite"))
+    names = {}
+    exec((ROOT / "docs/python.md").read_text().split("```python")[1].split("```")[0], names)
+    assert sorted(names["scores"]["item"]) == [1, 2]
+    assert names["means"]["value"][0] == names["scores"]["value"].mean()

@@ -112,6 +112,7 @@ def test_ratings_in_each_layout(tmp_path, text, layout, measure):
     [
         ("r.csv", "item,judge,measure,score\nt,a,x,4\nt,a,y,5\n", "Choose one with --measure"),
         ("r.csv", "item,judge,score,AssignmentStatus\nt,a,4,Rejected\n", "line 2: a rejected Mechanical Turk"),
+        ("r.csv", "item,judge,score\nt,a,4\nTotal,a,4\n", "line 3: 'Total' looks like a summary"),
         ("r.csv", "Status,item,judge,score\nSurvey Preview,t,a,4\n", "a Qualtrics preview"),
         ("r.json", '[{"id": 1, "annotations": [], "data": {}}]', "Export JSON-MIN"),
     ],
