@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import permutations
 
 from earmark.analysis.instruments.labels import CONFLICT, Labels, plain
 from earmark.analysis.instruments.numbers import NUMBER, NUMBER_WORDS, OUT_OF, check_end, check_start, exact_number
@@ -30,6 +31,7 @@ class Form:
         self._slots, self._labels = pieces[1::2], labels
         self._texts = texts = [plain(text).strip() for text in pieces[::2]]
         texts[-1] = texts[-1].removesuffix(".")
+        self._lines = _separate_lines(form, slots, labels)
         self.is_bare = len(slots) == 1 and not any(texts)
         value = labels.expression if labels else rf"(?>{NUMBER})(?:{OUT_OF.replace('([', '(?:[', 1)})?"
         self._exact = _compile(texts, value)
@@ -43,6 +45,8 @@ class Form:
 
     def read(self, answer: str, tops: Mapping[str, object]) -> dict[str, object]:
         """By slot. `tops` are the highest values of the scales."""
+        if self._lines:
+            return {slot: value for line in self._lines for slot, value in line.read(answer, tops).items()}
         text = plain(answer)
         matches = list(self._exact.finditer(text))
         found, passing = set[tuple[object, ...]](), set[tuple[object, ...]]()
@@ -90,6 +94,16 @@ class Form:
         if not self._texts[-1] or self._texts[-1][-1].isdigit():
             check_end(text, match.end(), tops[self._slots[-1]])
         return values
+
+
+def _separate_lines(form: str, slots: tuple[str, ...], labels: Labels | None) -> list[Form]:
+    """Lines that their own words tell apart are found one by one, so that bullets or reasons may stand between."""
+    lines = [pieces for line in form.splitlines() if len(pieces := split_form(line, slots)) > 1]
+    words = [" ".join(re.findall(r"[^\W_]+", pieces[0].casefold())) for pieces in lines]
+    if len(form.splitlines()) < 2 or not all(words) or any(one in other for one, other in permutations(words, 2)):
+        return []
+    holding = [line for line in form.splitlines() if len(split_form(line, slots)) > 1]
+    return [Form(line, tuple(pieces[1::2]), labels) for line, pieces in zip(holding, lines, strict=True)]
 
 
 def _last_line(expression: re.Pattern[str], text: str) -> re.Match[str] | None:

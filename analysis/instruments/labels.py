@@ -6,6 +6,10 @@ from functools import lru_cache
 from earmark.analysis.instruments.parsing import Invalid
 
 CONFLICT = "conflicting verdicts"
+SECOND_THOUGHTS = re.compile(
+    r"Wait[,.!]| wait[,.!]|On reflection|on reflection|On second thought|on second thought|Correction:|I meant?\b"
+    r"|Scratch that|scratch that|Make that\b|make that\b|changed? my|Actually,"
+)
 
 _EMPHASIS = re.compile(r"(?<![*_`])(?:(?<![^\W_])[*_`]{1,6}(?![*_`])|[*_`]{1,6}(?![\w*`]))")
 _TIMES = re.compile(r"(?<=\d) \* (?=\d)")
@@ -22,9 +26,7 @@ _AS_A_WORD = re.compile(r"'[a-z]| (?!(?:[a-z]{1,20}[^s\W]s|is|as|because|since|d
 _SUBJECT = re.compile(r" ?\?| ?\([^()\n]{1,80}\),? (?!because|since|as\b|is better|wins)\w|, the [^,.\n]{1,40}, \w")
 _ALONE = re.compile(r"[\])\"']{0,2}(?:[.!]|[ \t]*(?:$|[\r\n]))")
 _CLAUSE_ENDS = re.compile(r"[\])\"']{0,2}[ \t]{0,9}(?:$|[\r\n.,;:!?/|&)]|- )")
-_SECOND_THOUGHTS = re.compile(
-    r"\b(?:wait[,.!]|on reflection|second thought|correction:|I meant?\b|scratch that|changed? my)", re.IGNORECASE
-)
+_TAKEN_BACK = re.compile(r"\b(?:wait[,.!]|on reflection|second thought|scratch that|changed? my)", re.IGNORECASE)
 _SET_AGAINST = re.compile(r"\b(?:than|over|unlike|not|beats|compared (?:to|with)|superior to) (?:\w+ ){0,3}\Z", re.I)
 _SET_BELOW = re.compile(r"\b(?:worse|weaker|poorer|less (?!wordy|verbose)\w+) than (?:\w+ )?\Z", re.IGNORECASE)
 _CONCLUDES = re.compile(
@@ -131,7 +133,7 @@ class Labels:
         self.check_end(text, end, label)
         if _SUBJECT.match(text, end):
             return None
-        if _SECOND_THOUGHTS.search(text, end) or self._favours_other_position(text, end, label):
+        if _TAKEN_BACK.search(text, end) or self._favours_other_position(text, end, label):
             raise Invalid(CONFLICT)
         alone, heading = _ALONE.match(text, end) is not None, text.startswith(":", end)
         for mention in self._mentions.finditer(text, end):

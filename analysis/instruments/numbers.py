@@ -17,7 +17,8 @@ _DENOMINATOR = re.compile(rf"{OUT_OF}| ?%", re.IGNORECASE)
 _RUNS_ON = re.compile(
     rf"[.,:\u066b]?\d|[a-z½¼¾⅓⅔²³?+^]|-(?!\S)| ?[½¼¾]| \d/\d| and a half| point \w| ?[*+x\u00d7] ?\d| ?/ ?\d"
     rf"|,? {{0,3}}\(?(?:{_JOINS}|and(?= \d+(?! ?\w))|{_HEDGE}(?=[ ,]))[ ,]{{0,3}}(?:{_HEDGE}[ ,]{{1,2}}){{0,3}}"
-    rf"(?:-?\.?\d|(?:{NUMBER_WORDS})\b(?! \w))| or (?:so|more|less|higher|lower|above|below)\b",
+    rf"(?:-?\.?\d|(?:{NUMBER_WORDS})\b(?! \w))| or (?:so|more|less|higher|lower|above|below)\b"
+    r"| (?:would|means|requires|of the|[a-z]{1,20}s (?:are|were|have))\b",
     re.IGNORECASE,
 )
 _LED_UP_TO = re.compile(

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 PATTERN_SECONDS = 1.0
 PART_MATCHED = "the pattern matches only part of a number"
 
-_FENCE = re.compile(r"```[A-Za-z]*(.*)```", re.DOTALL)
+_FENCE = re.compile(r"```[A-Za-z]*+(.*)```", re.DOTALL)
 inside_number = re.compile(r"(?<=\d)[.,]?\d|(?<=\d[.,])\d|(?<=-)\d").match
 inside_word = re.compile(r"(?<=[A-Za-z])[A-Za-z]").match
 

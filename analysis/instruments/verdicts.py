@@ -5,14 +5,14 @@ parser 1 reads the same from it. A `form` is newer than parser 1, so it is alway
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
 from earmark.analysis.instruments import exact_rules
 from earmark.analysis.instruments.form_matches import form_of
 from earmark.analysis.instruments.kind import Kind
-from earmark.analysis.instruments.labels import CONFLICT, Labels, labels_of, plain, undressed
+from earmark.analysis.instruments.labels import CONFLICT, SECOND_THOUGHTS, Labels, labels_of, plain, undressed
 from earmark.analysis.instruments.numbers import NUMBER, NUMBER_WORDS, exact_number
 from earmark.analysis.instruments.objects import find_object
 from earmark.analysis.instruments.parsing import Invalid, captured, compiled, json_object, matches_of
@@ -86,13 +86,36 @@ def _without_reasoning(kind: Kind[Any], answer: str) -> str:
         return answer
     if not rest:
         raise Invalid("only reasoning, with no answer after it")
-    # A pattern or form may find the answer by the tag before it.
-    tag = reasoning[max(reasoning.rfind("<"), reasoning.rfind("[")) :]
+    # A pattern or form may find the answer by the tags before it, so those stay, with nothing in them.
+    closing = reasoning[max(reasoning.rfind("<"), reasoning.rfind("[")) :]
     expected = (kind.instrument.pattern or kind.instrument.form or "").replace("\\", "")
-    return f"{tag}\n{rest}" if tag in expected else rest
+    opening = closing.replace("/", "")
+    return f"{opening if opening in expected else ''}...{closing}\n{rest}" if closing in expected else rest
 
 
 def _numbers(kind: Kind[Any], answer: str, names: Sequence[str]) -> Mapping[str, object]:
+    given = _find_numbers(kind, answer, names)
+    if len(names) == 1:
+        _check_not_taken_back(answer, given[names[0]], rf"(?<![\w.])(?>{NUMBER})", exact_number)
+    return given
+
+
+def _label(kind: Kind[Any], answer: str, labels: Labels, key: str) -> object:
+    verdict = _find_label(kind, answer, labels, key)
+    _check_not_taken_back(answer, verdict, rf"(?<!\w)(?!a ){labels.expression}(?!\w)", labels.named)
+    return verdict
+
+
+def _check_not_taken_back(answer: str, verdict: object, expression: str, value_of: Callable[[str], object]) -> None:
+    """As by "Score: 3. Wait, make that 4": after second thoughts comes another verdict, and never this one again."""
+    if verdict is None or answer.endswith("}") or not (thoughts := list(SECOND_THOUGHTS.finditer(answer))):
+        return
+    rest = plain(answer[thoughts[-1].end() :])
+    if (later := set(map(value_of, re.findall(expression, rest)))) and not any(one == verdict for one in later):
+        raise Invalid(CONFLICT)
+
+
+def _find_numbers(kind: Kind[Any], answer: str, names: Sequence[str]) -> Mapping[str, object]:
     instrument = kind.instrument
     tops = {name: instrument.scales[name][1] for name in names}
     if (pattern := instrument.pattern) is not None:
@@ -133,7 +156,7 @@ def _lone_number(text: str, top: object) -> int | Decimal | None:
     return number if isinstance(number, int | Decimal) else None
 
 
-def _label(kind: Kind[Any], answer: str, labels: Labels, key: str) -> object:
+def _find_label(kind: Kind[Any], answer: str, labels: Labels, key: str) -> object:
     instrument = kind.instrument
     if instrument.pattern is not None:
         return captured_label(instrument.pattern, answer, labels)

@@ -41,6 +41,8 @@ CLEAR_RATINGS = [
     ),
     (PATTERN, ["**Score:** 7", "Score: 7.0", "Score: 7/10", "<think>Score: 2</think>Score: 7", "Score: 7. 2 slips."]),
     ({"pattern": r"</think>\s*(\d+)"}, ["<think>2</think> 7"]),
+    (SCORE, ["Wait, 2 and 2 make 4. Score: 7"]),
+    ({"form": "Reason: ...\nScore: {q}"}, ["Reason: it is sound.\nScore: 7"]),
     ({"form": "{q}/10"}, ["I give it 7/10."]),
     ({"form": '{"q": {q}}'}, ['So: {"q":7}']),
 ]
@@ -73,6 +75,10 @@ DOUBTFUL_RATINGS = [
         for keys in (SCORE, PATTERN)
     ],
     (PATTERN, ["Score: 7\n**Score:** 5", "Score 0-5: so 5", "Well. <think>Score: 7</think> Poor."]),
+    *[
+        (keys, ["Score: 7. Wait, make that 4.", "Score: 2 points were lost, so 8", "Score: 7 would need sources"])
+        for keys in (SCORE, PATTERN)
+    ],
     ({"pattern": r"Score.*(\d+)"}, ["Score: 10"]),
     ({"pattern": r"Score\D*(\d+)"}, ["Score: -3"]),
     *[(keys, ["6-7/10", "6 or 7/10", "1,7/10"]) for keys in ({"pattern": r"(\d+)/10"}, {"form": "{q}/10"})],
@@ -93,6 +99,7 @@ DOUBTFUL_CHOICES = [
     (VERDICT, ["Verdict: A good case for B", "Verdict: A or B", "Verdict: a tie", "Verdict: Both", "Verdict: A/B"]),
     (VERDICT, ["Verdict: A\nFinal verdict: neither", "Verdict: A is worse", "Verdict: A. Verdict: B clearly"]),
     ({"form": "Output ({verdict}) is better"}, ["I do not think Output (a) is better."]),
+    (VERDICT, ["Verdict: A\nOn reflection, B."]),
     ({"form": "{verdict} is better"}, ["Either A or B is better", "Pizza is better"]),
     ({"pattern": "Verdict: ([AB])"}, ["Verdict: A. Verdict: Both", "Verdict: A or B", "Verdict: A good case for B"]),
 ]
@@ -115,6 +122,9 @@ def test_doubt_makes_a_reply_missing():
 def test_a_form_holds_several_scales_and_decimals():
     split = rating(scales={"a": (0, 100), "b": (0, 100)}, form="FINAL: A={a}, B={b}", step=Decimal(0))
     assert read(split, "So.\n**FINAL:** A = 62.5, B = 37.5") == [62.5, 37.5]
+    listed = rating(scales={"a": (0, 9), "b": (0, 9)}, form="Tone: {a}\nFacts: {b}")
+    assert read(listed, "- **Facts:** 5 (sound)\n- **Tone:** 4") == [4, 5]
+    assert read(listed, "Tone: 4\nFacts: 5\nOr rather, facts: 3") is None
     assert read(split, "FINAL: A=62") is None
     assert read(rating(scales={"a": (0, 9), "b": (0, 9)}, form="{a} {b}"), "47") is None
 

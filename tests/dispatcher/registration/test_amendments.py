@@ -87,7 +87,7 @@ def test_an_edited_item_makes_new_cells_for_that_item_alone(study):
 
 def test_a_parser_amendment_rereads_for_free_and_lists_what_changed(tmp_path, market):
     market.judge = lambda question: ['{"clarity": 4}', 'Well: {"clarity": 5}', "No."][int(question.text[-2])]
-    study = Study(tmp_path, market, items=3)
+    study = Study(tmp_path, market, items=3, parser=1)
     study.run()
     amendment = study.amend(instruments={"quality": {"pattern": r"(\{.*\})"}})
     changed = {one.cell.split("/")[1]: (one.was_valid, one.is_valid) for one in amendment.reread}
