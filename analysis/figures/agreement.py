@@ -35,10 +35,17 @@ def ratings_of(score_set: ScoreSet, scores: list[CompactScore], raters: str, bou
     return Ratings.from_rows(((rated(score), rater(score), score.value) for score in scores), sampling)
 
 
+def mixes_orders(scores: list[CompactScore]) -> bool:
+    """As when a judge saw both orders, and people's labels have none."""
+    return len({bool(score.context.order) for score in scores}) > 1
+
+
 def scale_size(score_set: ScoreSet, scores: list[CompactScore], ratings: Ratings) -> int | None:
     design, measured = score_set.design, {(score.context.instrument, score.context.measure) for score in scores}
     scales = (design.scales_of(name).get(measure) if name in design.instruments else None for name, measure in measured)
-    sizes = {(one.bounds[1] - one.bounds[0]) // one.step + 1 if one and one.bounds else None for one in scales}
+    # A choice counts the arms that were chosen, since its conditions may offer different ones.
+    choices = any(design.instruments[name].order for name, _ in measured if name in design.instruments)
+    sizes = {one.size if one and not choices else None for one in scales}
     size = sizes.pop() if len(sizes) == 1 else None
     return max(size or 2, ratings.values)
 
@@ -68,7 +75,10 @@ def between_raters(estimator: Callable[[Ratings], Estimator], group: Group, two_
         return FigureRow.undefined(f"{two_only} is for two raters, and there are {len(ratings.judges)}")
     if two_only:
         ratings = ratings.of_judges(*ratings.judges)  # what neither scored is not counted as missing
-    return row_of(estimate(ratings, estimator(ratings), group.bootstrap))
+    row = row_of(estimate(ratings, estimator(ratings), group.bootstrap))
+    if not row.n and group.figure.raters == "seat" and mixes_orders(group.scores):
+        row.reason = 'some scores have an order and some have none; compare them with per = "item"'
+    return row
 
 
 def exact_agreement(group: Group) -> FigureRow:

@@ -8,11 +8,13 @@ from msgspec import structs
 
 from earmark.analysis.figures.exact import grouped
 from earmark.analysis.figures.indicators import by_bar_or_arm, could_choose
+from earmark.analysis.figures.numbers import as_numbers
 from earmark.analysis.figures.observations import Observations, Observer
 from earmark.analysis.figures.score_set import Exclusions, ScoreSet, narrowed, wheres
 from earmark.analysis.figures.statistic_table import STATISTICS, compares_passes, needs_numbers
 from earmark.analysis.figures.summaries import Group, aggregate, has_bar_or_arm
 from earmark.analysis.figures.table import FigureRow, FigureTable, Key, Number
+from earmark.analysis.figures.votes import per_item
 from earmark.analysis.instruments.reader import WITHHELD
 from earmark.analysis.state.scores import CompactScore
 from earmark.analysis.statistics.bootstrap import Bootstrap
@@ -31,7 +33,7 @@ def from_scores(
 ) -> FigureTable:
     """Fills `observed` with the values behind each row that is a mean."""
     statistic = STATISTICS[figure.statistic]
-    scores = _applicable(score_set, figure, score_set.select(figure, exclusions))
+    scores = _applicable(score_set, figure, _merged(score_set, figure, score_set.select(figure, exclusions)))
     earlier: dict[Key, list[CompactScore]] = {}
     if statistic.reads_earlier:
         shared = {score.item for score in score_set.earlier}
@@ -43,6 +45,8 @@ def from_scores(
         )
         before = narrowed(narrowed(score_set.earlier, score_set.getter, where), score_set.getter, subset)
         before = score_set.without(narrowed(before, score_set.getter, without, keep=False), exclusions)
+        before = _merged(score_set, figure, before)
+        before = as_numbers(score_set, before) if needs_numbers(figure) else before
         earlier = score_set.groups(_coded(score_set, figure, before), figure.by)
 
     groups = score_set.groups(scores, figure.by)
@@ -66,11 +70,16 @@ def compute_row(
     observer: Observer | None = None,
 ) -> FigureRow:
     """The statistic of one group."""
+    scores = as_numbers(score_set, scores) if needs_numbers(figure) else scores
     if needs_numbers(figure) and any(type(score.value) is str for own in (scores, earlier) for score in own):
         return FigureRow.undefined("the scores are arms, not numbers")
     compute = STATISTICS[figure.statistic].compute
     assert compute is not None
     return compute(Group(score_set, figure, _coded(score_set, figure, scores), bootstrap, list(earlier), observer))
+
+
+def _merged(score_set: ScoreSet, figure: Figure, scores: list[CompactScore]) -> list[CompactScore]:
+    return per_item(score_set, scores, numeric=needs_numbers(figure)) if figure.per == "item" else scores
 
 
 def _applicable(score_set: ScoreSet, figure: Figure, scores: list[CompactScore]) -> list[CompactScore]:

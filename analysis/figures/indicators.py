@@ -2,11 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 from msgspec import structs
 
-from earmark.analysis.figures.score_set import ScoreSet, measures_of
+from earmark.analysis.figures.numbers import bounds_of, counts_as_numbers
+from earmark.analysis.figures.score_set import ScoreSet
+from earmark.analysis.figures.summaries import value_of
+from earmark.analysis.figures.votes import ALL_PASSES
 from earmark.analysis.state.scores import CompactScore
 from earmark.ledger.design import TIE, Figure, as_label, exact
 
@@ -28,20 +31,24 @@ def by_bar_or_arm(figure: Figure, scores: list[CompactScore]) -> list[CompactSco
 
 def could_choose(score_set: ScoreSet, score: CompactScore, arm: str | None) -> bool:
     arms = score_set.choosable(score.context.instrument, score.context.condition)
+    if arms and arm == TIE and score.context.pass_ == ALL_PASSES:  # votes can draw
+        return True
     return arm is not None and (arms is None or as_label(arm) in arms)
 
 
 def is_on_scale(score_set: ScoreSet, score: CompactScore) -> bool:
-    return not score_set.choosable(score.context.instrument, score.context.condition)
+    of = score.context
+    categories = score_set.choosable(of.instrument, of.condition)
+    return not categories or counts_as_numbers(score_set.design.instruments.get(of.instrument))
 
 
 def at_end(end: int, score_set: ScoreSet, scores: list[CompactScore]) -> list[CompactScore]:
     """`end` is 0 for the bottom of the scale and 1 for the top."""
-    ranges = cache(lambda instrument: measures_of(score_set.design, instrument))
+    ranges = cache(partial(bounds_of, score_set))
 
     def is_hit(score: CompactScore) -> bool | None:
-        ends = ranges(score.context.instrument).get(score.context.measure)
-        return score.value == ends[end] if ends else None
+        ends = ranges(score.context.instrument, score.context.measure)
+        return value_of(score) == ends[end] if ends else None
 
     return ones_and_zeros(scores, is_hit)
 
@@ -57,19 +64,19 @@ def chose_same_slot(score_set: ScoreSet, scores: list[CompactScore]) -> list[Com
 
 
 def has_gold(score_set: ScoreSet, score: CompactScore) -> bool:
-    return could_choose(score_set, score, _gold(score_set, score))
+    return could_choose(score_set, score, gold_of(score_set, score))
 
 
 def chose_gold(score_set: ScoreSet, scores: list[CompactScore]) -> list[CompactScore]:
-    scores = [score for score in scores if _gold(score_set, score) is not None]
-    return ones_and_zeros(scores, lambda score: as_label(score.value) == _gold(score_set, score))
+    scores = [score for score in scores if gold_of(score_set, score) is not None]
+    return ones_and_zeros(scores, lambda score: as_label(score.value) == gold_of(score_set, score))
 
 
-def _gold(score_set: ScoreSet, score: CompactScore) -> str | None:
+def gold_of(score_set: ScoreSet, score: CompactScore) -> str | None:
     instrument, facts = score_set.design.instruments.get(score.context.instrument), score_set.items.get(score.item)
     if instrument is None or instrument.gold is None or facts is None:
         return None
-    return as_label(facts.covariates.get(instrument.gold)) or None
+    return as_label(instrument.category_of(facts.covariates.get(instrument.gold))) or None
 
 
 def has_longer(score_set: ScoreSet, score: CompactScore) -> bool:

@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 from msgspec import Struct
 
-from earmark.analysis.figures.score_set import ScoreSet, measures_of
+from earmark.analysis.figures.numbers import bounds_of
+from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.figures.table import FigureRow, Number
 from earmark.analysis.state.scores import CompactScore, fields
 from earmark.analysis.statistics.bootstrap import Bootstrap
@@ -67,7 +68,7 @@ def covering(bounds: Iterable[Bounds | None]) -> Bounds | None:
 
 def declared_bounds(score_set: ScoreSet, scores: Iterable[CompactScore]) -> Bounds | None:
     measured = set(map(fields("instrument", "measure"), scores))
-    ends = (measures_of(score_set.design, instrument).get(measure) for instrument, measure in measured)
+    ends = (bounds_of(score_set, instrument, measure) for instrument, measure in measured)
     return covering(one and (float(one[0]), float(one[1])) for one in ends)
 
 

@@ -212,7 +212,8 @@ class ScoreSet:
         return ordered
 
 
-def measures_of(design: Design, name: str) -> dict[str, tuple[int, int] | None]:
-    """An instrument's measures, each with its range. Categories have none."""
+def measures_of(design: Design, name: str) -> dict[str, tuple[float, float] | None]:
+    """An instrument's measures, each with the range that the design states. Categories and derived ones have none."""
     scales = design.scales_of(name) if name in design.instruments else {}
-    return {measure: scale.bounds for measure, scale in scales.items()}
+    derived = design.instruments[name].formulas() if name in design.instruments else {}
+    return {measure: scale.bounds for measure, scale in scales.items()} | dict.fromkeys(derived)

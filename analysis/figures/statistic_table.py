@@ -11,7 +11,7 @@ from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.figures.summaries import Aggregate, Group
 from earmark.analysis.figures.table import FigureRow
 from earmark.analysis.state.scores import CompactScore
-from earmark.analysis.statistics import kappa, ranks
+from earmark.analysis.statistics import correlation, kappa, ranks
 from earmark.analysis.statistics.alpha import LEVELS, Level
 from earmark.analysis.statistics.intraclass import FORMS
 from earmark.ledger.design import Design, Figure
@@ -76,6 +76,8 @@ STATISTICS: dict[str, Statistic] = {
     "retest": _paired("Retest", compute=contrasts.retest, keys=(), compares_passes=True),
     "change": _paired("Change", compute=contrasts.change, check=contrasts.check_change, reads_earlier=True),
     "spearman": _correlation("Spearman's correlation", "ordinal", partial(agreement.correlation, ranks.spearman)),
+    "pearson": _correlation("Pearson's correlation", "interval", partial(agreement.correlation, correlation.pearson)),
+    "kendall": _correlation("Kendall's tau-b", "ordinal", partial(agreement.correlation, correlation.kendall)),
     "accuracy": _share(
         "Accuracy", "choice", applies=indicators.has_gold, indicator=indicators.chose_gold, needs_gold=True
     ),

@@ -3,22 +3,27 @@
 from collections import Counter
 from collections.abc import Iterator
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, partial
 from operator import itemgetter
+from typing import Any
 
 from msgspec import Struct, structs
 
-from earmark.analysis.figures.agreement import ratings_of, row_of, scale_size
+from earmark.analysis.figures.agreement import mixes_orders, ratings_of, row_of, scale_size
 from earmark.analysis.figures.compute import compute_row
 from earmark.analysis.figures.exact import grouped, mean, only
+from earmark.analysis.figures.indicators import gold_of
+from earmark.analysis.figures.numbers import bounds_of, counts_as_numbers
 from earmark.analysis.figures.observations import declared_bounds
 from earmark.analysis.figures.score_set import ScoreSet, measures_of
 from earmark.analysis.figures.statistic_table import STATISTICS
 from earmark.analysis.figures.summaries import NO_SCORES, aggregate, bootstrap_of, panel_mean, sd, valid, value_of
 from earmark.analysis.figures.table import FigureRow, FigureTable, Number
+from earmark.analysis.figures.votes import per_item
 from earmark.analysis.state.scores import CompactScore, fields
 from earmark.analysis.statistics.judges import agreement_of
-from earmark.ledger.design import Figure, Instrument
+from earmark.ledger.design import Figure, Instrument, as_label, exact
+from earmark.ledger.design.values import rounded
 
 LOCKED_SHARE = Fraction(9, 10)
 MIN_SCORES_TO_FLAG = 10
@@ -43,7 +48,7 @@ class Exploration(Struct, frozen=True):
     condition: str
     kind: str
     stages: list[str]
-    ranges: dict[str, tuple[int, int] | None]
+    ranges: dict[str, tuple[float, float] | None]
     items: FigureTable  # nested means by item and measure, or counts by item and arm
     distribution: dict[str, dict[str, int]]  # by measure: how often each score was given
     retest: dict[str, FigureRow]  # by measure, pooled over seats
@@ -51,6 +56,7 @@ class Exploration(Struct, frozen=True):
     flags: list[Flag]
     agreement: FigureTable  # by measure and statistic, on the first pass
     pairs: FigureTable  # by measure, two seats and statistic
+    confusion: FigureTable | None = None  # counts by seat, gold label and the label given
 
 
 def explore(score_set: ScoreSet) -> list[Exploration]:
@@ -74,6 +80,7 @@ def _explore(score_set: ScoreSet, condition: str, name: str, scores: list[Compac
         ),
     )
     by_measure, by_seat = grouped(scores, fields("measure")), grouped(scores, fields("seat", "measure"))
+    ranges |= {m: _derived_range(score_set, name, m, by_measure.get(m, [])) for m in instrument.formulas()}
     repeated = any(score.context.pass_ > 1 for score in scores)
     seats: list[FigureRow] = []
     for seat, measure in score_set.in_order(by_seat, ("seat", "measure")):
@@ -90,14 +97,14 @@ def _explore(score_set: ScoreSet, condition: str, name: str, scores: list[Compac
     for measure in ranges:
         if len({seat for seat, own in by_seat if own == measure}) > 1:
             _add_agreement(score_set, measure, by_measure[measure], agreement, pairs)
-    counts = {measure: Counter(map(fields("value"), valid(own))) for measure, own in by_measure.items()}
+    counts = {measure: Counter(map(_shown_value, valid(own))) for measure, own in by_measure.items()}
     return Exploration(
         instrument=name,
         condition=condition,
-        kind=type(instrument).__name__.lower(),
+        kind=str(instrument.__struct_config__.tag),
         stages=sorted({score.context.stage for score in scores}),
         ranges=ranges,
-        items=_item_counts(score_set, scores, categories)
+        items=_item_counts(score_set, scores, categories, "arm" if instrument.order else "label")
         if categories
         else _item_means(score_set, scores, list(ranges)),
         distribution={m: {str(value): counts[m][value] for value in sorted(counts[m])} for m in ranges if m in counts},
@@ -106,7 +113,31 @@ def _explore(score_set: ScoreSet, condition: str, name: str, scores: list[Compac
         flags=list(_flags(seats)),
         agreement=FigureTable("several", ("measure", "statistic"), agreement, "things rated"),
         pairs=FigureTable("several", ("measure", "seat", "other seat", "statistic"), pairs, "things rated"),
+        confusion=_confusion(score_set, by_seat, categories) if instrument.gold and not instrument.order else None,
     )
+
+
+def _shown_value(score: CompactScore) -> Any:
+    return rounded(score.value) if type(score.value) is Fraction else score.value
+
+
+def _derived_range(score_set: ScoreSet, name: str, measure: str, scores: list[CompactScore]) -> tuple[float, float]:
+    """Where its formula has no bounds, that of the scores."""
+    values = bounds_of(score_set, name, measure) or [0, *map(value_of, valid(scores))]
+    return rounded(min(values)), rounded(max(values) if max(values) > min(values) else min(values) + 1)
+
+
+def _confusion(
+    score_set: ScoreSet, by_seat: dict[tuple[str, str], list[CompactScore]], labels: list[str]
+) -> FigureTable:
+    rows = []
+    for seat, measure in score_set.in_order(by_seat, ("seat", "measure")):
+        by_gold = grouped(by_seat[seat, measure], partial(gold_of, score_set))
+        for gold in labels:
+            if given := Counter(score.value for score in by_gold.get(as_label(gold), ())):
+                n = given.total() - given[None]
+                rows += [_keyed(_row(given[label], n, given[None]), seat, gold, label) for label in labels]
+    return FigureTable("count", ("seat", "gold", "label"), rows, "scores")
 
 
 def _pooled_retest(seats: list[FigureRow]) -> dict[str, FigureRow]:
@@ -145,7 +176,7 @@ def _item_mean(scores: tuple[tuple[str | None, str, Number | None], ...]) -> Fig
     return _shared_row(mean(units), len(given), len(scores) - len(given))
 
 
-def _item_counts(score_set: ScoreSet, scores: list[CompactScore], arms: list[str]) -> FigureTable:
+def _item_counts(score_set: ScoreSet, scores: list[CompactScore], arms: list[str], called: str) -> FigureTable:
     asked, chosen = Counter(score.item for score in scores), Counter(map(fields("item", "value"), scores))
     found = [
         _keyed(_row(chosen[item, arm], n, missing), item, arm)
@@ -155,7 +186,7 @@ def _item_counts(score_set: ScoreSet, scores: list[CompactScore], arms: list[str
         for n in [asked[item] - missing]
         for arm in arms
     ]
-    return FigureTable("count", ("item", "arm"), found, "scores")
+    return FigureTable("count", ("item", called), found, "scores")
 
 
 def _row(value: Number, n: int, missing: int) -> FigureRow:
@@ -163,10 +194,10 @@ def _row(value: Number, n: int, missing: int) -> FigureRow:
 
 
 def _of_rater(
-    score_set: ScoreSet, scores: list[CompactScore], ends: tuple[int, int], thresholds: bool, repeated: bool
+    score_set: ScoreSet, scores: list[CompactScore], ends: tuple[float, float], thresholds: bool, repeated: bool
 ) -> dict[str, FigureRow]:
     values = list(map(value_of, valid(scores)))
-    counts, n, (low, high) = Counter(values), len(values), ends
+    counts, n, (low, high) = Counter(values), len(values), map(exact, ends)
 
     def share(hits: int) -> FigureRow:
         return _row(Fraction(hits, n or 1), n, len(scores) - n)
@@ -178,6 +209,7 @@ def _of_rater(
         "ceiling_share": share(counts[high]),
     }
     if thresholds and high - low <= MAX_THRESHOLDS:
+        low, high = int(low), int(high)
         found |= {f"at least {k}": share(sum(counts[v] for v in range(k, high + 1))) for k in range(low + 1, high)}
     if repeated:
         found |= {name: compute_row(score_set, Figure(statistic=name), scores) for name in ("retest", "drift")}
@@ -191,6 +223,8 @@ def _of_chooser(
     n = len(scores) - chosen[None]
     found = {f"chose {arm}": _row(chosen[arm], n, chosen[None]) for arm in arms}
     wanted = ["same_slot_share", "longer_share"] if instrument.order else []
+    if counts_as_numbers(instrument):
+        wanted.append("mean")
     if instrument.gold is not None:
         wanted.append("accuracy")
     found |= {name: compute_row(score_set, Figure(statistic=name), scores) for name in wanted}
@@ -216,7 +250,10 @@ def _add_agreement(
     instrument = score_set.design.instruments[scores[0].context.instrument]
     both_orders = instrument.order == "both"
     place = fields("item", "unit", *["order"] * both_orders)
-    by_seat = grouped((score for score in scores if score.context.pass_ == 1), fields("seat"))
+    scores = [score for score in scores if score.context.pass_ == 1]
+    if both_orders and mixes_orders(scores):
+        scores = per_item(score_set, scores)
+    by_seat = grouped(scores, fields("seat"))
     # Backwards, so that the first stays where a later stage asks the same again.
     scores = [first for own in by_seat.values() for first in {place(score): score for score in reversed(own)}.values()]
     ratings = ratings_of(score_set, scores, "seat", declared_bounds(score_set, scores))

@@ -35,6 +35,7 @@ def _definition(design: Design, figure: Figure, result: Result) -> str:
         "of": " and ".join(figure.sources),
         "matched on": ", ".join(figure.match),
         "against": figure.against,
+        "with one verdict for each": "item and seat" * (figure.per == "item"),
         "between each": figure.raters * (figure.raters != "seat"),
         "counting choices of": figure.chooses,
         "counting values": figure.describe(),
@@ -96,7 +97,8 @@ def exploration(found: Exploration) -> Iterator[Block]:
     if found.flags:
         yield Bullets([f"{flag.seat} is {flag.flag}: {flag.detail}." for flag in found.flags[:100]])
     is_choice = not any(found.ranges.values())
-    yield Heading("Choices of each arm" if is_choice else "Mean scores", 4)
+    counted = "Labels given" if "label" in found.items.by else "Choices of each arm"
+    yield Heading(counted if is_choice else "Mean scores", 4)
     if not is_choice:
         yield from _score_plots(found)
     table = list(tabled(found.items.by, found.items.rows))
@@ -111,6 +113,11 @@ def exploration(found: Exploration) -> Iterator[Block]:
         yield from tabled(("seat", "statistic"), rows)
     else:
         yield from tabled(found.seats.by, found.seats.rows)
+
+    if found.confusion is not None and found.confusion.rows:
+        yield Heading("Confusion matrix", 4)
+        yield Text("Each line is a gold label. It counts the labels that the seat gave to those items.", "note")
+        yield from tabled(found.confusion.by, found.confusion.rows)
 
     if found.agreement.rows:
         yield Heading("Agreement between seats, on the first pass", 4)

@@ -82,20 +82,21 @@ def dots(
     return _svg(bottom + 18, title, parts)
 
 
-def histogram(title: str, counts: Mapping[float, int], ends: tuple[int, int]) -> str:
+def histogram(title: str, counts: Mapping[float, int], ends: tuple[float, float]) -> str:
     low, high = ends
-    size = math.ceil((high - low + 1) / 11)
-    bins = [0] * math.ceil((high - low + 1) / size)
+    whole = all(value == int(value) for value in (*counts, *ends))
+    size = math.ceil((high - low + 1) / 11) if whole else (high - low) / 10
+    bins = [0] * (math.ceil((high - low + 1) / size) if whole else 10)
     for value, count in counts.items():
         if low <= value <= high:
-            bins[int(value - low) // size] += count
+            bins[min(int(round((value - low) / size, 9)), len(bins) - 1)] += count
     width, y = WIDTH / len(bins), _scale(0, max(bins), 110, 16)
     parts = [_line(0, 110, WIDTH, 110, "axis")]
     for position, count in enumerate(bins):
         middle = width * (position + 0.5)
         parts.append(_box(middle - width * 0.35, y(count), width * 0.7, 110 - y(count), "dot"))
         parts.append(_text(middle, y(count) - 4, f"{count:,}", style="soft"))
-        parts.append(_text(middle, 124, f"{low + position * size}{'+' * (size > 1)}"))
+        parts.append(_text(middle, 124, f"{round(low + position * size, 3):.10g}{'+' * (size > 1 or not whole)}"))
     return _svg(130, title, parts)
 
 

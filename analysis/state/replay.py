@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from earmark.analysis.instruments.critique import Critique, Finding
+from earmark.analysis.instruments.derived import with_derived
 from earmark.analysis.instruments.reader import UNREAD, WITHHELD, Answers, ParsedAnswer, Reader
 from earmark.analysis.state import gates
 from earmark.ledger.design import CRITIC_STAGE, Stage
@@ -223,7 +224,9 @@ class Replay(ReplayState):
         def answers(item: str) -> list[ParsedAnswer] | None:
             cells = self._fixtures.get((stage, seat, item), [])
             readings = [
-                one for cell in cells if not self.experiment.wants_attempt(cell) and (one := self.reading(cell))
+                with_derived(self.reader, self.experiment.cells[cell], one)
+                for cell in cells
+                if not self.experiment.wants_attempt(cell) and (one := self.reading(cell))
             ]
             return readings if len(readings) == len(cells) and all(one.reason != UNREAD for one in readings) else None
 

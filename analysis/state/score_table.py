@@ -19,7 +19,7 @@ from earmark.ledger.rules.attempt import Attempt
 from earmark.ledger.tables.columns import list_names
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,199}")
-_OWN_COLUMNS = {*SCORE_COLUMNS, "labels", "reply", "cost", "cost_basis"}
+_OWN_COLUMNS = {*SCORE_COLUMNS, "strength", "labels", "reply", "cost", "cost_basis"}
 _LEAST_CERTAIN_FIRST = ("held", "estimated", "billed")
 
 
@@ -36,7 +36,11 @@ def score_table(
 ) -> Iterator[Row]:
     labels = standing_labels(replay, as_frozen=as_frozen)
     replay = replay_as_frozen(replay) if as_frozen else replay
-    rows: Iterator[Row] = (msgspec.to_builtins(row) | labels for row in score_rows(replay))
+    rows: Iterator[Row] = map(msgspec.to_builtins, score_rows(replay))
+    if any(one.verdicts for past in replay.experiment.registrations for one in past.design.instruments.values()):
+        rows = (row | {"strength": row.get("strength")} for row in rows)
+    if labels:
+        rows = (row | labels for row in rows)
     if fields:
         rows = _with_fields(rows, replay, () if fields is True else [fields] if isinstance(fields, str) else fields)
     if reply:

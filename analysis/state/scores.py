@@ -2,18 +2,21 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from fractions import Fraction
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
 import msgspec
-from msgspec import Struct, field, structs
+from msgspec import UNSET, Struct, UnsetType, field, structs
 
+from earmark.analysis.instruments.derived import derive
 from earmark.analysis.instruments.reader import ParsedAnswer, Reader
 from earmark.analysis.state.as_frozen import FrozenReplay, replay_as_frozen
 from earmark.analysis.state.missing import why_missing
 from earmark.analysis.state.replay import Replay
 from earmark.ledger.design import CRITIC_STAGE, Value
+from earmark.ledger.design.values import rounded
 from earmark.ledger.format.cells import Cell, CellState, id_of_cell, read_cells, required
 from earmark.ledger.format.events import Imported
 from earmark.ledger.rules.attempt import Phase
@@ -40,6 +43,7 @@ class ScoreContext(Struct, frozen=True, gc=False):
     slot: str | None = None
     evidence: tuple[str, ...] = ()
     imported: str | None = None
+    strength: int | None = None
 
     @property
     def route(self) -> str:
@@ -49,7 +53,7 @@ class ScoreContext(Struct, frozen=True, gc=False):
 
 class CompactScore(Struct, frozen=True, gc=False):
     item: str
-    value: Value | None
+    value: Value | Fraction | None  # a derived measure stays exact until it is shown
     attempt: int | None
     context: ScoreContext
 
@@ -90,16 +94,23 @@ class ScoreRow(Struct, frozen=True, gc=False):
     model: str | None = None
     provider: str | None = None
     imported: str | None = None  # the source, for ratings made elsewhere
+    strength: int | UnsetType = UNSET  # only a graded preference has it
 
 
 decode_rows = msgspec.json.Decoder(list[ScoreRow]).decode
 
-SCORE_COLUMNS = ScoreRow.__struct_encode_fields__
+SCORE_COLUMNS = ScoreRow.__struct_encode_fields__[:-1]
+"""Those that every experiment has."""
 
 
 def score_rows(replay: Replay, *, as_frozen: bool = False) -> Iterator[ScoreRow]:
     scores = compact_scores(replay_as_frozen(replay) if as_frozen else replay)
-    return (ScoreRow(*_columns(score, score.context.evidence)) for score in scores)
+    return map(_row_of, scores)
+
+
+def _row_of(score: CompactScore) -> ScoreRow:
+    of = score.context
+    return ScoreRow(*_columns(score, of.evidence), UNSET if of.strength is None else of.strength)  # type: ignore[call-arg]
 
 
 def standing_labels(replay: Replay, *, as_frozen: bool = False) -> dict[str, str]:
@@ -114,13 +125,13 @@ def flat(score: CompactScore) -> tuple[object, ...]:
 
 
 def flat_row(row: ScoreRow) -> tuple[object, ...]:
-    return tuple(" ".join(value) if type(value) is tuple else value for value in structs.astuple(row))
+    return tuple(" ".join(value) if type(value) is tuple else value for value in structs.astuple(row)[:-1])
 
 
 def _columns(score: CompactScore, evidence: object) -> tuple[Any, ...]:
-    of = score.context
+    of, value = score.context, rounded(score.value) if type(score.value) is Fraction else score.value
     return (
-        *(score.item, of.seat, of.pass_, of.measure, score.value, of.reason, of.state, of.stage, of.condition),
+        *(score.item, of.seat, of.pass_, of.measure, value, of.reason, of.state, of.stage, of.condition),
         *(of.instrument, of.unit, of.order, of.slot, evidence, score.cell, score.attempt, of.model, of.provider),
         of.imported,
     )
@@ -131,6 +142,7 @@ def compacted(row: ScoreRow) -> CompactScore:
     context = ScoreContext(
         *(row.stage, row.condition, row.seat, row.pass_, row.order, None, row.instrument, row.state, row.reason),
         *(row.model, row.provider, row.unit, row.measure, row.slot, row.evidence, row.imported),
+        None if row.strength is UNSET else row.strength,
     )
     return CompactScore(sys.intern(row.item), row.value, None, shared(context))
 
@@ -144,15 +156,40 @@ def compact_scores(replay: Replay, *, frozen_reader: bool = False) -> Iterator[C
         answers = (_answer_as_frozen(replay, reader, cell) for cell in cells)
     else:
         answers = (_answer(replay, row) for row in experiment.cells.rows())
+    deriving = {name for name, one in reader.design.instruments.items() if one.formulas()}
     for cell, attempt, state, reading in answers:
         if cell.stage == CRITIC_STAGE:
             continue
         item = sys.intern(cell.item)
         asked = cell.stage, cell.condition, cell.seat, cell.pass_, cell.order, cell.revision, cell.instrument
         blanks = () if reading.reason is None else tuple(reader.expected(cell))
-        for value, context in _contexts(asked, state, reading, blanks):
+        contexts = _contexts(asked, state, reading, blanks)
+        for value, context in contexts:
             yield CompactScore(item, value, attempt or None, context)
-    yield from map(compacted, imported_rows(replay))
+        if cell.instrument in deriving:
+            given = {context.measure: value for value, context in contexts}
+            yield from _derived(reader, CompactScore(item, None, attempt or None, contexts[0][1]), given)
+
+    imported: dict[object, tuple[CompactScore, dict[str, Value | None]]] = {}
+    for row in imported_rows(replay):
+        yield (score := compacted(row))
+        if row.instrument in deriving:
+            place = row.stage, row.condition, row.item, row.seat, row.pass_
+            first = structs.replace(score, context=structs.replace(score.context, state="valid", reason=None))
+            imported.setdefault(place, (first, {}))[1][row.measure] = row.value
+    for first, given in imported.values():
+        yield from _derived(reader, first, given)
+
+
+def _derived(reader: Reader, like: CompactScore, given: dict[str, Value | None]) -> Iterator[CompactScore]:
+    """`like` is one score of the answer. If the whole answer is missing, so are these, for the same reason."""
+    of, facts = like.context, reader.items.get(like.item)
+    for measure, value, why in derive(
+        reader.design.instruments[of.instrument], given, facts.covariates if facts else {}
+    ):
+        state = "undefined" if why and not of.reason else of.state
+        context = structs.replace(of, measure=measure, state=state, reason=of.reason or why)
+        yield CompactScore(like.item, value, like.attempt, shared(context))
 
 
 def imported_rows(replay: Replay) -> Iterator[ScoreRow]:
@@ -190,7 +227,10 @@ def _contexts(
 ) -> list[tuple[Value | None, ScoreContext]]:
     """Each score's value and context. `asked` is the fields of a context before its state."""
     of_cell = *asked, state, reading.reason, *reading.served
-    given = [(one.value, (*of_cell, one.unit, one.measure, one.slot, one.evidence)) for one in reading.scores]
+    given = [
+        (one.value, (*of_cell, one.unit, one.measure, one.slot, one.evidence, None, one.strength))
+        for one in reading.scores
+    ]
     missing = [(None, (*of_cell, *blank)) for blank in blanks]
     scores: list[tuple[Value | None, tuple[Any, ...]]] = [*given, *missing]
     return [(value, shared(ScoreContext(*context))) for value, context in scores]

@@ -6,6 +6,7 @@ from fractions import Fraction
 from graphlib import CycleError, TopologicalSorter
 
 from earmark.analysis.figures.statistic_table import STATISTICS, is_descriptive
+from earmark.analysis.figures.votes import per_item_problems
 from earmark.analysis.verdicts.claims import shared_fields
 from earmark.ledger.design import Bar, Claim, Criterion, Design, Figure, Prediction
 from earmark.ledger.design.validation import Problems
@@ -81,6 +82,7 @@ def _figure(design: Design, figure: Figure) -> Iterator[str]:
     if figure.subset is not None and figure.subset not in design.subsets:
         yield unknown("subset", figure.subset, design.subsets)
     yield from _coding(figure)
+    yield from per_item_problems(figure, needs_each_score=statistic.compares_passes or name.startswith("same_slot"))
     if statistic.compares_passes and "pass" in figure.by:
         yield f"{name} compares passes, so it cannot be `by` pass"
     if statistic.check:

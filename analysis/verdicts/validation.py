@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from functools import cache
 
+from earmark.analysis.figures.numbers import counts_as_numbers
 from earmark.analysis.figures.score_set import SCORE_FIELDS, item_field, labels, matcher, measures_of, number, wheres
 from earmark.analysis.figures.statistic_table import STATISTICS, compares_passes, needs_numbers
 from earmark.analysis.verdicts.rule_checks import problems, unknown
@@ -12,6 +13,12 @@ from earmark.ledger.format.cells import ItemFacts
 
 Use = tuple[Stage, str, str, str]
 """A stage, condition, instrument and measure that give scores."""
+
+_NO_MEAN_OF_ARMS = 'it reads choices, which are not numbers; give `chooses = "ARM"`, or narrow it with `where`'
+_NO_MEAN_OF_LABELS = (
+    'it reads labels, which are not numbers; give `chooses = "LABEL"`, narrow it with `where`, '
+    "or give the labels values, as in labels = { yes = 1, no = 0 }"
+)
 
 
 def check_registered(design: Design, items: dict[str, ItemFacts], name: str) -> None:
@@ -136,20 +143,31 @@ class _NameChecks:
             for _, condition, name, _ in uses
             if design.choosable(one := design.instruments[name], condition)
         ]
-        if choices and needs_numbers(figure):
-            yield 'it reads choices, which are not numbers; give `chooses = "ARM"`, or narrow it with `where`'
+        for one, _ in choices:
+            if needs_numbers(figure) and not counts_as_numbers(one):
+                yield _NO_MEAN_OF_ARMS if one.order else _NO_MEAN_OF_LABELS
+        pairs = {design.arms_of(one, condition) for one, condition in choices if one.order and one.baseline is None}
+        if len(pairs) > 1 and needs_numbers(figure) and "condition" not in (*figure.by, *figure.between):
+            yield 'a strength is signed for one arm of its pair, and it reads several pairs; add by = ["condition"]'
         if len(choices) < len(uses) and (figure.chooses is not None or statistic.level == "choice"):
             yield "it is about choices, and reads other scores too; narrow it with `where`"
         arms = {arm for one, condition in choices for arm in design.choosable(one, condition)}
-        if figure.chooses is not None and figure.chooses not in arms:
-            yield unknown("arm", figure.chooses, arms)
+        if figure.chooses is not None and figure.chooses not in {*arms, *[TIE] * (figure.per == "item")}:
+            yield unknown("arm" if all(one.order for one, _ in choices) else "label", figure.chooses, arms)
+        if statistic.level == "choice" and not statistic.needs_gold and not all(one.order for one, _ in choices):
+            yield f"{figure.statistic} is about a choice between arms, and it reads labels; narrow it with `where`"
         if statistic.needs_gold:
             for instrument, _ in choices:
                 if instrument.gold is None:
-                    yield f"{figure.statistic} needs the instrument's `gold`: the item field that names the right arm"
+                    yield f"{figure.statistic} needs the instrument's `gold`: the item field with the right answer"
                 every_arm = {as_label(arm) for one in design.conditions.values() for arm in one.arms or ()}
                 allowed = {*map(as_label, arms), *every_arm, TIE, ""}
-                if wrong := set(self.values(f"item.{instrument.gold}") or ()) - allowed:
+                if (
+                    wrong := {
+                        as_label(instrument.category_of(one)) for one in self.values(f"item.{instrument.gold}") or ()
+                    }
+                    - allowed
+                ):
                     yield f"an item's {instrument.gold} is {min(wrong)!r}, which is none of {', '.join(sorted(arms))}"
         if compares_passes(figure) and all(stage.passes < 2 for stage, *_ in uses):
             yield "it compares passes, and its stages have only one; between stages, use a contrast"

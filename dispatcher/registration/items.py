@@ -5,9 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from earmark.analysis.instruments.derived import field_number
 from earmark.analysis.state.gates import sides
 from earmark.dispatcher.registration.blinding import fold
-from earmark.ledger.design import TIE, Design, Seat, Stage, as_label
+from earmark.ledger.design import TIE, Design, Instrument, Seat, Stage, as_label
 from earmark.ledger.design.load import Item, Submission
 from earmark.ledger.errors import Refused
 from earmark.ledger.format.cells import Cell, ItemFacts, UnitFacts, shown_units
@@ -121,7 +122,30 @@ def check_stage(design: Design, stage: Stage, cells: list[Cell], items: dict[str
                     raise Refused(f"{place}: check {number}: {item!r} has no {check.measure} score at unit {unit}")
 
 
+def _check_read_fields(name: str, instrument: Instrument, items: dict[str, ItemFacts], source: str) -> None:
+    """Gold labels, and the numbers in formulas. Either may be empty."""
+    labels = [] if instrument.order or not instrument.gold else instrument.scales_of(name, ())[name].categories
+    numbers = instrument.formula_fields()
+    for facts in items.values() if labels or numbers else ():
+        given = facts.covariates
+        if labels and instrument.category_of(gold := given.get(instrument.gold or "")) not in (*labels, ""):
+            raise Refused(
+                f"{source}: the {instrument.gold} of item {facts.id!r} is {gold!r}, but the labels of instrument "
+                f"{name} are {', '.join(labels)}. Leave it empty where the right label is not known"
+            )
+        for field in numbers:
+            if as_label(given.get(field)).strip() and field_number(given[field]) is None:
+                raise Refused(
+                    f"{source}: the {field} of item {facts.id!r} is {given[field]!r}, but a formula of instrument "
+                    f"{name} needs a number such as 2.5"
+                )
+
+
 def check_facts(design: Design, items: dict[str, ItemFacts], source: str) -> None:
+    for name, instrument in design.instruments.items():
+        for field in instrument.formula_fields():
+            if not any(field in facts.covariates for facts in items.values()):
+                raise Refused(f"{source}: instruments.{name}.derived: {field!r} is no scale, and no item's field")
     for field in design.fact_fields():
         if not any(field in facts.covariates for facts in items.values()):
             raise Refused(f"{source}: no item has the field {field!r}")
@@ -129,7 +153,9 @@ def check_facts(design: Design, items: dict[str, ItemFacts], source: str) -> Non
     instruments = design.instruments.values()
     arms = {arm for holder in (*instruments, *design.conditions.values()) for arm in holder.arms or ()}
     answers = {*map(as_label, arms), *(as_label(c) for one in instruments for c in design.choosable(one, "")), TIE, ""}
-    for field in {one.gold for one in instruments if one.gold}:
+    for name, instrument in design.instruments.items():
+        _check_read_fields(name, instrument, items, source)
+    for field in {one.gold for one in instruments if one.gold and one.order}:
         for facts in items.values():
             if (gold := facts.covariates.get(field)) is not None and as_label(gold) not in answers:
                 raise Refused(

@@ -10,16 +10,17 @@ from math import sqrt
 from statistics import NormalDist
 from typing import Any
 
+from msgspec.structs import replace
+
 from earmark.analysis.instruments.kind import Kind
 from earmark.analysis.instruments.parsing import Score
 from earmark.analysis.instruments.reader import Reader
 from earmark.analysis.state.gates import sides
+from earmark.dispatcher.rehearsal.derived_checks import Place, at_step, last_step, meeting_derived_checks, step_of
 from earmark.dispatcher.rehearsal.task import Task
 from earmark.dispatcher.simulator import Question
-from earmark.ledger.design import CRITIC_STAGE, TIE, Design, Instrument, Scale, Stage, Value, as_label
+from earmark.ledger.design import CRITIC_STAGE, TIE, Design, Instrument, Scale, Stage, Value, as_label, exact
 from earmark.ledger.format.cells import Cell, seat_of
-
-Place = tuple[str, str | None, str]  # item, unit and measure
 
 
 def passing_answers(stage: Stage, name: str, instrument: Instrument) -> dict[Place, Value]:
@@ -27,15 +28,20 @@ def passing_answers(stage: Stage, name: str, instrument: Instrument) -> dict[Pla
     scales = instrument.scales_of(name, ())
     if not (ranges := {measure: scale.bounds for measure, scale in scales.items() if scale.bounds}):
         return {(str(check.item), None, measure): check.chooses or "" for check in stage.checks for measure in scales}
-    checks = [([(*side, check.measure or "") for side in sides(check)], check.integers()) for check in stage.checks]
-    values = {place: ranges[place[2]][0] for places, _ in checks for place in places}
+    checks = [
+        ([(*side, measure) for side in sides(check)], check.integers(start, step_of(scales[measure])))
+        for check in stage.checks
+        if (measure := check.measure or "") in ranges
+        for start in [0 if check.minus else exact(ranges[measure][0])]
+    ]
+    values = {place: 0 for places, _ in checks for place in places}  # in steps above the lower bound
     for _ in range(len(values) + 1):
         for (first, *subtracted), (least, most) in checks:
             if least is not None:
                 values[first] = max(values[first], least + sum(values[other] for other in subtracted))
             if most is not None and subtracted:
                 values[subtracted[0]] = max(values[subtracted[0]], values[first] - most)
-    return {place: min(value, ranges[place[2]][1]) for place, value in values.items()}
+    return {place: at_step(scales[place[2]], value) for place, value in values.items()}
 
 
 # In standard deviations of the items' quality.
@@ -55,9 +61,7 @@ def _normal(*key: object) -> float:
 
 
 def _on_scale(latent: float, scale: Scale, middle: float, spread: float) -> Value:
-    low, high = scale.bounds or (0, len(scale.categories) - 1)
-    point = min(high, max(low, round(low + (high - low) * (middle + spread * latent))))
-    return point if scale.bounds else scale.categories[point]
+    return at_step(scale, round(last_step(scale) * (middle + spread * latent)))
 
 
 class SeededJudges:
@@ -72,7 +76,9 @@ class SeededJudges:
             name: set(f"{one.system} {one.prompt}".split()) for name, one in worded.instruments.items()
         }
         self._fixed = {
-            (stage.name, name): passing_answers(stage, name, worded.instruments[name])
+            (stage.name, name): meeting_derived_checks(
+                stage, worded.instruments[name], self._items, passing_answers(stage, name, worded.instruments[name])
+            )
             for stage in worded.stages
             for name in worded.instruments_of(stage).values()
         }
@@ -91,6 +97,10 @@ class SeededJudges:
         scales = self._design.scales_of(cell.instrument, cell.condition)
         if kind.shown:
             drawn = [Score(cell.instrument, self._choice(cell, instrument, kind.shown))]
+            if instrument.verdicts:
+                drawn = [replace(drawn[0], strength=round(1.5 * abs(self._draw("strength", cell.id))))]
+        elif labels := self._design.choosable(instrument, cell.condition):
+            drawn = [Score(measure, self._label(cell, instrument, labels)) for measure in scales]
         else:
             drawn = list(self._codes(cell, kind, scales) if kind.units else self._ratings(cell, scales, question.text))
         if self._design.stage(cell.stage).checks:
@@ -99,7 +109,7 @@ class SeededJudges:
         fixed, facts = self._fixed[cell.stage, cell.instrument], self._items[cell.item]
         lengths = {name: size for name, (size, _) in facts.lengths.items()}
         lengths |= {seat_of(source): self.written[source] for source in cell.sources if source in self.written}
-        scores = (Score(s.measure, fixed.get((cell.item, s.unit, s.measure), s.value), s.unit) for s in drawn)
+        scores = (replace(s, value=fixed.get((cell.item, s.unit, s.measure), s.value)) for s in drawn)
         return Task(
             cell,
             question,
@@ -137,6 +147,15 @@ class SeededJudges:
         lead = first - second + 2 * self._error(cell)  # a seat's bias is for one slot
         can_tie = len(self._design.choosable(instrument, cell.condition)) > len(shown)
         return TIE if can_tie and abs(lead) < TIE_MARGIN else shown[lead < 0]
+
+    def _label(self, cell: Cell, instrument: Instrument, labels: list[str]) -> str:
+        gold = instrument.category_of(self._items[cell.item].covariates.get(instrument.gold or ""))
+
+        def appeal(label: str) -> float:
+            own = self._draw(cell.instrument, cell.item, label) + 2 * self._error(cell, label)
+            return own + GOLD_ADVANTAGE * (label == gold)
+
+        return max(labels, key=appeal)
 
     def _codes(self, cell: Cell, kind: Kind[Any], scales: dict[str, Scale]) -> Iterator[Score]:
         for unit, name in kind.expected():

@@ -1,6 +1,7 @@
 """Which cells are wanted, in what order, and what must hold before money is spent on them."""
 
 from decimal import Decimal
+from fractions import Fraction
 from math import ceil, floor
 from typing import Annotated, Literal
 
@@ -32,12 +33,16 @@ class FixtureCheck(Bar, frozen=True, kw_only=True):
         if bool(self.bounds()) == (self.chooses is not None):
             raise ValueError("a check needs a bar (at_least, at_most, above, below, equals) or `chooses`, not both")
 
-    def integers(self) -> tuple[int | None, int | None]:
-        """The least and the greatest whole number that meet the bar, where it has such a bound."""
-        lows = [ceil(bound) for bound in (self.at_least, self.equals) if bound is not None]
-        highs = [floor(bound) for bound in (self.at_most, self.equals) if bound is not None]
-        lows += [] if self.above is None else [floor(self.above) + 1]
-        highs += [] if self.below is None else [ceil(self.below) - 1]
+    def integers(self, start: int | Fraction = 0, step: int | Fraction = 1) -> tuple[int | None, int | None]:
+        """The least and the greatest whole number of steps from `start` that meet the bar, where it has a bound."""
+
+        def steps(bound: Decimal) -> Fraction:
+            return (Fraction(bound) - start) / step
+
+        lows = [ceil(steps(bound)) for bound in (self.at_least, self.equals) if bound is not None]
+        highs = [floor(steps(bound)) for bound in (self.at_most, self.equals) if bound is not None]
+        lows += [] if self.above is None else [floor(steps(self.above)) + 1]
+        highs += [] if self.below is None else [ceil(steps(self.below)) - 1]
         return max(lows, default=None), min(highs, default=None)
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from fractions import Fraction
 
 from earmark.ledger.design.forms import form_problems
 from earmark.ledger.design.generation import family_problems, generation_problems
@@ -9,6 +10,7 @@ from earmark.ledger.design.instruments import TIE, Instrument
 from earmark.ledger.design.model import Design
 from earmark.ledger.design.pairs import pair_problems
 from earmark.ledger.design.stages import CRITIC_STAGE, FixtureCheck, Reference, Stage
+from earmark.ledger.design.values import exact, rounded
 from earmark.ledger.errors import Refused
 
 _RESERVED_STAGES = (CRITIC_STAGE, "gateway")
@@ -136,20 +138,24 @@ def _check_problems(design: Design, check: FixtureCheck, name: str, condition: s
     instrument = design.instruments[name]
     if options := design.choosable(instrument, condition):
         if check.minus is not None or check.unit is not None:
-            yield "a check on a choice takes no `minus` or `unit`"
+            yield "a check on a choice or a label takes no `minus` or `unit`"
         if check.chooses not in options:
             yield f"`chooses` must be one of {', '.join(options)}"
         return
-    measures = {measure: scale.bounds for measure, scale in design.scales_of(name).items() if scale.bounds}
+    stated = {measure: scale.bounds for measure, scale in design.scales_of(name).items() if scale.bounds}
+    scales = {measure: (Fraction(exact(low)), Fraction(exact(high))) for measure, (low, high) in stated.items()}
+    measures = scales | {measure: formula.bounds(scales) for measure, formula in instrument.formulas().items()}
     if check.chooses is not None:
-        yield "`chooses` is for a choice; give a `measure` and a bar"
+        yield "`chooses` is for a choice or a label; give a `measure` and a bar"
     if check.measure not in measures:
         yield _unknown("measure", check.measure or "", measures)
     other = check.minus or Reference()
     if check.unit is None if instrument.units is not None else (check.unit, other.unit) != (None, None):
         yield "a check names a `unit` if, and only if, its instrument is an annotation"
-    low, high = measures[check.measure or ""]
+    if (bounds := measures[check.measure or ""]) is None:
+        return
+    low, high = bounds
     if check.minus is not None:
         low, high = low - high, high - low
     if check.meets(low, high) is False:
-        yield f"nothing from {low} to {high} is {check.describe()}, so every seat would miss it"
+        yield f"nothing from {rounded(low)} to {rounded(high)} is {check.describe()}, so every seat would miss it"

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from earmark.analysis.figures.score_set import measures_of
 from earmark.analysis.state.scores import ScoreRow
 from earmark.dispatcher.engine.decisions.imports import ImportValidator, Names, place_of
 from earmark.ledger.design import Value
@@ -40,7 +39,7 @@ class _Reader:
     def __init__(self, path: Path, fitting: ImportValidator, layout: Layout) -> None:
         self._fitting, self._layout = fitting, layout
         design = fitting.design
-        self._measures = list(dict.fromkeys(m for name in design.instruments for m in measures_of(design, name)))
+        self._measures = list(dict.fromkeys(m for name in design.instruments for m in design.scales_of(name)))
         self._orders = Names("order", layout.orders)
         self._cells: dict[str, list[str]] = {}
         self.read: set[str] = set()
@@ -120,7 +119,7 @@ class _Reader:
             return [(given["judge"], given["measure"], self._columns["score"][0])]
         if given["measure"] and "score" in self.table.columns:
             return [(given["judge"], given["measure"], "score")]
-        measures = measures_of(self._fitting.design, instrument)
+        measures = self._fitting.design.scales_of(instrument)
         if wide := [(given["judge"], measure, measure) for measure in measures if measure in self.table.columns]:
             return wide
         raise ValueError(
@@ -130,7 +129,7 @@ class _Reader:
 
     def _value(self, text: str, categories: list[str]) -> Value | None:
         """What cannot be held as a number stays text, for the design to refuse with its range."""
-        if text.casefold() in GAPS and text not in categories:
+        if text.casefold() in GAPS and text.casefold() not in map(str.casefold, categories):
             return None
         if categories:
             return text

@@ -13,7 +13,7 @@ from earmark.dispatcher import commands
 from earmark.dispatcher.commands import Done
 from earmark.dispatcher.engine.decisions.control import done, unclosed
 from earmark.dispatcher.engine.scheduler import Scheduler
-from earmark.ledger.design import Stage, as_label
+from earmark.ledger.design import TIE, Instrument, Stage, as_label
 from earmark.ledger.design.item_tables import MAX_ID_LENGTH
 from earmark.ledger.errors import Refused
 from earmark.ledger.format.cells import shown_units
@@ -60,6 +60,7 @@ class ImportValidator:
         ]
         self.stages = [stage for stage in judging if stage.imported] or judging  # those meant where none is named
         self._judging = {stage.name: stage for stage in judging}
+        self._votes = any(one.per == "item" for one in self.design.figures.values())  # which can give a tie
         self._names: dict[tuple[str, ...], Names] = {}
 
     def _find(self, what: str, known: Collection[str], given: str, *within: str) -> str:
@@ -80,6 +81,8 @@ class ImportValidator:
         """As it is recorded. None for a blank where the design wants no score. Raises ValueError."""
         stage, condition, name = self.question(row.stage, row.condition)
         instrument, scales = self.design.instruments[name], self.design.scales_of(name, condition)
+        if row.measure in instrument.formulas():
+            raise ValueError(f"{row.measure} is derived from the scales, so leave it out of the table")
         item, measure = self._find("item", self._items, row.item), self._find("measure", scales, row.measure, name)
         self._check_place(stage, item, row)
         unit, order, slot, value = None, "", None, row.value
@@ -91,8 +94,13 @@ class ImportValidator:
                 raise ValueError(f"{measure} does not apply to unit {unit}, so it must be empty")
         if arms := self.design.arms_of(instrument, condition):
             order = row.order and self._find("order", ("AB", "BA"), row.order)
+        strength: int | msgspec.UnsetType = msgspec.UNSET
         if value is not None and (scale := scales[measure]).bounds is None:
-            value = self._find("arm" if arms else "category", scale.categories, str(value), name, condition, measure)
+            if instrument.verdicts:
+                value, strength = _graded(instrument, arms[:: -1 if order == "BA" else 1], row)
+            known = dict.fromkeys([*scale.categories, *[TIE] * (bool(arms) and self._votes)])
+            given = str(value) if arms else instrument.category_of(value)
+            value = self._find("arm" if arms else "label", known, given, name, condition, measure)
             slot = ("A" if (value == arms[0]) == (order == "AB") else "B") if order and value in arms else None
         elif value is not None and not scale.admits(value):
             raise ValueError(f"{measure} is {value}, and must be {scale.describe()}")
@@ -111,6 +119,7 @@ class ImportValidator:
             order=order,
             slot=slot,
             imported=self._source,
+            strength=strength,
         )
 
     def _check_place(self, stage: Stage, item: str, row: ScoreRow) -> None:
@@ -135,6 +144,17 @@ class ImportValidator:
         return given
 
 
+def _graded(instrument: Instrument, shown: tuple[str, ...], row: ScoreRow) -> tuple[str, int | msgspec.UnsetType]:
+    """The arm and strength of a row that holds either an arm's name or one of the `verdicts`."""
+    given, grades = str(row.value), {label.casefold(): grade for label, grade in (instrument.verdicts or {}).items()}
+    if given not in shown and (grade := grades.get(given.casefold())) is not None:
+        return shown[grade < 0] if grade else TIE, abs(grade)
+    sizes = {abs(grade) for grade in grades.values() if (grade == 0) == (given == TIE)}
+    if row.strength is not msgspec.UNSET and row.strength not in sizes:
+        raise ValueError(f"none of the `verdicts` gives {given} the strength {row.strength}")
+    return given, row.strength
+
+
 def record_import(scheduler: Scheduler, command: commands.Import) -> Done:
     replay = unclosed(scheduler, command.id)
     if not command.source.strip():
@@ -154,7 +174,7 @@ def record_import(scheduler: Scheduler, command: commands.Import) -> Done:
             raise Refused(f"judge {row.seat} differs from the imported {other} only in letter case; spell them alike")
         if (earlier := known.setdefault(place_of(row), row)) is row:
             new.append(row)
-        elif earlier.value == row.value:
+        elif (earlier.value, earlier.strength) == (row.value, row.strength):
             repeated += 1
         else:
             was, now = ("a blank" if one.value is None else one.value for one in (earlier, row))
