@@ -1,5 +1,6 @@
 """Figures: a named statistic for each group of scores, or of other figures' rows."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from operator import itemgetter
@@ -11,12 +12,12 @@ from earmark.analysis.figures.indicators import by_bar_or_arm, could_choose
 from earmark.analysis.figures.numbers import as_numbers
 from earmark.analysis.figures.observations import Observations, Observer
 from earmark.analysis.figures.score_set import Exclusions, ScoreSet, narrowed, wheres
-from earmark.analysis.figures.statistic_table import STATISTICS, compares_passes, needs_numbers
+from earmark.analysis.figures.statistic_table import STATISTICS, compares_passes, needs_numbers, row_fields
 from earmark.analysis.figures.summaries import Group, aggregate, has_bar_or_arm
 from earmark.analysis.figures.table import FigureRow, FigureTable, Key, Number
 from earmark.analysis.figures.votes import per_item
 from earmark.analysis.instruments.reader import WITHHELD
-from earmark.analysis.state.scores import CompactScore
+from earmark.analysis.state.scores import CompactScore, fields
 from earmark.analysis.statistics.bootstrap import Bootstrap
 from earmark.ledger.design import Figure
 
@@ -49,16 +50,28 @@ def from_scores(
         before = as_numbers(score_set, before) if needs_numbers(figure) else before
         earlier = score_set.groups(_coded(score_set, figure, before), figure.by)
 
-    groups = score_set.groups(scores, figure.by)
+    by = row_fields(figure)
+    by_arm = statistic.by_arm and "arm" in by
+    groups = _by_arm(score_set, figure, scores) if by_arm else score_set.groups(scores, by)
     bootstrap = bootstrap if len(groups) <= MAX_ROWS_WITH_INTERVALS else None
     rows = []
-    for key in score_set.in_order(groups, figure.by):
+    for key in score_set.in_order(groups, by):
+        own = structs.replace(figure, chooses=str(key[by.index("arm")])) if by_arm else figure
         observer = None if observed is None else partial(observed.__setitem__, key)
-        rows.append(row := compute_row(score_set, figure, groups[key], bootstrap, earlier.get(key, []), observer))
+        rows.append(row := compute_row(score_set, own, groups[key], bootstrap, earlier.get(key, []), observer))
         row.key = key
-    return FigureTable(
-        figure.statistic, figure.by, rows, statistic.counts, None if rows else "there are no such scores"
-    )
+    return FigureTable(figure.statistic, by, rows, statistic.counts, None if rows else "there are no such scores")
+
+
+def _by_arm(score_set: ScoreSet, figure: Figure, scores: list[CompactScore]) -> dict[Key, list[CompactScore]]:
+    """Each choice is in the groups of both its arms."""
+    by, groups = row_fields(figure), defaultdict(list)
+    place = by.index("arm")
+    for key, own in score_set.groups(scores, by[:place] + by[place + 1 :]).items():
+        for pair in grouped(own, fields("instrument", "condition")).values():
+            for arm in (arm for arm in score_set.arms(pair[0]) if figure.chooses in (None, arm)):
+                groups[(*key[:place], arm, *key[place:])] += pair
+    return groups
 
 
 def compute_row(
@@ -101,7 +114,9 @@ def _applicable(score_set: ScoreSet, figure: Figure, scores: list[CompactScore])
 def _coded(score_set: ScoreSet, figure: Figure, scores: list[CompactScore]) -> list[CompactScore]:
     """The scores that apply, with the values that the statistic works on."""
     statistic, scores = STATISTICS[figure.statistic], _applicable(score_set, figure, scores)
-    scores = statistic.indicator(score_set, scores) if statistic.indicator else by_bar_or_arm(figure, scores)
+    scores = (
+        statistic.indicator(score_set, scores) if statistic.indicator else by_bar_or_arm(figure, scores, statistic.tie)
+    )
     if figure.invalid == "omit":
         return scores
     value = _INVALID_CATEGORY if statistic.is_agreement and not has_bar_or_arm(figure) else 0
@@ -121,8 +136,8 @@ def key_getter(table: FigureTable) -> Callable[[str], Callable[[FigureRow], str]
     return getter
 
 
-def key_within(table: FigureTable, fields: Sequence[str]) -> Callable[[FigureRow], Key]:
-    positions = [table.by.index(field) for field in fields]
+def key_within(table: FigureTable, names: Sequence[str]) -> Callable[[FigureRow], Key]:
+    positions = [table.by.index(field) for field in names]
     return lambda row: tuple([row.key[position] for position in positions])
 
 

@@ -20,7 +20,10 @@ def ones_and_zeros(scores: list[CompactScore], is_hit: Callable[[CompactScore], 
     return [one if one.value is None else structs.replace(one, value=int(hit)) for one, hit in hits if hit is not None]
 
 
-def by_bar_or_arm(figure: Figure, scores: list[CompactScore]) -> list[CompactScore]:
+def by_bar_or_arm(figure: Figure, scores: list[CompactScore], tie: float = 0) -> list[CompactScore]:
+    if figure.chooses is not None and tie:
+        worth: dict[object, float | None] = {None: None, TIE: tie, figure.chooses: 1}
+        return [structs.replace(score, value=worth.get(score.value, 0)) for score in scores]
     if figure.chooses is not None:
         return ones_and_zeros(scores, lambda score: score.value == figure.chooses)
     if figure.bounds():

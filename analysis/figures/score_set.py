@@ -202,6 +202,7 @@ class ScoreSet:
             "stage": (stage.name for stage in design.stages),
             "condition": design.every_condition,
             "seat": design.seats,
+            "arm": (arm for one in design.instruments.values() for arm in one.arms or ()),
             "measure": (m for name in design.instruments for m in measures_of(design, name)),
         }
         ordered = list(keys)

@@ -32,6 +32,8 @@ class Statistic(Struct, frozen=True):
     indicator: Callable[[ScoreSet, list[CompactScore]], list[CompactScore]] | None = None  # in place of a bar
     needs_bar: bool = False  # or `chooses`
     needs_gold: bool = False
+    by_arm: bool = False  # it has a row for each arm, unless `chooses` names one
+    tie: float = 0  # what a tie is worth to the arm that `chooses` names
     is_count: bool = False  # so each missing score could have added one
     compares_passes: bool = False
     reads_earlier: bool = False  # the earlier experiment's scores
@@ -81,6 +83,7 @@ STATISTICS: dict[str, Statistic] = {
     "accuracy": _share(
         "Accuracy", "choice", applies=indicators.has_gold, indicator=indicators.chose_gold, needs_gold=True
     ),
+    "win_rate": _share("Win rate", "choice", by_arm=True, tie=0.5, check=summaries.check_win_rate),
     "longer_share": _share("Chose longer", "choice", applies=indicators.has_longer, indicator=indicators.chose_longer),
     # The slot is picked after seeing the data, so an interval around its share would mislead.
     "same_slot_share": _of_slots("Same slot", compute=partial(summaries.of_scores, exact.mean)),
@@ -112,6 +115,12 @@ def needs_numbers(figure: Figure) -> bool:
     """Whether it makes no sense of an arm's name."""
     level = STATISTICS[figure.statistic].level
     return figure.chooses is None and level != "choice" and (level != "nominal" or bool(figure.bounds()))
+
+
+def row_fields(figure: Figure) -> tuple[str, ...]:
+    """What its rows are by."""
+    by_arm = figure.chooses is None and figure.statistic in STATISTICS and STATISTICS[figure.statistic].by_arm
+    return (*figure.by, "arm") if by_arm and "arm" not in figure.by else figure.by
 
 
 def compares_passes(figure: Figure) -> bool:

@@ -127,6 +127,11 @@ def binomial(group: Group) -> FigureRow:
     return of_scores(p_value, group)
 
 
+def check_win_rate(design: Design, figure: Figure) -> Iterator[str]:
+    if figure.bounds():
+        yield "win_rate takes no bar; a bar on its value belongs in a prediction or criterion"
+
+
 def check_binomial(design: Design, figure: Figure) -> Iterator[str]:
     if not design.analysis.inference:
         yield "binomial gives a p-value, and `analysis.inference` is false"

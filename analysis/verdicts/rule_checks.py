@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from fractions import Fraction
 from graphlib import CycleError, TopologicalSorter
 
-from earmark.analysis.figures.statistic_table import STATISTICS, is_descriptive
+from earmark.analysis.figures.statistic_table import STATISTICS, is_descriptive, row_fields
 from earmark.analysis.figures.votes import per_item_problems
 from earmark.analysis.verdicts.claims import shared_fields
 from earmark.ledger.design import Bar, Claim, Criterion, Design, Figure, Prediction
@@ -114,8 +114,8 @@ def _coding(figure: Figure) -> Iterator[str]:
 
 def _floor(design: Design, figure: Figure, floor: str) -> Iterator[str]:
     yield from _has_fields(design, floor, ())
-    for field in design.figures[floor].by:
-        if field not in figure.by:
+    for field in row_fields(design.figures[floor]):
+        if field not in row_fields(figure):
             yield f"the floor {floor} is by {field}, so a figure that uses it must be too"
 
 
@@ -123,7 +123,7 @@ def _has_fields(design: Design, name: str, fields: Collection[str]) -> Iterator[
     if name not in design.figures:
         yield unknown("figure", name, design.figures)
     for field in fields:
-        if field not in design.figures[name].by:
+        if field not in row_fields(design.figures[name]):
             yield f"figure {name} has no rows by {field}; add it to that figure's `by`"
 
 
@@ -181,8 +181,8 @@ def _compared(design: Design, claim: Claim, name: str) -> Iterator[str]:
     if (minus := claim.minus) is not None:
         read.append(other := minus.figure or name)
         yield from _has_fields(design, other, minus.where)
-        by = design.figures[other].by
-        if loose := set(by) - set(shared_fields(design.figures[name].by, by, minus.where)) - set(minus.where):
+        by = row_fields(design.figures[other])
+        if loose := set(by) - set(shared_fields(row_fields(design.figures[name]), by, minus.where)) - set(minus.where):
             yield f"`minus` has several rows for each of {name}; pick one {min(loose)} with its `where`"
         if other == name and not minus.where:
             yield "`minus` needs another `figure`, or a `where` that picks other rows"
@@ -203,7 +203,7 @@ def _consequences(design: Design, criterion: Criterion) -> Iterator[str]:
     if criterion.excludes_from and criterion.each is None:
         yield '`excludes_from` needs `each`, to say what is excluded: each = "seat", for instance'
     if (each := criterion.each) is not None and not any(
-        (part.figure and each in design.figures[part.figure].by) or (part.failed_gate and each == "seat")
+        (part.figure and each in row_fields(design.figures[part.figure])) or (part.failed_gate and each == "seat")
         for part in criterion.walk()
     ):
         yield f"`each` is {each}, but none of its figures has that in `by`"

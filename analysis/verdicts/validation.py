@@ -5,7 +5,7 @@ from functools import cache
 
 from earmark.analysis.figures.numbers import counts_as_numbers
 from earmark.analysis.figures.score_set import SCORE_FIELDS, item_field, labels, matcher, measures_of, number, wheres
-from earmark.analysis.figures.statistic_table import STATISTICS, compares_passes, needs_numbers
+from earmark.analysis.figures.statistic_table import STATISTICS, compares_passes, needs_numbers, row_fields
 from earmark.analysis.verdicts.rule_checks import problems, unknown
 from earmark.ledger.design import TIE, Bar, Design, Figure, Stage, Where, as_label
 from earmark.ledger.design.validation import Problems, refuse_first
@@ -103,6 +103,12 @@ class _NameChecks:
         if figure.sources:
             yield from self._picks(figure.sources[0], where)
             return
+        if STATISTICS[figure.statistic].by_arm and "arm" in row_fields(figure):
+            arms = {
+                arm for _, one, name, _ in self.uses for arm in self.design.arms_of(self.design.instruments[name], one)
+            }
+            yield from (unknown("arm", arm, arms) for arm in labels(where.get("arm", ())) if arm not in arms)
+            where = {field: wanted for field, wanted in where.items() if field != "arm"}
         yield from self._where(where)
         for field, wanted in where.items():
             for value in labels(wanted):
@@ -118,7 +124,8 @@ class _NameChecks:
             yield from self._picks(figure.sources[0], where) if figure.sources else self._where(where)
         if figure.sources:
             return
-        for field in (*figure.by, *figure.match, *filter(None, [figure.against])):
+        by = [field for field in figure.by if field != "arm" or not STATISTICS[figure.statistic].by_arm]
+        for field in (*by, *figure.match, *filter(None, [figure.against])):
             yield from self._field(field)
         if figure.against and all(number(value) is None for value in self.values(figure.against) or ()):
             yield f"{figure.against} is not a number on any item"
