@@ -10,7 +10,7 @@ from decimal import Decimal
 from typing import Any
 
 from earmark.analysis.instruments import exact_rules
-from earmark.analysis.instruments.form_matches import form_of
+from earmark.analysis.instruments.form_matches import NOT_IN_FORM, form_of
 from earmark.analysis.instruments.kind import Kind
 from earmark.analysis.instruments.labels import CONFLICT, SECOND_THOUGHTS, Labels, labels_of, plain, undressed
 from earmark.analysis.instruments.numbers import NUMBER, NUMBER_WORDS, exact_number
@@ -68,11 +68,20 @@ def read_label(kind: Kind[Any], answer: str, labels: tuple[str, ...], key: str) 
 
 def read_object(kind: Kind[Any], answer: str, keys: Sequence[str]) -> dict[str, Any]:
     """The one JSON object that has these keys."""
-    pattern = kind.instrument.pattern
+    pattern = _pattern_for(kind, answer) if kind.parser >= 2 else kind.instrument.pattern
     if kind.parser >= 2 and (pattern is not None or is_lenient(kind)):
         answer = _without_reasoning(kind, answer)
     text = answer if pattern is None else captured(pattern, answer)
     return find_object(text, keys)[0] if is_lenient(kind) else json_object(text)
+
+
+def _is_json(answer: str) -> bool:
+    return answer.lstrip().startswith(("{", "```json"))
+
+
+def _pattern_for(kind: Kind[Any], answer: str) -> str | None:
+    """Beside `structured`, it is for the replies of a server that did not send JSON."""
+    return None if kind.instrument.structured and _is_json(answer) else kind.instrument.pattern
 
 
 def _check_exact(form: str, answer: str, values: Mapping[str, object]) -> None:
@@ -118,7 +127,7 @@ def _check_not_taken_back(answer: str, verdict: object, expression: str, value_o
 def _find_numbers(kind: Kind[Any], answer: str, names: Sequence[str]) -> Mapping[str, object]:
     instrument = kind.instrument
     tops = {name: instrument.scales[name][1] for name in names}
-    if (pattern := instrument.pattern) is not None:
+    if (pattern := _pattern_for(kind, answer)) is not None:
         if compiled(pattern).groupindex:
             return {name: captured_number(pattern, answer, name, tops[name]) for name in names}
         if len(names) == 1 and not _captures_object(pattern, answer):
@@ -127,10 +136,10 @@ def _find_numbers(kind: Kind[Any], answer: str, names: Sequence[str]) -> Mapping
     elif instrument.form is not None and not (form := form_of(instrument.form, tuple(names))).is_bare:
         try:
             return form.read(answer, tops)
-        except Invalid:
+        except Invalid as invalid:
             if len(names) == 1 and (alone := _lone_number(answer, tops[names[0]])) is not None:
                 return {names[0]: alone}
-            if not (instrument.structured and answer.lstrip().startswith("{")):
+            if str(invalid) != NOT_IN_FORM or not _is_json(answer):
                 raise
     elif len(names) == 1 and not answer.startswith("{"):
         first, _, rest = answer.strip().partition("\n")
@@ -158,15 +167,15 @@ def _lone_number(text: str, top: object) -> int | Decimal | None:
 
 def _find_label(kind: Kind[Any], answer: str, labels: Labels, key: str) -> object:
     instrument = kind.instrument
-    if instrument.pattern is not None:
-        return captured_label(instrument.pattern, answer, labels)
+    if (pattern := _pattern_for(kind, answer)) is not None:
+        return captured_label(pattern, answer, labels)
     if (alone := labels.named(answer)) is not None:
         return alone
     if instrument.form is not None and not (form := form_of(instrument.form, instrument.form_slots(), labels)).is_bare:
         try:
             return form.read(answer, {}).popitem()[1]
-        except Invalid:
-            if not (instrument.structured and answer.lstrip().startswith("{")):
+        except Invalid as invalid:
+            if str(invalid) != NOT_IN_FORM or not _is_json(answer):
                 raise
     leading = labels.leading(answer)
     if "{" not in answer or (leading is not None and key not in answer):

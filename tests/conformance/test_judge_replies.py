@@ -9,7 +9,8 @@ import pytest
 
 from earmark.ledger.design import Choice, Instrument, Rating
 from tests.analysis.instruments.test_clear_verdicts import read
-from tests.support import shared_data
+from tests.raw_provider import raw_provider
+from tests.support import Study, shared_data
 
 REPLIES = shared_data("judge-replies")
 CASES = REPLIES.parents[1] / "cases" / "inputs"
@@ -64,3 +65,21 @@ def test_99_in_100_stated_verdicts_are_read_and_none_wrongly(form):
 def test_a_reported_reply_gives_its_right_result(case, right):
     instrument = msgspec.convert(tomllib.loads((CASES / case / "instrument.toml").read_text()), Instrument)
     assert [read(instrument, reply) for reply in json.loads((CASES / case / "replies.json").read_text())] == right
+
+
+@pytest.mark.parametrize(
+    ("case", "right"),
+    {
+        "think-block": {(4, None), (5, None)},
+        "think-block-pattern": {(None, "the pattern does not match")},
+        "openai-refusal": {(None, "a refusal: the judge declined to answer")},
+    }.items(),
+)
+def test_a_recorded_response_gives_its_right_result(tmp_path, case, right):
+    recorded = json.loads((CASES.parent / "providers" / f"{case}.json").read_text())
+    quality = {"scales": {"accuracy": [1, 7]}} | tomllib.loads(recorded.get("instrument", ""))
+    with raw_provider(lambda: [json.dumps(recorded["replies"][0]["body"]).encode()]) as server:
+        seats = {"P1": {"model": recorded["model"]}}
+        study = Study(tmp_path, server, items=1, kind="openai", seats=seats, instruments={"quality": quality})
+        study.run()
+    assert {(row["value"], row["reason"]) for row in study.scores()} == right

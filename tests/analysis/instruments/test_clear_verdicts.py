@@ -41,6 +41,8 @@ CLEAR_RATINGS = [
     ),
     (PATTERN, ["**Score:** 7", "Score: 7.0", "Score: 7/10", "<think>Score: 2</think>Score: 7", "Score: 7. 2 slips."]),
     ({"pattern": r"</think>\s*(\d+)"}, ["<think>2</think> 7"]),
+    (SCORE, ['{"q": 7}']),
+    (PATTERN | {"structured": True}, ['{"q": 7}', "Score: 7"]),
     (SCORE, ["Wait, 2 and 2 make 4. Score: 7"]),
     ({"form": "Reason: ...\nScore: {q}"}, ["Reason: it is sound.\nScore: 7"]),
     ({"form": "{q}/10"}, ["I give it 7/10."]),

@@ -1,3 +1,4 @@
+import json
 from decimal import Decimal
 
 import pytest
@@ -5,9 +6,9 @@ import pytest
 from earmark.analysis.instruments.one_token import is_whole_answer
 from earmark.analysis.instruments.suggested_form import suggested_form
 from earmark.analysis.instruments.table import kind_of
-from earmark.dispatcher.providers import completions
 from earmark.dispatcher.simulator import Marketplace
 from earmark.ledger.design import Choice, Classification, Rating
+from tests.raw_provider import raw_provider
 from tests.support import Study
 
 
@@ -56,34 +57,33 @@ def test_reasoning_in_an_answer_is_logged_and_withheld_as_reasoning(tmp_path):
     assert not any(b"Privately" in path.read_bytes() for path in (tmp_path / "bundle").rglob("*") if path.is_file())
 
 
-def answering(monkeypatch, **choice):
-    """Every completion has this choice, which the simulator cannot send."""
-    read = completions._read_completion
-    monkeypatch.setattr(
-        completions, "_read_completion", lambda body, response: read(body | {"choices": [choice]}, response)
+def answering(**choice):
+    body = json.dumps(
+        {"model": "acme/judge", "choices": [choice], "usage": {"prompt_tokens": 9, "completion_tokens": 1}}
     )
+    return raw_provider(lambda: [body.encode()])
 
 
 @pytest.mark.parametrize("parser", [1, 2])
-def test_a_refusal_is_named_and_its_words_are_kept_but_never_scored(tmp_path, monkeypatch, parser):
-    answering(monkeypatch, finish_reason="stop", message={"content": None, "refusal": "I will not give 5."})
-    with Marketplace() as market:
-        study = Study(tmp_path, market, items=1, parser=parser, **quality(pattern=r"\d"))
+def test_a_refusal_is_named_and_its_words_are_kept_but_never_scored(tmp_path, parser):
+    with answering(finish_reason="stop", message={"content": None, "refusal": "I will not give 5."}) as market:
+        study = Study(tmp_path, market, items=1, kind="openai", parser=parser, **quality(pattern=r"\d"))
         study.run()
     (row,) = study.scores()
     assert row["value"] is None and "refusal" in row["reason"]
     assert "I will not give 5." in study.cli("log", study.id, "--cell", row["cell"]).stdout
 
 
-def test_a_whole_answer_in_one_token_counts_and_is_never_bought_again(tmp_path, monkeypatch):
-    answering(monkeypatch, finish_reason="length", message={"content": "4"})
-    with Marketplace() as market:
-        study = Study(tmp_path, market, items=2, seats={"P1": {"max_tokens": 1, "length_retry_tokens": 5}})
+def test_a_whole_answer_in_one_token_counts_and_is_never_bought_again(tmp_path):
+    with answering(finish_reason="length", message={"content": "4"}) as market:
+        study = Study(
+            tmp_path, market, items=2, kind="openai", seats={"P1": {"max_tokens": 1, "length_retry_tokens": 5}}
+        )
         study.run()
         study.amend(seats={"P1": {"max_tokens": 3}})
         study.cli("retry", study.id, exit_code=2)
         study.run()
-        assert (values(study), market.account.calls) == ([4, 4], 2)
+        assert (values(study), study.status().attempts) == ([4, 4], 2)
     study.cli("audit", study.id)
 
 
