@@ -43,7 +43,7 @@ def test_source_files_named_in_the_docs_exist(page):
 def test_the_tutorial_runs_as_written(tmp_path, monkeypatch, capsys):
     def judge(question):
         score = 2 if "Owing" in question.text or "requested" in question.text else 6
-        return f'{"Here it is. " if "small" in question.model else ""}{{"clarity": {score}}}'
+        return f"Clarity: {score}" if "small" in question.model else f'{{"clarity": {score}}}'
 
     monkeypatch.chdir(tmp_path)
     design = Path("notices.toml")
