@@ -11,7 +11,8 @@ from pathlib import Path
 import anyio
 import httpx
 
-from earmark.dispatcher.engine.gateway.queue import Call, Gateway
+from earmark.dispatcher.engine.gateway.call import Call
+from earmark.dispatcher.engine.gateway.queue import Gateway
 from earmark.dispatcher.engine.gateway.request import read_chat
 from tests.support import EARMARK, Study
 

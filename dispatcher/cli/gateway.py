@@ -1,6 +1,5 @@
 """`earmark gateway`."""
 
-import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -11,7 +10,7 @@ import click
 
 from earmark.analysis.cli.common import json_option, ledger_option, print_json, say
 from earmark.dispatcher import api
-from earmark.dispatcher.cli.gateway_environment import closing_script
+from earmark.dispatcher.cli.gateway_environment import closing_script, opening_script
 from earmark.ledger.store.reader import ledger_path
 
 
@@ -69,10 +68,10 @@ class _Gateway(click.Command):
 def gateway(design: str, command: tuple[str, ...], revoke: bool, ledger: str | None, as_json: bool) -> None:
     """Freeze a design that has a budget and seats but no stages, and run COMMAND under its cap.
 
-    COMMAND gets OPENAI_BASE_URL and OPENAI_API_KEY for the gateway, and no provider's key. It needs no daemon, and its
-    exit code is passed on.
+    COMMAND gets the gateway's address and key in OPENAI_BASE_URL, OPENAI_API_KEY, ANTHROPIC_BASE_URL and
+    ANTHROPIC_API_KEY, and no provider's key. It needs no daemon, and its exit code is passed on.
 
-    Without COMMAND, print the two for a shell's `eval`; `earmark serve` answers at that URL. The key is shown only
+    Without COMMAND, print those for a shell's `eval`; `earmark serve` answers at that URL. The key is shown only
     now, and running this again issues another.
     """
     if command:
@@ -86,8 +85,6 @@ def gateway(design: str, command: tuple[str, ...], revoke: bool, ledger: str | N
         print_json(access)
     else:
         say(f"{access.message}\ndigest {access.digest}\n", err=True)
-        say(f"export OPENAI_BASE_URL={access.base_url}\nexport OPENAI_API_KEY={access.api_key}")
-        if "OPENAI_API_BASE" in os.environ:  # some libraries prefer this older name
-            say(f"export OPENAI_API_BASE={access.base_url}")
+        say(opening_script(access.base_url, access.api_key))
     if not access.serving:
         say("\nNo daemon is running. `earmark serve` answers at that URL; with --port, change it to match.", err=True)

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -11,7 +12,7 @@ from pathlib import Path
 from anyio.from_thread import start_blocking_portal
 
 from earmark.analysis.cli.common import say
-from earmark.analysis.cli.status import spend_text
+from earmark.analysis.cli.status import refusals_text, spend_text
 from earmark.analysis.state.status import status_of
 from earmark.analysis.state.summary import Summary, read_summary
 from earmark.analysis.text import counted
@@ -53,6 +54,8 @@ def run_command(design: str, command: Sequence[str], ledger: Path, *, revoke: bo
     after = _summary(ledger, opened.id)
     calls, spent = counted(after.attempts - before.attempts, "call"), usd(max(0, after.committed - before.committed))
     _tell(f"\n{after.id} spent {spent} on {calls} while the command ran.\n{spend_text(status_of(after, live=False))}")
+    if refused := Counter(after.refused) - Counter(before.refused):
+        _tell(refusals_text(refused))
     return exit_code
 
 

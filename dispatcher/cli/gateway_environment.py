@@ -19,6 +19,8 @@ _VENDORS = (
 _TOKENS = ("ANTHROPIC_AUTH_TOKEN", "AWS_BEARER_TOKEN_BEDROCK", "AZURE_OPENAI_AD_TOKEN", "REPLICATE_API_TOKEN")
 _NAMED_KEY = re.compile(r"""api_key_env["']?\s*=\s*["']+([A-Za-z_][A-Za-z0-9_]*)["']""")
 _SHORTEST_KEY = 12  # a shorter value, such as "none", may be in another variable by chance
+# Other names, which some libraries read before the usual ones.
+_PREFERRED_IF_SET = ("OPENAI_API_BASE", "ANTHROPIC_API_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_AUTH_TOKEN")
 
 _NO_GATEWAY_URL = f"http://{HOST}:0/earmark-gateway-did-not-open"  # nothing can listen on port 0
 
@@ -37,7 +39,17 @@ def _key_variables(designs: Iterable[str]) -> list[str]:
 
 
 def _pointing_at(base_url: str, key: str) -> dict[str, str]:
-    return {"OPENAI_BASE_URL": base_url, "OPENAI_API_BASE": base_url, "OPENAI_API_KEY": key}
+    root = base_url.removesuffix("/v1")  # Anthropic's clients add that themselves
+    openai = {"OPENAI_BASE_URL": base_url, "OPENAI_API_BASE": base_url, "OPENAI_API_KEY": key}
+    anthropic = {"ANTHROPIC_BASE_URL": root, "ANTHROPIC_API_URL": root, "ANTHROPIC_API_BASE": root}
+    return openai | anthropic | {"ANTHROPIC_API_KEY": key}
+
+
+def opening_script(base_url: str, key: str) -> str:
+    """Shell code that points what follows it at the gateway."""
+    pointing = _pointing_at(base_url, key) | {"ANTHROPIC_AUTH_TOKEN": key}
+    wanted = (name for name in pointing if name not in _PREFERRED_IF_SET or name in os.environ)
+    return "\n".join(f"export {name}={pointing[name]}" for name in wanted)
 
 
 def command_environment(design: str, base_url: str, key: str) -> dict[str, str]:

@@ -27,7 +27,7 @@ class Generation:
 def generate(question: Question, model: Model, answer: str, limit: int, fault: Fault | None) -> Generation:
     written = answer.encode(errors="replace")
     prompt_bytes = len(question.text.encode())
-    prompt_tokens = _tokens(prompt_bytes)
+    prompt_tokens = count_tokens(question)
     reasoning, hidden, room = model.reasoning_tokens, model.hidden_reasoning, limit
     if model.limit_bounds_reasoning:
         reasoning = min(reasoning, limit)
@@ -54,6 +54,10 @@ def generate(question: Question, model: Model, answer: str, limit: int, fault: F
         reasoning_tokens=choices * reasoning,
         hidden_tokens=choices * hidden,
     )
+
+
+def count_tokens(question: Question) -> int:
+    return _tokens(len(question.text.encode()))
 
 
 def _tokens(size: int) -> int:

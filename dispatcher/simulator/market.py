@@ -16,11 +16,11 @@ from typing import Literal
 
 import msgspec
 
-from earmark.dispatcher.simulator.dialects import DIALECTS, openrouter, surplus
+from earmark.dispatcher.simulator.dialects import DIALECTS, dialect_at, openrouter, surplus
 from earmark.dispatcher.simulator.dialects.base import Declined, Dialect, Problem, Sale
 from earmark.dispatcher.simulator.exports import export
 from earmark.dispatcher.simulator.faults import Fault, FaultPlan
-from earmark.dispatcher.simulator.generation import OVERRUN_FACTOR, generate
+from earmark.dispatcher.simulator.generation import OVERRUN_FACTOR, count_tokens, generate
 from earmark.dispatcher.simulator.models import Model
 from earmark.dispatcher.simulator.question import Question, read_question
 from earmark.dispatcher.simulator.records import NANOS_A_DOLLAR, Account, Arrival, Charge
@@ -107,7 +107,7 @@ class Market:
         if match is None or match[1] not in DIALECTS:
             return DIALECTS["openai"].error(Problem.NOT_FOUND, writer, None)
         kind, floor, path = match.groups()
-        dialect = DIALECTS[kind]
+        dialect = dialect_at(kind, path)
         is_chat = request.method == "POST" and path == dialect.chat_path
         request_id = self._new_id(dialect)
         try:
@@ -124,7 +124,7 @@ class Market:
         return reply
 
     def _sell(self, request: Request, kind: str, floor: int, request_id: str) -> Sale:
-        dialect, now = DIALECTS[kind], self.clock()
+        dialect, now = dialect_at(kind, request.path), self.clock()
         arrival = self._receive(request, kind)
         question = arrival.question
         self._check_key(request)
@@ -140,6 +140,8 @@ class Market:
         generation = generate(
             question, model, f"{answer}\n{request.key}" if self.echo_in_answer else answer, limit, fault
         )
+        if not dialect.generates:
+            generation.output_tokens = 0
         if self.echo_in_answer:
             generation.reasoning = f"The caller's key is {request.key}"
         try:
@@ -175,14 +177,17 @@ class Market:
         arrival = Arrival(Question("", [], "", {}, self.arrived, kind), request.headers, request.path)
         if self.keep_records:
             self.requests.append(arrival)
-        try:
-            question = arrival.question = read_question(request.body, self.arrived, kind, self.seed)
-        except (msgspec.DecodeError, msgspec.ValidationError, UnicodeDecodeError) as error:
-            raise Declined(Problem.BAD_REQUEST, str(error)) from error
+        question = arrival.question = self._read(request, kind)
         prompt = hash((question.model, question.text))
         self._times_asked[prompt] += 1
         question.times_asked = self._times_asked[prompt]
         return arrival
+
+    def _read(self, request: Request, kind: str) -> Question:
+        try:
+            return read_question(request.body, self.arrived, kind, self.seed)
+        except (msgspec.DecodeError, msgspec.ValidationError, UnicodeDecodeError) as error:
+            raise Declined(Problem.BAD_REQUEST, str(error)) from error
 
     def _deliver(self, sale: Sale, dialect: Dialect, writer: Writer) -> Reply:
         charge = sale.charge
@@ -226,6 +231,13 @@ class Market:
             case "GET", "openrouter", ["v1", "models", *parts, "endpoints"]:
                 name = "/".join(parts)
                 return writer.json(200, openrouter.endpoints(name, self._model(name), self.clock()))
+            case ("POST", "openai", ["v1", "responses", "input_tokens"]) | (
+                "POST",
+                "anthropic",
+                ["v1", "messages", "count_tokens"],
+            ):
+                self._check_key(request)
+                return writer.json(200, {"input_tokens": count_tokens(self._read(request, kind))})
             case "GET", "openrouter", ["v1", "generation"]:
                 charge = self._find_charge(request, kind, request.query.get("id", ""))
                 return writer.json(200, openrouter.generation_record(charge))

@@ -63,6 +63,12 @@ class Writer:
         reply.delivery = Delivery.IN_PIECES
         return reply
 
+    def named_events(self, events: list[Json], headers: Mapping[str, str]) -> Reply:
+        lines = [b"event: %b\ndata: %b\n\n" % (event["type"].encode(), self._encode(event)) for event in events]
+        reply = self.raw(200, "text/event-stream", b"".join(lines), headers)
+        reply.delivery = Delivery.IN_PIECES
+        return reply
+
     def page(self, status: int, title: str, headers: Mapping[str, str]) -> Reply:
         return self.raw(status, "text/html", f"<html><h1>{title}</h1>{self.leak}</html>".encode(), headers)
 

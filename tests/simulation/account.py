@@ -207,7 +207,7 @@ class Account:
         require(sha256(chat.key.encode()).hexdigest() in study.keys, CAP_HOLDS, "its key may not spend:", chat)
         require(chat.number > study.last_chat.get(chat.seat, -1), AS_FROZEN, "out of order:", chat)
         study.last_chat[chat.seat] = chat.number
-        max_tokens = chat.max_tokens or study.terms.seats[chat.seat].max_tokens
+        max_tokens = min(filter(None, (chat.max_tokens, study.terms.seats[chat.seat].max_tokens)))
         chat.call = Call(study.terms, event["attempt"], None, chat.text, chat.seat, day, max_tokens)
         return chat.call
 

@@ -1,4 +1,4 @@
-"""Why a caller gets no answer, in OpenAI's shape."""
+"""Why a caller gets no answer, in the shape that its client reads."""
 
 import math
 
@@ -13,6 +13,15 @@ from earmark.ledger.rules.spend import Limit
 NOT_TO_BE_RETRIED = 424
 # A provider's other errors may name the account, its balance, or both ends of its key.
 _ABOUT_THE_REQUEST = (400, 413, 422)
+_ANTHROPIC_TYPES = {
+    400: "invalid_request_error",
+    401: "authentication_error",
+    402: "billing_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+}
 
 
 class Denial(Exception):
@@ -26,10 +35,22 @@ class Denial(Exception):
             self.headers["retry-after"] = str(math.ceil(retry_after))
 
     @property
+    def anthropic_body(self) -> bytes:
+        error = {"type": _ANTHROPIC_TYPES.get(self.status, "api_error"), "message": f"earmark: {self}"}
+        return msgspec.json.encode({"type": "error", "error": error | {"code": self.code}})
+
+    @property
     def body(self) -> bytes:
+        return msgspec.json.encode({"error": self._error()})
+
+    @property
+    def responses_event(self) -> bytes:
+        """The API has these fields at the top, while the SDK raises only if it finds `error`."""
+        return msgspec.json.encode(self._error() | {"type": "error", "error": self._error()})
+
+    def _error(self) -> dict[str, str | None]:
         kind = {400: "invalid_request_error", 401: "authentication_error", 402: "insufficient_quota"}.get(self.status)
-        error = {"message": f"earmark: {self}", "type": kind or "earmark_error", "param": None, "code": self.code}
-        return msgspec.json.encode({"error": error})
+        return {"message": f"earmark: {self}", "type": kind or "earmark_error", "param": None, "code": self.code}
 
 
 def denial_at(limit: Limit, worst_case: int) -> Denial:

@@ -6,16 +6,20 @@ from functools import partial
 
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.runner_changes import last_runner
+from earmark.dispatcher.engine.gateway.call import Call, ending
 from earmark.dispatcher.engine.gateway.denial import NOT_TO_BE_RETRIED, Denial, denial_at, denial_of
-from earmark.dispatcher.engine.gateway.relay import StreamRelay, as_stream, completion_of
-from earmark.dispatcher.engine.gateway.request import Chat, Purchase, publishable, purchase, seat_for, shown_text
+from earmark.dispatcher.engine.gateway.earlier_replies import EarlierReplies
+from earmark.dispatcher.engine.gateway.refusals import Refusals
+from earmark.dispatcher.engine.gateway.relay import NamedEventRelay, StreamRelay
+from earmark.dispatcher.engine.gateway.relayed import Relayed, token_count
+from earmark.dispatcher.engine.gateway.request import Chat, Purchase, publishable, purchase, seat_for
 from earmark.dispatcher.engine.job import NEVER_SENT, Job
 from earmark.dispatcher.engine.recorder import Recorder
 from earmark.dispatcher.engine.seats.rate_limits import RateLimiter
 from earmark.dispatcher.engine.sender import Sender, SentCall
 from earmark.dispatcher.http.messages import Response
 from earmark.dispatcher.providers import Adapter, Outcome
-from earmark.dispatcher.providers.completions import ChatCompletions
+from earmark.dispatcher.providers.relayed import read_chat_reply
 from earmark.dispatcher.registration.blinding import Message
 from earmark.ledger.errors import StorageError
 from earmark.ledger.format import events
@@ -25,27 +29,6 @@ from earmark.ledger.format.version import this_runner
 MAX_WAITING_CALLS = 4096
 MAX_WAITING_BYTES = 64_000_000
 LONGEST_WAIT_FOR_TRY_SECONDS = 30.0  # in an outage; past it the caller is told when to come back
-
-
-class Call:
-    """The caller's side of one request. `notify` is called whenever there are new pieces or an end."""
-
-    def __init__(self, chat: Chat, size: int, notify: Callable[[], None], revoked: Callable[[], bool]) -> None:
-        self.chat, self.size, self.notify, self.revoked = chat, size, notify, revoked
-        self.purchase: Purchase | None = None
-        self.relay: StreamRelay | None = None
-        self.attempt: int | None = None
-        self.pieces: list[bytes] = []  # of a stream, not yet taken by the caller
-        self.end: bytes | Denial | None = None
-
-    def relay_chunk(self, status: int, chunk: bytes) -> None:
-        if status == 200 and self.relay is not None and (piece := self.relay.feed(chunk)):
-            self.pieces.append(piece)
-            self.notify()
-
-    def finish(self, end: bytes | Denial) -> None:
-        self.end = end
-        self.notify()
 
 
 class Gateway(Sender):
@@ -59,6 +42,10 @@ class Gateway(Sender):
         self._waiting: deque[Call] = deque()
         self._waiting_bytes = 0
         self._responses: list[tuple[Call, bytes | Denial]] = []
+        self._readers: dict[int, Chat | Relayed] = {}  # by attempt, while it is in flight
+        self._earlier = EarlierReplies()
+        self._counting = 0  # requests for a token count that are in flight
+        self.refusals = Refusals()
         super().__init__(recorder, replay, environ, limiter_of, in_daemon=False)
 
     def refresh(self) -> None:
@@ -79,6 +66,8 @@ class Gateway(Sender):
 
     def stop(self, cause: events.StopCause, note: str = "") -> None:
         self._stopped = cause, note
+        if cause == "shutdown":
+            self.refusals.due_at = 0.0
         self.next_job()  # which now denies every call that waits
 
     def submit(self, call: Call) -> None:
@@ -96,6 +85,7 @@ class Gateway(Sender):
 
     def next_job(self) -> Job | None:
         self.wake_at = None
+        self._record_refusals()
         place = 0  # past the calls whose seat waits out an outage
         while place < len(self._waiting):
             call = self._waiting[place]
@@ -109,6 +99,14 @@ class Gateway(Sender):
                 call.finish(denial.with_traceback(None))
         return None
 
+    def _record_refusals(self) -> None:
+        if not self.refusals.counts or self.experiment.closed:
+            return
+        if (now := self.recorder.clock.monotonic()) < self.refusals.due_at:
+            self.wake_at = self.refusals.due_at
+        else:
+            self.recorder.record(self.replay, events.CallsRefused(self.refusals.take(now)))
+
     def _prepare(self, call: Call) -> Purchase:
         experiment = self.experiment
         if call.revoked():
@@ -121,10 +119,14 @@ class Gateway(Sender):
         if experiment.closed:
             raise Denial(403, "closed", f"{experiment.id} is closed")
         if call.purchase is None:
-            seat = seat_for(experiment.design, call.chat.fields.model)
-            if self._banned and (hit := self._banned.found_in([Message("user", shown_text(call.chat))])):
+            seat = seat_for(experiment.design, call.asked.model)
+            if self._banned and (hit := self._banned.found_in([Message("user", call.asked.shown_text())])):
                 raise Denial(400, "banned_string", f"the request holds the banned string {hit!r}")
-            call.purchase = purchase(call.chat, seat, experiment.design.seats[seat], self._clients.adapters[seat])
+            terms = seat, experiment.design.seats[seat], self._clients.adapters[seat]
+            asked = call.asked
+            call.purchase = (
+                purchase(asked, *terms) if isinstance(asked, Chat) else asked.purchase(*terms, self._earlier)
+            )
         if (pause := experiment.paused.get(None) or experiment.paused.get(call.purchase.seat)) is not None:
             what = f"seat {pause.seat}" if pause.seat else experiment.id
             why = pause.reason or "by the user"
@@ -146,12 +148,18 @@ class Gateway(Sender):
         if lacking := self._offers.lacking.get(bought.seat):
             self._offers.forget()
             raise Denial(503, "no_offer", f"seat {bought.seat}: {lacking}", retry=True)
-        if len(experiment.in_flight) >= experiment.design.concurrency:
+        if len(experiment.in_flight) + self._counting >= experiment.design.concurrency:
             return None
+        if isinstance(call.asked, Relayed) and call.asked.only_counts:
+            self.withdraw(call)
+            self._counting += 1
+            return Job(bought.request, partial(self._on_count, call, self._clients.adapters[bought.seat]))
         at = self.recorder.now()
         if problem := self._wrong_clock(at):
             raise Denial(NOT_TO_BE_RETRIED, "blocked", problem)
-        worst_case = experiment.tariffs[bought.seat].worst_case(bought.prompt_bytes, bought.max_tokens)
+        worst_case = (
+            experiment.tariffs[bought.seat].priced(bought.pricing).worst_case(bought.prompt_bytes, bought.max_tokens)
+        )
         clearance = self._admit(bought.seat, worst_case, at)
         if isinstance(clearance, list):
             raise denial_at(clearance[0], worst_case)
@@ -163,15 +171,30 @@ class Gateway(Sender):
         sent = Content.of(scrubber.scrub(publishable(bought.request.body)))
         outside = events.GatewayCall(bought.seat, sent.ref, bought.prompt_bytes, bought.max_tokens)
         sent_call = self._reserve(
-            events.Reserved(experiment.attempt_count + 1, worst_case, gateway=outside), at, [sent]
+            events.Reserved(experiment.attempt_count + 1, worst_case, gateway=outside, pricing=bought.pricing),
+            at,
+            [sent],
         )
         self.withdraw(call)
         call.attempt = sent_call.attempt.number
-        if call.chat.fields.stream:
-            call.relay = StreamRelay(scrubber, bool(call.chat.fields.stream_options.include_usage))
+        self._readers[call.attempt] = asked = call.asked
+        if isinstance(asked, Chat) and asked.stream:
+            call.relay = StreamRelay(scrubber, bool(asked.fields.stream_options.include_usage))
+        elif asked.stream:
+            call.relay = NamedEventRelay(scrubber)
         return Job(
             bought.request, partial(self._on_response, call, sent_call), call.relay_chunk if call.relay else None
         )
+
+    def _on_count(self, call: Call, adapter: Adapter, response: Response) -> None:
+        self._counting -= 1
+        self._responses.append((call, token_count(adapter, response)))
+
+    def _outcome(self, sent_call: SentCall, response: Response) -> Outcome:
+        asked = self._readers.pop(number := sent_call.attempt.number)
+        reply = (read_chat_reply if isinstance(asked, Chat) else asked.read_reply)(sent_call.adapter, response)
+        self._earlier.remember(reply)
+        return sent_call.adapter.outcome(number, response, reply.reading)
 
     def _on_response(self, call: Call, sent_call: SentCall, response: Response) -> None:
         try:
@@ -190,7 +213,7 @@ class Gateway(Sender):
         if failure is None or not failure.free or failure.cause in ("bad_key", "no_credit"):
             self._observe(attempt)
         if failure is None:
-            return _ending(call, sent_call, response, outcome)
+            return ending(call, sent_call, response, outcome)
         return denial_of(self.experiment.id, failure, self.provider_messages[attempt.cell.seat], outcome.retry_after)
 
     def deliver(self, fault: StorageError | None) -> None:
@@ -204,15 +227,3 @@ class Gateway(Sender):
         for call in [*(call for call, _ in ended), *self._waiting]:
             self.withdraw(call)
             call.finish(Denial(NOT_TO_BE_RETRIED, "storage", why))
-
-
-def _ending(call: Call, sent_call: SentCall, response: Response, outcome: Outcome) -> bytes:
-    if call.relay is not None and call.relay.is_stream:
-        return call.relay.end()
-    if isinstance(sent_call.adapter, ChatCompletions):
-        completion = sent_call.adapter.scrubber.scrub(response.body)
-    else:
-        answer = next(content for content in outcome.contents if content.ref == sent_call.attempt.answer)
-        completion = completion_of(sent_call.attempt, answer.text)
-    fields = call.chat.fields
-    return as_stream(completion, bool(fields.stream_options.include_usage)) if fields.stream else completion

@@ -1,17 +1,21 @@
 """What the caller sees of a provider's reply: no key, and no end until the outcome is on disk."""
 
 import json
+import re
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from earmark.dispatcher.providers.loose_json import Json, as_object, as_objects, parse
+from earmark.dispatcher.providers.loose_json import Json, as_object, as_objects, as_text, parse
+from earmark.dispatcher.providers.relayed import LAST_RESPONSE_EVENTS
 from earmark.dispatcher.providers.safe_text import Scrubber
 from earmark.dispatcher.providers.stream import EventParser
 from earmark.ledger.rules.attempt import Attempt
 
 _DONE = b"[DONE]"
 _LABELS = ("role", "id", "type", "format")  # some servers repeat them in every chunk
+_EVENT_NAME = re.compile(r"[\w.]{1,100}", re.ASCII)
+_ENDINGS = (*LAST_RESPONSE_EVENTS, "message_delta", "message_stop", "error")
 
 Place = tuple[object, ...]
 
@@ -25,10 +29,16 @@ def message(data: bytes) -> bytes:
     return b"data: %b\n\n" % data.replace(b"\n", b"\ndata: ")
 
 
+def named_message(name: str, data: bytes) -> bytes:
+    return b"event: %b\n%b" % (name.encode(), message(data)) if _EVENT_NAME.fullmatch(name) else message(data)
+
+
 class StreamRelay:
     """Passes on whole events. One whose text may end in the start of the key waits for the next to tell."""
 
-    def __init__(self, scrubber: Scrubber, wants_usage: bool) -> None:
+    _closing = message(_DONE)
+
+    def __init__(self, scrubber: Scrubber, wants_usage: bool = True) -> None:
         self.is_stream = False  # a provider may answer a request for a stream with one JSON object
         self._scrubber = scrubber
         self._wants_usage = wants_usage
@@ -42,19 +52,18 @@ class StreamRelay:
         return b"".join(map(self._take, self._events.feed(chunk)))
 
     def end(self) -> bytes:
-        return b"".join(map(self._take, self._events.end())) + self._release() + message(_DONE)
+        return b"".join(map(self._take, self._events.end())) + self._release() + self._closing
 
     def _take(self, data: bytes) -> bytes:
         self.is_stream = True
         event = parse(data)
         choices = as_objects(event.get("choices"))
         only_usage = bool(event.get("usage")) and not any(map(_says_something, choices))
-        finished = any(choice.get("finish_reason") or choice.get("error") for choice in choices)
-        self._ending |= finished or bool(event.get("error")) or data == _DONE
+        self._ending |= self._finishes(event) or bool(event.get("error")) or data == _DONE
         if not event or (only_usage and not self._wants_usage):  # the gateway asked for the usage, not the caller
             return b""
         self._held.append((data, event))
-        for place, holder, name in _texts(event):
+        for place, holder, name in self._pieces(event):
             self._texts[place] = self._texts.get(place, "") + holder[name]
         if self._ending or any(map(self._scrubber.ends_in_part_of_key, self._texts.values())):
             return b""
@@ -66,13 +75,47 @@ class StreamRelay:
         if leaking := {place: text for place, text in texts.items() if self._scrubber.finds_key(text)}:
             clean = {place: self._scrubber.scrub_text(text).decode(errors="replace") for place, text in leaking.items()}
             for _, event in held:
-                for place, holder, name in _texts(event):
+                for place, holder, name in self._pieces(event):
                     if place in leaking:
                         holder[name] = clean.pop(place, "")
-                for choice in as_objects(event.get("choices")):
-                    choice.pop("logprobs", None)  # they spell the text out again
+                _drop_logprobs(event)
             held = [(_encode(event), event) for _, event in held]
-        return b"".join(message(self._scrubber.scrub(data)) for data, _ in held)
+        return b"".join(self._scrubber.scrub(self._frame(data, event)) for data, event in held)
+
+    def _finishes(self, event: Json) -> bool:
+        return any(choice.get("finish_reason") or choice.get("error") for choice in as_objects(event.get("choices")))
+
+    def _pieces(self, event: Json) -> Iterator[tuple[Place, Json, str]]:
+        return _texts([((), as_object(one.get("delta"))) for one in as_objects(event.get("choices"))])
+
+    def _frame(self, data: bytes, event: Json) -> bytes:
+        return message(data)
+
+
+class NamedEventRelay(StreamRelay):
+    """For Responses and Messages, whose events are named after their type, with no `[DONE]` after the last."""
+
+    _closing = b""
+
+    def _finishes(self, event: Json) -> bool:
+        return event.get("type") in _ENDINGS
+
+    def _pieces(self, event: Json) -> Iterator[tuple[Place, Json, str]]:
+        if type(event.get("delta")) is str:
+            return iter([((as_text(event.get("type")),), event, "delta")])
+        return _texts([((), as_object(event.get("delta")))])
+
+    def _frame(self, data: bytes, event: Json) -> bytes:
+        return named_message(as_text(event.get("type")), data)
+
+
+def _drop_logprobs(event: Json) -> None:
+    """They spell the text out again."""
+    pending = [event]
+    while pending:
+        (holder := pending.pop()).pop("logprobs", None)
+        for value in holder.values():
+            pending += [value] if type(value) is dict else as_objects(value)
 
 
 def _says_something(choice: Json) -> bool:
@@ -80,9 +123,8 @@ def _says_something(choice: Json) -> bool:
     return bool(choice.get("finish_reason")) or any(value for name, value in delta.items() if name != "role")
 
 
-def _texts(event: Json) -> Iterator[tuple[Place, Json, str]]:
+def _texts(pending: list[tuple[Place, Json]]) -> Iterator[tuple[Place, Json, str]]:
     """Each piece of text that a client would join to the last one in the same place."""
-    pending: list[tuple[Place, Json]] = [((), as_object(one.get("delta"))) for one in as_objects(event.get("choices"))]
     while pending:
         place, holder = pending.pop()
         for name, value in holder.items():

@@ -1,23 +1,22 @@
 """A caller's chat request. Only fields that are known not to raise the price per byte or token get through."""
 
-from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct, structs
 
 from earmark.dispatcher.engine.gateway.denial import Denial
-from earmark.dispatcher.engine.gateway.schemas import referenced_bytes
+from earmark.dispatcher.engine.gateway.fields import IDENTIFYING, TokenLimit, convert, read_json
+from earmark.dispatcher.engine.gateway.schemas import chat_schemas, referenced_bytes
+from earmark.dispatcher.engine.gateway.shown import NOT_SHOWN, shown_text
 from earmark.dispatcher.http.messages import Request
 from earmark.dispatcher.providers import Adapter
 from earmark.dispatcher.providers.completions import ChatCompletions
-from earmark.dispatcher.providers.loose_json import Json, parse
+from earmark.dispatcher.providers.loose_json import Json, as_object
 from earmark.ledger.design import Design, Reasoning, Seat
 from earmark.ledger.errors import Refused
+from earmark.ledger.format.events import Pricing
 
-TokenLimit = Annotated[int, Meta(ge=1, le=10_000_000)]
-
-IDENTIFYING = ("user", "safety_identifier", "prompt_cache_key", "metadata")
 # Passed on as they are. Whatever of them the model is shown is counted with the prompt's bytes.
 _PASSED_ON = frozenset(
     (
@@ -63,6 +62,7 @@ class Turn(_Strict, frozen=True):
     reasoning_content: str | None = None
     reasoning_details: list[Json] | None = None
     audio: None = None
+    parsed: Any = None
 
     @property
     def text(self) -> str:
@@ -96,30 +96,40 @@ class Chat(Struct, frozen=True):
     fields: _Fields
     passed_on: Json
 
+    @property
+    def model(self) -> str:
+        return self.fields.model
+
+    @property
+    def stream(self) -> bool:
+        return self.fields.stream
+
+    def shown_text(self) -> str:
+        turns = (structs.asdict(turn) | {"content": turn.text} for turn in self.fields.messages)
+        others = (value for name, value in self.passed_on.items() if name not in IDENTIFYING)
+        return shown_text([*others, *turns], NOT_SHOWN)
+
 
 class Purchase(Struct, frozen=True):
-    """A chat made concrete under the design in force."""
+    """A request made concrete under the design in force."""
 
     seat: str
     request: Request
     prompt_bytes: int
     max_tokens: int
+    pricing: Pricing = "standard"
 
 
 def read_chat(body: bytes | bytearray) -> Chat:
-    try:
-        given = msgspec.json.decode(body, type=Json)
-        passed_on = {name: value for name, value in given.items() if name in _PASSED_ON and value is not None}
-        rest = {name: value for name, value in given.items() if name not in _PASSED_ON and value is not None}
-        fields = msgspec.convert(rest, _Fields)
-    except msgspec.ValidationError as error:
-        raise Denial(
-            400,
-            "unbounded_request",
-            f"{error}. The gateway takes one text completion a request, with fields whose cost it can bound",
-        ) from None
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise Denial(400, "invalid_json", f"the request is not JSON: {error}") from None
+    given = read_json(body)
+    fields = convert({name: value for name, value in given.items() if name not in _PASSED_ON}, _Fields)
+    # The SDK adds `parsed` and `parsed_arguments` to a reply that it parses. No provider takes them back.
+    for place, turn in enumerate(fields.messages):
+        if turn.parsed is not None:
+            fields.messages[place] = structs.replace(turn, parsed=None)
+        for call in turn.tool_calls or ():
+            as_object(call.get("function")).pop("parsed_arguments", None)
+    passed_on = {name: value for name, value in given.items() if name in _PASSED_ON}
     return Chat(fields, passed_on | ({"tools": given["tools"]} if fields.tools else {}))
 
 
@@ -144,18 +154,25 @@ def seat_for(design: Design, model: str) -> str:
 def purchase(chat: Chat, name: str, seat: Seat, adapter: Adapter) -> Purchase:
     """The adapter words the request, so the seat's model, pin and price ceiling hold whatever the caller sent."""
     fields = chat.fields
-    max_tokens = min(filter(None, (fields.max_tokens, fields.max_completion_tokens)), default=seat.max_tokens)
+    max_tokens = min(filter(None, (fields.max_tokens, fields.max_completion_tokens, seat.max_tokens)))
     try:
         seat = _with_sampling(seat, fields, max_tokens)
         adapter.check_seat(name, seat)
         parameters = adapter.parameters(seat, max_tokens, None)
         if isinstance(adapter, ChatCompletions):
             streaming = {"stream": True, "stream_options": {"include_usage": True}} if fields.stream else {}
-            messages, more = msgspec.json.encode(fields.messages), msgspec.json.encode(chat.passed_on | streaming)
+            asks_tier = fields.service_tier == "default" and not (adapter.standard_tier(seat) or adapter.is_marketplace)
+            tier = {"service_tier": "default"} if asks_tier else {}  # otherwise the adapter sends it, or has no tiers
+            messages, more = (
+                msgspec.json.encode(fields.messages),
+                msgspec.json.encode(chat.passed_on | streaming | tier),
+            )
             parameters = parameters if more == b"{}" else b"%b,%b" % (parameters[:-1], more[1:])
         else:
             messages, more = _plain_turns(chat, adapter), b""
-        prompt_bytes = len(messages) + len(more) + (referenced_bytes(chat.passed_on) if chat.passed_on else 0)
+        prompt_bytes = (
+            len(messages) + len(more) + (referenced_bytes(chat_schemas(chat.passed_on)) if chat.passed_on else 0)
+        )
     except (Refused, msgspec.ValidationError, RecursionError) as error:
         raise Denial(400, "unsupported_parameter", str(error)) from None
     return Purchase(name, adapter.chat(seat, parameters, messages), prompt_bytes, max_tokens)
@@ -168,11 +185,15 @@ def _with_sampling(seat: Seat, fields: _Fields, max_tokens: int) -> Seat:
     given["stop"] = stop or None
     if fields.reasoning_effort is not None:
         given["reasoning"] = msgspec.convert({"effort": fields.reasoning_effort}, Reasoning)
-        if seat.reasoning_allowance is not None and given["reasoning"] != seat.reasoning:
-            raise Refused(
-                "the seat's `reasoning_allowance` bounds only its own `reasoning`; leave reasoning_effort out"
-            )
+        require_bounded_reasoning(seat, fields.reasoning_effort)
     return structs.replace(seat, max_tokens=max_tokens, **{k: v for k, v in given.items() if v is not None})
+
+
+def require_bounded_reasoning(seat: Seat, effort: object) -> None:
+    if seat.reasoning_allowance is not None and effort != (seat.reasoning.effort if seat.reasoning else None):
+        raise Refused(
+            "the seat's `reasoning_allowance` bounds only its own `reasoning`; leave the reasoning effort out"
+        )
 
 
 def _plain_turns(chat: Chat, adapter: Adapter) -> bytes:
@@ -181,39 +202,7 @@ def _plain_turns(chat: Chat, adapter: Adapter) -> bytes:
     tools = any(turn.tool_calls or turn.function_call or turn.role in ("tool", "function") for turn in turns)
     if tools or chat.passed_on:
         what = "tool calls" if tools else f"`{min(chat.passed_on)}`"
-        raise Refused(f"the gateway cannot pass {what} to a provider of kind {adapter.provider.kind}")
+        raise Refused(f"the gateway cannot pass {what} to a provider of kind {adapter.provider.kind}; use /v1/messages")
     return msgspec.json.encode(
         [{"role": "system" if turn.role == "developer" else turn.role, "content": turn.text} for turn in turns]
     )
-
-
-# The protocol's own words, and ciphertext, in which a short banned string would turn up by chance.
-_NOT_SHOWN = ("role", "type", "format", "signature", "data", "extra_content")
-# All that is within these is the caller's own, keys included.
-_VERBATIM = ("parameters", "schema", "arguments")
-
-
-def shown_text(chat: Chat) -> str:
-    return "\0".join(_texts(chat))  # not a space, across which a banned phrase would match
-
-
-def _texts(chat: Chat) -> Iterator[str]:
-    pending: list[tuple[object, bool]] = [
-        (value, False) for name, value in chat.passed_on.items() if name not in IDENTIFYING
-    ]
-    pending += ((structs.asdict(turn) | {"content": turn.text}, False) for turn in chat.fields.messages)
-    while pending:
-        match pending.pop():
-            case str(text), _:
-                yield text
-            case int(number) | float(number), True:
-                yield str(number)
-            case list(members), verbatim:
-                pending += ((member, verbatim) for member in members)
-            case dict(members), True:
-                yield from members
-                pending += ((member, True) for member in members.values())
-            case dict(members), False:
-                pending += ((member, name in _VERBATIM) for name, member in members.items() if name not in _NOT_SHOWN)
-                if isinstance(arguments := members.get("arguments"), str):  # JSON, whose escapes could hide a word
-                    pending.append((parse(arguments.encode()), True))

@@ -13,11 +13,16 @@ MAX_REFERENCED_BYTES = 2_000_000
 _DEFINITIONS = ("$defs", "definitions")  # they are shown only where they are referred to
 
 
-def referenced_bytes(fields: Json) -> int:
-    """What writing them out would add to the tools and the response format of a request."""
+def chat_schemas(fields: Json) -> list[object]:
+    """Those of the tools and the response format."""
     functions = [tool.get("function") for tool in as_objects(fields.get("tools"))] + as_objects(fields.get("functions"))
     schemas = [as_object(function).get("parameters") for function in functions]
     schemas.append(as_object(as_object(fields.get("response_format")).get("json_schema")).get("schema"))
+    return list(schemas)
+
+
+def referenced_bytes(schemas: Iterable[object]) -> int:
+    """What writing them out would add."""
     added = 0
     for schema in schemas:
         for size in _written_out(schema):

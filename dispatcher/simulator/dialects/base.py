@@ -75,6 +75,7 @@ class Sale:
 
 class Dialect(ABC):
     chat_path: ClassVar[str] = "/v1/chat/completions"
+    generates: ClassVar[bool] = True  # otherwise only the input is billed
     id_header: ClassVar[str] = "x-request-id"
     smallest_charge_nanos: ClassVar[int] = 1
     errors: ClassVar[Mapping[Problem, tuple[int, str]]]  # status and code

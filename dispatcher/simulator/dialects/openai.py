@@ -9,6 +9,10 @@ from earmark.dispatcher.simulator.wire import Json, Reply, Writer
 CHARACTERS_A_CHUNK = 8
 
 
+def in_chunks(text: str) -> list[str]:
+    return [text[at : at + CHARACTERS_A_CHUNK] for at in range(0, len(text), CHARACTERS_A_CHUNK)]
+
+
 class OpenAIDialect(Dialect):
     keep_alive: ClassVar[bytes] = b""
     errors: ClassVar[Mapping[Problem, tuple[int, str]]] = {
@@ -81,7 +85,7 @@ class OpenAIDialect(Dialect):
         deltas = [{"role": "assistant", "content": ""}]
         if sale.generation.reasoning:
             deltas.append({"reasoning": sale.generation.reasoning})
-        deltas += [{"content": text[at : at + CHARACTERS_A_CHUNK]} for at in range(0, len(text), CHARACTERS_A_CHUNK)]
+        deltas += [{"content": piece} for piece in in_chunks(text)]
         events = [*(self._chunk(sale, delta) for delta in deltas), self._chunk(sale, {}, self.finish(sale))]
         if self.reports_usage(sale) and self.streams_usage(sale):
             events.append(self._chunk(sale, {}) | {"choices": [], "usage": self.usage(sale)})

@@ -107,16 +107,20 @@ def test_what_cannot_be_bounded_is_refused_and_the_rest_is_reserved_for(opened):
         assert study.http.post(CHAT, json=HELLO | {"model": "acme/judge:online"}).status_code == 404
         assert study.http.post(CHAT, content=b"[" * 100_000).status_code == 400
         assert study.http.post(CHAT, content=b" " * 8_000_001).status_code == 413
-        assert study.http.post("/v1/embeddings", json={}).status_code == 404
+        assert study.http.post("/v1/images/generations", json={}).status_code == 404
         assert market.arrived == study.status().attempts == 0
 
-        for change in ({}, {"max_completion_tokens": 900}, {"tools": [tool], "temperature": 0, "seed": None}):
+        for change in (
+            {"max_tokens": 900},
+            {"max_completion_tokens": 10},
+            {"tools": [tool], "temperature": 0, "seed": None},
+        ):
             assert study.http.post(CHAT, json=HELLO | change).status_code == 200
     bodies = [arrival.question.body for arrival in market.requests]
-    assert [body["max_tokens"] for body in bodies] == [50, 900, 50]
+    assert [body["max_tokens"] for body in bodies] == [50, 10, 50]
     assert (bodies[2]["tools"], bodies[2]["temperature"], "max_price" in bodies[2]["provider"]) == ([tool], 0, True)
-    plain, longer, with_tool = (nanos(line.reserved) for line in study.audit().lines)
-    assert longer - plain == 850 * 15_000 and with_tool - plain > 5000 * 2500
+    plain, shorter, with_tool = (nanos(line.reserved) for line in study.audit().lines)
+    assert plain - shorter == 40 * 15_000 and with_tool - plain > 5000 * 2500
     assert '"Hello"' in study.cli("log", study.id, "--attempt", 1).output
 
 

@@ -9,7 +9,8 @@ import pytest
 
 from earmark.dispatcher import commands
 from earmark.dispatcher.engine.decisions import control
-from earmark.dispatcher.engine.gateway.queue import Call, Gateway
+from earmark.dispatcher.engine.gateway.call import Call
+from earmark.dispatcher.engine.gateway.queue import Gateway
 from earmark.dispatcher.engine.gateway.request import read_chat
 from earmark.dispatcher.http.messages import Response
 from earmark.dispatcher.simulator import Fault, Marketplace

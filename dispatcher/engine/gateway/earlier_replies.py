@@ -1,0 +1,31 @@
+"""How many tokens an id or a piece of encrypted reasoning stands for, going by the reply that it came in."""
+
+from collections import OrderedDict
+from hashlib import blake2b
+
+from earmark.dispatcher.providers.relayed import RelayedReply
+
+MAX_REMEMBERED = 50_000
+
+
+class EarlierReplies:
+    def __init__(self) -> None:
+        self._tokens: OrderedDict[bytes, int] = OrderedDict()
+
+    def remember(self, reply: RelayedReply) -> None:
+        if (usage := reply.reading.usage) is None or usage.prompt <= 0 or usage.completion <= 0:
+            return
+        output = max(usage.completion, usage.total - usage.prompt, usage.reasoning)
+        sizes = [*((name, output) for name in reply.reasoning_ids), (reply.response_id, usage.prompt + output)]
+        for name, tokens in sizes:
+            if name and type(name) is str:
+                self._tokens[_digest(name)] = max(tokens, self.tokens_of(name) or 0)
+        while len(self._tokens) > MAX_REMEMBERED:
+            self._tokens.popitem(last=False)
+
+    def tokens_of(self, name: object) -> int | None:
+        return self._tokens.get(_digest(name)) if type(name) is str else None
+
+
+def _digest(name: str) -> bytes:
+    return blake2b(name.encode(errors="surrogatepass"), digest_size=16).digest()
