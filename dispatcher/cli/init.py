@@ -15,13 +15,26 @@ from earmark.ledger.design.explain import FILE_KEYS
 from earmark.ledger.errors import Refused
 
 _FILES = ("design.toml", "items.csv")
+STARTERS = {
+    "grading": "rate each text on a scale",
+    "pairwise": "choose the better of two answers",
+    "rubric": "check each text against a list, with a weighted total",
+    "classification": "give each text a label, and compare it with the right one",
+}
 
 
 @click.command("init")
 @click.argument("folder", metavar="[DIR]", default=".", type=click.Path(file_okay=False, path_type=Path))
+@click.option(
+    "--starter",
+    type=click.Choice(list(STARTERS)),
+    default="grading",
+    show_default=True,
+    help="; ".join(f"{name}: {purpose}" for name, purpose in STARTERS.items()) + ".",
+)
 @ledger_option
 @json_option
-def init(folder: Path, ledger: str | None, as_json: bool) -> None:
+def init(folder: Path, starter: str, ledger: str | None, as_json: bool) -> None:
     """Write a commented starter design and a few items, in DIR or here. It never overwrites a file."""
     paths = [folder / name for name in _FILES]
     try:
@@ -30,7 +43,7 @@ def init(folder: Path, ledger: str | None, as_json: bool) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for path in paths:
             with path.open("xb") as file:
-                file.write((files("earmark.dispatcher") / "starter" / path.name).read_bytes())
+                file.write((files("earmark.dispatcher") / "starter" / starter / path.name).read_bytes())
     except OSError as error:
         raise Refused(f"{error.filename or folder}: {error.strerror}") from None
     design, items = map(str, paths)
@@ -39,7 +52,9 @@ def init(folder: Path, ledger: str | None, as_json: bool) -> None:
     return say(
         f"Wrote {design} and {items}.\n\nNext:\n"
         f"  `earmark run {shlex.quote(design)} --simulate` rehearses it, for free and with no key\n"
-        f"  `earmark plan {shlex.quote(design)}` shows its prompts and the most it could cost"
+        f"  `earmark plan {shlex.quote(design)}` shows its prompts and the most it could cost\n\n"
+        "Other starters, with `earmark init DIR --starter NAME`:\n"
+        + "\n".join(f"  {name}: {purpose}" for name, purpose in STARTERS.items() if name != starter)
     )
 
 

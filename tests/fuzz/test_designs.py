@@ -27,7 +27,7 @@ TEMPLATES = [
 
 
 @pytest.mark.parametrize(
-    "folder", ["dispatcher/starter", "examples/forced-choice", "examples/rating-panel", "examples/turn-coding"]
+    "folder", ["dispatcher/starter/grading", "examples/forced-choice", "examples/rating-panel", "examples/turn-coding"]
 )
 def test_a_damaged_design_is_drafted_or_refused(tmp_path, folder):
     path = shutil.copytree(ROOT / folder, tmp_path / "study") / "design.toml"
