@@ -16,6 +16,7 @@ _GAP = r"\s{0,40}+"
 _PIECE = re.compile(r"\w+|\S")
 _BRACKETS = "[]()"
 _CODE = re.compile(r"```.*?```|= ?\[\[", re.DOTALL)
+_ENCLOSED = re.compile(r'(?<=: )(?:"([\w. ]{1,40})"|\[([\w. ]{1,40})\])')
 _DENIED = re.compile(
     r"(?:\b(?:not|never|neither|nor|cannot|whether|if|unless)|n't)(?: (?!so |but |thus |hence )\w+){0,3} [\"']?\Z", re.I
 )
@@ -32,6 +33,7 @@ class Form:
         self._texts = texts = [plain(text).strip() for text in pieces[::2]]
         texts[-1] = texts[-1].removesuffix(".")
         self._lines = _separate_lines(form, slots, labels)
+        self._words = "".join(texts)
         self.is_bare = len(slots) == 1 and not any(texts)
         value = labels.expression if labels else rf"(?>{NUMBER})(?:{OUT_OF.replace('([', '(?:[', 1)})?"
         self._exact = _compile(texts, value)
@@ -48,6 +50,10 @@ class Form:
         if self._lines:
             return {slot: value for line in self._lines for slot, value in line.read(answer, tops).items()}
         text = plain(answer)
+        if "\\[" in text and "\\" not in self._words:
+            text = text.replace("\\[", "[").replace("\\]", "]")
+        if not self._texts[-1] and not {'"', "["}.intersection(self._words):
+            text = _ENCLOSED.sub(r"\1\2", text)
         matches = list(self._exact.finditer(text))
         found, passing = set[tuple[object, ...]](), set[tuple[object, ...]]()
         for match in matches:
@@ -91,7 +97,7 @@ class Form:
             return values
         if not self._texts[0]:
             check_start(text, start)
-        if not self._texts[-1] or self._texts[-1][-1].isdigit():
+        if not self._texts[-1].strip("]") or self._texts[-1][-1].isdigit():
             check_end(text, match.end(), tops[self._slots[-1]])
         return values
 

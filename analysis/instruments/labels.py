@@ -24,6 +24,10 @@ _GOES_ON_AS_VERDICT = r" (?:because|since|as|due|wins|is (?:\w+ )?(?<!not )(?:be
 _STANDS = re.compile(f"{_ENDS}|{_GOES_ON_AS_VERDICT}", re.IGNORECASE)
 _AS_A_WORD = re.compile(r"'[a-z]| (?!(?:[a-z]{1,20}[^s\W]s|is|as|because|since|due|for|and|or|over|by|with)\b)[a-z]")
 _SUBJECT = re.compile(r" ?\?| ?\([^()\n]{1,80}\),? (?!because|since|as\b|is better|wins)\w|, the [^,.\n]{1,40}, \w")
+_CRITICISED = re.compile(
+    r"(?::|\)| -) (?:\w+, but (?:\w+ ){1,3}|is |it is )?(?:wrong|worse|incorrect|inaccurate|misses|fails|lacks|too)\b",
+    re.IGNORECASE,
+)
 _ALONE = re.compile(r"[\])\"']{0,2}(?:[.!]|[ \t]*(?:$|[\r\n]))")
 _CLAUSE_ENDS = re.compile(r"[\])\"']{0,2}[ \t]{0,9}(?:$|[\r\n.,;:!?/|&)]|- )")
 _TAKEN_BACK = re.compile(r"\b(?:wait[,.!]|on reflection|second thought|scratch that|changed? my)", re.IGNORECASE)
@@ -131,7 +135,7 @@ class Labels:
             return None
         end = match.end()
         self.check_end(text, end, label)
-        if _SUBJECT.match(text, end):
+        if _SUBJECT.match(text, end) or (len(label) == 1 and _CRITICISED.match(text, end)):
             return None
         if _TAKEN_BACK.search(text, end) or self._favours_other_position(text, end, label):
             raise Invalid(CONFLICT)

@@ -25,6 +25,7 @@ _TOKEN = re.compile(
 )
 _LITERAL = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]+)?|true|false|null")
 _PYTHON = {"True": "true", "False": "false", "None": "null"}
+_EXAMPLE = re.compile(r"(?:example|e\.g\.|such as)\W*\Z", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"<[^<>]*>|\.\.\.|[NX]")
 
 
@@ -47,7 +48,7 @@ def find_object(text: str, keys: Sequence[str]) -> tuple[dict[str, Any], str]:
             found.append(members)
     else:
         raise Invalid(NOT_AN_OBJECT)
-    if not found:
+    if not found or (len(prose) == 1 and _EXAMPLE.search(prose[0][-30:])):
         raise Invalid(NOT_AN_OBJECT)
     if any(one.get(key) != found[0].get(key) for one in found for key in keys):
         raise Invalid(CONFLICT)

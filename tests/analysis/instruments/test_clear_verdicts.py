@@ -43,6 +43,8 @@ CLEAR_RATINGS = [
     ({"pattern": r"</think>\s*(\d+)"}, ["<think>2</think> 7"]),
     (SCORE, ['{"q": 7}']),
     (PATTERN | {"structured": True}, ['{"q": 7}', "Score: 7"]),
+    (SCORE, ['Score: "7"', "Score: [7]", "Score: 7 out of ten", "Score: 7 on a scale of 1-10", "Score:\n7"]),
+    (RATING, [r"Rating: \[\[7\]\]", "Rating: [[7]]/10"]),
     (SCORE, ["Wait, 2 and 2 make 4. Score: 7"]),
     ({"form": "Reason: ...\nScore: {q}"}, ["Reason: it is sound.\nScore: 7"]),
     ({"form": "{q}/10"}, ["I give it 7/10."]),
@@ -81,6 +83,13 @@ DOUBTFUL_RATINGS = [
         (keys, ["Score: 7. Wait, make that 4.", "Score: 2 points were lost, so 8", "Score: 7 would need sources"])
         for keys in (SCORE, PATTERN)
     ],
+    *[
+        (keys, [f"Score: 4{more}" for more in (" out of five", " (out of 5)", " on a scale of 1 to 5", ", 5", " 5")])
+        for keys in (SCORE, PATTERN)
+    ],
+    (SCORE, ["Score:\n1. It is clear", "Score: 3 but could be 4", "Score: 4 on a 5-point scale"]),
+    (RATING, ["Rating: [[4]]/5", "Rating: [[7]] or 8"]),
+    ({}, ['For example: {"q": 5}. I cannot rate this.']),
     ({"pattern": r"Score.*(\d+)"}, ["Score: 10"]),
     ({"pattern": r"Score\D*(\d+)"}, ["Score: -3"]),
     *[(keys, ["6-7/10", "6 or 7/10", "1,7/10"]) for keys in ({"pattern": r"(\d+)/10"}, {"form": "{q}/10"})],
@@ -97,7 +106,16 @@ DOUBTFUL_CHOICES = [
         ["A?", "A (the first) is wrong", "A, the first one, is wrong", "A: fluent\nB: right", "A. Wait, no.", "A > B"],
     ),
     ({}, ["A. However, B is better.", "A\nSo I go with B.", "A - fluent. The second one is better.", "A; B has it"]),
-    ({}, ["A - worse than B", 'A. {"choice": "B"}', '{"choice": "A"} Final answer: B']),
+    (
+        {},
+        [
+            "A - worse than B",
+            "A: misses the point",
+            "A: fluent, but the date is wrong.",
+            'A. {"choice": "B"}',
+            '{"choice": "A"} Final answer: B',
+        ],
+    ),
     (VERDICT, ["Verdict: A good case for B", "Verdict: A or B", "Verdict: a tie", "Verdict: Both", "Verdict: A/B"]),
     (VERDICT, ["Verdict: A\nFinal verdict: neither", "Verdict: A is worse", "Verdict: A. Verdict: B clearly"]),
     ({"form": "Output ({verdict}) is better"}, ["I do not think Output (a) is better."]),
