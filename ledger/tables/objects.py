@@ -36,6 +36,8 @@ def _records(path: Path, given: Any) -> Iterable[object]:
         return frame.to_dict("records")  # type: ignore[no-any-return]
     if hasattr(type(given), "to_pylist"):  # Arrow
         return given.to_pylist()  # type: ignore[no-any-return]
+    if hasattr(type(given), "to_list"):  # a Hugging Face dataset, whatever its format, or a series of texts
+        return given.to_list()  # type: ignore[no-any-return]
     if isinstance(given, Mapping):
         columns = list(given.values())
         if all(isinstance(one, list | tuple) and len(one) == len(columns[0]) for one in columns):
@@ -45,7 +47,7 @@ def _records(path: Path, given: Any) -> Iterable[object]:
             f"one, such as dataset[{reprlib.repr(next(iter(given)))}]."
         )
     if isinstance(given, Iterable) and not isinstance(given, str | bytes | set | frozenset):
-        return given  # a list, or a Hugging Face dataset
+        return given
     raise Refused(f"{path.name}: give a list of dicts, a data frame or a dataset, not a {type(given).__name__}.")
 
 

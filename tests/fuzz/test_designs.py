@@ -45,10 +45,16 @@ def test_a_damaged_design_is_drafted_or_refused(tmp_path, folder):
         assert len({cell.id for cell in cells}) == len(cells)
 
 
+def in_json_words(text):
+    """Plain Jinja prints lists and booleans as Python does."""
+    return text.translate(str.maketrans("'()", '"[]')).replace("True", "true").replace("False", "false")
+
+
 @pytest.mark.parametrize("source", TEMPLATES)
 def test_a_template_is_refused_or_renders_as_plain_jinja_does(source):
     plain = Environment(undefined=StrictUndefined, keep_trailing_newline=True)
-    assert templates.render(source, FIELDS) == plain.from_string(source).render(FIELDS)
+    assert templates.render(source, FIELDS, as_first_release=True) == plain.from_string(source).render(FIELDS)
+    assert in_json_words(templates.render(source, FIELDS)) == in_json_words(plain.from_string(source).render(FIELDS))
     for chance in rounds(40):
         damaged = damaged_text(source, chance)
         try:
@@ -56,4 +62,4 @@ def test_a_template_is_refused_or_renders_as_plain_jinja_does(source):
         except ValueError as error:
             assert str(error)
         else:
-            assert rendered == plain.from_string(damaged).render(FIELDS), damaged
+            assert in_json_words(rendered) == in_json_words(plain.from_string(damaged).render(FIELDS)), damaged
