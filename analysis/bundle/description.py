@@ -22,7 +22,7 @@ from earmark.analysis.bundle.files import (
     Manifest,
     pretty,
 )
-from earmark.analysis.bundle.results import COLUMNS
+from earmark.analysis.bundle.results import COLUMNS, columns_of
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.text import counted
 from earmark.ledger.format.events import Closed
@@ -73,7 +73,7 @@ _MEDIA_TYPES = {
     "svg": "image/svg+xml",
 }
 _COLUMN_TYPES = {
-    **dict.fromkeys(("pass", "attempt"), "integer"),
+    **dict.fromkeys(("pass", "attempt", "strength"), "integer"),
     **dict.fromkeys(("reserved", "added", "released", "committed"), "number"),
 }
 # Spelled out, since `str.isprintable` changes with each Python's version of Unicode.
@@ -191,10 +191,10 @@ def _package(experiment: Experiment, manifest: Manifest, files: Mapping[str, Che
         # The standard wants an identifier or a URL, and a design may give a sentence.
         name = design.license if re.fullmatch(r"[\w.-]+", design.license, re.ASCII) else "other"
         package["licenses"] = [{"name": name, "title": design.license}]
-    return package | {"resources": [_resource(name, checksum) for name, checksum in files.items()]}
+    return package | {"resources": [_resource(name, checksum, experiment) for name, checksum in files.items()]}
 
 
-def _resource(name: str, checksum: Checksum) -> dict[str, Any]:
+def _resource(name: str, checksum: Checksum, experiment: Experiment) -> dict[str, Any]:
     resource: dict[str, Any] = {
         "name": re.sub(r"[^a-z0-9._-]", "-", name.lower().removesuffix(".csv")),
         "type": "table" if name in COLUMNS else "file",
@@ -206,7 +206,9 @@ def _resource(name: str, checksum: Checksum) -> dict[str, Any]:
         "hash": f"sha256:{checksum.sha256}",
     }
     if name in COLUMNS:
-        fields = [{"name": column, "type": _COLUMN_TYPES.get(column, "string")} for column in COLUMNS[name]]
+        fields = [
+            {"name": column, "type": _COLUMN_TYPES.get(column, "string")} for column in columns_of(name, experiment)
+        ]
         dialect = {"delimiter": ",", "quoteChar": '"', "doubleQuote": True, "header": True}
         resource |= {"encoding": "utf-8", "dialect": dialect, "schema": {"fields": fields}}
     return resource

@@ -12,7 +12,7 @@ from msgspec import Struct, structs
 from earmark.analysis.bundle.sources import Source, open_chain
 from earmark.analysis.state.audit import audited
 from earmark.analysis.state.replay import Replay
-from earmark.analysis.state.scores import ScoreContext, compact_scores
+from earmark.analysis.state.scores import ScoreContext, compact_scores, shown_value
 from earmark.analysis.state.status import status_of
 from earmark.analysis.state.summary import summarise
 from earmark.ledger.design import Value, exact
@@ -119,9 +119,11 @@ class _Side:
         places = cache(_places)
         for score in compact_scores(replay):
             before, after, result = places(score.context)
-            self.scores[f"{before}/{score.item}/{after}"] = score.value
-            if score.value is not None:
-                given[result][score.value] += 1
+            self.scores[f"{before}/{score.item}/{after}"] = value = shown_value(score)
+            if value is not None:
+                given[result][value] += 1
+            if score.context.strength is not None:
+                self.scores[f"{before}/{score.item}/{after}/strength"] = score.context.strength
         self.results = {place: _result(counts) for place, counts in given.items()}
 
 

@@ -18,9 +18,10 @@ from earmark.analysis.reporting.report_data import Report, gather
 from earmark.analysis.reporting.spending import SpendTally
 from earmark.analysis.state.audit import Line, line_of
 from earmark.analysis.state.replay import Replay
-from earmark.analysis.state.scores import SCORE_COLUMNS, flat
+from earmark.analysis.state.scores import SCORE_COLUMNS, flat, has_strengths
 from earmark.analysis.text import write_csv
 from earmark.ledger.format.events import Amended, Frozen
+from earmark.ledger.rules.experiment import Experiment
 
 COLUMNS: dict[str, Sequence[str]] = {
     SCORES: SCORE_COLUMNS,
@@ -29,18 +30,23 @@ COLUMNS: dict[str, Sequence[str]] = {
 }
 
 
+def columns_of(name: str, experiment: Experiment) -> Sequence[str]:
+    return [*COLUMNS[name], *["strength"] * (name == SCORES and has_strengths(experiment))]
+
+
 def write_derived(score_set: ScoreSet, folder: Path, *, database: bool) -> tuple[Report, list[str]]:
     """The report, and the names of the files written."""
 
     def write_table(name: str, rows: Iterable[Sequence[object]]) -> None:
         with (folder / name).open("w", encoding="utf-8", newline="") as file:
-            write_csv(COLUMNS[name], rows, file)
+            write_csv(columns_of(name, score_set.replay.experiment), rows, file)
 
     replay = score_set.replay
     tally, replies = SpendTally(replay.experiment), Replies(replay)
     attempts = map(replies.add, map(tally.add, replay.experiment.attempts.records()))
     write_table(SPEND, map(structs.astuple, map(line_of, attempts)))
-    write_table(SCORES, map(flat, score_set.rows))
+    graded = has_strengths(replay.experiment)
+    write_table(SCORES, ((*flat(one), one.context.strength) if graded else flat(one) for one in score_set.rows))
     report = gather(score_set, tally.result())
     write_table(VERDICTS, _verdict_rows(report))
     pages: dict[str, Iterable[bytes]] = {name: [data] for name, data in _designs(replay)}

@@ -19,7 +19,7 @@ from earmark.analysis.instruments.reader import ParsedAnswer, Reader
 from earmark.analysis.instruments.reasoning import split_reasoning
 from earmark.analysis.instruments.table import kind_of
 from earmark.analysis.state.replay import Replay
-from earmark.ledger.design import CRITIC_STAGE, Instrument
+from earmark.ledger.design import CRITIC_STAGE, TIE, Instrument
 from earmark.ledger.errors import BrokenLog
 from earmark.ledger.format.cells import Cell, read_cells
 from earmark.ledger.format.chain import Entry
@@ -160,6 +160,10 @@ def _is_possible(reader: Reader, cell: Cell, reading: ParsedAnswer) -> bool:
     if [(score.unit, score.measure) for score in reading.scores] != reader.expected(cell):
         return False
     scales = reader.design.scales_of(cell.instrument, cell.condition)
+    grades = reader.design.instruments[cell.instrument].verdicts or {}
+    for score in reading.scores:
+        if score.strength not in ({abs(n) for n in grades.values() if (n == 0) == (score.value == TIE)} or {None}):
+            return False
     return all(scales[score.measure].admits(score.value) for score in reading.scores)
 
 

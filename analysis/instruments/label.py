@@ -7,13 +7,27 @@ from typing import Any
 
 from earmark.analysis.instruments.kind import Kind, object_schema
 from earmark.analysis.instruments.parsing import Score
-from earmark.analysis.instruments.verdicts import read_label
+from earmark.analysis.instruments.verdicts import is_lenient, read_label
 from earmark.ledger.design import Classification
+
+_KEY_IN_FORM = re.compile(r'"([^"]+)"\s*:\s*"?\{label\}')
+_OTHER_KEYS = ("answer", "verdict", "class", "category")
 
 
 class LabelKind(Kind[Classification]):
     def read(self, answer: str) -> tuple[Score, ...]:
-        return (Score(self.name, read_label(self, answer, self.instrument.answers, "label")),)
+        if is_lenient(self) and self.instrument.pattern is None and answer.strip().lower() in ("true", "false"):
+            answer = self.instrument.category_of(answer)
+        return (Score(self.name, read_label(self, answer, self.instrument.answers, self._key(answer))),)
+
+    def _key(self, answer: str) -> str:
+        """Under a key that nobody asked for, true might mean either yes or no."""
+        if not is_lenient(self):
+            return "label"
+        if (asked := _KEY_IN_FORM.search(self.instrument.form or "")) and f'"{asked[1]}"' in answer:
+            return asked[1]
+        present = {key for key in ("label", self.name, *_OTHER_KEYS) if re.search(rf'"{re.escape(key)}"\s*:', answer)}
+        return present.pop() if len(present) == 1 else "label"
 
     def write(self, scores: Sequence[Score]) -> str:
         label = str(scores[0].value)

@@ -50,7 +50,7 @@ def _margin(labels: Sequence[str]) -> float:
 
 
 def dots(
-    title: str, rows: Mapping[str, FigureRow], ends: tuple[int, int] | None = None, floor: float | None = None
+    title: str, rows: Mapping[str, FigureRow], ends: tuple[float, float] | None = None, floor: float | None = None
 ) -> str:
     """With `ends`, scores on their scale, each in a band as wide as `floor`. Without, gaps against their own floors."""
     if ends is None:

@@ -20,6 +20,7 @@ from earmark.ledger.design.values import rounded
 from earmark.ledger.format.cells import Cell, CellState, id_of_cell, read_cells, required
 from earmark.ledger.format.events import Imported
 from earmark.ledger.rules.attempt import Phase
+from earmark.ledger.rules.experiment import Experiment
 from earmark.ledger.rules.sharing import shared
 from earmark.ledger.rules.tables import CellRow
 
@@ -128,8 +129,17 @@ def flat_row(row: ScoreRow) -> tuple[object, ...]:
     return tuple(" ".join(value) if type(value) is tuple else value for value in structs.astuple(row)[:-1])
 
 
+def shown_value(score: CompactScore) -> Value | None:
+    return rounded(score.value) if isinstance(score.value, Fraction) else score.value
+
+
+def has_strengths(experiment: Experiment) -> bool:
+    """Whether its table of scores has the column `strength`."""
+    return any(one.verdicts for past in experiment.registrations for one in past.design.instruments.values())
+
+
 def _columns(score: CompactScore, evidence: object) -> tuple[Any, ...]:
-    of, value = score.context, rounded(score.value) if type(score.value) is Fraction else score.value
+    of, value = score.context, shown_value(score)
     return (
         *(score.item, of.seat, of.pass_, of.measure, value, of.reason, of.state, of.stage, of.condition),
         *(of.instrument, of.unit, of.order, of.slot, evidence, score.cell, score.attempt, of.model, of.provider),

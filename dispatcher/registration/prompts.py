@@ -42,6 +42,8 @@ class Prompter:
             raise ValueError(f"the prompt never shows {{{{ {min(unused)} }}}}")
         if not self.shown_fields:
             raise ValueError("the prompt names no field of the item, so every item would get the same one")
+        if not self.arms and instrument.gold in self.named - self._supplied:
+            raise ValueError(f"the prompt names {instrument.gold!r}, which would show the judge the gold label")
         if self.arms and (told := self.named & {*self.arms, instrument.gold} - self._supplied):
             raise ValueError(
                 f"the prompt names {min(told)!r}, which would unblind the choice; show the arms as A and B"

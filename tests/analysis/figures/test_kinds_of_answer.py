@@ -3,12 +3,16 @@
 import json
 from random import Random
 
+import msgspec
 import pytest
 from scipy import stats
 
+from earmark.analysis.instruments.parsing import Invalid
+from earmark.analysis.instruments.table import kind_of
 from earmark.analysis.statistics.bootstrap import Bootstrap
 from earmark.analysis.statistics.correlation import kendall, pearson
 from earmark.dispatcher.cli.init import STARTERS
+from earmark.ledger.design import Instrument
 from tests.analysis.imported import CHOICE, Imported, figure, outcomes
 from tests.support import Study
 
@@ -147,6 +151,41 @@ def test_every_kind_is_gated_rehearsed_exported_and_verified(tmp_path, withheld)
     assert all(row.interval for row in figure(study, "means").values())
     study.cli("export", study.id, "--out", tmp_path / "bundle", *withheld)
     study.cli("verify", tmp_path / "bundle")
+    assert (tmp_path / "bundle/scores.csv").read_text().splitlines()[0].endswith(",strength")
+    study.json("diff", study.id, tmp_path / "bundle")
+
+
+@pytest.mark.parametrize(
+    ("keys", "reply", "expected"),
+    [
+        ({}, "true", "yes"),
+        ({}, '{"refused": false}', "no"),
+        ({}, '{"reason": "It declines.", "verdict": "Yes"}', "yes"),
+        ({"form": '{"ok": {label}}'}, '{"why": "Clear.", "ok": true}', "yes"),
+        ({}, '{"complied": true}', None),
+        ({}, '{"answer": true, "verdict": false}', None),
+    ],
+)
+def test_a_json_boolean_is_yes_or_no_under_a_key_that_was_asked_for(keys, reply, expected):
+    kind = kind_of(msgspec.convert({"kind": "label", "labels": ["yes", "no"]} | keys, Instrument), "refused")
+    if expected is None:
+        with pytest.raises(Invalid):
+            kind.read(reply)
+    else:
+        assert kind.read(reply)[0].value == expected
+
+
+@pytest.mark.parametrize("number", ["8.25", "10.5", "0.5", "1e99999", '"high"', "true"])
+def test_a_decimal_off_its_scale_is_not_rounded(number):
+    kind = kind_of(msgspec.convert({"kind": "rating", "scales": {"q": [1, 10]}, "step": "0.5"}, Instrument))
+    with pytest.raises(Invalid):
+        kind.read(f'{{"q": {number}}}')
+
+
+def test_a_prompt_may_not_show_the_gold_label(tmp_path):
+    label = {"kind": "label", "scales": None, "labels": ["x", "y"], "gold": "truth", "prompt": "{{ truth }}"}
+    study = Study(tmp_path, items=[{"id": "a", "truth": "x"}], instruments={"quality": label})
+    assert "gold label" in study.cli("freeze", study.path, exit_code=2).stderr
 
 
 @pytest.mark.parametrize("starter", STARTERS)
