@@ -32,6 +32,7 @@ class Prompter:
         if instrument.units is not None:
             self.shown_fields |= {instrument.units}
         self._supplied = supplied
+        self._writers = [name for name, seat in design.seats.items() if seat.role == "writer"]
         self._turns = [(turn.role, turn.content) for turn in instrument.turns()]
 
     def check(self) -> None:
@@ -65,7 +66,7 @@ class Prompter:
     def _rendered(self, source: str, fields: dict[str, object]) -> str:
         if source in self.first_release:
             return templates.render(source, fields, as_first_release=True)
-        templates.refuse_placeholders(source, fields)
+        templates.refuse_placeholders(source, (*fields, *self._writers))
         return templates.render(source, fields)
 
     def _units(self, field: str, item: Item) -> list[dict[str, Any]]:

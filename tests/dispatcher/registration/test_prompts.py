@@ -9,7 +9,7 @@ import earmark
 from earmark.dispatcher.registration import draft
 from earmark.ledger.design.templates import refuse_placeholders, render
 from earmark.ledger.format.version import this_runner
-from tests.support import Study, flat
+from tests.support import Study, flat, seat
 
 FIELDS = {"o": {"z": True, "a": Decimal("9.50"), "t": "<é'>", "n": None}, "l": [False, Decimal("0.0000001")], "b": True}
 OBJECT = '{"z": true, "a": 9.50, "t": "<é\'>", "n": null}'
@@ -50,6 +50,19 @@ def test_a_leftover_placeholder_is_refused_unless_it_is_meant(left):
     meant = f"{{% raw %}}{left}{{% endraw %}} {{other}} \\boxed{{question}}"
     refuse_placeholders(meant, ["question"])
     assert render(meant, {}).startswith(left)
+
+
+def test_a_leftover_that_names_a_writer_is_refused(tmp_path):
+    instruments = {
+        "answer": {"kind": "generation", "prompt": "{{ text }}"},
+        "quality": {"prompt": "{{ text }} {alpha}"},
+    }
+    stages = [{"name": "write", "instrument": "answer"}, {"name": "rate", "instrument": "quality"}]
+    study = Study(
+        tmp_path, seats={"alpha": seat("other/writer", role="writer")}, instruments=instruments, stages=stages
+    )
+    with pytest.raises(earmark.Refused, match=r"has \{alpha\}"):
+        earmark.plan(study.path, ledger=study.ledger)
 
 
 def test_what_the_first_release_froze_is_not_bought_again(tmp_path, monkeypatch):
