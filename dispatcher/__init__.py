@@ -6,14 +6,25 @@ from earmark.ledger.lazy import lazy_names
 
 if TYPE_CHECKING:
     from earmark.dispatcher import commands
-    from earmark.dispatcher.api import amend, detach, freeze, open_gateway, perform, plan, reconcile, retry, run
+    from earmark.dispatcher.api import (
+        amend,
+        collect,
+        detach,
+        freeze,
+        open_gateway,
+        perform,
+        plan,
+        reconcile,
+        retry,
+        run,
+    )
     from earmark.dispatcher.commands import RunResult
     from earmark.dispatcher.rehearsal import rehearse
 else:
     __getattr__, __dir__ = lazy_names(
         __name__,
         {
-            "api": "amend detach freeze open_gateway perform plan reconcile retry run",
+            "api": "amend collect detach freeze open_gateway perform plan reconcile retry run",
             "rehearsal": "rehearse",
             "commands": "RunResult",
         },
@@ -23,6 +34,7 @@ else:
 __all__ = [
     "RunResult",
     "amend",
+    "collect",
     "commands",
     "detach",
     "freeze",

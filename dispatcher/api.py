@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from earmark.analysis.state.status import Status, read_status
 from earmark.dispatcher import commands
 from earmark.dispatcher.commands import Amendment, Done, GatewayAccess, Reconciliation, RunResult
 from earmark.dispatcher.daemon.address import DEFAULT_PORT, HOST
@@ -20,7 +21,7 @@ from earmark.dispatcher.watchers import Watcher as Watcher
 from earmark.ledger.design.base import NAME_PATTERN
 from earmark.ledger.design.load import GivenDesign, path_of, read_design
 from earmark.ledger.errors import Refused
-from earmark.ledger.store.reader import LedgerPath
+from earmark.ledger.store.reader import LedgerPath, Log
 
 FilePath = str | os.PathLike[str]
 
@@ -42,16 +43,41 @@ def freeze(design: GivenDesign, *, items: object = None, ledger: LedgerPath = No
 
 
 def run(
-    design_or_id: GivenDesign, *, items: object = None, ledger: LedgerPath = None, watcher: Watcher | None = None
+    design_or_id: GivenDesign,
+    *,
+    items: object = None,
+    wait: bool = True,
+    ledger: LedgerPath = None,
+    watcher: Watcher | None = None,
 ) -> RunResult:
     """Freeze the design if it is new, then run or resume it.
 
     KeyboardInterrupt stops new calls and waits for those in flight. A second one leaves them in doubt, and is raised.
+    Without `wait` it returns once only batches are left to wait for, and a later run collects them.
     """
     command = starting(design_or_id, items)
     with _submitted(command, design_or_id, ledger, watcher, follows=True) as (session, done):
         del command  # it holds every item, and a run may last for days
-        return follow(session, done.id, watcher or InNotebook(ledger))
+        return follow(session, done.id, watcher or InNotebook(ledger), wait=wait)
+
+
+def collect(
+    name: str,
+    *,
+    wait: bool = True,
+    cancel: bool = False,
+    abandon: bool = False,
+    reason: str = "",
+    ledger: LedgerPath = None,
+) -> Status:
+    """Record the replies of the open batches as they end, and buy nothing. Without `wait`, look at each once."""
+    with connect(ledger) as session:
+        session.perform(commands.Collect(name, cancel, abandon, reason))
+        while (progress := session.perform(commands.Follow(name, 0.2, batches=True))).waiting:
+            if progress.only_batches and not wait:
+                break
+    with Log(ledger) as log:
+        return read_status(log, name)
 
 
 def detach(
@@ -185,18 +211,20 @@ def starting(design_or_id: GivenDesign, items: object = None) -> commands.Comman
     return commands.Start(str(design_or_id))
 
 
-def follow(session: Session, name: str, watcher: Watcher | None) -> RunResult:
+def follow(session: Session, name: str, watcher: Watcher | None, *, wait: bool = True) -> RunResult:
     watcher = watcher or Watcher()
     try:
-        return _until_over(session, name, watcher)
+        return _until_over(session, name, watcher, wait=wait)
     except KeyboardInterrupt:
         session.perform(commands.Interrupt(name))
         watcher.interrupted()
         return _until_over(session, name, watcher)
 
 
-def _until_over(session: Session, name: str, watcher: Watcher) -> RunResult:
+def _until_over(session: Session, name: str, watcher: Watcher, *, wait: bool = True) -> RunResult:
     while (progress := session.perform(commands.Follow(name, seconds=0.2))).result is None:
         watcher.tick(name, progress.waiting)
+        if progress.only_batches and not wait:
+            session.perform(commands.Interrupt(name, for_batches=True))
     watcher.ended(progress.result)
     return progress.result

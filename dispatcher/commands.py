@@ -56,6 +56,7 @@ class Progress(Struct, frozen=True):
 
     result: RunResult | None = None
     waiting: str = ""
+    only_batches: bool = False  # nothing more can happen until a batch ends
 
 
 class Amendment(Struct, frozen=True):
@@ -200,12 +201,23 @@ class Follow(Command[Progress], frozen=True):
     answer = Progress
     id: str
     seconds: Annotated[float, Meta(ge=0, le=60)] = 1.0
+    batches: bool = False  # wait for its open batches instead; `waiting` is empty once there is none
 
 
 class Interrupt(Command[Done], frozen=True):
     """Send no more calls, and let those in flight finish."""
 
     id: str
+    for_batches: bool = False  # only to stop waiting for its batches, so a daemon carries the run on
+
+
+class Collect(Command[Done], frozen=True):
+    """Record the replies of the open batches as they end. It buys nothing."""
+
+    id: str
+    cancel: bool = False
+    abandon: bool = False  # leave their lines in doubt
+    reason: Reason = ""
 
 
 class Retry(Command[Done], frozen=True):

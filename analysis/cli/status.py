@@ -102,6 +102,11 @@ def status_text(found: Status) -> str:
     notes += [f"Seat {name} was halted by a gate" for name, seat in found.seats.items() if seat.halted]
     if found.refused:
         notes.append(refusals_text(found.refused))
+    notes += [
+        f"Batch {one.number} of seat {one.seat} is {one.state}: {counted(one.waiting, 'line')} waiting since "
+        f"{one.opened_at}{f', as {one.provider_id}' if one.provider_id else ''}"
+        for one in found.batches
+    ]
     if found.copy:
         notes.append(f"Nothing is sent until `earmark resume {found.id}`: {found.copy}")
     if found.open_findings:

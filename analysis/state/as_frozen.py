@@ -22,6 +22,7 @@ from earmark.ledger.format import events
 from earmark.ledger.format.cells import Cell, read_items
 from earmark.ledger.format.chain import Entry
 from earmark.ledger.rules.attempt import Attempt
+from earmark.ledger.rules.batches import Batch, BatchEvent
 from earmark.ledger.rules.spend import Limit
 
 _REPLACED = "the amended design was run in place of the frozen one"
@@ -102,7 +103,10 @@ class FrozenReplay(Replay):
         match event := entry.event:
             case events.Reserved(reason="call"):
                 self._waiting[event.attempt] = [entry]
-            case _ if isinstance(event, _WORKED_OUT_AGAIN):
+            case events.Closed():
+                experiment.batches.open.clear()
+                self._take(entry)
+            case _ if isinstance(event, (_WORKED_OUT_AGAIN, BatchEvent)):
                 pass
             case _ if (number := getattr(event, "attempt", 0)) in self._waiting:
                 self._waiting[number].append(entry)
@@ -130,14 +134,15 @@ class FrozenReplay(Replay):
     def _take(self, entry: Entry, event: events.Event | None = None) -> None:
         """Apply an event, or another in its place, if the frozen rules allow it. Then add what follows from it."""
         experiment, event = self.experiment, event or entry.event
-        flying = experiment.in_flight.get(getattr(event, "attempt", 0))
+        flying = experiment.awaited(getattr(event, "attempt", 0))
         with suppress(BrokenLog):
             self.apply(replace(entry, event=event))
         for attempt in list(experiment.unsettled.values()):
             if (movement := attempt.settlement()) is not None:
                 self.apply(replace(entry, event=movement))
-        if flying is None or flying.number in experiment.in_flight:
+        if flying is None or experiment.awaited(flying.number):
             return
+        flying = experiment.attempts[flying.number]
         seat = flying.cell.seat
         for stage in experiment.design.stages:
             due = stage.checks and seat in experiment.design.seats_of(stage)
@@ -174,7 +179,7 @@ class FrozenReplay(Replay):
             number, (entry, *later) = next(iter(self._waiting.items()))
             attempt = self._whole.attempts[number]
             if (cell := self._frozen_cell(attempt)) is not None:
-                if experiment.in_flight and self._limit_on(cell, attempt.max_tokens):
+                if experiment.awaits_outcomes and self._limit_on(cell, attempt.max_tokens):
                     return  # the calls in flight may release enough
                 self._send(entry, cell, attempt)
             del self._waiting[number]
@@ -218,15 +223,21 @@ class FrozenReplay(Replay):
                 return
             if retry is not None:
                 self._take(entry, replace(retry, cells=(cell.id,)))
-        amount = experiment.tariffs[cell.seat].priced(attempt.pricing).worst_case(cell.prompt_bytes, attempt.max_tokens)
+        if event.batch and experiment.design.seats[cell.seat].batch:  # lines may be let in after it has left
+            experiment.batches.open.setdefault(event.batch, Batch(event.batch, cell.seat, 0)).submitted_seq = 0
+        elif event.batch:
+            event = replace(event, batch=0, pricing="standard")
+        amount = experiment.tariffs[cell.seat].priced(event.pricing).worst_case(cell.prompt_bytes, attempt.max_tokens)
         experiment.attempt_count = attempt.number - 1
         self._take(entry, replace(event, amount=amount, cell=event.cell and cell.id))
+        if attempt.batch and not event.batch:
+            self._take(entry, events.Dispatched(attempt.number))
 
     def _limit_on(self, cell: Cell, max_tokens: int | None = None) -> Limit | None:
         """The one that the cell does not fit. A seat's own cap comes first."""
         experiment = self.experiment
         tokens = max_tokens or experiment.max_tokens(cell.id, cell.seat)
-        amount = experiment.tariffs[cell.seat].worst_case(cell.prompt_bytes, tokens)
+        amount = experiment.tariffs[cell.seat].priced(self.pricing_of(cell)).worst_case(cell.prompt_bytes, tokens)
         limits = reversed(experiment.limits.on((cell.seat,), experiment.spend))
         return next((limit for limit in limits if not limit.admits(amount)), None)
 
@@ -247,7 +258,7 @@ class FrozenReplay(Replay):
     def _limit_met(self, entry: Entry) -> events.StopCause | None:
         """When a run stops, whether the next cell of the frozen design is past one of its limits."""
         experiment = self.experiment
-        if experiment.in_flight:
+        if experiment.awaits_outcomes:
             return None
         for row in experiment.cells.by("unanswered"):
             # Of a prompt that was never rendered, only the least that it could have cost is known.

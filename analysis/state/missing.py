@@ -5,7 +5,7 @@ from collections import defaultdict
 from msgspec import Struct
 
 from earmark.analysis.state.gates import worded
-from earmark.analysis.state.remedies import remedy, resolve_steps
+from earmark.analysis.state.remedies import held_attempts, remedy, resolve_steps
 from earmark.analysis.state.replay import Replay
 from earmark.ledger.format.cells import Cell, CellState
 from earmark.ledger.format.events import Failed
@@ -26,6 +26,9 @@ _FAILURES = {
     "provider_error": "an error inside the reply",
     "unreadable": "an unreadable reply",
     "too_large": "the reply was too large",
+    "no_batch": "its batch was refused or never created",
+    "expired": "its batch expired first",
+    "cancelled": "its batch was cancelled",
 }
 CUT_SHORT = {
     "cap": "the next call did not fit the cap",
@@ -35,6 +38,7 @@ CUT_SHORT = {
     "interrupted": "the run was interrupted",
     "shutdown": "the daemon was stopped",
     "died": "the process died",
+    "batches": "the run did not wait for its batches",
 }
 
 
@@ -67,6 +71,10 @@ def why_missing(replay: Replay, cell_id: str, cell: Cell, state: CellState) -> s
         case "failed":
             failure = experiment.latest[cell_id].failure
             return describe_failure(failure) if failure else None
+        case "in_doubt" if experiment.latest[cell_id].batch:
+            return "sent in a batch, which gave no result for it"
+        case "in_flight" if number := experiment.latest[cell_id].batch:
+            return f"waiting in batch {number}"
         case "in_doubt":
             return "sent, but the process ended before any outcome was recorded"
         case "in_flight":
@@ -124,7 +132,11 @@ def next_steps(replay: Replay, missing: list[Missing]) -> list[str]:
     experiment = replay.experiment
     name, states = experiment.id, {group.state for group in missing}
     steps = []
-    if experiment.spend.by_basis["held"]:
+    if experiment.batches.open:
+        steps.append(
+            f"`earmark run {name}` collects the open batches and goes on; `earmark collect {name}` only collects"
+        )
+    if experiment.spend.by_basis["held"] and (not experiment.batches.open or next(held_attempts(experiment), None)):
         steps.append(f"`earmark reconcile {name}` matches held money to the provider's bill")
         steps += resolve_steps(experiment)
     if experiment.closed:

@@ -166,6 +166,11 @@ class Replay(ReplayState):
         then, now, seat = self.experiment.registration_of(attempt), self.experiment.registration, attempt.cell.seat
         return then is now or then.requests[seat] == now.requests[seat]
 
+    def pricing_of(self, cell: Cell) -> events.Pricing:
+        """A batch may take a day to say that a request does not work, so ordinary calls go until one is valid."""
+        batches = self.experiment.design.seats[cell.seat].batch and (cell.seat, cell.instrument) in self.last_valid
+        return "batch" if batches else "standard"
+
     def open_findings(self) -> list[tuple[str, Finding]]:
         """Blocking findings with no disposition, each with the critic's cell."""
         return [
@@ -246,7 +251,7 @@ class Replay(ReplayState):
             self._apply_to_cell(entry, row, None)
             if reopens:
                 self._recount(experiment.cells.every_row())
-        elif isinstance(event, _OUTCOMES) and (attempt := experiment.in_flight.get(event.attempt)):
+        elif isinstance(event, _OUTCOMES) and (attempt := experiment.awaited(event.attempt)):
             if attempt.cell_number and (row := self._in_force(attempt.cell.id)):
                 self._apply_to_cell(entry, row, attempt)
             else:  # a gateway call, or a cell superseded while in flight
@@ -304,6 +309,8 @@ class Replay(ReplayState):
         """`ended` is the attempt that the event ends, or None if it begins one."""
         before, cells = self.state_of(row), self.experiment.cells
         self.experiment.apply(entry)
+        if ended is not None and ended.batch:  # a line may have been a copy
+            ended = self.experiment.attempts[ended.number]
         try:
             self._read(row := cells.all[row.id], ended)
         except Exception as error:

@@ -10,6 +10,7 @@ from earmark.analysis.notebook import html_lines, html_progress, html_table
 from earmark.analysis.state.summary import Summary, read_summary
 from earmark.ledger.format.cells import CellState
 from earmark.ledger.money import money, to_dollars
+from earmark.ledger.rules.batches import Batch
 from earmark.ledger.store.lock import has_writer
 from earmark.ledger.store.reader import Log
 
@@ -49,6 +50,16 @@ class SeatStatus(Struct, frozen=True):
     halted: bool
 
 
+class OpenBatch(Struct, frozen=True):
+    number: int
+    seat: str
+    state: str
+    lines: int
+    waiting: int
+    opened_at: str
+    provider_id: str | None
+
+
 class Status(Struct, frozen=True):
     id: str
     title: str
@@ -67,6 +78,7 @@ class Status(Struct, frozen=True):
     last_at: str
     copy: str | None  # what may be bought again, while this is paused as part of a copied ledger
     damage: str | None  # why its log cannot be replayed; `held` is then the most that it can have spent
+    batches: tuple[OpenBatch, ...] = ()
 
     def _repr_html_(self) -> str:
         cells, spend = self.cells, self.spend
@@ -103,12 +115,16 @@ def is_live(log: Log, summary: Summary) -> bool:
 def status_of(summary: Summary, *, live: bool) -> Status:
     """`live` says that a writer is at work. Without one, a call in flight will never get an outcome: it is in doubt."""
     paused = {pause.seat: pause.reason or "paused by the user" for pause in summary.paused}
+    batched: Counter[str] = Counter()
+    for batch in summary.batches:
+        batched[batch.seat] += batch.waiting
     seats = {
         seat: SeatStatus(
             _cells(
                 (counts for _, of_seat, counts in summary.counts if of_seat == seat),
                 live,
                 summary.withheld.get(seat, 0),
+                batched[seat],
             ),
             to_dollars(committed),
             paused.get(seat),
@@ -123,7 +139,7 @@ def status_of(summary: Summary, *, live: bool) -> Status:
         peak=to_dollars(summary.peak),
         **{basis: to_dollars(amount) for basis, amount in summary.by_basis.items()},
     )
-    cells = _cells((counts for _, _, counts in summary.counts), live, sum(summary.withheld.values()))
+    cells = _cells((counts for _, _, counts in summary.counts), live, sum(summary.withheld.values()), batched.total())
     return Status(
         summary.id,
         summary.title,
@@ -143,15 +159,23 @@ def status_of(summary: Summary, *, live: bool) -> Status:
         next((pause.reason for pause in summary.paused if pause.cause == "copy" and not summary.closed), None),
         summary.damage,
         read_otherwise=summary.read_otherwise,
+        batches=tuple(map(_open_batch, summary.batches)),
     )
 
 
-def _cells(parts: Iterable[Mapping[CellState, int]], live: bool, withheld: int) -> Cells:
+def _open_batch(batch: Batch) -> OpenBatch:
+    state = "running" if batch.provider_id else "unconfirmed" if batch.submitted_seq else "filling"
+    state = "cancelling" if batch.cancelled else state
+    return OpenBatch(batch.number, batch.seat, state, batch.lines, batch.waiting, batch.at, batch.provider_id)
+
+
+def _cells(parts: Iterable[Mapping[CellState, int]], live: bool, withheld: int, batched: int) -> Cells:
     counts: Counter[CellState] = Counter()
     for part in parts:
         counts.update(part)
-    if not live:
-        counts["in_doubt"] += counts.pop("in_flight", 0)
+    if not live and (lost := counts["in_flight"] - batched) > 0:  # a batch outlives its writer
+        counts["in_doubt"] += lost
+        counts["in_flight"] -= lost
     named = {str(state): count for state, count in counts.items()} | {"total": counts.total()}
     if withheld:
         return CellsWithoutAnswers(**named | {"invalid": counts["invalid"] - withheld, "withheld": withheld})
@@ -169,6 +193,8 @@ def _state(summary: Summary, cells: Cells, live: bool, paused: bool) -> str:
         return "gateway"
     if summary.running and live:
         return "running"
+    if summary.batches:
+        return "waiting"
     if (
         cells.total
         and cells.valid + cells.dropped + sum(summary.withheld.values()) == cells.total

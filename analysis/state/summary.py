@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from earmark.ledger.format.cells import CellState
 from earmark.ledger.format.events import LEDGER_STREAM, Basis, BudgetSet, Paused, PriceSnapshot, StopCause
+from earmark.ledger.rules.batches import Batch
 from earmark.ledger.store.reader import Log
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ class Summary(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     withheld: dict[str, int] = {}  # of a bundle, by seat: cells counted as invalid only because it lacks their answers
     skipped: bool = False  # some cells are dropped because no prompt could be made from their generated texts
     read_otherwise: int = 0
+    batches: list[Batch] = []  # that are open
 
     @property
     def committed(self) -> int:
@@ -85,6 +87,7 @@ def summarise(replay: "Replay") -> Summary:
         counts=[(stage, seat, dict(counts)) for (stage, seat), counts in replay.counts.items()],
         paused=list(experiment.paused.values()),
         halted=sorted(experiment.halted),
+        batches=[msgspec.structs.replace(batch) for batch in experiment.batches.open.values()],
         open_findings=len(replay.open_findings()),
         skipped=bool(experiment.skip_rounds),
         read_otherwise=replay.read_otherwise,

@@ -23,6 +23,7 @@ COMMANDS = {
     "Run": [
         ("run", "earmark.dispatcher.cli.run", "Run or resume an experiment under its caps"),
         ("retry", "earmark.dispatcher.cli.run", "Send failed cells again"),
+        ("collect", "earmark.dispatcher.cli.collect", "Collect or cancel open batches, and buy nothing more"),
         ("pause", "earmark.dispatcher.cli.decisions", "Stop calling a seat, or the whole experiment"),
         ("resume", "earmark.dispatcher.cli.decisions", "Lift a pause"),
         ("dispose", "earmark.dispatcher.cli.decisions", "Answer a finding of the critic"),

@@ -61,6 +61,12 @@ def _lines(planned: Plan) -> Iterator[str]:
     yield f"\nWorst case: {money(planned.worst_case)}"
     if planned.expected is not None:
         yield f"Expected:   {money(planned.expected)}, at this ledger's past ratio of actual to worst case"
+    for name, one in planned.batch_savings.items():
+        saves = "Batches save" if one.used else "`batch = true` would save"
+        yield (
+            f"{saves} up to {money(one.saving)} on seat {name}: a worst case of {money(one.in_batches)} in place of "
+            f"{money(one.ordinary)}, with replies within a day"
+        )
     limits = [
         (
             one.limit,

@@ -26,9 +26,10 @@ _READING_COMMAND = re.compile(r"`(earmark (?:status|scores|log|report) [^`]*)`")
 @click.argument("target", metavar="DESIGN|ID", type=click.Path(readable=False))
 @click.option("--simulate", is_flag=True, help="Rehearse for free on the simulated marketplace, in a separate ledger.")
 @click.option("--detach", is_flag=True, help="Leave the run to `earmark serve`, and return at once.")
+@click.option("--no-wait", is_flag=True, help="Exit once only batches are left to wait for. Run again to collect them.")
 @ledger_option
 @json_option
-def run(target: str, simulate: bool, detach: bool, ledger: str | None, as_json: bool) -> None:
+def run(target: str, simulate: bool, detach: bool, no_wait: bool, ledger: str | None, as_json: bool) -> None:
     """Freeze a design if it is new, then run or resume it. Nothing that may have been billed is sent again.
 
     Ctrl-C stops new calls and waits for those in flight. Exits 3 if any cell is left without a valid answer.
@@ -41,7 +42,7 @@ def run(target: str, simulate: bool, detach: bool, ledger: str | None, as_json: 
         return show(structs.replace(started, message=following), as_json)
     if simulate:
         return _rehearse(target, ledger, as_json)
-    result = watch(lambda watcher: api.run(target, ledger=ledger, watcher=watcher), ledger)
+    result = watch(lambda watcher: api.run(target, wait=not no_wait, ledger=ledger, watcher=watcher), ledger)
     return _finish(result, _lines(result), as_json)
 
 

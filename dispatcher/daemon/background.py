@@ -26,7 +26,7 @@ log = structlog.get_logger()
 def was_cut_short(summary: Summary) -> bool:
     """Whether its run was started, and ended by nobody's decision."""
     paused = any(pause.seat is None for pause in summary.paused)
-    return summary.stop in ("died", "shutdown") and not summary.closed and not paused
+    return summary.stop in ("died", "shutdown", "batches") and not summary.closed and not paused
 
 
 async def resume_runs(dispatcher: Dispatcher) -> None:
@@ -43,6 +43,10 @@ async def resume_runs(dispatcher: Dispatcher) -> None:
                         scheduler.start(scheduler.new_run(replay := scheduler.recorder.replay(name)), replay.run_only)
                         dispatcher.wake()
                         log.info("run resumed", experiment=name)
+            elif summary.batches:
+                async with dispatcher.loaded.held(name):
+                    scheduler.collect(scheduler.recorder.replay(name))
+                    dispatcher.wake()
         except EarmarkError as error:
             log.warning("run not resumed", experiment=name, why=str(error), next=f"earmark run {name} --detach")
         except Exception:

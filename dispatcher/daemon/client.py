@@ -28,6 +28,7 @@ _NEED_KEYS = (
     | commands.Amend
     | commands.OpenGateway
     | commands.Start
+    | commands.Collect
     | commands.Retry
     | commands.Resume
     | commands.Reconcile

@@ -78,7 +78,7 @@ class LoadedExperiments:
         for name in list(scheduler.recorder.opened):
             if self._holders[name]:
                 continue
-            if name in scheduler.runs or name in scheduler.gateways:
+            if name in scheduler.runs or name in scheduler.gateways or name in scheduler.collectors:
                 self._used_at[name] = now
             elif now - self._used_at.setdefault(name, now) > IDLE_SECONDS:
                 scheduler.recorder.put_away(name)

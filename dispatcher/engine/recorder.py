@@ -13,6 +13,7 @@ from earmark.analysis.state.replay import Replay, rules_hash
 from earmark.analysis.state.shared_limits import SharedSpend
 from earmark.analysis.state.summary import Summary, cached_summary, read_budgets, summarise
 from earmark.dispatcher.clock import Clock
+from earmark.dispatcher.engine.batches.lines import withdraw
 from earmark.dispatcher.engine.copies import pause_for_copy
 from earmark.ledger.errors import BrokenLog, Refused, StorageError
 from earmark.ledger.format import events
@@ -60,7 +61,10 @@ class Recorder:
 
     def _summary_at_start(self, name: str) -> Summary:
         summary, is_copy = cached_summary(self.log, name), self.log.home.is_copy
-        if summary and not (summary.in_flight or summary.running or (is_copy and pause_for_copy(summary))):
+        unsubmitted = summary and any(not batch.submitted_seq for batch in summary.batches)
+        if summary and not (
+            summary.in_flight or summary.running or unsubmitted or (is_copy and pause_for_copy(summary))
+        ):
             return summary
         try:
             self._changed[name] = replay = self.replay(name)
@@ -215,7 +219,9 @@ class Recorder:
                     self.record(replay, verdict)
 
     def abandon(self, replay: Replay, cause: events.StopCause) -> None:
-        """Calls in flight will never be heard of again. They keep their holds."""
+        """Calls in flight will never be heard of again. They keep their holds. A submitted batch stays open."""
+        for batch in [one for one in replay.experiment.batches.open.values() if not one.submitted_seq]:
+            withdraw(self.record, replay, batch)
         for number in list(replay.experiment.in_flight):
             self.record(replay, events.Doubted(number))
         if replay.experiment.running:

@@ -5,8 +5,12 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from datetime import timedelta
 from functools import partial
+from math import inf
+from typing import Literal
 
 from earmark.analysis.state.replay import Replay
+from earmark.dispatcher.engine.batches.builder import BatchBuilder
+from earmark.dispatcher.engine.batches.lines import BatchNotes
 from earmark.dispatcher.engine.job import NEVER_SENT, Job
 from earmark.dispatcher.engine.prompts import PromptRenderer, Rendered
 from earmark.dispatcher.engine.recorder import Recorder
@@ -33,11 +37,13 @@ class Run(Sender):
         environ: Mapping[str, str],
         limiter_of: Callable[[Adapter], RateLimiter],
         in_daemon: bool,
+        batch_notes: BatchNotes,
     ) -> None:
         self.stop_cause: events.StopCause | None = None
         self.note = ""  # why it stopped or waits; never logged, as it may give shared balances
         self._rate_limited: Counter[str] = Counter()
-        self._stage = ""
+        self._stage = next((batch.stage for batch in replay.experiment.batches.open.values()), "")
+        self._batch_notes, self._batches = batch_notes, BatchBuilder(recorder, replay, batch_notes)
         super().__init__(recorder, replay, environ, limiter_of, in_daemon)
 
     def refresh(self) -> None:
@@ -50,27 +56,51 @@ class Run(Sender):
         self._requeue()
         self._postponed: set[str] = set()  # cells that were rate limited again and again
         self._last_chance: set[str] = set()
+        self._batches.refresh()
 
     @property
     def over(self) -> bool:
-        return self.stop_cause is not None and not self.experiment.in_flight and not self._offers.asking
+        return self.stop_cause is not None and not self._exchanging
+
+    @property
+    def _exchanging(self) -> bool:
+        return bool(self.experiment.in_flight) or self._offers.asking or self._batches.exchanging
+
+    @property
+    def waits_only_for_batches(self) -> bool:
+        return (
+            bool(self.experiment.batches.open)
+            and self.wake_at is None
+            and not self._exchanging
+            and self._batch_notes.saw_all(self.experiment)
+        )
 
     def stop(self, cause: events.StopCause, note: str = "") -> None:
         """Recorded at once, so that a crash while the last calls end cannot make it look like a run to carry on."""
         if self.stop_cause is None:
             self.stop_cause, self.note, self.wake_at = cause, note, None
+            self._batches.stop()
             self.recorder.record(self.replay, events.RunStopped(cause, self._capped | self._offers.lacking))
 
     def next_job(self) -> Job | None:
         experiment = self.experiment
         if experiment.closed or None in experiment.paused:
             self.stop("paused")
+        if self._batch_notes.blocked:
+            self.stop("blocked", self._batch_notes.blocked)
         if self.stop_cause is not None:
             return None
         self.wake_at, self.note = None, ""
         if not all(map(self._outages.blocks, self._waiting_seats)):
             self._requeue()
+        for cell_id in self._batches.cells_to_send_again():
+            heapq.heappush(self._queue, (experiment.cells.all[cell_id].place, cell_id))
         job = self._next_in_queue()
+        if job is None and self.stop_cause is None and experiment.batches.open:
+            job = self._batches.next_job(no_more_lines=not self._exchanging and self.wake_at is None)
+            if (due := self._batches.wake_at) is not None:
+                self.wake_at = min(due, self.wake_at or inf)
+            self.note = self.note or self._batch_notes.describe(experiment)
         if job is None and self.stop_cause is None and self._outages.by_seat:
             for seat in self._waiting_seats:
                 self._wake_for_try(seat)
@@ -110,19 +140,21 @@ class Run(Sender):
             if wanted and self._outages.blocks(cell.seat):
                 self._waiting_seats.add(cell.seat)
             elif wanted:
-                if cell.stage != self._stage and experiment.in_flight:
+                if cell.stage != self._stage and experiment.awaits_outcomes:
                     return None  # what the last stage's calls bring may decide whether this one goes
                 self._stage = cell.stage
                 if cell.sources and (cause := self._prompts.why_skip(cell)):
                     self.recorder.record(self.replay, events.CellSkipped(cell_id, cause))
                 elif self.replay.held_back(cell) is None:
                     job = self._try(cell_id, cell)
+                    if job is True:
+                        continue
                     if job is not None or cell.seat not in self._capped:
                         return job
             self._pop()
         if self._offers.retry_at is not None:
             self.wake_at, self.note = self._offers.retry_at, "waiting for an offer within the bounds"
-        elif not experiment.in_flight and not self._waiting_seats:
+        elif not (experiment.in_flight or experiment.batches.open) and not self._waiting_seats:
             if self._bring_back_postponed():
                 return self._next_in_queue()
             self.stop("finished")
@@ -146,11 +178,13 @@ class Run(Sender):
             or seat in self._offers.lacking
             or seat in self._waiting_seats
             or cell_id in self._postponed
+            or self._batches.gave_up_on(cell_id, seat)
         ):
             return False
         return experiment.wants_attempt(cell_id) and not experiment.pass_dropped(cell)
 
-    def _try(self, cell_id: str, cell: Cell) -> Job | None:
+    def _try(self, cell_id: str, cell: Cell) -> Job | Literal[True] | None:
+        """True if it joined a batch."""
         experiment, at = self.experiment, self.recorder.now()
         if problem := self._wrong_clock(at):
             if self._in_daemon:
@@ -158,11 +192,15 @@ class Run(Sender):
             else:
                 self.stop("blocked", problem)
             return None
+        pricing = self.replay.pricing_of(cell)
+        if (in_batch := pricing == "batch") and not self._batches.has_room(cell.seat):
+            return None
         max_tokens = experiment.max_tokens(cell_id, cell.seat)
         rendered = self._prompts.render(cell) if cell.sources else None
         logged, contents = (rendered.logged, [rendered.content]) if isinstance(rendered, Rendered) else (None, [])
-        worst_case = experiment.tariffs[cell.seat].worst_case((logged or cell).prompt_bytes, max_tokens)
-        clearance = self._admit(cell.seat, worst_case, at, self._health.invalid.goes_alone(cell))
+        worst_case = experiment.tariffs[cell.seat].priced(pricing).worst_case((logged or cell).prompt_bytes, max_tokens)
+        alone = self._health.invalid.goes_alone(cell) or experiment.design.seats[cell.seat].batch
+        clearance = self._admit(cell.seat, worst_case, at, alone)
         if isinstance(clearance, list):
             self._meet(clearance, cell, worst_case)
             return None
@@ -173,16 +211,20 @@ class Run(Sender):
         if self._banned and cell.stage != CRITIC_STAGE and (hit := self._banned.found_in(decode_messages(messages))):
             self.stop("blocked", f"the prompt of cell {cell_id} holds the banned string {hit!r}")
             return None
-        request = self._clients.request(cell, messages, max_tokens)
+        request = self._clients.request(cell, messages, max_tokens, in_batch=in_batch)
         self._pop()  # first, since it reads the ledger, and a call that is reserved must leave
-        sent_call = self._reserve(
-            events.Reserved(experiment.attempt_count + 1, worst_case, cell_id, prompt=logged), at, contents
-        )
+        reserved = events.Reserved(experiment.attempt_count + 1, worst_case, cell_id, prompt=logged, pricing=pricing)
+        if in_batch:
+            self._batches.add(cell, reserved, contents, request, self._clients.adapters[cell.seat], at)
+            return True
+        sent_call = self._reserve(reserved, at, contents)
         return Job(request, partial(self._on_response, sent_call))
 
     def _meet(self, final: list[Limit], cell: Cell, worst_case: int) -> None:
         """A cheaper cell is never sent instead: that would bias the sample."""
         limit = next((limit for limit in final if limit.kind == "seat_cap"), final[0])
+        if self._batches.may_ease(limit):
+            return
         if limit.kind == "seat_cap":
             self._capped[cell.seat] = limit.explain(worst_case)
         elif limit.kind == "day_cap" and self._in_daemon and worst_case <= limit.amount:

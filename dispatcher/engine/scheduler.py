@@ -16,6 +16,8 @@ from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.status import status_of
 from earmark.analysis.state.summary import summarise
 from earmark.dispatcher.commands import RunResult
+from earmark.dispatcher.engine.batches.collector import Collector
+from earmark.dispatcher.engine.batches.lines import BatchNotes
 from earmark.dispatcher.engine.copies import require_no_copy_pause
 from earmark.dispatcher.engine.job import NEVER_SENT, Job
 from earmark.dispatcher.engine.recorder import Recorder
@@ -54,6 +56,8 @@ class Scheduler:
         self.draining = False
         self.runs: dict[str, Run] = {}
         self.gateways: dict[str, Gateway] = {}
+        self.collectors: dict[str, Collector] = {}
+        self.batch_notes: defaultdict[str, BatchNotes] = defaultdict(BatchNotes)
         self.results: dict[str, RunResult] = {}  # of each experiment's last run
         self.unreadable: dict[str, str] = {}  # why a run that is over has no result
         self.fault: StorageError | None = None  # while set, nothing leaves
@@ -66,7 +70,7 @@ class Scheduler:
         return ChainMap(self.lent[name], self.environ)
 
     def _senders(self) -> list[Sender]:
-        return [*self.runs.values(), *self.gateways.values()]
+        return [*self.runs.values(), *self.gateways.values(), *self.collectors.values()]
 
     def _active_senders(self) -> list[Sender]:
         return [sender for sender in self._senders() if sender.experiment.id not in self.deferred]
@@ -108,7 +112,20 @@ class Scheduler:
     def new_run(self, replay: Replay) -> Run:
         """Refuses what would keep a run from starting, and records nothing."""
         self.require_fit_to_send(replay)
-        return Run(self.recorder, replay, self.environ_of(replay.experiment.id), self.limiter_of, self.in_daemon)
+        name = replay.experiment.id
+        return Run(
+            self.recorder, replay, self.environ_of(name), self.limiter_of, self.in_daemon, self.batch_notes[name]
+        )
+
+    def collect(self, replay: Replay) -> None:
+        """Watch its batches until none is open, whether or not it has a run."""
+        self.require_fit_to_send(replay)
+        if (name := replay.experiment.id) in self.collectors:
+            self.collectors[name].refresh()
+        else:
+            self.collectors[name] = Collector(
+                self.recorder, replay, self.environ_of(name), self.limiter_of, self.in_daemon, self.batch_notes[name]
+            )
 
     def add_gateway(self, gateway: "Gateway") -> None:
         self.gateways[gateway.experiment.id] = gateway
@@ -127,7 +144,7 @@ class Scheduler:
         if experiment.running and replay.run_only and not (only and replay.run_only.issuperset(only)):
             wider = sorted(replay.run_only.union(only)) if only else ()
             self.recorder.record(replay, events.RunStarted(this_runner(), tuple(wider)))
-        if experiment.id in self.runs:
+        if experiment.id in self.runs or experiment.id in self.collectors:
             self.refresh(experiment.id)
         if not experiment.running:
             self.recorder.record(replay, events.RunStarted(this_runner(), tuple(sorted(only))))
@@ -140,7 +157,7 @@ class Scheduler:
     def refresh(self, name: str) -> None:
         if self.draining:  # a command that was under way at the signal must not set a gateway going again
             return
-        for sender in filter(None, (self.runs.get(name), self.gateways.get(name))):
+        for sender in filter(None, (self.runs.get(name), self.gateways.get(name), self.collectors.get(name))):
             try:
                 sender.refresh()
             except Refused as refusal:
@@ -166,6 +183,9 @@ class Scheduler:
 
         `room` is how many more connections may be opened.
         """
+        for name, run in self.runs.items():
+            if run.experiment.batches.open and not (self.draining or name in self.collectors or name in self.deferred):
+                self._act(run, self.collect, run.replay)
         jobs = self._gather(room) if self.fault is None or self._commit() else []
         if self.fault is None and not self._commit():
             for job in jobs:
@@ -173,6 +193,9 @@ class Scheduler:
             jobs = []
         for gateway in self.gateways.values():
             gateway.deliver(self.fault)
+        for name in [name for name, collector in self.collectors.items() if collector.over and self.fault is None]:
+            del self.collectors[name]
+            self.batch_notes[name].blocked = ""
         for name, run in list(self.runs.items()):
             if name in self.deferred:
                 continue
@@ -242,12 +265,13 @@ class Scheduler:
         if run.replay.reading_fault is not None:
             raise run.replay.reading_fault
         missing = missing_cells(run.replay)
+        messages = run.provider_messages | self.batch_notes[run.experiment.id].provider_messages
         return RunResult(
             status=status_of(summarise(run.replay), live=True),
             stop=run.stop_cause or "finished",
             note=run.note,
             missing=missing,
-            provider_messages={seat: said for seat, said in run.provider_messages.items() if said},
+            provider_messages={seat: said for seat, said in messages.items() if said},
             overruns=[attempt.number for attempt in run.experiment.attempts.by("overran")],
             next_steps=next_steps(run.replay, missing),
         )
@@ -265,5 +289,6 @@ class Scheduler:
             self.recorder.abandon(sender.replay, cause)
         self.runs.clear()
         self.gateways.clear()
+        self.collectors.clear()
         with suppress(StorageError):
             self.recorder.commit()

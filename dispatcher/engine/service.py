@@ -16,7 +16,7 @@ from earmark.analysis.state.replay import Replay
 from earmark.dispatcher import commands
 from earmark.dispatcher.clock import Clock
 from earmark.dispatcher.commands import Amendment, Answer, Command, Done, Progress, Reconciliation
-from earmark.dispatcher.engine.decisions import control, freeze, imports, reconcile, resolve
+from earmark.dispatcher.engine.decisions import collect, control, freeze, imports, reconcile, resolve
 from earmark.dispatcher.engine.gateway.keys import Keys
 from earmark.dispatcher.engine.job import Job
 from earmark.dispatcher.engine.loaded_experiments import LoadedExperiments
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 DECISIONS: dict[type[Command[Any]], Callable[[Scheduler, Any], Any]] = {
     commands.Start: control.start,
     commands.Interrupt: control.interrupt,
+    commands.Collect: collect.collect,
     commands.Retry: control.retry,
     commands.Pause: control.pause,
     commands.Resume: control.resume,
@@ -180,12 +181,28 @@ class Dispatcher:
         await self.loaded.wait_if_registering(command.id)
         return reconcile.reconcile(recorder, recorder.replay(command.id), rows, command, count)
 
+    async def _follow_batches(self, name: str, seconds: float) -> Progress:
+        scheduler, notes = self.scheduler, self.scheduler.batch_notes.get(name)
+        with anyio.move_on_after(seconds):
+            while name in scheduler.collectors:
+                await self._run_ended.wait()
+        if scheduler.fault is not None:
+            raise scheduler.fault
+        if notes is None or (collector := scheduler.collectors.get(name)) is None:
+            return Progress()
+        if notes.blocked:
+            raise Refused(notes.blocked)
+        waiting = notes.describe(collector.experiment) or "collecting"
+        return Progress(waiting=waiting, only_batches=notes.saw_all(collector.experiment))
+
     async def _follow(self, command: commands.Follow) -> Progress:
+        if command.batches:
+            return await self._follow_batches(command.id, command.seconds)
         with anyio.move_on_after(command.seconds):
             while command.id in self.scheduler.runs:
                 await self._run_ended.wait()
         if (run := self.scheduler.runs.get(command.id)) is not None:
-            return Progress(waiting=str(self.scheduler.fault or run.note))
+            return Progress(waiting=str(self.scheduler.fault or run.note), only_batches=run.waits_only_for_batches)
         if command.id in self.scheduler.unreadable:
             raise BrokenLog(self.scheduler.unreadable[command.id])
         if command.id not in self.scheduler.results:
@@ -200,7 +217,7 @@ class Dispatcher:
         while True:
             self._wake = anyio.Event()
             self.record_responses()
-            running = len(scheduler.runs)
+            running = len(scheduler.runs) + len(scheduler.collectors)
             for job in scheduler.step(self._free_connections):
                 self._free_connections -= 1
                 self._outbox.append(job)
@@ -208,7 +225,7 @@ class Dispatcher:
                     self._idle.pop().set()
                 else:
                     workers.start_soon(self._work)
-            if len(scheduler.runs) < running:
+            if len(scheduler.runs) + len(scheduler.collectors) != running:
                 self._run_ended.set()
                 self._run_ended = anyio.Event()
             if (seconds := scheduler.seconds_to_wait()) is None or not (self._free_connections or scheduler.fault):

@@ -29,6 +29,7 @@ class Request(Struct, frozen=True):
     cell: Cell | None = None  # never sent; it tells a rehearsal what is being asked
     stream_grace: float = 0.0  # each event of a stream leaves the exchange this many seconds more, up to a bound
     read_id: "Callable[[Response], str | None] | None" = None  # finds a paid call's id in the start of its reply
+    lines: dict[str, Cell] | None = None  # as `cell`, for a batch: by the name of each line
 
     def __repr__(self) -> str:
         return f"Request({self.method})"  # headers and signed URLs hold credentials

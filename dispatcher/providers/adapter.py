@@ -88,13 +88,13 @@ class Adapter(ABC):
         fields = self._parameters(seat, max_tokens, schema)
         return msgspec.json.encode({name: value for name, value in fields.items() if value is not None})
 
-    def chat(self, seat: Seat, parameters: bytes, messages: bytes) -> Request:
+    def chat(self, seat: Seat, parameters: bytes, messages: bytes, *, in_batch: bool = False) -> Request:
         """A limit on time or size that the design gives is kept exactly."""
         self._declared_models.update((seat.model,), seat.aliases)
         thinking = seat.reasoning.max_tokens if seat.reasoning else None
         tokens = seat.max_tokens + (seat.reasoning_allowance or 0) + (thinking or 0)
         bytes_per_token = BYTES_PER_TOKEN_WITH_LOGPROBS if b'"top_logprobs"' in parameters else BYTES_PER_TOKEN
-        if (tier := self.standard_tier(seat)) and b'"service_tier":' not in parameters:
+        if not in_batch and (tier := self.standard_tier(seat)) and b'"service_tier":' not in parameters:
             # It shapes no answer, so it is no part of what is frozen.
             parameters = b'%b,"service_tier":"%b"}' % (parameters[:-1], tier.encode())
         return Request(

@@ -42,7 +42,7 @@ _KINDS: dict[AmendmentKind, str] = {
     "transport": (
         "instruments.*.max_bytes "
         "concurrency providers.* failures.* seats.*.aliases seats.*.pin* seats.*.min_discount seats.*.provider "
-        "seats.*.max_tokens seats.*.length_retry_tokens seats.*.on_failure requests "
+        "seats.*.max_tokens seats.*.length_retry_tokens seats.*.on_failure seats.*.batch requests "
         "stages.*.order_by stages.*.separator stages.*.seat_by_seat stages.*.barrier"
     ),
     "parser": "parser instruments.*.*",
@@ -96,7 +96,7 @@ class Comparison:
     def __init__(self, replay: Replay, draft: Draft) -> None:
         experiment, self.draft = replay.experiment, draft
         self.before = read_source(experiment)
-        self._in_flight, self._attempt_count = list(experiment.in_flight), experiment.attempt_count
+        self._in_flight, self._attempt_count = experiment.awaited_numbers(), experiment.attempt_count
         self._compare_cells(experiment)
         self._changes = self._find_changes(replay)
         self._replies = _replies(experiment.attempts.records())

@@ -1,7 +1,7 @@
 """A registration that is ready to be recorded. Making one writes nothing, and refuses what cannot be run."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -13,6 +13,7 @@ from msgspec import structs
 
 from earmark.analysis.instruments.table import reply_schema, schema_bytes
 from earmark.dispatcher.providers import adapter_for
+from earmark.dispatcher.providers.batches import check_batch_seat
 from earmark.dispatcher.registration.blinding import BannedStrings, Message
 from earmark.dispatcher.registration.cells import in_dispatch_order, orders, with_revisions
 from earmark.dispatcher.registration.contents import ContentBuilder
@@ -51,7 +52,7 @@ _NO_BEARING = {
     Design: "title authors license protocol forecasts limits labels budget concurrency providers failures checks reuse "
     "parser analysis subsets figures predictions criteria",
     Seat: "provider price cap accounting max_tokens length_retry_tokens reasoning_allowance on_failure pin pin_aliases "
-    "min_discount",
+    "min_discount batch",
     Stage: "barrier at_cap checks",
 }
 
@@ -66,10 +67,17 @@ class Draft:
     samples: dict[str, list[Message]]  # the first prompt of each stage and condition
 
 
-def worst_cases(design: Design, cells: list[Cell]) -> Counter[str]:
-    """By seat, for one attempt at each cell."""
-    tariffs = {name: Tariff.of(design, name) for name in design.seats}
+def worst_cases(design: Design, cells: list[Cell], batched: Collection[str] | None = None) -> Counter[str]:
+    """By seat, for one attempt at each cell. `batched` replaces the design's choice of seats that use batches."""
+    batched = [name for name, seat in design.seats.items() if seat.batch] if batched is None else batched
+    tariffs = {
+        name: Tariff.of(design, name).priced("batch" if name in batched else "standard") for name in design.seats
+    }
     totals: Counter[str] = Counter()
+    firsts = {(cell.seat, cell.instrument): cell for cell in reversed(cells) if cell.seat in batched} if batched else {}
+    for (seat, _), cell in firsts.items():  # these go as ordinary calls
+        bounds = cell.prompt_bytes, design.seats[seat].max_tokens
+        totals[seat] += tariffs[seat].priced("standard").worst_case(*bounds) - tariffs[seat].worst_case(*bounds)
     for (seat, size), count in Counter(map(attrgetter("seat", "prompt_bytes"), cells)).items():
         totals[seat] += count * tariffs[seat].worst_case(size, design.seats[seat].max_tokens)
     return totals
@@ -81,6 +89,7 @@ def request_parameters(design: Design) -> dict[str, dict[str, str]]:
     for name, seat in design.seats.items():
         adapter = adapter_for(seat.provider, design.providers[seat.provider])
         adapter.check_seat(name, seat)
+        check_batch_seat(design, name, adapter)
         requests[name] = {
             key: adapter.parameters(seat, seat.max_tokens, schema).decode() for key, schema in schemas.items()
         }

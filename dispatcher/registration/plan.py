@@ -14,6 +14,7 @@ from earmark.analysis.state.shared_limits import SharedSpend
 from earmark.analysis.state.summary import Summary, read_budgets
 from earmark.dispatcher.clock import Clock
 from earmark.dispatcher.providers import adapter_for
+from earmark.dispatcher.providers.batches import has_batches
 from earmark.dispatcher.registration.blinding import Message
 from earmark.dispatcher.registration.draft import Draft, worst_cases
 from earmark.dispatcher.registration.earlier_answers import earlier_answers
@@ -22,6 +23,7 @@ from earmark.dispatcher.registration.receipt import ReceiptFile
 from earmark.ledger.design import Design, Price
 from earmark.ledger.design.load import GivenDesign, path_of, read_design
 from earmark.ledger.errors import Refused
+from earmark.ledger.format.cells import Cell
 from earmark.ledger.format.chain import timestamp
 from earmark.ledger.format.events import PriceSnapshot
 from earmark.ledger.money import money, to_dollars
@@ -90,6 +92,15 @@ class Headroom(Struct, frozen=True):
     covers_worst_case: bool
 
 
+class BatchSaving(Struct, frozen=True):
+    """Worst cases of one seat's cells that are still to send."""
+
+    used: bool  # otherwise it is what `batch = true` would save
+    ordinary: str
+    in_batches: str
+    saving: str
+
+
 class Plan(Struct, frozen=True):
     id: str
     cells: int
@@ -98,6 +109,7 @@ class Plan(Struct, frozen=True):
     seats: dict[str, SeatPlan]
     worst_case: str  # of the cells still to send
     expected: str | None  # at this ledger's past ratio of actual to worst case
+    batch_savings: dict[str, BatchSaving]  # for each seat whose provider has batches
     headroom: list[Headroom]
     providers: dict[str, Destination]
     prompts: dict[str, list[Message]]  # the first of each stage and condition
@@ -173,6 +185,7 @@ def make_plan(given: GivenDesign, ledger: LedgerPath, items: object = None) -> P
         seats=_seats(draft, worst, snapshots, summaries, catalogue_prices(design)),
         worst_case=to_dollars(worst.total()),
         expected=_expected(worst.total(), summaries),
+        batch_savings=_batch_savings(design, priced, unsent),
         headroom=[
             _headroom(limit, worst[limit.name] if limit.kind == "seat_cap" else worst.total()) for limit in limits
         ],
@@ -239,6 +252,24 @@ def _reached(price: Price | None, prompt_tokens: int) -> Price | None:
     ]
     outputs = [rates.output for rates in tiers]
     return Price(input=max([price.input, *inputs]), output=max([price.output, *outputs]), request=price.request)
+
+
+def _batch_savings(design: Design, priced: Design, cells: list[Cell]) -> dict[str, BatchSaving]:
+    able = [
+        name
+        for name, seat in design.seats.items()
+        if seat.batch or has_batches(adapter_for(seat.provider, design.providers[seat.provider]))
+    ]
+    if not able:
+        return {}
+    dear, cheap = worst_cases(priced, cells, ()), worst_cases(priced, cells, able)
+    return {
+        name: BatchSaving(
+            design.seats[name].batch, *map(to_dollars, (dear[name], cheap[name], dear[name] - cheap[name]))
+        )
+        for name in able
+        if dear[name] > cheap[name]
+    }
 
 
 def _expected(worst_case: int, summaries: list[Summary]) -> str | None:

@@ -14,6 +14,8 @@ from earmark.dispatcher.providers import adapter_for
 from earmark.dispatcher.rehearsal.judges import SeededJudges
 from earmark.dispatcher.rehearsal.task import Faults, Judge, Task
 from earmark.dispatcher.simulator import Endpoint, Fault, Marketplace, Model, Offer, Question
+from earmark.dispatcher.simulator.batches import SimulatedBatch
+from earmark.dispatcher.simulator.wire import Writer
 from earmark.ledger.design import Design, Seat
 from earmark.ledger.format.cells import Cell
 
@@ -51,6 +53,7 @@ class RehearsalMarketplace(Marketplace):
 
     def reroute(self, request: Request) -> Request:
         """Every way out of here names this marketplace, so an address that it does not know meets a 404."""
+        self._expected.update(request.lines or {})
         if (cell := request.cell) is not None:
             root, here = self._roots[cell.seat]
             self._expected[number := str(next(self._call_numbers))] = cell
@@ -72,6 +75,10 @@ class RehearsalMarketplace(Marketplace):
         if "location" in reply.headers:  # an adapter will not follow a provider's redirect to this machine
             reply.headers["location"] = reply.headers["location"].removeprefix(self.origin)
         return reply
+
+    def _sell_line(self, batch: SimulatedBatch, name: str, writer: Writer) -> simulator.Reply:
+        self._cell, self._task = self._expected.pop(name, None), None
+        return super()._sell_line(batch, name, writer)
 
     def _fault(self, question: Question) -> Fault | None:
         if self._cell is not None:
@@ -97,6 +104,10 @@ def _lookups_of(here: str) -> tuple[str, ...]:
     """Providers of different kinds may share an address, so the rest of it tells whose lookup this is."""
     if here.endswith("/surplus"):
         return ("/api/", "/v1/buyer/", "/v1/requests/")
+    if here.endswith("/openai/v1"):
+        return ("/batches", "/files")
+    if here.endswith("/anthropic/v1"):
+        return ("/messages/batches",)
     return ("/models/", "/generation?") if here.endswith("/openrouter/v1") else ()
 
 

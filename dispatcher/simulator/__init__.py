@@ -4,6 +4,7 @@ It shares no code with the ledger, so its bill is an independent account to judg
 serves it on loopback; `Market.handle` is the same marketplace as a plain function, with no network.
 """
 
+from earmark.dispatcher.simulator.batches import BatchFate
 from earmark.dispatcher.simulator.faults import Fault, at_random, every, on_calls
 from earmark.dispatcher.simulator.market import Market
 from earmark.dispatcher.simulator.models import Endpoint, Model, Offer, Tier, Window
@@ -14,6 +15,7 @@ from earmark.dispatcher.simulator.wire import Delivery, Reply, Request
 
 __all__ = [
     "Arrival",
+    "BatchFate",
     "Charge",
     "Delivery",
     "Endpoint",

@@ -16,6 +16,7 @@ from typing import Literal
 
 import msgspec
 
+from earmark.dispatcher.simulator.batches import BatchDesk, BatchFate, SimulatedBatch
 from earmark.dispatcher.simulator.dialects import DIALECTS, dialect_at, openrouter, surplus
 from earmark.dispatcher.simulator.dialects.base import Declined, Dialect, Problem, Sale
 from earmark.dispatcher.simulator.exports import export
@@ -28,6 +29,7 @@ from earmark.dispatcher.simulator.vendors import reported_name
 from earmark.dispatcher.simulator.wire import Delivery, Reply, Request, Writer
 
 _PATH = re.compile(r"/(\w+)(?:(?<=/surplus)/min(100|[1-9]?\d))?(/.*)")
+_BATCH_PATHS = {"openai": ("/v1/batches", "/v1/files"), "anthropic": ("/v1/messages/batches",)}
 _FREE_FAULTS = {
     Fault.RATE_LIMIT: Problem.RATE_LIMIT,
     Fault.NO_CREDIT: Problem.NO_CREDIT,
@@ -54,6 +56,7 @@ class Market:
     echo: bool = False  # plant the caller's key even when there are no secrets
     echo_in_answer: bool = False  # append the caller's key to the answer and the reasoning
     keep_records: bool = True  # otherwise there are totals, but no requests, charges or lookups
+    batch_fate: Callable[[int], BatchFate] = field(default=lambda _: BatchFate())  # by its number, from 1
     clock: Callable[[], float] = time.time
     origin: str = "http://127.0.0.1"
 
@@ -70,6 +73,7 @@ class Market:
         self.account = Account(itemised=self.keep_records)
         self._times_asked: Counter[int] = Counter()
         self._downloads: dict[str, str] = {}
+        self.batches = BatchDesk(self._sell_line, lambda number: self.batch_fate(number), self.clock)
 
     @property
     def bill(self) -> int:
@@ -114,6 +118,9 @@ class Market:
             if is_chat:
                 sale = self._sell(request, kind, int(floor or 0), request_id)
                 reply = self._deliver(sale, dialect, writer)
+            elif path.startswith(_BATCH_PATHS.get(kind, ())):
+                self._check_key(request)
+                reply = self.batches.handle(request, kind, path, writer, request_id[-24:])
             else:
                 reply = self._look_up(request, kind, path, writer)
         except Declined as declined:
@@ -123,7 +130,23 @@ class Market:
         reply.is_chat = is_chat
         return reply
 
-    def _sell(self, request: Request, kind: str, floor: int, request_id: str) -> Sale:
+    def _sell_line(self, batch: SimulatedBatch, name: str, writer: Writer) -> Reply:
+        """A line has no connection of its own, so the faults of one do not show."""
+        kind, dialect = batch.kind, DIALECTS[batch.kind]
+        request_id = self._new_id(dialect)
+        if kind == "anthropic":  # its results name only the message
+            request_id = f"msg_{request_id[-16:]}"
+        headers, body = {"x-api-key": batch.key}, msgspec.json.encode(batch.lines[name])
+        try:
+            sale = self._sell(Request("POST", f"/{kind}{dialect.chat_path}", headers, body), kind, 0, request_id, True)
+        except Declined as declined:
+            return dialect.refusal(declined, writer, request_id)
+        failed = sale.charge.fault is Fault.BILLED_504
+        reply = dialect.error(Problem.TIMEOUT, writer, request_id) if failed else dialect.answer(sale, writer)
+        reply.charge = sale.charge
+        return reply
+
+    def _sell(self, request: Request, kind: str, floor: int, request_id: str, in_batch: bool = False) -> Sale:
         dialect, now = dialect_at(kind, request.path), self.clock()
         arrival = self._receive(request, kind)
         question = arrival.question
@@ -135,6 +158,8 @@ class Market:
         fault = arrival.fault = self.faults(question) if self.faults else None
         if fault is not None and fault in _FREE_FAULTS:
             raise Declined(_FREE_FAULTS[fault])
+        if in_batch and kind == "anthropic" and fault is Fault.BILLED_504:  # it bills only the lines that succeed
+            raise Declined(Problem.TIMEOUT)
 
         answer = self.judge(question) if self.judge else "A"
         generation = generate(
@@ -154,7 +179,7 @@ class Market:
         else:
             exact = Decimal(model.flat) * NANOS_A_DOLLAR * (OVERRUN_FACTOR if fault is Fault.OVERRUN else 1)
         unit = dialect.smallest_charge_nanos
-        nanos = ceil(exact / unit) * unit
+        nanos = ceil(exact / (2 if in_batch else 1) / unit) * unit
         charge = Charge(
             request_id,
             question.model,

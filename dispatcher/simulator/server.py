@@ -121,6 +121,8 @@ class Marketplace(Market):
 
     async def _hold_back(self, reply: Reply) -> None:
         if reply.charge is None:
+            if reply.delivery is Delivery.STALLED:
+                await self._released.wait()
             return
         # A caller who hangs up meanwhile cancels this task, and so never learns the id.
         stalled = reply.delivery is Delivery.STALLED

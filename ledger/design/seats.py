@@ -125,6 +125,7 @@ class Seat(Part, frozen=True, kw_only=True):
     pin_aliases: tuple[str, ...] = ()
     min_discount: Annotated[int, Meta(ge=0, le=100)] | None = None
 
+    batch: bool = False
     cap: Decimal | None = None
     accounting: Accounting = "bill"
     on_failure: OnFailure | None = None

@@ -40,7 +40,11 @@ FailureCause = Literal[
     "provider_error",  # an error inside a 200
     "unreadable",
     "too_large",
+    "no_batch",  # its batch was refused, or never created
+    "expired",  # its batch ended before it was run
+    "cancelled",
 ]
+BatchEnd = Literal["completed", "expired", "cancelled", "refused", "over_quota", "not_created", "lost"]
 PauseCause = Literal[
     "user", "copy", "overrun", "wrong_model", "failures", "bad_key", "no_credit", "refusals", "invalid_replies"
 ]
@@ -55,6 +59,7 @@ StopCause = Literal[
     "day_cap",
     "budget",
     "blocked",
+    "batches",  # the user chose not to wait for them
 ]
 SkipCause = Literal[
     "source",  # a writer's cell ended without a valid text
@@ -246,6 +251,7 @@ class Reserved(Event, frozen=True):
     basis: Basis = "held"
     prompt: RenderedPrompt | None = None
     pricing: Pricing = "standard"
+    batch: Annotated[int, Meta(ge=0)] = 0  # the one that it is a line of; it then needs no `dispatched`
 
 
 class Dispatched(Event, frozen=True):
@@ -323,6 +329,38 @@ class Reconciled(Event, frozen=True):
     source: Literal["api", "file"]
     file: Annotated[int, Meta(ge=0)] = 0  # the number of its bill file
     reason: str = ""  # on a file's first row: why it was trusted although it contradicts the replies
+
+
+# A batch
+
+
+class BatchOpened(Event, frozen=True):
+    batch: int
+    seat: str
+
+
+class BatchSubmitted(Event, frozen=True):
+    """The request to create it is about to leave."""
+
+    batch: int
+    account: Ref  # private: a hash of the key
+
+
+class BatchCreated(Event, frozen=True):
+    batch: int
+    provider_id: str
+
+
+class BatchCancelled(Event, frozen=True):
+    """The user asked. Its lines end when the provider says how."""
+
+    batch: int
+    reason: str = ""
+
+
+class BatchEnded(Event, frozen=True):
+    batch: int
+    end: BatchEnd
 
 
 # Decisions
@@ -435,6 +473,11 @@ KINDS: dict[str, type[Event]] = {
     "doubted": Doubted,
     "released": Released,
     "reconciled": Reconciled,
+    "batch_opened": BatchOpened,
+    "batch_submitted": BatchSubmitted,
+    "batch_created": BatchCreated,
+    "batch_cancelled": BatchCancelled,
+    "batch_ended": BatchEnded,
     "resolved": Resolved,
     "bill_retracted": BillRetracted,
     "retry_allowed": RetryAllowed,

@@ -12,6 +12,7 @@ _ROLES: dict[type[events.Event], dict[str, Role]] = {
     events.Responded: {"answer": "answers", "reasoning": "reasoning", "envelope": "private"},
     events.Failed: {"envelope": "private", "detail": "private"},
     events.MaterialsChecked: {"output": "private"},
+    events.BatchSubmitted: {"account": "private"},
     events.Resolved: {"evidence": "private"},
     events.Imported: {"scores": "facts"},
 }

@@ -129,6 +129,7 @@ class Attempt(Struct, array_like=True, omit_defaults=True, gc=False):
     # The seat's model and pin, where the reply gave another name that stands for them.
     stands_for_model: str | None = None
     stands_for_pin: str | None = None
+    batch: int = 0  # the one that it is a line of
 
     @property
     def tariff(self) -> Tariff:

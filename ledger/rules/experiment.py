@@ -1,7 +1,8 @@
 """An experiment's state, and the rules for what may happen next. The writer and every replay share them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import takewhile
 from operator import attrgetter
 from typing import Any, get_args
 
@@ -13,6 +14,7 @@ from earmark.ledger.format import events
 from earmark.ledger.format.cells import Cell, read_cells
 from earmark.ledger.format.chain import Chain, Entry
 from earmark.ledger.rules.attempt import Attempt, Phase, SeatAccounting, Step
+from earmark.ledger.rules.batches import Batch, BatchEvent
 from earmark.ledger.rules.bill_files import BillFile, BillFiles
 from earmark.ledger.rules.generation import as_rendered, skip, skip_cause
 from earmark.ledger.rules.names import note_other_names
@@ -100,6 +102,23 @@ class Experiment(ExperimentState):
         """The one in force when it was sent."""
         return self.registrations[attempt.terms.amendments]
 
+    def awaited(self, number: int) -> Attempt | None:
+        """A call in flight, or a line that waits in a batch. Lines are many, and are kept only as rows."""
+        if (attempt := self.in_flight.get(number)) is None and self.batches.open:
+            attempt = self.attempts.get(number)
+        return attempt if attempt is not None and attempt.phase is Phase.IN_FLIGHT else None
+
+    @property
+    def awaits_outcomes(self) -> bool:
+        return bool(self.in_flight) or any(batch.waiting for batch in self.batches.open.values())
+
+    def awaited_numbers(self) -> list[int]:
+        return [*self.in_flight, *(line.number for line in self.attempts.by("batched"))]
+
+    def waiting_lines(self, batch: Batch) -> Iterator[Attempt]:
+        nearby = takewhile(lambda line: line.number <= batch.last, self.attempts.by("batched", max(0, batch.first - 1)))
+        return (line for line in nearby if line.batch == batch.number)
+
     def billed_by(self, bill_file: int) -> list[Attempt]:
         return [one for one in self.attempts.records() if any(row.file == bill_file for row in one.confirmations)]
 
@@ -163,7 +182,7 @@ class Experiment(ExperimentState):
             if (rule := _RULES_OF_CALLS.get(type(event))) is not None:
                 rule(self, event, entry)
             else:
-                self._decide(event)
+                self._decide(event, entry)
                 self._remember(entry)
         except (BrokenLog, ValueError) as error:
             raise self.broken_by(entry, error) from None
@@ -183,8 +202,10 @@ class Experiment(ExperimentState):
         verdict = entry.event if isinstance(entry.event, events.GateJudged) else None
         self._history_rows.put(HistoryRow(len(self.history), entry.seq, entry.number, verdict))
 
-    def _decide(self, event: events.Event) -> None:
+    def _decide(self, event: events.Event, entry: Entry) -> None:
         match event:
+            case _ if isinstance(event, BatchEvent):
+                self.batches.apply(event, entry, self.design, len(self.registrations) - 1)
             case events.Frozen():
                 self._register(event.registration)
                 self.simulated, self.format = event.simulated, event.format
@@ -224,6 +245,8 @@ class Experiment(ExperimentState):
                     self.attempts.put(restored := attempt.without_file(event.file))
                     self._note_if_unsettled(restored)
             case events.Closed():
+                if self.batches.open:
+                    raise BrokenLog(f"batch {min(self.batches.open)} is still open")
                 self.closed = True
             case events.BudgetSet() | events.RequestServed() | events.GatewayKeyIssued():
                 raise BrokenLog("it belongs in the ledger's own stream")
@@ -280,6 +303,9 @@ class Experiment(ExperimentState):
             raise BrokenLog(f"seat {seat} may not be called: it is closed, paused or halted")
         if self.unsettled:
             raise BrokenLog(f"attempt {min(self.unsettled)} must be settled first")
+        batch = self.batches.taking(event.batch, attempt) if event.batch else None
+        if (event.pricing == "batch") != (batch is not None):
+            raise BrokenLog("batch prices are for the lines of a batch, and only those")
         attempt.pricing = event.pricing
         if event.amount != attempt.ceiling:
             raise BrokenLog("the amount is not the call's worst case")
@@ -299,7 +325,10 @@ class Experiment(ExperimentState):
         if self.earliest_call_at is None or entry.at < self.earliest_call_at:
             self.earliest_call_at = entry.at
         attempt.first_seq = entry.seq
-        self.in_flight[attempt.number] = attempt
+        if batch is None:
+            self.in_flight[attempt.number] = attempt
+        else:
+            batch.add(attempt)
         self._move_money(attempt, event, entry)
 
     def _move_money(self, attempt: Attempt, movement: events.Reserved | events.Released, entry: Entry) -> None:
@@ -341,6 +370,7 @@ class Experiment(ExperimentState):
 
     def _advance(self, event: Step, entry: Entry) -> None:
         attempt = self._attempt(event.attempt)
+        waited = attempt.batch and attempt.phase is Phase.IN_FLIGHT
         if type(event) is events.Reconciled and (bill_file := self.bill_files.number_of(event, entry.at)):
             attempt.advance(event, entry.seq, bill_file)
             self.bill_files.add_row(bill_file, event.cost, entry.at)
@@ -351,6 +381,8 @@ class Experiment(ExperimentState):
         self.attempts.put(attempt)
         if attempt.phase is not Phase.IN_FLIGHT:
             self.in_flight.pop(attempt.number, None)
+            if waited:
+                self.batches.open[attempt.batch].waiting -= 1
             self._note_if_unsettled(attempt)
         if type(event) is events.Responded:
             key = attempt.terms.amendments, attempt.cell.seat, attempt.model, attempt.provider

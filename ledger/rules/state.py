@@ -7,6 +7,7 @@ import msgspec
 
 from earmark.ledger.format import events
 from earmark.ledger.format.chain import GENESIS
+from earmark.ledger.rules.batches import Batches
 from earmark.ledger.rules.spend import Spend
 from earmark.ledger.rules.timeline import Interval
 
@@ -26,6 +27,7 @@ class ExperimentState:
     spend: Spend = field(default_factory=Spend)
     interval: Interval = field(default_factory=Interval)  # the latest; those that have ended are rows
     attempt_count: int = 0
+    batches: Batches = field(default_factory=Batches)
     refused: dict[str, int] = field(default_factory=dict)  # calls to its gateway, by error code
     earliest_call_at: str | None = None
     # The last attempt with a reply, by registration, seat, and the model and provider that the reply names.
@@ -64,4 +66,4 @@ class Fields:
                 pairs = ((msgspec.convert(key, key_type), msgspec.convert(one, value_type)) for key, one in value)
                 setattr(state, name, dict(pairs))
             else:
-                setattr(state, name, msgspec.convert(value, hint))
+                setattr(state, name, msgspec.convert(value, hint, str_keys=True))

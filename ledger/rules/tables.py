@@ -60,6 +60,7 @@ ATTEMPTS = Table(
     {
         "unbilled": lambda one: one.number if one.basis != "billed" and one.phase is not Phase.IN_FLIGHT else None,
         "held": lambda one: one.number if one.basis == "held" and one.phase is not Phase.IN_FLIGHT else None,
+        "batched": lambda one: one.number if one.batch and one.phase is Phase.IN_FLIGHT else None,
         "overran": lambda one: one.number if one.overran else None,
     },
 )

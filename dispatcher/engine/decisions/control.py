@@ -35,8 +35,8 @@ def start(scheduler: Scheduler, command: commands.Start) -> Done:
 def interrupt(scheduler: Scheduler, command: commands.Interrupt) -> Done:
     replay = scheduler.recorder.replay(command.id)
     if (run := scheduler.runs.get(command.id)) is not None:
-        run.stop("interrupted")
-    if replay.stop in ("shutdown", "died"):  # or a daemon would carry it on
+        run.stop("batches" if command.for_batches else "interrupted")
+    if replay.stop in ("shutdown", "died", "batches") and not command.for_batches:  # or a daemon would carry it on
         scheduler.recorder.record(replay, events.RunStopped("interrupted"))
     return done(replay, f"{command.id} sends no more calls")
 
@@ -147,6 +147,11 @@ def close(scheduler: Scheduler, command: commands.Close) -> Done:
     replay = scheduler.recorder.replay(command.id)
     experiment = replay.experiment
     if not experiment.closed:
+        if experiment.batches.open:
+            raise Refused(
+                f"batch {min(experiment.batches.open)} of {command.id} is still out, and may be billed. "
+                f"`earmark collect {command.id}` waits for it, or with --cancel ends it; then close"
+            )
         if experiment.in_flight:
             raise Refused(f"{command.id} has calls in flight; `earmark pause {command.id}`, and close it once they end")
         if (run := scheduler.runs.get(command.id)) is not None:

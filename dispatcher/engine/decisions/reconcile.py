@@ -72,7 +72,7 @@ class RequestCount:
         experiment, attempts = replay.experiment, replay.experiment.attempts
         since = chain(map(attempts.__getitem__, self._in_flight), attempts.by("number", self._last))
         self._uses.update(one.request_id for one in since if one.phase is not Phase.IN_FLIGHT)
-        self._in_flight, self._last = list(experiment.in_flight), experiment.attempt_count
+        self._in_flight, self._last = experiment.awaited_numbers(), experiment.attempt_count
         return self._uses
 
 

@@ -46,7 +46,7 @@ class SeatClients:
         self.adapters = {name: by_provider[seat.provider] for name, seat in design.seats.items()}
         self._parameters: dict[tuple[str, str, int], bytes] = {}
 
-    def request(self, cell: Cell, messages: bytes, max_tokens: int) -> Request:
+    def request(self, cell: Cell, messages: bytes, max_tokens: int, *, in_batch: bool = False) -> Request:
         adapter, seat = self.adapters[cell.seat], self.design.seats[cell.seat]
         if max_tokens != seat.max_tokens:  # a longer reply needs more time and room
             seat = replace(seat, max_tokens=max_tokens)
@@ -54,4 +54,4 @@ class SeatClients:
         if key not in self._parameters:
             schema = reply_schema(self.design.instruments[cell.instrument]) if cell.instrument else None
             self._parameters[key] = adapter.parameters(seat, max_tokens, schema)
-        return replace(adapter.chat(seat, self._parameters[key], messages), cell=cell)
+        return replace(adapter.chat(seat, self._parameters[key], messages, in_batch=in_batch), cell=cell)

@@ -16,7 +16,7 @@ from earmark.ledger.rules.names import snapshot_of
 FAILURES_IN_A_ROW = 5
 
 
-def _amended_since(experiment: Experiment, attempt: Attempt) -> bool:
+def amended_since(experiment: Experiment, attempt: Attempt) -> bool:
     then, now = experiment.registration_of(attempt).design, experiment.design
     seat = now.seats[attempt.cell.seat]
     return then.seats[attempt.cell.seat] != seat or then.providers[seat.provider] != now.providers[seat.provider]
@@ -49,7 +49,7 @@ class SeatHealth:
             if identity_problem(experiment.design.seats[attempt.cell.seat], attempt) is None:
                 self._recognised.add(attempt.cell.seat)
         self._outdated = {
-            number for number, attempt in experiment.in_flight.items() if _amended_since(experiment, attempt)
+            number for number, attempt in experiment.in_flight.items() if amended_since(experiment, attempt)
         }
 
     def has_answered(self, design: Design, seat: str) -> bool:

@@ -1,0 +1,229 @@
+"""Batches cost half, stay under the cap, outlive their process and are never created twice."""
+
+import signal
+import time
+
+import pytest
+
+from earmark import analysis, dispatcher
+from earmark.analysis.state.as_frozen import FrozenReplay
+from earmark.analysis.state.replay import Replay
+from earmark.dispatcher import commands
+from earmark.dispatcher.engine.batches import builder, collector
+from earmark.dispatcher.simulator import BatchFate, Delivery, Fault, Marketplace, on_calls
+from earmark.ledger.errors import Refused
+from earmark.ledger.store.reader import Log
+from tests.support import Study, nanos, rates_four, seat
+
+both_kinds = pytest.mark.parametrize("kind", ["openai", "anthropic"])
+NEVER = BatchFate(seconds=10**9)
+
+
+@pytest.fixture(autouse=True)
+def quick_polls(monkeypatch):
+    monkeypatch.setattr(collector, "FIRST_WAIT_SECONDS", 0.01)
+
+
+def serving(*fates, **options):
+    """Batches after these complete at once."""
+    by_number = dict(enumerate(fates, 1))
+    return Marketplace(judge=rates_four, batch_fate=lambda number: by_number.get(number, BatchFate()), **options)
+
+
+def batched(folder, market, kind="openai", items=9, **changes):
+    budget = {"headroom": "0"} | changes.pop("budget", {})
+    return Study(folder, market, kind=kind, items=items, budget=budget, **{"seats": {"P1": seat(batch=True)}} | changes)
+
+
+def leave_running(study):
+    return dispatcher.run(study.path, wait=False, ledger=study.ledger)
+
+
+def sizes(market):
+    return [len(batch.lines) for batch in market.batches.created]
+
+
+@both_kinds
+def test_one_ordinary_call_goes_first_and_the_rest_cost_half(tmp_path, kind):
+    with serving() as market:
+        study = batched(tmp_path, market, kind)
+        assert study.run().complete
+        first, *lines = market.charges
+        assert sizes(market) == [8] and {2 * line.nanos for line in lines} == {first.nanos}
+        assert study.committed() == market.bill
+        assert not any("service_tier" in body for body in market.batches.created[0].lines.values())
+    assert [row["value"] for row in study.scores()] == [4] * 9
+
+
+@both_kinds
+def test_a_batch_holds_what_fits_and_others_follow(tmp_path, kind):
+    with serving() as market:
+        study = batched(tmp_path, market, kind, items=40, budget={"cap": "0.015"})
+        result = study.run()
+    assert result.complete and len(sizes(market)) > 3 and market.account.paid_twice == 0
+    assert market.bill <= nanos(result.status.spend.peak) <= nanos("0.015")
+
+
+def test_a_large_stage_is_split(tmp_path, monkeypatch):
+    monkeypatch.setattr(builder, "MOST_LINES", 3)
+    monkeypatch.setattr(collector, "LINES_A_STEP", 2)
+    with serving() as market:
+        assert batched(tmp_path, market).run().complete
+    assert sizes(market) == [3, 3, 2]
+
+
+def test_ordinary_seats_do_not_break_a_batch_up(tmp_path):
+    with serving() as market:
+        assert batched(tmp_path, market, concurrency=2, seats={"P1": seat(batch=True), "P2": seat()}).run().complete
+    assert sizes(market) == [8]
+
+
+@both_kinds
+def test_a_run_may_exit_and_collect_later(tmp_path, kind):
+    with serving(NEVER) as market:
+        study = batched(tmp_path, market, kind)
+        assert "Batch 1 of seat P1 is running: 8 lines" in study.cli("run", study.path, "--no-wait", exit_code=3).stdout
+        status = study.status()
+        assert (status.state, status.cells.in_flight, status.cells.in_doubt) == ("waiting", 8, 0)
+        assert "--cancel" in study.cli("close", "study", exit_code=2).stderr
+        assert study.json("collect", "study", "--no-wait")["batches"][0]["waiting"] == 8
+        market.batches.end_all()
+        study.perform(commands.Pause("study"))
+        assert study.json("collect", "study")["cells"]["valid"] == 9
+    assert sizes(market) == [8] and study.committed() == market.bill
+
+
+@both_kinds
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM])
+def test_a_crash_during_the_create_finds_the_batch_again(tmp_path, kind, stop):
+    with serving(BatchFate(), BatchFate(create=Delivery.STALLED)) as market:
+        assert batched(tmp_path / "other", market, kind).run().complete  # of the same size, to be told apart
+        study = batched(tmp_path / "ours", market, kind)
+        with study.spawn("run", study.path) as process:
+            while len(market.batches.created) < 2 and process.poll() is None:
+                time.sleep(0.01)
+            process.send_signal(stop)
+            if stop == signal.SIGTERM:
+                market.release()
+        assert study.status().cells.in_doubt == 0
+        assert study.run().complete
+    assert sizes(market) == [8, 8] and 2 * study.committed() == market.bill
+
+
+@both_kinds
+def test_a_lost_reply_to_the_create_buys_nothing_twice(tmp_path, kind):
+    with serving(BatchFate(create=Delivery.CUT_BEFORE_HEADERS, unlisted_seconds=0.1)) as market:
+        assert batched(tmp_path, market, kind).run().complete
+    assert sizes(market) == [8]
+
+
+@both_kinds
+def test_expired_lines_are_free_and_go_again(tmp_path, kind):
+    with serving(BatchFate(end="expired")) as market:
+        study = batched(tmp_path, market, kind)
+        assert study.run().complete
+    assert sizes(market) == [8, 4] and study.committed() == market.bill
+
+
+def test_lines_that_keep_expiring_are_left(tmp_path):
+    with serving(*[BatchFate(end="expired", share_run=0)] * 9) as market:
+        (missing,) = batched(tmp_path, market).run().missing
+    assert (missing.reason, len(missing.cells), len(sizes(market))) == ("its batch expired first", 8, 4)
+
+
+@both_kinds
+def test_a_line_with_no_result_keeps_its_hold(tmp_path, kind):
+    with serving(BatchFate(end="expired", lost_lines=1)) as market:
+        study = batched(tmp_path, market, kind)
+        assert study.run().status.cells.in_doubt == 1
+    assert study.committed() > market.bill and market.account.paid_twice == 0
+
+
+@pytest.mark.parametrize(("kind", "valid"), [("openai", 8), ("anthropic", 9)])
+def test_a_failed_line_goes_again_only_where_it_is_known_to_be_free(tmp_path, kind, valid):
+    with serving(faults=on_calls({3: Fault.BILLED_504})) as market:
+        study = batched(tmp_path, market, kind)
+        assert study.run().status.cells.valid == valid
+    assert study.committed() >= market.bill and market.account.paid_twice == 0
+
+
+@both_kinds
+def test_cancelling_keeps_what_was_answered(tmp_path, kind):
+    with serving(NEVER) as market:
+        study = batched(tmp_path, market, kind)
+        leave_running(study)
+        cells = study.json("collect", "study", "--cancel")["cells"]
+        assert (cells["valid"], cells["failed"], study.committed()) == (5, 4, market.bill)
+        study.cli("close", "study")
+    assert sizes(market) == [8]
+
+
+@pytest.mark.parametrize("end", ["failed", "cancelled"])
+def test_a_batch_that_the_provider_ends_pauses_the_seat(tmp_path, end):
+    with serving(BatchFate(end=end)) as market:
+        study = batched(tmp_path, market)
+        assert "batch 1" in study.run().status.seats["P1"].paused
+        assert study.committed() == market.bill
+        assert study.run().complete
+
+
+def test_a_short_queue_gets_smaller_batches(tmp_path):
+    with serving(BatchFate(end="failed", error_code="token_limit_exceeded")) as market:
+        assert batched(tmp_path, market).run().complete
+    assert sizes(market) == [8, 4, 4]
+
+
+@both_kinds
+def test_another_projects_key_loses_nothing(tmp_path, kind, monkeypatch):
+    with serving(NEVER) as market:
+        study = batched(tmp_path, market, kind)
+        leave_running(study)
+        monkeypatch.setenv("MARKET_KEY", "sk-of-another-project")
+        result = study.run()
+        assert (result.stop, result.status.cells.in_flight) == ("blocked", 8) and "--abandon" in result.note
+        assert study.json("collect", "study", "--abandon")["cells"]["in_doubt"] == 8
+    assert sizes(market) == [8]
+
+
+@pytest.mark.parametrize("frozen_with_batches", [True, False])
+def test_an_amendment_and_an_export_with_a_batch_out(tmp_path, frozen_with_batches):
+    with serving(NEVER) as market:
+        study = batched(tmp_path, market, seats={"P1": seat(batch=frozen_with_batches)})
+        dispatcher.freeze(study.path, ledger=study.ledger)
+        study.amend(seats={"P1": {"batch": True, "cap": "0.9"}})
+        leave_running(study)
+        study.cli("export", "study", "--out", tmp_path / "open")
+        analysis.verify(tmp_path / "open")
+        assert study.amend(seats={"P1": {"batch": False}}, budget={"headroom": "1"}).recorded
+        market.batches.end_all()
+        assert study.run().complete
+    assert study.committed() == 2 * market.bill
+    study.cli("close", "study")
+    study.cli("export", "study", "--out", tmp_path / "bundle")
+    analysis.verify(tmp_path / "bundle")
+    with Log(study.ledger) as log:
+        frozen = FrozenReplay(Replay.of(log.chain("study")))
+    assert frozen.counts["rate", "P1"]["valid"] == 9 and frozen.experiment.closed
+    assert (frozen.experiment.spend.committed == market.bill) == frozen_with_batches
+
+
+@both_kinds
+def test_a_rehearsal_and_a_plan_show_the_saving(tmp_path, kind):
+    study = Study(tmp_path, kind=kind, items=9, providers={"market": {"base_url": None}})
+    would = study.json("plan", study.path)
+    assert "`batch = true` would save" in study.cli("plan", study.path).stdout
+    dear = nanos(study.json("run", study.path, "--simulate")["simulated_bill"])
+    study.edit(seats={"P1": {"batch": True}})
+    does = study.json("plan", study.path)
+    saving = nanos(does["batch_savings"]["P1"]["saving"])
+    assert saving == nanos(would["worst_case"]) - nanos(does["worst_case"]) == nanos(would["worst_case"]) * 4 // 9
+    assert 9 * nanos(study.json("run", study.path, "--simulate")["simulated_bill"]) == 5 * dear
+
+
+@pytest.mark.parametrize(
+    "provider", [{"kind": "openrouter"}, {"kind": "surplus"}, {"kind": "openai", "base_url": "https://example.com/v1"}]
+)
+def test_batches_are_refused_elsewhere(tmp_path, provider):
+    study = Study(tmp_path, providers={"market": provider}, seats={"P1": seat(batch=True)})
+    with pytest.raises(Refused, match=r"seats\.P1\.batch"):
+        dispatcher.freeze(study.path, ledger=study.ledger)
