@@ -141,23 +141,27 @@ def key_within(table: FigureTable, names: Sequence[str]) -> Callable[[FigureRow]
     return lambda row: tuple([row.key[position] for position in positions])
 
 
+def rows_read(figure: Figure, source: FigureTable) -> dict[Key, list[FigureRow]]:
+    """For each row of a figure with `of`."""
+    rows = narrowed(source.rows, key_getter(source), figure.where)
+    return grouped(narrowed(rows, key_getter(source), figure.without, keep=False), key_within(source, figure.by))
+
+
+def coded_row(figure: Figure, value: Number) -> Number:
+    value = max(value, -value) if figure.absolute else value
+    return int(figure.holds(value)) if STATISTICS[figure.statistic].is_count or figure.bounds() else value
+
+
 def from_figures(score_set: ScoreSet, figure: Figure, sources: dict[str, FigureTable]) -> FigureTable:
     """A group is undefined where any one source has no value: the larger of two floors needs both."""
-    statistic, by_source = STATISTICS[figure.statistic], {}
+    statistic = STATISTICS[figure.statistic]
     assert statistic.of_rows is not None
-    for name, table in sources.items():
-        rows = narrowed(table.rows, key_getter(table), figure.where)
-        rows = narrowed(rows, key_getter(table), figure.without, keep=False)
-        by_source[name] = grouped(rows, key_within(table, figure.by))
+    by_source = {name: rows_read(figure, table) for name, table in sources.items()}
     computed = []
     for key in score_set.in_order({key for groups in by_source.values() for key in groups}, figure.by):
         numbers = {name: [row.number for row in groups.get(key, ())] for name, groups in by_source.items()}
-        values: list[Number] = [one for own in numbers.values() for one in own if one is not None]
+        values: list[Number] = [coded_row(figure, one) for own in numbers.values() for one in own if one is not None]
         missing = sum(map(len, numbers.values())) - len(values)
-        if figure.absolute:
-            values = [max(value, -value) for value in values]
-        if figure.bounds() or statistic.is_count:
-            values = [int(figure.holds(value)) for value in values]
         empty = [name for name, own in numbers.items() if all(one is None for one in own)]
         row = aggregate(statistic.of_rows, values, missing)
         if empty:

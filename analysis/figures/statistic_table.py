@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from earmark.analysis.figures import agreement, contrasts, exact, indicators, summaries
+from earmark.analysis.figures.observations import SHARE, of_differences
 from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.figures.summaries import Aggregate, Group
 from earmark.analysis.figures.table import FigureRow
@@ -14,9 +15,11 @@ from earmark.analysis.state.scores import CompactScore
 from earmark.analysis.statistics import correlation, kappa, ranks
 from earmark.analysis.statistics.alpha import LEVELS, Level
 from earmark.analysis.statistics.intraclass import FORMS
+from earmark.analysis.statistics.ratings import Bounds
 from earmark.ledger.design import Design, Figure
 
 Compute = Callable[[Group], FigureRow]
+ValueBounds = Callable[[Bounds | None], Bounds | None]
 
 
 class Statistic(Struct, frozen=True):
@@ -38,32 +41,51 @@ class Statistic(Struct, frozen=True):
     compares_passes: bool = False
     reads_earlier: bool = False  # the earlier experiment's scores
     descriptive: bool = False  # unless the figure says otherwise
+    has_interval: bool = False
+    has_interval_of_rows: bool = False  # with `of`
+    bounds: ValueBounds | None = None  # of its value, from those of one score
 
     @property
     def is_agreement(self) -> bool:
         return "raters" in self.keys
 
 
-def _plain(title: str, function: Aggregate) -> Statistic:
-    return Statistic(title, "interval", partial(summaries.of_scores, function), of_rows=function)
+def _plain(title: str, function: Aggregate, bounds: ValueBounds | None = None, combines: bool = True) -> Statistic:
+    compute = partial(summaries.of_scores, function)
+    return Statistic(title, "interval", compute, of_rows=function, bounds=bounds, has_interval_of_rows=combines)
 
 
-_share = partial(Statistic, compute=summaries.share)
+def _on_scale(scale: Bounds | None) -> Bounds | None:
+    return scale
+
+
+def _spread(share: float, scale: Bounds | None) -> Bounds | None:
+    return scale and (0, share * (scale[1] - scale[0]))
+
+
+_bounded = partial(Statistic, has_interval=True, has_interval_of_rows=True)
+_share = partial(_bounded, compute=summaries.share, bounds=lambda scale: SHARE)
 _of_range = partial(_share, level="ordinal", applies=indicators.is_on_scale)
 _of_slots = partial(Statistic, level="choice", applies=indicators.has_order, indicator=indicators.chose_same_slot)
-_paired = partial(Statistic, level="interval", counts="pairs", keys=("absolute",))
-_agreement = partial(Statistic, counts="things rated", keys=("raters",))
+_paired = partial(
+    _bounded, bounds=partial(of_differences, absolute=False), level="interval", counts="pairs", keys=("absolute",)
+)
+_agreement = partial(Statistic, has_interval=True, counts="things rated", keys=("raters",))
 _cohen_kappa = partial(agreement.between_raters, kappa.cohen, two_only="Cohen's kappa")
-_correlation = partial(Statistic, counts="items", keys=("against",), required="against", descriptive=True)
+_correlation = partial(
+    Statistic, has_interval=True, counts="items", keys=("against",), required="against", descriptive=True
+)
 
 STATISTICS: dict[str, Statistic] = {
-    "mean": Statistic("Mean", "interval", summaries.nested_mean, of_rows=exact.mean),
+    "mean": _bounded("Mean", "interval", summaries.nested_mean, bounds=_on_scale, of_rows=exact.mean),
     "sum": _plain("Sum", exact.total),
-    "min": _plain("Min", min),
-    "max": _plain("Max", max),
-    "sd": _plain("SD", summaries.sd),
-    "sample_sd": _plain("Sample SD", summaries.sample_sd),
-    "count": Statistic("Count", "nominal", summaries.count, of_rows=exact.total, is_count=True),
+    "min": _plain("Min", min, _on_scale),
+    "max": _plain("Max", max, _on_scale),
+    "sd": _plain("SD", summaries.sd, partial(_spread, 0.5), combines=False),
+    "sample_sd": _plain("Sample SD", summaries.sample_sd, partial(_spread, 0.5**0.5), combines=False),
+    "count": Statistic(
+        "Count", "nominal", summaries.count, of_rows=exact.total, is_count=True, has_interval_of_rows=True
+    ),
     "share": _share("Share", "nominal", of_rows=exact.mean, needs_bar=True),
     "ceiling_share": _of_range("At ceiling", indicator=partial(indicators.at_end, 1)),
     "floor_share": _of_range("At floor", indicator=partial(indicators.at_end, 0)),
@@ -75,7 +97,7 @@ STATISTICS: dict[str, Statistic] = {
         check=contrasts.check_contrast,
     ),
     "drift": _paired("Drift", compute=contrasts.drift, compares_passes=True),
-    "retest": _paired("Retest", compute=contrasts.retest, keys=(), compares_passes=True),
+    "retest": _paired("Retest", compute=contrasts.retest, keys=(), compares_passes=True, bounds=partial(_spread, 1)),
     "change": _paired("Change", compute=contrasts.change, check=contrasts.check_change, reads_earlier=True),
     "spearman": _correlation("Spearman's correlation", "ordinal", partial(agreement.correlation, ranks.spearman)),
     "pearson": _correlation("Pearson's correlation", "interval", partial(agreement.correlation, correlation.pearson)),
@@ -98,7 +120,7 @@ STATISTICS: dict[str, Statistic] = {
         check=summaries.check_binomial,
         needs_bar=True,
     ),
-    "exact_agreement": _agreement("Exact agreement", "nominal", agreement.exact_agreement),
+    "exact_agreement": _agreement("Exact agreement", "nominal", agreement.exact_agreement, bounds=lambda scale: SHARE),
     "cohen_kappa": _agreement("Cohen's kappa", "nominal", _cohen_kappa),
     "fleiss_kappa": _agreement("Fleiss' kappa", "nominal", partial(agreement.between_raters, kappa.fleiss)),
     "gwet_ac1": _agreement("Gwet's AC1", "nominal", agreement.gwet_ac1),
@@ -125,6 +147,14 @@ def row_fields(figure: Figure) -> tuple[str, ...]:
 
 def compares_passes(figure: Figure) -> bool:
     return STATISTICS[figure.statistic].compares_passes or figure.raters == "pass"
+
+
+def has_interval(figure: Figure) -> bool:
+    """Whether its rows can have one, given enough items."""
+    statistic = STATISTICS[figure.statistic]
+    if not figure.sources:
+        return statistic.has_interval
+    return statistic.has_interval_of_rows and (bool(figure.bounds()) or not statistic.is_count)
 
 
 def is_descriptive(figure: Figure) -> bool:

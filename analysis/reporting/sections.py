@@ -72,8 +72,9 @@ def lay_out(report: Report, score_set: ScoreSet) -> Iterator[Block]:
         yield Heading("Registered figures")
         if any(row.interval for result in report.registered.figures.values() for row in result.rows):
             settings = design.analysis
+            sampled = f"clusters of items, by {settings.cluster}" if settings.cluster else "items"
             yield Text(
-                f"Ranges are {settings.confidence * 100:g}% percentile bootstrap intervals over items "
+                f"Ranges are {settings.confidence * 100:g}% intervals over {sampled} "
                 f"({settings.resamples:,} resamples, seed {settings.seed}).",
                 "note",
             )
@@ -109,6 +110,11 @@ def lay_out(report: Report, score_set: ScoreSet) -> Iterator[Block]:
 def _ruling(report: Report, design: Design, verdict: Verdict) -> VerdictBlock:
     rule = design.predictions.get(verdict.name) or design.criteria[verdict.name]
     notes = list(verdict.notes)
+    if verdict.spans_bar:
+        notes.append(
+            f"The {design.analysis.confidence * 100:g}% interval of {listed(verdict.spans_bar)} spans the bar, "
+            "so other items could give another verdict."
+        )
     if verdict.tripped_by:
         notes.append(f"Tripped by {listed(verdict.tripped_by)}.")
     if verdict.before_exclusions is not None:

@@ -43,6 +43,11 @@ class ClaimResult(Struct, frozen=True):
     evidence: tuple[str, ...] = ()
     missing: int = 0
     hangs_on_void: bool = False
+    spans_bar: tuple[str, ...] = ()  # figures that were judged by value, and whose intervals leave the claim open
+
+
+def spanning(results: Iterable[ClaimResult]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for result in results for name in result.spans_bar))
 
 
 def merged(evidence: Iterable[str]) -> list[str]:
@@ -92,7 +97,7 @@ class BarTest:
         if not rows:
             return ClaimResult(None, (f"{name} has no value: {table.reason or 'no row matches'}",))
         absent = [pair for pair in self._absent if not (only and narrow and pair[0] == only[0])]
-        tested = [self._test(row) for row in rows]
+        tested = [self._test(row, claim.on) for row in rows]
         truths: list[Truth] = [truth for truth, _ in tested] + [None] * len(absent)
         quoted = [
             f"{', '.join(row.key)} = {text}" if row.key else text
@@ -101,14 +106,26 @@ class BarTest:
         quoted += [f"no scores for {value}" for _, value in absent]
         if len(rows) > _ROWS_QUOTED:
             quoted.append(f"and {len(rows) - _ROWS_QUOTED:,} more")
-        wanted = f"{self._subject(name)} is {claim.describe()}"
+        wanted = f"{'the whole interval of ' * (claim.on == 'interval')}{self._subject(name)} is {claim.describe()}"
         if isinstance(claim.rows, Bar):
             wanted += f" in a number of rows that is {claim.rows.describe()}"
         elif len(truths) > 1:
             wanted += " in every row" if claim.rows == "all" else " in some row"
         tally = f"{truths.count(True):,} of {len(truths):,} rows: " * (len(truths) > 1)
         evidence = f"Test: {wanted}{_FOUND}{tally}{'; '.join(quoted)}"
-        return ClaimResult(how_many(truths, claim.rows), (evidence,), sum(row.missing for row in rows))
+        truth, spans = how_many(truths, claim.rows), False
+        if claim.on == "value" and truth is not None:
+            surely = [
+                self._test(row, "interval")[0] if self._has_intervals(row) else own
+                for row, own in zip(rows, truths, strict=False)
+            ]
+            spans = how_many(surely + truths[len(rows) :], claim.rows) is None
+        return ClaimResult(truth, (evidence,), sum(row.missing for row in rows), spans_bar=(name,) * spans)
+
+    def _has_intervals(self, row: FigureRow) -> bool:
+        if row.interval is None or self._other is None:
+            return row.interval is not None
+        return all(one.interval for one in self._subtracted.get(self._match(row), []))
 
     def _subject(self, name: str) -> str:
         if (minus := self._claim.minus) is None:
@@ -117,7 +134,7 @@ class BarTest:
         place = ", ".join(value for wanted in minus.where.values() for value in labels(wanted))
         return f"{name} minus {times}{minus.figure or name}{f' ({place})' if place else ''}"
 
-    def _test(self, row: FigureRow) -> tuple[Truth, str]:
+    def _test(self, row: FigureRow, on: str) -> tuple[Truth, str]:
         if (span := _span(self._table, row)) is None:
             return None, f"undefined ({row.reason})"
         (low, high), text = span, shown(row.value)
@@ -125,14 +142,24 @@ class BarTest:
             text = repr(row.value)  # rounded, it would look as if it were on the bar
         if low != high:
             text += f" with {row.missing:,} missing"
+        if on == "interval":
+            if row.interval is None:
+                return None, f"{text}, with no interval ({row.interval_note or 'too few items, or too many rows'})"
+            text += _ends(*row.interval)
+            low, high = _widened(span, row.interval)
         least = most = Fraction(0)
         if self._other is not None and (minus := self._claim.minus) is not None:
             matched = self._subtracted.get(self._match(row), [])
             if len(matched) != 1 or (taken := _span(self._other, matched[0])) is None:
                 return None, f"{text}, with no one value to take from it"
-            least, most = sorted(Fraction(minus.times) * end for end in taken)
             taken_off = Fraction(minus.times) * taken[0]
-            text = f"{shown(low - taken_off)} ({text} less {shown(taken_off)})"
+            if on == "interval":
+                if matched[0].interval is None:
+                    return None, f"{text}, and what is taken from it has no interval"
+                taken = _widened(taken, matched[0].interval)
+            least, most = sorted(Fraction(minus.times) * end for end in taken)
+            ends = _ends(least, most) if on == "interval" else ""
+            text = f"{shown(span[0] - taken_off)} ({text} less {shown(taken_off)}{ends})"
         truth = self._claim.meets(low - most, high - least)
         if not self._has_floor or row.beyond_floor:
             return truth, text + (f" (floor {shown(row.floor)})" if self._has_floor else "")
@@ -140,6 +167,14 @@ class BarTest:
         if row.beyond_floor is None:
             return every([truth, at_zero or None]), f"{text} (its floor is undefined)"
         return every([truth, at_zero]), f"{text} (within the floor of {shown(row.floor)})"
+
+
+def _ends(low: Fraction | float, high: Fraction | float) -> str:
+    return f" [{shown(low)} to {shown(high)}]"
+
+
+def _widened(span: tuple[Fraction, Fraction], interval: tuple[float, float]) -> tuple[Fraction, Fraction]:
+    return Fraction(repr(interval[0])), Fraction(repr(interval[1])) + span[1] - span[0]
 
 
 def _span(table: FigureTable, row: FigureRow) -> tuple[Fraction, Fraction] | None:

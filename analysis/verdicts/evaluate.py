@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from earmark.analysis.figures.score_set import Exclusions, natural
 from earmark.analysis.state.gates import worded
-from earmark.analysis.verdicts.claims import BarTest, ClaimResult, Truth, every, merged, negated, some
+from earmark.analysis.verdicts.claims import BarTest, ClaimResult, Truth, every, merged, negated, some, spanning
 from earmark.analysis.verdicts.figure_set import FigureSet, figures_read, names, with_sources
 from earmark.ledger.design import Claim, Criterion, Prediction
 from earmark.ledger.format.events import MaterialsChecked
@@ -29,6 +29,7 @@ class Verdict(Struct, frozen=True):
     notes: tuple[str, ...] = ()  # what criteria did to it
     tripped_by: tuple[str, ...] = ()  # of a criterion with `each`
     before_exclusions: Outcome | None = None
+    spans_bar: tuple[str, ...] = ()  # figures that it judged by value, and whose intervals span the bar
 
 
 class Consequences(Struct, frozen=True):
@@ -111,28 +112,30 @@ class RuleEvaluator:
                 result.missing,
                 consequences.notes,
                 before_exclusions=before,
+                spans_bar=() if outcome == "void" or consequences.imposed else result.spans_bar,
             )
         return self._predictions[name, excluding]
 
     def _predicted(self, prediction: Prediction, exclusions: Exclusions | None) -> tuple[Outcome, ClaimResult]:
         found = self._evaluate(prediction, exclusions)
         evidence = list(found.evidence)
+        tested = [found]
         outcome: Outcome = "held" if found.truth else "failed" if found.truth is False else "indeterminate"
         if found.truth is None and found.hangs_on_void:
             outcome = "void"
         elif prediction.fails_if is not None and not found.truth:
-            against = self._evaluate(prediction.fails_if, exclusions)
+            tested.append(against := self._evaluate(prediction.fails_if, exclusions))
             evidence += [f"For failure: {line.removeprefix('Test: ')}" for line in against.evidence]
             outcome = "failed" if against.truth else "indeterminate"
         if prediction.given is not None:
-            given = self._evaluate(prediction.given, exclusions)
+            tested.append(given := self._evaluate(prediction.given, exclusions))
             evidence += [
                 f"Its condition{' is not met' * (given.truth is False)}: {line.removeprefix('Test: ')}"
                 for line in given.evidence
             ]
             if not given.truth:
                 outcome = "void" if given.truth is False or given.hangs_on_void else "indeterminate"
-        return outcome, ClaimResult(found.truth, tuple(evidence), found.missing)
+        return outcome, ClaimResult(found.truth, tuple(evidence), found.missing, spans_bar=spanning(tested))
 
     def _criterion(self, name: str) -> Verdict:
         if name in self._criteria:
@@ -156,6 +159,7 @@ class RuleEvaluator:
             found.missing,
             (),
             tuple(tripped),
+            spans_bar=found.spans_bar,
         )
         self._criteria[name] = verdict
         if found.truth:
@@ -189,7 +193,8 @@ class RuleEvaluator:
             evidence[0] += f", and it is undecided for {listed(undecided)}"
         evidence += merged(line for value in quoted for line in results[value].evidence)
         missing = sum(one.missing for one in results.values())
-        return ClaimResult(some(one.truth for one in results.values()), tuple(evidence), missing), tripped
+        truth = some(one.truth for one in results.values())
+        return ClaimResult(truth, tuple(evidence), missing, spans_bar=spanning(results.values())), tripped
 
     def _evaluate(self, claim: Claim, exclusions: Exclusions | None, only: Only = None) -> ClaimResult:
         if claim.figure is not None or claim.sql is not None:
@@ -214,6 +219,7 @@ class RuleEvaluator:
             tuple(line for part in parts for line in part.evidence),
             max((part.missing for part in parts), default=0),
             any(part.hangs_on_void for part in parts),
+            spanning(parts),
         )
 
     def _evaluate_rule(self, name: str, wanted: Outcome | None, excluding: bool) -> ClaimResult:
@@ -221,7 +227,9 @@ class RuleEvaluator:
         truth = _TRUTH.get(found.verdict)
         if wanted is not None and (truth is not None or wanted not in _TRUTH):
             truth = found.verdict == wanted
-        return ClaimResult(truth, (f"{name}: {found.verdict}",), found.missing, found.verdict == "void")
+        return ClaimResult(
+            truth, (f"{name}: {found.verdict}",), found.missing, found.verdict == "void", found.spans_bar
+        )
 
     def _evaluate_gate(self, stage: str, only: Only) -> ClaimResult:
         seats = self.design.seats_of(self.design.stage(stage))

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from fractions import Fraction
 from graphlib import CycleError, TopologicalSorter
 
-from earmark.analysis.figures.statistic_table import STATISTICS, is_descriptive, row_fields
+from earmark.analysis.figures.statistic_table import STATISTICS, has_interval, is_descriptive, row_fields
 from earmark.analysis.figures.votes import per_item_problems
 from earmark.analysis.verdicts.claims import shared_fields
 from earmark.ledger.design import Bar, Claim, Criterion, Design, Figure, Prediction
@@ -148,8 +148,8 @@ def _claim(design: Design, claim: Claim) -> Iterator[str]:
         yield f"a claim has exactly one of {', '.join(key.rstrip('_') for key in keys)}; combine them with all = [...]"
     if bool(claim.bounds()) != (forms in (["figure"], ["sql"])):
         yield "a `figure` or `sql` needs a bar (at_least, at_most, above, below, equals), and nothing else takes one"
-    if claim.figure is None and (claim.where or claim.minus or claim.rows != "all"):
-        yield "`where`, `minus` and `rows` go with a `figure`"
+    if claim.figure is None and (claim.where or claim.minus or claim.rows != "all" or claim.on != "value"):
+        yield "`where`, `minus`, `rows` and `on` go with a `figure`"
     for bar in (claim, claim.rows):
         if isinstance(bar, Bar) and not _can_be_met(bar):
             yield f"nothing can be {bar.describe()}"
@@ -189,6 +189,12 @@ def _compared(design: Design, claim: Claim, name: str) -> Iterator[str]:
     for one in read:
         if is_descriptive(design.figures[one]):
             yield f"figure {one} is descriptive, so no rule may rest on it; give it `descriptive = false` if one should"
+        if claim.on == "interval" and not has_interval(design.figures[one]):
+            yield f'on = "interval" needs an interval, and figure {one} has none; a mean, share or contrast has'
+    if claim.on == "interval" and not design.analysis.inference:
+        yield 'on = "interval" needs intervals, and `analysis.inference` is false'
+    if claim.on == "interval" and claim.equals is not None:
+        yield "a whole interval never equals one value; give `at_least` and `at_most`"
 
 
 def _consequences(design: Design, criterion: Criterion) -> Iterator[str]:

@@ -40,6 +40,8 @@ class _NameChecks:
 
     def problems(self) -> Problems:
         design = self.design
+        if (cluster := design.analysis.cluster) is not None:
+            yield from (("analysis.cluster", problem) for problem in self._cluster(cluster))
         for name, where in design.subsets.items():
             yield from ((f"subsets.{name}", problem) for problem in self._where(where))
         for name, figure in design.figures.items():
@@ -79,6 +81,14 @@ class _NameChecks:
     def _field(self, field: str) -> Iterator[str]:
         if field not in SCORE_FIELDS and not set(self.values(field) or ()) - {""}:
             yield f"there is no field {field!r}; if the items have one, list it in the design's `covariates`"
+
+    def _cluster(self, field: str) -> Iterator[str]:
+        if field in SCORE_FIELDS:
+            yield f"a cluster is named by a field of the items; for one called {field}, write item.{field}"
+        yield from self._field(field)
+        for item, facts in self.items.items():
+            if not as_label(item_field(facts, field)):
+                yield f"item {item} has no {field}; every item needs one, even if it is alone in its cluster"
 
     def _where(self, where: Where) -> Iterator[str]:
         for field, wanted in where.items():
