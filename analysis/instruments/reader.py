@@ -11,6 +11,7 @@ from earmark.analysis.instruments.critique import Critique, read_critique
 from earmark.analysis.instruments.kind import Kind
 from earmark.analysis.instruments.one_token import is_whole_answer
 from earmark.analysis.instruments.parsing import Invalid, PatternTimeout, Score
+from earmark.analysis.instruments.reasoning import split_reasoning
 from earmark.analysis.instruments.table import kind_of
 from earmark.analysis.instruments.verdicts import is_lenient
 from earmark.ledger.design import CRITIC_STAGE, Seat
@@ -91,12 +92,12 @@ class Answers:
         return None if content is None else content.data
 
     def text_of(self, attempt: Attempt) -> str | None:
-        """As later prompts show it. Models differ in the blank lines around a reply, which would tell them apart."""
+        """As later prompts show it. Reasoning and blank lines around the text would tell the writers apart."""
         return None if (answer := self.of(attempt)) is None else _as_shown(answer)
 
 
 def _as_shown(answer: bytes) -> str:
-    return answer.decode(errors="replace").strip()
+    return split_reasoning(answer.decode(errors="replace"))[1].strip()
 
 
 class Reader:
@@ -145,7 +146,7 @@ class Reader:
         if attempt.finish == "refusal" and self.registration.parser >= 2:
             return REFUSED
         one_token = attempt.finish == "length" and attempt.max_tokens == 1 and cell.stage != CRITIC_STAGE
-        if one_token and is_lenient(kind := self.kind(cell)):
+        if one_token and not self.design.instruments[cell.instrument].generates and is_lenient(kind := self.kind(cell)):
             token = self._answers.of(attempt)
             if token is None or is_whole_answer(kind, token.decode(errors="replace")):
                 return None
@@ -175,7 +176,9 @@ class Reader:
             if cell.stage == CRITIC_STAGE:
                 return ParsedAnswer(critique=read_critique(text), served=served)
             if self.design.instruments[cell.instrument].generates:
-                return ParsedAnswer(served=served, length=(len(_as_shown(answer)), len(text.split())))
+                if not (text := _as_shown(answer)):
+                    raise Invalid("reasoning with no text after it")
+                return ParsedAnswer(served=served, length=(len(text), len(text.split())))
             scores = self.kind(cell).read(text)
         except Invalid as invalid:
             return ParsedAnswer(reason=str(invalid), served=served)

@@ -27,6 +27,7 @@ from earmark.ledger.rules.spend import Limit
 
 _REPLACED = "the amended design was run in place of the frozen one"
 _WORKED_OUT_AGAIN = (events.Reserved, events.Released, events.GateJudged, events.PassDropped)
+_DECIDE_SKIPS = ("blinding.banned", "max_bytes", "max_tokens", "length_retry_tokens")
 _DECIDE_NO_CALL = (
     *("title", "authors", "license", "forecasts", "limits", "labels", "concurrency"),
     *("analysis", "subsets", "figures", "predictions", "criteria"),
@@ -58,6 +59,7 @@ class FrozenReplay(Replay):
         self._amended: events.Registration | None = None
         self._imported_under: dict[int, events.Registration] = {}  # by sequence number, after an amendment
         self._changed_checks: set[str] = set()
+        self._skips_alike = True
         self._retries: dict[str, events.RetryAllowed] = {}  # by cell; each takes effect only if its call counts
         self._waiting: dict[int, list[Entry]] = {}  # the events of calls that must wait for room under a limit
         self._stopped_at: dict[str | None, Cell] = {}  # the cell that met a seat's cap, or under None the experiment's
@@ -68,6 +70,7 @@ class FrozenReplay(Replay):
             if isinstance(entry.event, events.Amended):
                 self._amended = entry.event.registration
                 self._note_changed_checks(entry.event)
+                self._skips_alike &= not any(change.place.endswith(_DECIDE_SKIPS) for change in entry.event.changes)
             elif self._amended is None:
                 self.apply(entry)
                 self._note_outcome(entry)
@@ -110,6 +113,8 @@ class FrozenReplay(Replay):
                 pass
             case _ if (number := getattr(event, "attempt", 0)) in self._waiting:
                 self._waiting[number].append(entry)
+            case events.CellSkipped() if event.cause != "source" and not self._skips_alike:
+                pass
             case events.RetryAllowed():
                 self._retries |= dict.fromkeys(event.cells, event)
             case events.MaterialsChecked():
@@ -215,6 +220,11 @@ class FrozenReplay(Replay):
     def _send(self, entry: Entry, cell: Cell, attempt: Attempt) -> None:
         experiment, event = self.experiment, entry.event
         assert isinstance(event, events.Reserved)
+        if event.prompt and (
+            event.prompt.banned_as_frozen or cell.prompt_bytes > experiment.cells[cell.id].prompt_bytes
+        ):
+            self._take(entry, events.CellSkipped(cell.id, "banned" if event.prompt.banned_as_frozen else "too_long"))
+            return
         if event.cell is not None:
             retry = None if experiment.wants_attempt(cell.id) else self._retries.pop(cell.id, None)
             if not (experiment.wants_attempt(cell.id) or (retry and experiment.may_retry(cell.id, in_doubt=True))):

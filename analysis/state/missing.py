@@ -84,7 +84,9 @@ def why_missing(replay: Replay, cell_id: str, cell: Cell, state: CellState) -> s
         case "dropped" if cause := skip_cause(experiment, experiment.cells.all[cell_id]):
             if cause != "source":
                 return _SKIPPED[cause]
-            lost = replay.lost_source(cell) or experiment.cells.all[cell.sources[0]]
+            lost = replay.lost_source(cell) or next(iter(replay.unwritten_sources(cell)), None)
+            if lost is None:  # its answer is withheld
+                return "not sent: a writer's text is missing"
             why = why_missing(replay, lost.id, lost.cell, replay.state_of(lost))
             return f"not sent: the text of writer {lost.cell.seat} is missing ({why})"
         case "dropped" if experiment.pass_dropped(cell):

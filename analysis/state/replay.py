@@ -196,13 +196,13 @@ class Replay(ReplayState):
             set_aside = {seat for seat, pause in experiment.paused.items() if pause.cause == "user"}
             if earlier.barrier and any(self._unanswered(earlier.name, seat) for seat in set(seats) - set_aside):
                 return f"stage {earlier.name} is a barrier and has cells without a reply"
-        for source in self._unwritten(cell) if cell.sources else ():
+        for source in self.unwritten_sources(cell) if cell.sources else ():
             return f"writer {seat_of(source.id)} has not given the text that it needs"
         if self.run_only and cell.seat not in self.run_only and cell.id not in self.run_only:
             return "the last run was for other seats or cells only"
         return None
 
-    def _unwritten(self, cell: Cell) -> list[CellRow]:
+    def unwritten_sources(self, cell: Cell) -> list[CellRow]:
         """Its sources that have no valid text. A withheld one is taken to be valid."""
         rows = (self.experiment.cells.all[source] for source in cell.sources)
         return [
@@ -211,7 +211,7 @@ class Replay(ReplayState):
 
     def lost_source(self, cell: Cell) -> CellRow | None:
         """One that has no valid text, and will get none unless the user retries or amends."""
-        ended = (row for row in self._unwritten(cell) if row.outcome != "in_flight")
+        ended = (row for row in self.unwritten_sources(cell) if row.outcome != "in_flight")
         return next((row for row in ended if not self.experiment.wants_attempt(row.id)), None)
 
     def _unanswered(self, stage: str, seat: str) -> bool:
@@ -272,7 +272,7 @@ class Replay(ReplayState):
 
     def _skip(self, entry: Entry, event: events.CellSkipped, row: CellRow) -> None:
         lost = self.lost_source(row.cell)
-        if not (lost or self.answers_withheld) if event.cause == "source" else self._unwritten(row.cell):
+        if not (lost or self.answers_withheld) if event.cause == "source" else self.unwritten_sources(row.cell):
             raise self.experiment.broken_by(entry, "its cause does not follow from the writers' answers")
         before = self.state_of(row)
         self.experiment.apply(entry)

@@ -36,6 +36,12 @@ class PromptRenderer:
     def _banned(self) -> BannedStrings:
         return BannedStrings(self._worded.blinding.banned)
 
+    @cached_property
+    def _banned_as_frozen(self) -> BannedStrings:
+        experiment = self._replay.experiment
+        frozen = read_source(experiment, experiment.registrations[0]).design.blinding.banned
+        return BannedStrings(set(frozen) - set(self._worded.blinding.banned))
+
     def why_skip(self, cell: Cell) -> SkipCause | None:
         """None if it can be sent, now or later."""
         replay = self._replay
@@ -58,4 +64,5 @@ class PromptRenderer:
         if (size := prompt_bytes(messages) + schema_bytes(prompter.instrument)) > cell.prompt_bytes:
             return "too_long"
         content = Content.of(msgspec.json.encode(messages))
-        return Rendered(RenderedPrompt(content.ref, size), content)
+        banned_as_frozen = self._banned_as_frozen.found_in(messages) is not None
+        return Rendered(RenderedPrompt(content.ref, size, banned_as_frozen), content)

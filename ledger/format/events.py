@@ -240,6 +240,7 @@ class RenderedPrompt(Value, frozen=True):
 
     messages: Ref
     prompt_bytes: Annotated[int, Meta(ge=0)]
+    banned_as_frozen: bool = False  # it holds a string that the freeze banned, and an amendment allowed
 
 
 class Reserved(Event, frozen=True):

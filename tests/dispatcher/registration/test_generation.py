@@ -295,3 +295,28 @@ def test_bad_input_gets_its_place_and_cause_before_anything_is_spent(tmp_path, c
     with Market() as market, pytest.raises(Refused, match=problem):
         study_of(tmp_path, market, **changes).run()
     assert market.bill == 0
+
+
+@pytest.mark.parametrize(("frozen", "amendments", "missing"), [(["zebra2"], [[]], 12), ([], [["zebra2"], []], 0)])
+def test_the_result_as_frozen_follows_the_frozen_banned_strings(tmp_path, frozen, amendments, missing):
+    with Market() as market:
+        study = study_of(tmp_path, market, blinding={"banned": frozen})
+        study.cli("freeze", study.path)
+        for banned in amendments:
+            study.amend(blinding={"banned": banned})
+            study.run()
+    assert reasons(study) == {None: 18}
+    assert sum("banned string" in (row["reason"] or "") for row in study.scores(as_frozen=True)) == missing
+    assert sum(row["value"] is None for row in study.scores(as_frozen=True)) == missing
+
+
+def test_a_writers_reasoning_is_not_shown_to_a_judge(tmp_path):
+    def write(question):
+        return "<think>I am me.</think>\n\n" + ("" if "gamma" in question.model else text_of(question))
+
+    with Market(write) as market:
+        (study := study_of(tmp_path, market, items=1)).run()
+    assert not any("I am me" in prompt for prompt in market.judged)
+    lacking = "not sent: the text of writer gamma is missing (reasoning with no text after it)"
+    assert reasons(study) == {None: 2, lacking: 4}
+    study.audit()
