@@ -49,6 +49,12 @@ def as_numbers(score_set: ScoreSet, scores: list[CompactScore]) -> list[CompactS
 
 def bounds_of(score_set: ScoreSet, name: str, measure: str) -> tuple[Number, Number] | None:
     """What no score of this instrument's measure can lie outside, as a number. None where there is no such limit."""
+    if (name, measure) not in score_set.known_bounds:  # a formula may read every item, and each row asks
+        score_set.known_bounds[name, measure] = _bounds(score_set, name, measure)
+    return score_set.known_bounds[name, measure]
+
+
+def _bounds(score_set: ScoreSet, name: str, measure: str) -> tuple[Number, Number] | None:
     if (instrument := score_set.design.instruments.get(name)) is None:
         return None
     if instrument.verdicts:
@@ -60,7 +66,7 @@ def bounds_of(score_set: ScoreSet, name: str, measure: str) -> tuple[Number, Num
     known = {key: (exact(one.bounds[0]), exact(one.bounds[1])) for key, one in scales.items() if one.bounds}
     if (formula := instrument.formulas().get(measure)) is None:
         return known.get(measure)
-    for field in set(formula.names()) - set(scales):
+    for field in set(formula.names) - set(scales):
         given = (facts.covariates.get(field) for facts in score_set.items.values())
         if numbers := [one for one in map(field_number, given) if one is not None]:
             known[field] = min(numbers), max(numbers)

@@ -103,6 +103,7 @@ class ScoreSet:
         self.choosable = cache(partial(_choosable, self.design))
         self.as_frozen = as_frozen
         self.statistics = statistics
+        self.known_bounds: dict[tuple[str, str], tuple[int | Fraction, int | Fraction] | None] = {}
         self._getters: dict[str, Callable[[CompactScore], str]] = {}
 
     @cached_property

@@ -33,7 +33,7 @@ def derive(
     scales = instrument.scales_of("", ())
     for measure, formula in instrument.formulas().items():
         given = {}
-        for name in formula.names():
+        for name in formula.names:
             own = scores.get(name)
             number = field_number(fields.get(name)) if name not in scales else None if own is None else exact(own)
             if number is None:

@@ -20,7 +20,7 @@ from earmark.analysis.figures.statistic_table import STATISTICS
 from earmark.analysis.figures.summaries import NO_SCORES, aggregate, bootstrap_of, panel_mean, sd, valid, value_of
 from earmark.analysis.figures.table import FigureRow, FigureTable, Number
 from earmark.analysis.figures.votes import per_item
-from earmark.analysis.state.scores import CompactScore, fields
+from earmark.analysis.state.scores import CompactScore, fields, shown_value
 from earmark.analysis.statistics.judges import agreement_of
 from earmark.ledger.design import Figure, Instrument, as_label, exact
 from earmark.ledger.design.values import rounded
@@ -97,7 +97,9 @@ def _explore(score_set: ScoreSet, condition: str, name: str, scores: list[Compac
     for measure in ranges:
         if len({seat for seat, own in by_seat if own == measure}) > 1:
             _add_agreement(score_set, measure, by_measure[measure], agreement, pairs)
-    counts = {measure: Counter(map(_shown_value, valid(own))) for measure, own in by_measure.items()}
+    counts: dict[str, Counter[Any]] = {
+        measure: Counter(map(shown_value, valid(own))) for measure, own in by_measure.items()
+    }
     return Exploration(
         instrument=name,
         condition=condition,
@@ -115,10 +117,6 @@ def _explore(score_set: ScoreSet, condition: str, name: str, scores: list[Compac
         pairs=FigureTable("several", ("measure", "seat", "other seat", "statistic"), pairs, "things rated"),
         confusion=_confusion(score_set, by_seat, categories) if instrument.gold and not instrument.order else None,
     )
-
-
-def _shown_value(score: CompactScore) -> Any:
-    return rounded(score.value) if type(score.value) is Fraction else score.value
 
 
 def _derived_range(score_set: ScoreSet, name: str, measure: str, scores: list[CompactScore]) -> tuple[float, float]:

@@ -11,7 +11,7 @@ import msgspec
 
 from earmark.analysis.state.as_frozen import replay_as_frozen
 from earmark.analysis.state.replay import Replay
-from earmark.analysis.state.scores import SCORE_COLUMNS, score_rows, standing_labels
+from earmark.analysis.state.scores import SCORE_COLUMNS, has_strengths, score_rows, standing_labels
 from earmark.ledger.errors import Refused
 from earmark.ledger.format.cells import encode_exactly
 from earmark.ledger.money import to_dollars
@@ -37,7 +37,7 @@ def score_table(
     labels = standing_labels(replay, as_frozen=as_frozen)
     replay = replay_as_frozen(replay) if as_frozen else replay
     rows: Iterator[Row] = map(msgspec.to_builtins, score_rows(replay))
-    if any(one.verdicts for past in replay.experiment.registrations for one in past.design.instruments.values()):
+    if has_strengths(replay.experiment):
         rows = (row | {"strength": row.get("strength")} for row in rows)
     if labels:
         rows = (row | labels for row in rows)

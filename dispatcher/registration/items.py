@@ -124,7 +124,8 @@ def check_stage(design: Design, stage: Stage, cells: list[Cell], items: dict[str
 
 def _check_read_fields(name: str, instrument: Instrument, items: dict[str, ItemFacts], source: str) -> None:
     """Gold labels, and the numbers in formulas. Either may be empty."""
-    labels = [] if instrument.order or not instrument.gold else instrument.scales_of(name, ())[name].categories
+    scales = instrument.scales_of(name, ()).values() if instrument.gold and not instrument.order else ()
+    labels = [label for scale in scales for label in scale.categories]
     numbers = instrument.formula_fields()
     for facts in items.values() if labels or numbers else ():
         given = facts.covariates

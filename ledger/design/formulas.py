@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 MAX_TERMS = 200
@@ -32,9 +32,10 @@ class Formula:
     parts: tuple["Formula", ...] = ()
     terms: int = 1
 
+    @cached_property
     def names(self) -> list[str]:
         own = [self.head] if isinstance(self.head, str) else []
-        return list(dict.fromkeys(own + [name for part in self.parts for name in part.names()]))
+        return list(dict.fromkeys(own + [name for part in self.parts for name in part.names]))
 
     def value(self, given: Mapping[str, Fraction]) -> Fraction:
         """Raises ZeroDivisionError."""
@@ -65,7 +66,7 @@ class Formula:
         """A ratio of two sums, such as a / (a + b), lies between the ratios of their matching terms."""
         if max(part._degree() for part in self.parts) > 1:
             return None
-        lowest = {name: given[name][0] for name in self.names()}
+        lowest = {name: given[name][0] for name in self.names}
         top, bottom = (
             [start, *(part.value(lowest | {name: low + 1}) - start for name, low in lowest.items())]
             for part in self.parts
@@ -94,7 +95,7 @@ def parse_formulas(texts: tuple[tuple[str, str], ...]) -> dict[str, Formula]:
     for name, text in texts:
         try:
             formulas[name] = _parse(text, formulas)
-            if later := [other for other, _ in texts if other in formulas[name].names()]:
+            if later := [other for other, _ in texts if other in formulas[name].names]:
                 raise ValueError(f"uses {later[0]}, which must be derived before it")
         except ValueError as error:
             raise ValueError(f"the formula of `{name}` {error}") from None
@@ -137,6 +138,6 @@ def _parse(text: str, earlier: Mapping[str, Formula]) -> Formula:
 def _applied(function: Callable[..., Any], *parts: Formula) -> Formula:
     if (terms := sum(part.terms for part in parts)) > MAX_TERMS:
         raise ValueError(f"passes the limit of {MAX_TERMS} numbers and names")
-    if function is operator.truediv and not parts[1].names() and not parts[1].value({}):
+    if function is operator.truediv and not parts[1].names and not parts[1].value({}):
         raise ValueError("always divides by zero")
     return Formula(function, parts, terms)

@@ -106,7 +106,7 @@ class _Prompted(Part, frozen=True, kw_only=True, tag_field="kind"):
 
     def formula_fields(self) -> list[str]:
         """The item fields that its derived measures read."""
-        names = (name for formula in self.formulas().values() for name in formula.names())
+        names = (name for formula in self.formulas().values() for name in formula.names)
         return [name for name in dict.fromkeys(names) if name not in self.scales_of("", ())]
 
     def category_of(self, given: object) -> str:
@@ -153,7 +153,7 @@ class Rating(_Prompted, frozen=True, kw_only=True, tag="rating"):
             if name in self.derived:
                 raise ValueError(f"`{name}` is both a scale and derived; rename one")
         for name, formula in self.formulas().items():
-            if scales.keys().isdisjoint(formula.names()):
+            if scales.keys().isdisjoint(formula.names):
                 raise ValueError(f"the formula of `{name}` uses none of the scales: {', '.join(scales)}")
 
     def formulas(self) -> dict[str, Formula]:

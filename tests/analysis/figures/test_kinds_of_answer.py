@@ -80,6 +80,16 @@ def test_a_derived_measure_is_exact_and_missing_with_its_reason(tmp_path):
     assert figure(study, "sum")[()].number == 1
 
 
+def test_an_amendment_can_add_a_derived_measure_and_leaves_the_frozen_result(tmp_path):
+    items = [{"id": "i0", "weight": 3}]
+    study = Imported(tmp_path, SPLIT, items=items, figures={"m": {"by": ["measure"]}})
+    study.add("item,judge,a,b", [("i0", "J", 1, 3)])
+    study.amend(instruments={"quality": {"derived": {"share": "b / (a + b)", "weighted": "a * weight"}}})
+    now, frozen = (figure(study, "m", as_frozen=as_frozen) for as_frozen in (False, True))
+    assert (now["share",].value, now["weighted",].value) == (0.75, 3)
+    assert frozen["share",].value == 0.25 and ("weighted",) not in frozen
+
+
 def test_a_graded_verdict_names_an_arm_and_has_a_signed_mean(tmp_path):
     study = Imported(tmp_path, CHOICE | {"verdicts": GRADES}, figures={"m": {}})
     given = [("AB", "A>>B"), ("BA", "A>B"), ("BA", "B>>A"), ("AB", "A=B"), ("", "plain")]
