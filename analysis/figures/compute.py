@@ -65,7 +65,8 @@ def from_scores(
 
 def _by_arm(score_set: ScoreSet, figure: Figure, scores: list[CompactScore]) -> dict[Key, list[CompactScore]]:
     """Each choice is in the groups of both its arms."""
-    by, groups = row_fields(figure), defaultdict(list)
+    by = row_fields(figure)
+    groups: dict[Key, list[CompactScore]] = defaultdict(list)
     place = by.index("arm")
     for key, own in score_set.groups(scores, by[:place] + by[place + 1 :]).items():
         for pair in grouped(own, fields("instrument", "condition")).values():

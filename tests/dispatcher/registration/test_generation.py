@@ -12,6 +12,7 @@ import earmark
 from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.state.replay import Replay
 from earmark.dispatcher.engine import prompts
+from earmark.dispatcher.engine.batches import collector
 from earmark.dispatcher.registration.prompts import Prompter
 from earmark.dispatcher.rehearsal import likes_length, rehearse, writes_about
 from earmark.dispatcher.simulator import Fault, Marketplace, Model
@@ -320,3 +321,18 @@ def test_a_writers_reasoning_is_not_shown_to_a_judge(tmp_path):
     lacking = "not sent: the text of writer gamma is missing (reasoning with no text after it)"
     assert reasons(study) == {None: 2, lacking: 4}
     study.audit()
+
+
+@pytest.mark.parametrize("kind", ["openai", "anthropic"])
+def test_batch_seats_write_and_judge(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(collector, "FIRST_WAIT_SECONDS", 0.01)
+    with Market() as market:
+        provider = {"market": {"kind": kind, "base_url": market.url(kind)}}
+        study = study_of(
+            tmp_path, market, providers=provider, seats={name: {"batch": True} for name in (*WRITERS, "P1")}
+        )
+        assert study.run().complete
+    assert sum(len(batch.lines) for batch in market.batches.created) == 27 - 4
+    assert Counter(row["value"] for row in study.scores()) == {"gamma": 12, "beta": 6}
+    earmark.export(study.id, tmp_path / "bundle", ledger=study.ledger)
+    earmark.verify(tmp_path / "bundle")
