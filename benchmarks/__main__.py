@@ -9,7 +9,7 @@ import click
 
 from benchmarks.harness import PEERS
 
-SECTIONS = ["calls", "money", "log", "gateway", "sizes", "million", "simulation"]
+SECTIONS = ["calls", "money", "log", "gateway", "sizes", "million", "intervals", "simulation"]
 
 
 @click.command()
@@ -26,6 +26,7 @@ def main(sections: tuple[str, ...], peers: bool, rounds: int) -> None:
     gateway     the daemon's gateway: added latency, calls a second, memory
     sizes       each command, Python call and HTTP route at 54, 10,000 and 100,000 cells
     million     export, verify and the daemon's start with a million events
+    intervals   how often 95% intervals hold the truth, on simulated scores
     simulation  10,000 seeds of the fault simulation
     """
     print(f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}, SQLite {sqlite_version}")

@@ -117,7 +117,7 @@ def _text(result: Agreement, counts: dict[str, int], bootstrap: Bootstrap | None
     if result.pairs is None:
         yield _TOO_MANY_PAIRS
     if bootstrap:
-        yield f"Intervals: percentile bootstrap over items, {bootstrap.resamples:,} resamples, seed {bootstrap.seed}."
+        yield f"Intervals: over independent items, {bootstrap.draws:,} resamples, seed {bootstrap.seed}."
 
 
 def _notes(estimate: Estimated) -> Iterator[str]:

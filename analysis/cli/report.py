@@ -21,6 +21,13 @@ class _Written(Struct):
     registered: _Registered
 
 
+def _outcome(verdict: Verdict) -> str:
+    remarks = [f"{verdict.missing:,} missing"] * bool(verdict.missing) + ["interval spans the bar"] * bool(
+        verdict.spans_bar
+    )
+    return verdict.verdict + f" ({'; '.join(remarks)})" * bool(remarks)
+
+
 @click.command("report")
 @click.argument("source", metavar="ID|BUNDLE", type=click.Path(readable=False))
 @click.option(
@@ -48,8 +55,6 @@ def report(source: str, out: Path, as_of: str | None, ledger: str | None, as_jso
     if written.simulated:
         say("These results are simulated.")
     if verdicts:
-        rows = (
-            (one.name, one.verdict + f" ({one.missing:,} missing)" * bool(one.missing), one.text) for one in verdicts
-        )
+        rows = ((one.name, _outcome(one), one.text) for one in verdicts)
         say(table(("Rule", "Verdict", ""), rows) + "\n")
     return say(f"Wrote {files['report.html']}, with report.md and report.json beside it")

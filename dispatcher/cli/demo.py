@@ -51,8 +51,9 @@ def demo(out: Path | None, ledger: Path | None, as_json: bool) -> None:
     page = out / "report.html"
     tell("\n6. Report. The verdicts on what was registered, from simulated judges:")
     for verdict in analysis.analyse(name, ledger=ledger).verdicts:
+        close = " (the interval spans the bar)" * bool(verdict.spans_bar)
         tripped = f" (seat {', '.join(verdict.tripped_by)})" if verdict.tripped_by else ""
-        tell(f"   {verdict.kind:<10} {verdict.verdict:<6} {verdict.text}{tripped}")
+        tell(f"   {verdict.kind:<10} {verdict.verdict:<6} {verdict.text}{tripped}{close}")
     pointed = f"--ledger {shlex.quote(str(ledger))}"
     tell(f"\nNext:\n  open {page}\n  `earmark audit {name} {pointed}` prints the spend statement")
     tell("  `earmark init` starts a design of your own")

@@ -127,7 +127,7 @@ def make_draft(
             cells = with_revisions(cells, design, earlier)
         check_facts(design, items, submission.name)
     _require_critic(submission.name, design, cells)
-    if design.subsets or design.figures or design.predictions or design.criteria:
+    if design.subsets or design.figures or design.predictions or design.criteria or design.analysis.cluster:
         from earmark.analysis.verdicts.validation import check_registered
 
         check_registered(design, items, submission.name)

@@ -1,0 +1,74 @@
+"""How often the default 95% intervals hold the truth, on simulated scores."""
+
+import time
+
+import numpy as np
+
+from benchmarks import coverage
+from benchmarks.coverage import DEFAULT, ORDINARY, PANELS, SHARES, SKEWED, Tally
+from benchmarks.harness import show
+from earmark.analysis.statistics.bounded_mean import interval_of_mean
+from earmark.analysis.statistics.judges import agreement_of
+from earmark.analysis.statistics.ratings import Ratings
+
+SIZES = (5, 7, 20, 50, 100, 500)
+MEAN_SAMPLES = 1000
+AGREEMENT_SIZES = (5, 20, 100, 500)
+AGREEMENT_SAMPLES = 200
+MANY_ITEMS = 250_000
+
+
+def run(peers: list[str], rounds: int) -> None:
+    header = [f"n = {n}" for n in SIZES]
+    shares = ([f"{share:.0%}", *(f"{coverage.of_share(share, n).coverage:.1%}" for n in SIZES)] for share in SHARES)
+    show("Coverage of a share, exactly", ["Share", *header], shares)
+
+    scales = {name: (scale, 1) for name, scale in (ORDINARY | SKEWED).items()}
+    scales["at the ceiling, in clusters of 1 to 10"] = SKEWED["1 to 7, at the ceiling"], 10
+    means = []
+    for name, (scale, largest) in scales.items():
+        found = {n: coverage.of_mean(scale, n, MEAN_SAMPLES, largest) for n in SIZES}
+        widths = [f"{found[n].width:.2f}" if largest == 1 else "" for n in (100, 500)]
+        means.append([name, *(f"{one.coverage:.1%}" for one in found.values()), *widths])
+    show(
+        f"Coverage of a mean, over {MEAN_SAMPLES:,} samples",
+        ["Scale", *header, "Width over t's at 100", "at 500"],
+        means,
+    )
+
+    cases = {
+        name: [coverage.of_agreement(panel, n, AGREEMENT_SAMPLES) for n in AGREEMENT_SIZES]
+        for name, panel in PANELS.items()
+    }
+    ceiling = PANELS["1 to 7, at the ceiling"]
+    cases["at the ceiling, scale not declared"] = [
+        coverage.of_agreement(ceiling, n, AGREEMENT_SAMPLES, False) for n in AGREEMENT_SIZES
+    ]
+    cases["score against length"] = [coverage.of_correlation(n, AGREEMENT_SAMPLES) for n in AGREEMENT_SIZES]
+    show(
+        f"Coverage of agreement and correlation, over {AGREEMENT_SAMPLES} samples: all statistics (the worst one)",
+        ["Judges", *(f"n = {n}" for n in AGREEMENT_SIZES)],
+        ([name, *map(_all_and_worst, own)] for name, own in cases.items()),
+    )
+    show(f"Seconds at {MANY_ITEMS:,} items", ["Interval", "Seconds"], _timings())
+
+
+def _all_and_worst(found: dict[str, Tally]) -> str:
+    covered = [one.coverage for one in found.values()]
+    return f"{np.average(covered, weights=[one.given for one in found.values()]):.1%} ({min(covered):.1%})"
+
+
+def _timings() -> list[tuple[str, str]]:
+    random = np.random.default_rng(0)
+    scores = random.integers(1, 8, (MANY_ITEMS, 3)).tolist()
+    ratings = Ratings.from_rows(
+        (str(item), str(at), one) for item, own in enumerate(scores) for at, one in enumerate(own)
+    )
+    start = time.process_time()
+    interval_of_mean(random.random(MANY_ITEMS), np.ones(MANY_ITEMS), (0, 1), DEFAULT)
+    middle = time.process_time()
+    agreement_of(ratings, DEFAULT)
+    return [
+        ("A mean of distinct values", f"{middle - start:.2f}"),
+        ("All agreement of three judges", f"{time.process_time() - middle:.2f}"),
+    ]
