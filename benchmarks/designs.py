@@ -19,6 +19,7 @@ def write_design(
     seats: int = 1,
     passes: int = 1,
     gateway: bool = False,
+    max_tokens: int = MAX_TOKENS,
 ) -> Path:
     with (folder / f"{name}.jsonl").open("w") as items:
         items.writelines(json.dumps({"id": number, "text": text}) + "\n" for number, text in enumerate(texts))
@@ -27,7 +28,7 @@ def write_design(
         f'budget.cap = "{cap}"',
         f'providers.market = {{ kind = "{url.split("/")[-2]}", base_url = "{url}" }}',
         *(
-            f'seats.P{seat} = {{ provider = "market", model = "judge-{seat}", max_tokens = {MAX_TOKENS}, '
+            f'seats.P{seat} = {{ provider = "market", model = "judge-{seat}", max_tokens = {max_tokens}, '
             f"price = {{ input = 0, output = {output_price} }} }}"
             for seat in range(1, seats + 1)
         ),

@@ -30,7 +30,7 @@ _ITEMS = {
     "reasoning": ("id", "summary", "content", "encrypted_content", "status", "format", "signature"),
 }
 _PARTS = {
-    "input_text": ("text",),
+    "input_text": ("text", "prompt_cache_breakpoint"),
     "output_text": ("text", "annotations", "logprobs", "parsed"),
     "refusal": ("refusal",),
     "summary_text": ("text",),
@@ -62,6 +62,7 @@ class _Fields(Struct, forbid_unknown_fields=True):
     top_p: float | None = None
     top_logprobs: int = 0
     truncation: str = ""
+    prompt_cache_options: Json = {}
     store: bool = True
     # Accepted only at values that change nothing.
     background: bool = False
@@ -84,16 +85,26 @@ class Responses(Relayed):
             raise unbounded("`reasoning.mode` may only be standard")
         self.schemas = [tool.get("parameters") for _, tool, _ in typed_parts(fields.tools, _TOOLS, "tools")]
         self.schemas.append(as_object(fields.text.get("format")).get("schema"))
+        self._note_caching(fields.prompt_cache_options, "prompt_cache_options")
         self._thoughts: list[Json] = []
         for kind, item, place in typed_parts(fields.input, _ITEMS, "input", untyped="message"):
             item.pop("parsed_arguments", None)
             for name in ("content", "output", "summary"):
-                for _, part, _ in typed_parts(item.get(name), _PARTS, f"{place}.{name}"):
+                for _, part, inner in typed_parts(item.get(name), _PARTS, f"{place}.{name}"):
                     part.pop("parsed", None)
+                    if (point := part.get("prompt_cache_breakpoint")) is not None:
+                        self._note_caching(point, f"{inner}.prompt_cache_breakpoint")
             if kind == "reasoning":
                 self._thoughts.append(item)
             elif all(item.get(name) is None for name in ("content", "arguments", "output")):
                 raise unbounded(f"`{place}` has no content, so it stands for an item that the provider keeps")
+
+    def _note_caching(self, given: object, place: str) -> None:
+        options = require_fields(given, ("mode", "ttl", "comparison_response_id"), place)  # the last is a diagnosis
+        if options.get("ttl") not in (None, "30m"):
+            raise unbounded(f"`{place}.ttl` may only be 30m, since the price of a longer one is not known")
+        if options.get("mode") == "explicit":
+            self.pricing = "cache_5m"  # the provider's ordinary write price
 
     def _fields(self, own: Json, seat: Seat) -> Json:
         reasoning = self.given.get("reasoning", {})

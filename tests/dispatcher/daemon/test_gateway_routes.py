@@ -172,6 +172,7 @@ UNBOUNDED = {
         *({"service_tier": "priority"}, {"tools": [{"type": "web_search"}]}, {"reasoning": {"mode": "pro"}}),
         *({"input": [{"type": "item_reference", "id": "x"}]}, {"input": [{"id": "x"}]}, {"input": [7]}),
         *({"input": user({"type": "input_file", "file_id": "f"})}, {"input": [{"type": "reasoning", "id": "rs_1"}]}),
+        {"prompt_cache_options": {"ttl": "12h"}},
         *({"max_output_tokens": 0}, {"provider": {}}, {"instructions": "ORNATE"}, {"input": [{"type": []}]}),
         {"input": user({"type": "input_text", "text": "orn"}, {"type": "input_text", "text": "ate"})},
     ],
