@@ -162,7 +162,8 @@ def _is_possible(reader: Reader, cell: Cell, reading: ParsedAnswer) -> bool:
     scales = reader.design.scales_of(cell.instrument, cell.condition)
     grades = reader.design.instruments[cell.instrument].verdicts or {}
     for score in reading.scores:
-        if score.strength not in ({abs(n) for n in grades.values() if (n == 0) == (score.value == TIE)} or {None}):
+        sizes = {abs(grade) for grade in grades.values() if (grade == 0) == (score.value == TIE)}
+        if score.strength not in sizes if grades else score.strength is not None:
             return False
     return all(scales[score.measure].admits(score.value) for score in reading.scores)
 
