@@ -13,7 +13,6 @@ from earmark.analysis.state.replay import Replay, rules_hash
 from earmark.analysis.state.shared_limits import SharedSpend
 from earmark.analysis.state.summary import Summary, cached_summary, read_budgets, summarise
 from earmark.dispatcher.clock import Clock
-from earmark.dispatcher.engine.batches.lines import withdraw
 from earmark.dispatcher.engine.copies import pause_for_copy
 from earmark.ledger.errors import BrokenLog, Refused, StorageError
 from earmark.ledger.format import events
@@ -21,6 +20,7 @@ from earmark.ledger.format.chain import Entry, timestamp
 from earmark.ledger.format.content import Content
 from earmark.ledger.money import usd
 from earmark.ledger.rules.attempt import Attempt
+from earmark.ledger.rules.batches import Batch
 from earmark.ledger.rules.spend import Limit
 from earmark.ledger.store.projections import LedgerStore
 from earmark.ledger.store.reader import Log, StoredChain
@@ -221,11 +221,25 @@ class Recorder:
     def abandon(self, replay: Replay, cause: events.StopCause) -> None:
         """Calls in flight will never be heard of again. They keep their holds. A submitted batch stays open."""
         for batch in [one for one in replay.experiment.batches.open.values() if not one.submitted_seq]:
-            withdraw(self.record, replay, batch)
+            self.withdraw_batch(replay, batch)
         for number in list(replay.experiment.in_flight):
             self.record(replay, events.Doubted(number))
         if replay.experiment.running:
             self.record(replay, events.RunStopped(cause))
+
+    def withdraw_batch(self, replay: Replay, batch: Batch, end: events.BatchEnd = "not_created") -> list[str]:
+        """The provider is known not to have it. Its lines are free, and their cells, which it gives, may go again."""
+        lines = list(replay.experiment.waiting_lines(batch))
+        for line in lines:
+            self.record(replay, events.Failed(line.number, "no_batch", free=True))
+        self.record(replay, events.BatchEnded(batch.number, end))
+        return [line.cell.id for line in lines]
+
+    def abandon_batch(self, replay: Replay, batch: Batch) -> None:
+        """Its lines may have been billed, so they keep their holds."""
+        for line in list(replay.experiment.waiting_lines(batch)):
+            self.record(replay, events.Doubted(line.number))
+        self.record(replay, events.BatchEnded(batch.number, "lost"))
 
     def set_budget(self, event: events.BudgetSet) -> None:
         self.log.append(events.LEDGER_STREAM, event, self.now())

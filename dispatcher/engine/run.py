@@ -10,7 +10,7 @@ from typing import Literal
 
 from earmark.analysis.state.replay import Replay
 from earmark.dispatcher.engine.batches.builder import BatchBuilder
-from earmark.dispatcher.engine.batches.lines import BatchNotes
+from earmark.dispatcher.engine.batches.notes import BatchNotes
 from earmark.dispatcher.engine.job import NEVER_SENT, Job
 from earmark.dispatcher.engine.prompts import PromptRenderer, Rendered
 from earmark.dispatcher.engine.recorder import Recorder

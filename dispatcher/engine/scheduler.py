@@ -17,7 +17,7 @@ from earmark.analysis.state.status import status_of
 from earmark.analysis.state.summary import summarise
 from earmark.dispatcher.commands import RunResult
 from earmark.dispatcher.engine.batches.collector import Collector
-from earmark.dispatcher.engine.batches.lines import BatchNotes
+from earmark.dispatcher.engine.batches.notes import BatchNotes
 from earmark.dispatcher.engine.copies import require_no_copy_pause
 from earmark.dispatcher.engine.job import NEVER_SENT, Job
 from earmark.dispatcher.engine.recorder import Recorder

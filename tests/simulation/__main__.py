@@ -4,10 +4,12 @@ import json
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import click
 
-from tests.simulation.simulation import simulate, try_seed
+from tests.simulation.batches import simulate_batches
+from tests.simulation.simulation import simulate
 
 FAILURES_SHOWN = 10
 
@@ -17,15 +19,19 @@ FAILURES_SHOWN = 10
 @click.option("--first", type=int, default=0, help="The seed to begin with.")
 @click.option("--jobs", type=click.IntRange(1), default=1, help="Processes to run them in.")
 @click.option("--seed", type=int, help="Replay this one, printing each step.")
+@click.option("--batches", is_flag=True, help="Simulate seats that use batch APIs.")
 @click.option("--json", "as_json", is_flag=True, help="Print the counts as JSON.")
-def main(seeds, first, jobs, seed, as_json):
+def main(seeds, first, jobs, seed, batches, as_json):
+    world = simulate_batches if batches else simulate
     if seed is not None:
-        simulate(seed, trace=print)
+        world(seed, trace=print)
         return
     counts, failures, started = Counter(), {}, time.perf_counter()
     numbers = range(first, first + seeds)
     with ProcessPoolExecutor(jobs) as pool:
-        for number, (counted, failure) in zip(numbers, pool.map(try_seed, numbers, chunksize=20), strict=True):
+        for number, (counted, failure) in zip(
+            numbers, pool.map(partial(_try_seed, world), numbers, chunksize=20), strict=True
+        ):
             counts += counted
             if failure:
                 failures[number] = failure
@@ -39,17 +45,25 @@ def main(seeds, first, jobs, seed, as_json):
     if as_json:
         click.echo(json.dumps(report | {"failures": failures}, indent=2))
     else:
-        _print(report, failures)
+        _print(report, failures, " --batches" * batches)
     raise SystemExit(bool(failures))
 
 
-def _print(report, failures):
+def _try_seed(world, seed):
+    """The counts, or else what went wrong."""
+    try:
+        return world(seed), ""
+    except Exception as error:
+        return Counter(), f"{type(error).__name__}: {error}"
+
+
+def _print(report, failures, option):
     for name, value in report.items():
         click.echo(f"{name:<26}{sum(value.values()) if isinstance(value, dict) else value:>12,}")
         for member, count in value.items() if isinstance(value, dict) else ():
             click.echo(f"  {member:<24}{count:>12,}")
     for number, failure in list(failures.items())[:FAILURES_SHOWN]:
-        click.echo(f"python -m tests.simulation --seed {number}\n  {failure}")
+        click.echo(f"python -m tests.simulation{option} --seed {number}\n  {failure}")
 
 
 if __name__ == "__main__":

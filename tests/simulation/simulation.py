@@ -55,14 +55,6 @@ def simulate(seed: int, crash_at: tuple[int, str] | None = None, trace=None) -> 
             return simulation.counts
 
 
-def try_seed(seed: int) -> tuple[Counter, str]:
-    """The counts, or else what went wrong."""
-    try:
-        return simulate(seed), ""
-    except Exception as error:
-        return Counter(), f"{type(error).__name__}: {error}"
-
-
 @cache
 def _empty_ledger():
     with TemporaryDirectory() as folder:

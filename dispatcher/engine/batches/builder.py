@@ -8,7 +8,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from earmark.analysis.state.replay import Replay
-from earmark.dispatcher.engine.batches.lines import BatchNotes, line_name, withdraw
+from earmark.dispatcher.engine.batches.notes import BatchNotes, line_name
 from earmark.dispatcher.engine.job import NEVER_SENT, Job
 from earmark.dispatcher.engine.recorder import Recorder
 from earmark.dispatcher.http.messages import Request, Response
@@ -190,7 +190,7 @@ class BatchBuilder:
     def _withdraw(self, unsent: _Unsent, end: events.BatchEnd = "not_created") -> None:
         self._hand_over(unsent)
         self._withdrew = True
-        self._notes.ended_cells += withdraw(self._recorder.record, self._replay, unsent.batch, end)
+        self._notes.ended_cells += self._recorder.withdraw_batch(self._replay, unsent.batch, end)
 
     def _hand_over(self, unsent: _Unsent) -> None:
         self._notes.building.discard(unsent.batch.number)

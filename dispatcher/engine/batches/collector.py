@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 
 from earmark.analysis.state.replay import Replay
-from earmark.dispatcher.engine.batches.lines import BatchNotes, give_up, line_name, withdraw
+from earmark.dispatcher.engine.batches.notes import BatchNotes, line_name
 from earmark.dispatcher.engine.job import Job
 from earmark.dispatcher.engine.recorder import Recorder
 from earmark.dispatcher.engine.seats.health import amended_since
@@ -188,9 +188,9 @@ class Collector(Sender):
             return
         account = experiment.chain.content(batch.account, batch.submitted_seq)
         if account is not None and account.data == watch.api.account:
-            self._notes.ended_cells += withdraw(self.recorder.record, self.replay, batch)
+            self._notes.ended_cells += self.recorder.withdraw_batch(self.replay, batch)
         else:  # another project's list shows nothing either way
-            give_up(self.recorder.record, self.replay, batch)
+            self.recorder.abandon_batch(self.replay, batch)
 
     def _record_lines(self, batch: Batch, api: BatchApi, progress: Progress, results: dict[str, bytes]) -> Round:
         assert progress.end is not None

@@ -2,7 +2,6 @@
 
 from earmark.dispatcher import commands
 from earmark.dispatcher.commands import Done
-from earmark.dispatcher.engine.batches.lines import give_up
 from earmark.dispatcher.engine.decisions.control import done
 from earmark.dispatcher.engine.scheduler import Scheduler
 from earmark.ledger.errors import Refused
@@ -23,7 +22,7 @@ def collect(scheduler: Scheduler, command: commands.Collect) -> Done:
     how_many = ", ".join(f"batch {number}" for number in batches)
     for batch in list(batches.values()):
         if command.abandon and batch.number not in scheduler.batch_notes[command.id].building:
-            give_up(recorder.record, replay, batch)
+            recorder.abandon_batch(replay, batch)
         elif (command.cancel or command.abandon) and batch.submitted_seq and not batch.cancelled:
             recorder.record(replay, events.BatchCancelled(batch.number, command.reason))
     fate = "abandoned, with the lines in doubt" if command.abandon else "being cancelled" if command.cancel else "open"

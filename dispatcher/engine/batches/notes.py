@@ -1,15 +1,10 @@
-"""What the builder and the collector share: their notes, how a line is named, and how a batch's lines end together."""
+"""What the builder and the collector share: their notes, and how a line is named."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from earmark.analysis.state.replay import Replay
 from earmark.analysis.text import counted
-from earmark.ledger.format import events
 from earmark.ledger.rules.batches import Batch
 from earmark.ledger.rules.experiment import Experiment
-
-Record = Callable[[Replay, events.Event], object]
 
 
 @dataclass
@@ -40,24 +35,3 @@ class BatchNotes:
 
 def line_name(batch: Batch, attempt: int) -> str:
     return f"{batch.tag}-{attempt}"
-
-
-def end_whole(
-    record: Record, replay: Replay, batch: Batch, end: events.BatchEnd, outcome: Callable[[int], events.Event]
-) -> list[str]:
-    """Give every waiting line the same outcome. Returns their cells."""
-    lines = list(replay.experiment.waiting_lines(batch))
-    for line in lines:
-        record(replay, outcome(line.number))
-    record(replay, events.BatchEnded(batch.number, end))
-    return [line.cell.id for line in lines]
-
-
-def withdraw(record: Record, replay: Replay, batch: Batch, end: events.BatchEnd = "not_created") -> list[str]:
-    """For a batch that the provider is known not to have. Its lines are free, and may be sent again."""
-    return end_whole(record, replay, batch, end, lambda line: events.Failed(line, "no_batch", free=True))
-
-
-def give_up(record: Record, replay: Replay, batch: Batch) -> None:
-    """Its lines may have been billed, so they keep their holds."""
-    end_whole(record, replay, batch, "lost", events.Doubted)
