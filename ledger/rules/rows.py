@@ -16,6 +16,7 @@ Values = tuple[Any, ...]
 """A row as it is stored, under `Table.columns`."""
 
 ROWS_IN_MEMORY = 4096
+_IN_ORDER_BEFORE_A_PAGE = 8  # fewer may be only the writers' cells for one item
 _number = attrgetter("number")
 
 
@@ -73,6 +74,7 @@ class Rows(Generic[Row]):
         self._changed: dict[Key, Row] = {}
         self._recent: dict[Key, Row] = {}
         self._last_read = -1
+        self._in_order = 0
         self.reordered = False
 
     def get(self, key: Key) -> Row | None:
@@ -85,7 +87,8 @@ class Rows(Generic[Row]):
 
     def _read_ahead(self, number: int) -> None:
         """Rows are mostly wanted in order, and a page costs far less than as many look-ups."""
-        if number == self._last_read + 1 and (page := self.store.page(self.table, "number", number)):
+        self._in_order = self._in_order + 1 if number == self._last_read + 1 else 0
+        if self._in_order >= _IN_ORDER_BEFORE_A_PAGE and (page := self.store.page(self.table, "number", number)):
             self._recent.update({key: self._decode(body) for _, key, body in page})
             number = page[-1][0]
         self._last_read = number
