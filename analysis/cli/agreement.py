@@ -1,6 +1,8 @@
 """`earmark agreement FILE`: agreement statistics of any table of ratings."""
 
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from math import isfinite
 from pathlib import Path
 
 import click
@@ -10,8 +12,9 @@ from earmark.analysis.cli.layout_options import layout_options
 from earmark.analysis.statistics.bootstrap import Bootstrap
 from earmark.analysis.statistics.estimation import Estimated
 from earmark.analysis.statistics.judges import MAX_JUDGES_FOR_PAIRS, Agreement, agreement_of
-from earmark.analysis.statistics.ratings import Ratings
+from earmark.analysis.statistics.ratings import Bounds, Ratings, Sampling
 from earmark.analysis.text import on_one_line
+from earmark.ledger.errors import Refused
 from earmark.ledger.tables.layout import Layout
 from earmark.ledger.tables.ratings import read_ratings
 
@@ -28,6 +31,8 @@ _TOO_MANY_PAIRS = f"Cohen's kappa is given for each pair only up to {MAX_JUDGES_
 @layout_options
 @click.option("--nominal", is_flag=True, help="Read every score as a category, numbers and NA included.")
 @click.option("--categories", type=click.IntRange(2, 10**9), metavar="N", help="Size of the scale, for Gwet's AC1.")
+@click.option("--scale", type=(float, float), metavar="LOW HIGH", help="Ends of the scale, for the intervals.")
+@click.option("--cluster", metavar="COLUMN", help="Items that share its value count as one in the intervals.")
 @click.option("--resamples", default=1000, show_default=True, help="Bootstrap resamples; 0 for no intervals.")
 @click.option("--confidence", default=0.95, show_default=True, help="Level of the intervals.")
 @click.option("--seed", default=0, show_default=True, help="Seed of the bootstrap.")
@@ -45,6 +50,8 @@ def agreement(
     orders: str,
     nominal: bool,
     categories: int | None,
+    scale: Bounds | None,
+    cluster: str | None,
     resamples: int,
     confidence: float,
     seed: int,
@@ -59,8 +66,11 @@ def agreement(
     short = {"item": item, "judge": judge, "score": [score] if score else []}
     named = [f"{role}={name}" for role, names in short.items() for name in names]
     layout = Layout.from_options([*named, *columns], fixed, judge_columns, orders)
-    rows = read_ratings(file, layout, measure=measure, nominal=nominal)
-    ratings = Ratings.from_rows(rows)
+    rows, clusters = read_ratings(file, layout, measure=measure, nominal=nominal, cluster=cluster)
+    if scale:
+        _check_scale(scale, [score for _, _, score in rows])
+    independent = len(set(clusters.values())) == len(clusters)
+    ratings = Ratings.from_rows(rows, Sampling(scale, None if independent else clusters.__getitem__))
     result = agreement_of(ratings, bootstrap, categories)
     missing = sum(value is None for _, _, value in rows)
     counts = {
@@ -73,6 +83,15 @@ def agreement(
         print_json({**_plain_values(result), **counts, "bootstrap": bootstrap, "details": result})
     else:
         say("\n".join(_text(result, counts, bootstrap)))
+
+
+def _check_scale(scale: Bounds, scores: list[Decimal | str | None]) -> None:
+    low, high = scale
+    if not (isfinite(low) and isfinite(high) and low < high):
+        raise Refused("--scale takes the lowest score and then the highest, like --scale 1 7.")
+    for score in scores:
+        if isinstance(score, str) or (score is not None and not low <= float(score) <= high):
+            raise Refused(f"The score {str(score)!r:.50} is not a number from {low:g} to {high:g}. Check --scale.")
 
 
 def _plain_values(result: Agreement) -> dict[str, object]:
@@ -117,7 +136,7 @@ def _text(result: Agreement, counts: dict[str, int], bootstrap: Bootstrap | None
     if result.pairs is None:
         yield _TOO_MANY_PAIRS
     if bootstrap:
-        yield f"Intervals: over independent items, {bootstrap.draws:,} resamples, seed {bootstrap.seed}."
+        yield f"Intervals: over whole items or clusters, {bootstrap.draws:,} resamples, seed {bootstrap.seed}."
 
 
 def _notes(estimate: Estimated) -> Iterator[str]:

@@ -33,7 +33,7 @@ def interval_of_mean(
         return None, reason
     mean, means = float(frequency @ sums) / total, sums / weights
     # Scores from before an amendment, or from an earlier experiment, may lie outside today's scale.
-    low, high = min(bounds[0], means.min()), max(bounds[1], means.max())
+    low, high = min(bounds[0], float(means.min())), max(bounds[1], float(means.max()))
     if low == high:
         return (rounded(low), rounded(high)), None
     if weights.min() == weights.max() and np.isin(means, (low, high)).all():
@@ -47,7 +47,9 @@ def interval_of_mean(
         if max(mean - low, high - mean) * weights.max() / total <= _MAX_PULL * error:
             from scipy.special import stdtrit  # slow to import
 
-            factor = min(1.0, 2 * _WIDTH_OVER_STUDENT * stdtrit(n - 1, 1 - bootstrap.tail) * error / (above - below))
+            student = 2 * float(stdtrit(n - 1, 1 - bootstrap.tail)) * error
+            # Only the luck of the draws could make it narrower than Student's.
+            factor = min(max(above - below, student), _WIDTH_OVER_STUDENT * student) / (above - below)
             below, above = below * factor, above * factor
     return (rounded(max(low, mean + below)), rounded(min(high, mean + above))), None
 

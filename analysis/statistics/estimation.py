@@ -105,12 +105,12 @@ def _intervals(
     formulas: dict[str, Formula] = {}
     for name in values:
         usable, formula, _, shares = estimators[name]
-        sizes = holds.T @ usable.used.astype(np.float64)
+        sizes = np.asarray(holds.T @ usable.used.astype(np.float64))
         used = sizes > 0
         if reason := why_no_interval(int(frequency[used].sum()), bootstrap):
             found[name] = None, reason
         elif shares is not None:
-            sums = holds.T @ (shares * usable.used)
+            sums = np.asarray(holds.T @ (shares * usable.used))
             found[name] = interval_of_mean(sums[used], sizes[used], (0, 1), bootstrap, frequency[used])
         elif formula:
             formulas[name] = formula
@@ -139,7 +139,7 @@ def _resampled(ratings: Ratings, formulas: dict[str, Formula], bootstrap: Bootst
     random, draws = bootstrap.random(), _DRAWS_FOR_SPREAD if len(frequency) > _MANY_DISTINCT else bootstrap.draws
     batches: dict[str, list[Floats]] = {name: [] for name in formulas}
     for drawn in random_weights(np.append(frequency, 1), draws, random, max(ratings.columns, len(ratings.size))):
-        weights, extra = holds @ drawn[:-1], drawn[-1] * largest
+        weights, extra = np.asarray(holds @ drawn[:-1]), drawn[-1] * largest
         scale = (items + largest) / (weights.sum(axis=0) + extra)  # some formulas correct for the number of items
         weights *= scale
         for name, formula in formulas.items():

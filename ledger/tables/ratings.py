@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from decimal import Decimal
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import structs
 
@@ -27,11 +28,16 @@ _UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\s\x00-\x1f\u200b-\u200f\ufeff]")
 _PARTS = {"item": ("stage", "condition", "unit"), "judge": ("pass", "order")}
 
 
+class RatingRows(NamedTuple):
+    rows: list[tuple[str, str, Decimal | str | None]]
+    clusters: dict[str, str]  # of each item: those that share one are not independent
+
+
 def read_ratings(
-    path: Path, layout: Layout, *, measure: str | None = None, nominal: bool = False
-) -> list[tuple[str, str, Decimal | str | None]]:
+    path: Path, layout: Layout, *, measure: str | None = None, nominal: bool = False, cluster: str | None = None
+) -> RatingRows:
     """Of one `measure`, if the table has several. With `nominal`, any score but a blank is a category."""
-    table, scores = _table(path, layout, measure)
+    table, scores = _table(path, layout, measure, cluster)
     items, judges = _names(table, layout, layout.columns)
     if items[-1].casefold().rstrip(":") in _TOTALS and items.count(items[-1]) == 1:
         raise Refused(
@@ -39,6 +45,7 @@ def read_ratings(
         )
     if len(set(zip(items, judges, strict=True))) < len(items):
         items, judges = _names(table, layout, {*layout.columns, *table.columns} - set(layout.fixed))
+    clusters = _clusters(table, layout, cluster, items)
     if layout.judge_columns:
         judges = [f"{column} / {rest}" if rest else column for rest in judges for column in scores]
         items = [item for item in items for _ in scores]
@@ -56,17 +63,32 @@ def read_ratings(
         lines[key] = row.line
     refuse_two_spellings(table, "item", items, judges)
     refuse_two_spellings(table, "judge", judges, items)
-    return list(zip(items, judges, _scores(table, name, nominal), strict=True))
+    return RatingRows(list(zip(items, judges, _scores(table, name, nominal), strict=True)), clusters)
 
 
-def _table(path: Path, layout: Layout, measure: str | None) -> tuple[Table, Sequence[str]]:
+def _clusters(table: Table, layout: Layout, cluster: str | None, items: list[str]) -> dict[str, str]:
+    """By default, an item's stages, conditions, units and pooled measures belong together."""
+    parts = {column for role in (*_PARTS["item"], "measure") for column in layout.columns.get(role, [role])}
+    whole = [column for column in layout.columns.get("item", ["item"]) if column not in parts]
+    columns = [cluster] if cluster else whole * ("item" not in layout.fixed)
+    found: dict[str, str] = {}
+    for row, item, name in zip(table.rows, items, joined_names(table, columns) or items, strict=True):
+        if found.setdefault(item, name) != name and cluster:
+            raise Refused(
+                f"{table.place(row)}: item {reprlib.repr(item)} has {cluster} {reprlib.repr(name)} here, and "
+                f"{reprlib.repr(found[item])} before. An item belongs to one cluster."
+            )
+    return found
+
+
+def _table(path: Path, layout: Layout, measure: str | None, cluster: str | None) -> tuple[Table, Sequence[str]]:
     """The rows of one measure, and the columns that hold its scores."""
     told = {*layout.columns, *layout.fixed, *(("judge", "score") if layout.judge_columns else ())}
     named = [column for role, columns in layout.columns.items() if role != "score" for column in columns]
     scores = layout.judge_columns or layout.columns.get("score", ())
     table = read_rating_table(
         path,
-        [*(SPELLINGS[role] for role in ("item", "judge") if role not in told), *named],
+        [*(SPELLINGS[role] for role in ("item", "judge") if role not in told), *named, *filter(None, [cluster])],
         [
             *(SPELLINGS.get(role, role) for role in ROLES if role not in {*told, "item", "judge"}),
             *filter(None, [measure]),

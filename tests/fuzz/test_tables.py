@@ -94,7 +94,7 @@ def test_damaged_ratings_are_refused_or_give_one_score_for_each_item_and_judge(t
     read = 0
     for chance in rounds(600):
         with suppress(Refused):
-            rows = read_ratings(damaged_file(tmp_path, RATINGS, chance), Layout())
+            rows, _ = read_ratings(damaged_file(tmp_path, RATINGS, chance), Layout())
             assert len({(item, judge) for item, judge, _ in rows}) == len(rows)
             read += 1
     assert read > 30

@@ -78,3 +78,32 @@ def test_names_cannot_control_the_terminal(run):
 def test_a_doubtful_row_is_refused_by_its_line(run, row, message):
     with pytest.raises(Refused, match=f"ratings.csv, line 10: {message}"):
         run(CLEAN + row)
+
+
+def test_items_that_belong_together_count_as_one_in_the_intervals(run):
+    def interval(header, *options, each=5):
+        rows = [
+            f"{talk},{turn},{talk}-{turn},{judge},{talk % 2}"
+            for talk in range(6)
+            for turn in range(each)
+            for judge in "AB"
+        ]
+        return run("\n".join([header, *rows]), "--json", *options)["details"]["exact_agreement"]["interval"]
+
+    six, thirty = (pytest.approx([0.025 ** (1 / n), 1]) for n in (6, 30))
+    assert interval("talk,turn,item,judge,score") == thirty
+    assert interval("talk,turn,item,judge,score", "--cluster", "talk") == six
+    assert interval("item,unit,other,judge,score") == six
+    with pytest.raises(Refused, match="An item belongs to one cluster"):
+        interval("talk,turn,item,judge,score", "--cluster", "judge")
+
+
+def test_a_wider_scale_leaves_room_for_worse_disagreement(run):
+    table = "item,judge,score\n" + "".join(f"{n},{judge},{5 + n % 3}\n" for n in range(30) for judge in "AB")
+
+    def lower_limit(*options):
+        return run(table, "--json", *options)["details"]["icc"]["ICC(2,1)"]["interval"][0]
+
+    assert lower_limit("--scale", "1", "7") < lower_limit() == lower_limit("--scale", "5", "7")
+    with pytest.raises(Refused, match="'7' is not a number from 1 to 6"):
+        lower_limit("--scale", "1", "6")

@@ -104,7 +104,7 @@ def test_a_workbook_is_read_from_the_sheet_that_has_the_fields(tmp_path):
 )
 def test_ratings_in_each_layout(tmp_path, text, layout, measure):
     path = written(tmp_path / "r.csv", text)
-    assert read_ratings(path, layout, measure=measure) == [("t", "ann", 4), ("t", "bo", 5)]
+    assert read_ratings(path, layout, measure=measure).rows == [("t", "ann", 4), ("t", "bo", 5)]
 
 
 @pytest.mark.parametrize(
