@@ -18,6 +18,7 @@ from earmark.dispatcher.rehearsal import likes_length, rehearse, writes_about
 from earmark.dispatcher.simulator import Fault, Marketplace, Model
 from earmark.ledger.errors import BrokenLog, Refused
 from earmark.ledger.store.reader import Log
+from tests.serving import serving
 from tests.support import Study, nanos, seat
 
 WRITERS = ("alpha", "beta", "gamma")
@@ -336,3 +337,11 @@ def test_batch_seats_write_and_judge(tmp_path, monkeypatch, kind):
     assert Counter(row["value"] for row in study.scores()) == {"gamma": 12, "beta": 6}
     earmark.export(study.id, tmp_path / "bundle", ledger=study.ledger)
     earmark.verify(tmp_path / "bundle")
+
+
+def test_a_daemon_generates_and_its_page_shows_the_prompt_that_was_sent(tmp_path):
+    with Market() as market, serving((study := study_of(tmp_path, market, items=1)).ledger) as daemon:
+        study.cli("run", study.path)
+        view = daemon.api.get("/api/page/experiments/study/attempt", params={"number": 5}).json()
+    assert view["messages"][0]["content"] in market.judged
+    assert reasons(study) == {None: 6}
