@@ -21,6 +21,7 @@ from earmark.analysis.reporting.blocks import (
 )
 from earmark.analysis.reporting.figures import exploration, registered_figure
 from earmark.analysis.reporting.report_data import Amendment, Report
+from earmark.analysis.state.missing import IN_BATCH, Missing
 from earmark.analysis.state.status import CellsWithoutAnswers
 from earmark.analysis.text import counted
 from earmark.analysis.verdicts.evaluate import Verdict, listed
@@ -33,6 +34,12 @@ SIMULATED = "Simulated. The replies are from a simulated marketplace: no model j
 
 _MAX_CELLS_LISTED = 2000
 _MAX_CHANGE = 300
+
+
+def _state_of(missing: Missing) -> str:
+    """Only a line of a batch can outlive the process that sent it."""
+    lost = missing.state == "in_flight" and not missing.reason.startswith(IN_BATCH)
+    return "in doubt" if lost else missing.state.replace("_", " ")
 
 
 def when(at: str) -> str:
@@ -226,10 +233,7 @@ def _side_by_side(frozen: Results, amended: Results) -> Iterator[Block]:
 def _missing(report: Report) -> Iterator[Block]:
     yield Heading("Missing data")
     if report.missing:
-        rows = (
-            (one.seat, one.state.replace("in_flight", "in_doubt").replace("_", " "), one.reason, len(one.cells))
-            for one in report.missing
-        )
+        rows = ((one.seat, _state_of(one), one.reason, len(one.cells)) for one in report.missing)
         yield grid(("Seat", "State", "Reason", "Cells"), rows, "<<<>")
         lines = [f"{cell}  {group.reason}" for group in report.missing for cell in group.cells]
         more = [f"and {len(lines) - _MAX_CELLS_LISTED:,} more, in report.json"] * (len(lines) > _MAX_CELLS_LISTED)

@@ -247,7 +247,13 @@ class FrozenReplay(Replay):
         """The one that the cell does not fit. A seat's own cap comes first."""
         experiment = self.experiment
         tokens = max_tokens or experiment.max_tokens(cell.id, cell.seat)
-        amount = experiment.tariffs[cell.seat].priced(self.pricing_of(cell)).worst_case(cell.prompt_bytes, tokens)
+        # Not `pricing_of`, which depends on answers that a bundle may withhold.
+        batched = experiment.design.seats[cell.seat].batch and cell.seat in self._recognised
+        amount = (
+            experiment.tariffs[cell.seat]
+            .priced("batch" if batched else "standard")
+            .worst_case(cell.prompt_bytes, tokens)
+        )
         limits = reversed(experiment.limits.on((cell.seat,), experiment.spend))
         return next((limit for limit in limits if not limit.admits(amount)), None)
 

@@ -11,6 +11,7 @@ from earmark.ledger.format.cells import Cell, CellState
 from earmark.ledger.format.events import Failed
 from earmark.ledger.rules.generation import skip_cause
 
+IN_BATCH = "waiting in batch"
 SUPERSEDED = "superseded by an amendment"
 
 _FAILURES = {
@@ -74,7 +75,7 @@ def why_missing(replay: Replay, cell_id: str, cell: Cell, state: CellState) -> s
         case "in_doubt" if experiment.latest[cell_id].batch:
             return "sent in a batch, which gave no result for it"
         case "in_flight" if number := experiment.latest[cell_id].batch:
-            return f"waiting in batch {number}"
+            return f"{IN_BATCH} {number}"
         case "in_doubt":
             return "sent, but the process ended before any outcome was recorded"
         case "in_flight":
