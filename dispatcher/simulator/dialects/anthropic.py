@@ -104,7 +104,9 @@ def _write_factors(value: object) -> Iterator[Decimal]:
 
 def _events(message: Json) -> Iterator[Json]:
     usage = message.get("usage")
-    begun = message | {"content": [], "stop_reason": None} | ({"usage": usage | {"output_tokens": 1}} if usage else {})
+    begun: Json = (
+        message | {"content": [], "stop_reason": None} | ({"usage": usage | {"output_tokens": 1}} if usage else {})
+    )
     yield {"type": "message_start", "message": begun}
     yield {"type": "ping"}
     for index, block in enumerate(message["content"]):

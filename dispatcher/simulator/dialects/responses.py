@@ -50,7 +50,9 @@ class Responses(OpenAIDialect):
     def _reply(self, sale: Sale, whole: Json, writer: Writer) -> Reply:
         if not sale.question.body.get("stream"):
             return writer.json(200, whole, self.headers(sale))
-        events = [(name, {"response": self._begun(sale)}) for name in ("created", "in_progress")]
+        events: list[tuple[str, Json]] = [
+            (name, {"response": self._begun(sale)}) for name in ("created", "in_progress")
+        ]
         for index, item in enumerate(whole["output"]):
             events += [(name, fields | {"output_index": index}) for name, fields in _item_events(item)]
         events.append((whole["status"], {"response": whole}))
