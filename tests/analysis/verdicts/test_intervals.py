@@ -1,7 +1,7 @@
 import pytest
 from scipy import stats
 
-from tests.analysis.imported import Imported, figure, outcomes, verdicts
+from tests.analysis.imported import CHOICE, Imported, figure, outcomes, verdicts
 from tests.support import Study
 
 HIGH = {"statistic": "share", "at_least": 6}
@@ -68,6 +68,19 @@ def test_figures_of_other_figures_have_intervals(tmp_path):
     assert found["good_seats"].interval == (1, 2)
     assert found["best_item"].interval is None
     assert "greatest" in found["best_item"].interval_note
+
+
+def test_one_verdict_an_item_gives_an_interval_over_items(tmp_path):
+    figures = {
+        "plain": {"statistic": "share", "chooses": "plain", "per": "item"},
+        "wins": {"statistic": "win_rate", "per": "item"},
+        "of": {"of": "wins", "where": {"arm": "plain"}},
+    }
+    study = Imported(tmp_path, CHOICE, items=20, passes=3, figures=figures)
+    votes = [["plain", "plain", "ornate"]] * 18 + [["ornate"] * 3] * 2
+    study.add("item,judge,pass,score", [(f"i{n}", "a", p + 1, own[p]) for n, own in enumerate(votes) for p in range(3)])
+    for name, key in {"plain": (), "wins": ("plain",), "of": ()}.items():
+        assert figure(study, name)[key].interval == exact_binomial(18, 20), name
 
 
 def test_a_claim_on_the_interval_is_decided_only_when_all_of_it_is_on_one_side(tmp_path):
