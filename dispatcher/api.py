@@ -32,9 +32,19 @@ def perform(command: commands.Command[commands.Answer], *, ledger: LedgerPath = 
         return session.perform(command)
 
 
-def plan(design: GivenDesign, *, items: object = None, ledger: LedgerPath = None) -> Plan:
-    """What the design would send and cost. It spends nothing and writes nothing."""
-    return make_plan(design, ledger, items)
+def plan(
+    design: GivenDesign,
+    *,
+    items: object = None,
+    size_from: str | None = None,
+    gap: float | None = None,
+    ledger: LedgerPath = None,
+) -> Plan:
+    """What the design would send and cost. It spends nothing and writes nothing.
+
+    Its predictions are sized from the experiment `size_from`, or else the latest pilot, for `gap` or the one seen.
+    """
+    return make_plan(design, ledger, items, size_from, gap)
 
 
 def freeze(design: GivenDesign, *, items: object = None, ledger: LedgerPath = None) -> Done:
@@ -46,16 +56,17 @@ def run(
     design_or_id: GivenDesign,
     *,
     items: object = None,
+    pilot: int | None = None,
     wait: bool = True,
     ledger: LedgerPath = None,
     watcher: Watcher | None = None,
 ) -> RunResult:
-    """Freeze the design if it is new, then run or resume it.
+    """Freeze the design if it is new, then run or resume it. With `pilot`, try it on that many items, with no freeze.
 
     KeyboardInterrupt stops new calls and waits for those in flight. A second one leaves them in doubt, and is raised.
     Without `wait` it returns once only batches are left to wait for, and a later run collects them.
     """
-    command = starting(design_or_id, items)
+    command = starting(design_or_id, items, pilot)
     with _submitted(command, design_or_id, ledger, watcher, follows=True) as (session, done):
         del command  # it holds every item, and a run may last for days
         return follow(session, done.id, watcher or InNotebook(ledger), wait=wait)
@@ -81,12 +92,17 @@ def collect(
 
 
 def detach(
-    design_or_id: GivenDesign, *, items: object = None, ledger: LedgerPath = None, watcher: Watcher | None = None
+    design_or_id: GivenDesign,
+    *,
+    items: object = None,
+    pilot: int | None = None,
+    ledger: LedgerPath = None,
+    watcher: Watcher | None = None,
 ) -> Done:
     """Start a run in the ledger's daemon, and return at once."""
     if find_daemon(ledger) is None:
         raise Refused("a detached run needs the daemon; start `earmark serve` on this ledger first")
-    return _submit(starting(design_or_id, items), design_or_id, ledger, watcher)
+    return _submit(starting(design_or_id, items, pilot), design_or_id, ledger, watcher)
 
 
 def open_gateway(design: GivenDesign, *, revoke: bool = False, ledger: LedgerPath = None) -> GatewayAccess:
@@ -148,8 +164,10 @@ def reconcile(
     return perform(commands.Reconcile(name, rows, only_unbilled, dry_run, trust), ledger=ledger)
 
 
-def freezing(design: GivenDesign, *, items: object = None, start: bool = False) -> commands.Freeze:
-    return commands.Freeze(*checked(read_design(design, items), path_of(design)), start)
+def freezing(
+    design: GivenDesign, *, items: object = None, start: bool = False, pilot: int | None = None
+) -> commands.Freeze:
+    return commands.Freeze(*checked(read_design(design, items), path_of(design)), start, pilot)
 
 
 def opening_gateway(design: GivenDesign, *, revoke: bool) -> tuple[commands.OpenGateway, str]:
@@ -183,12 +201,14 @@ def _submitted(
         is_new = not receipt.require_ledger(ledger)
         done = session.perform(command)
         del command
+        if done.id != name:
+            receipt = ReceiptFile(path_of(design), name, pilot=done.id)
         try:
             receipt.write(ledger)
             if is_new and watcher is not None:
                 watcher.frozen(done)
         except KeyboardInterrupt:  # calls are leaving already
-            session.perform(commands.Interrupt(name))
+            session.perform(commands.Interrupt(done.id))
             if not follows:
                 raise
             (watcher or Watcher()).interrupted()
@@ -205,9 +225,11 @@ def is_design(design_or_id: GivenDesign, items: object = None) -> bool:
     return text.lower().endswith(".toml") or not re.match(NAME_PATTERN, text) or Path(text).is_file()
 
 
-def starting(design_or_id: GivenDesign, items: object = None) -> commands.Command[Done]:
+def starting(design_or_id: GivenDesign, items: object = None, pilot: int | None = None) -> commands.Command[Done]:
     if is_design(design_or_id, items):
-        return freezing(design_or_id, items=items, start=True)
+        return freezing(design_or_id, items=items, start=True, pilot=pilot)
+    if pilot is not None:
+        raise Refused(f"a pilot comes before the freeze, so it needs a design's file, and {design_or_id} is none")
     return commands.Start(str(design_or_id))
 
 

@@ -6,6 +6,7 @@ from msgspec import Meta, Struct, ValidationError, field, json, structs
 
 from earmark.analysis.notebook import html_lines, html_table
 from earmark.analysis.state.missing import Missing
+from earmark.analysis.state.pilot_findings import PilotFindings
 from earmark.analysis.state.scores import ScoreRow
 from earmark.analysis.state.status import Status
 from earmark.dispatcher.providers import BillRow
@@ -35,6 +36,7 @@ class RunResult(Struct, frozen=True):
     provider_messages: dict[str, str]
     overruns: list[int]
     next_steps: list[str]
+    pilot: PilotFindings | None = None
 
     @property
     def complete(self) -> bool:
@@ -46,6 +48,7 @@ class RunResult(Struct, frozen=True):
         said += [f"Billed above their worst case: attempts {', '.join(map(str, self.overruns))}"] * bool(self.overruns)
         return (
             self.status._repr_html_()
+            + (self.pilot._repr_html_() if self.pilot else "")
             + html_table(missing, "Missing")
             + html_lines([self.note, *said, *self.next_steps])
         )
@@ -162,11 +165,15 @@ class CheckResult(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Freeze(Command[Done], frozen=True):
-    """Register a design, or confirm that it is the one in force. With `start`, run it too."""
+    """Register a design, or confirm that it is the one in force. With `start`, run it too.
+
+    With `pilot`, the design stays unfrozen. A pilot of that many items is registered, and the answer gives its id.
+    """
 
     submission: Submission
     checks: tuple[CheckResult, ...] = ()
     start: bool = False
+    pilot: Annotated[int, Meta(ge=1)] | None = None
 
 
 class OpenGateway(Command[Done], frozen=True):

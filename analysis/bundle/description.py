@@ -23,6 +23,7 @@ from earmark.analysis.bundle.files import (
     pretty,
 )
 from earmark.analysis.bundle.results import COLUMNS, columns_of
+from earmark.analysis.state.pilots import earlier_pilots
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.text import counted
 from earmark.ledger.format.events import Closed
@@ -144,6 +145,7 @@ def _readme(experiment: Experiment, manifest: Manifest, files: Mapping[str, Chec
         f"{_summary(experiment, manifest)}\n",
         *(f"- {label}: {_plain(value)}" for label, value in credit if value),
         *(f"- {label} at {entry.at}, with digest `{entry.hash.hex()}`" for label, entry in anchors),
+        *(f"- Earlier pilot {_plain(one.describe(None))}" for one in earlier_pilots(experiment)),
         f"- Ends at {experiment.last_at}, after {manifest.events:,} events, with digest `{manifest.head}`",
         "\n## How to check it\n",
         "With earmark installed, in this folder and with no network:\n",

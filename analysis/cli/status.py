@@ -1,5 +1,7 @@
 """`earmark status`."""
 
+from decimal import Decimal
+
 import click
 from msgspec import structs
 
@@ -85,7 +87,7 @@ def spend_text(found: Status) -> str:
     return (
         f"Committed {money(spend.committed)} of the {money(spend.cap)} cap, leaving {money(spend.remaining)}\n"
         f"  = {money(spend.billed)} billed + {money(spend.estimated)} estimated + {money(spend.held)} held"
-    )
+    ) + f"\nPilots have committed another {money(spend.pilots)} under the same cap" * bool(Decimal(spend.pilots))
 
 
 def status_text(found: Status) -> str:
@@ -116,7 +118,8 @@ def status_text(found: Status) -> str:
             f"The current parser would read {found.read_otherwise:,} of its replies otherwise. To move to it for free, "
             f"put `parser = {PARSER}` at the top of the design and `earmark amend DESIGN --reason TEXT`"
         )
-    if found.amendments:
+    notes += [f"Earlier pilot {one.describe()}" for one in found.pilots]
+    if found.amendments and not found.pilot_of:
         notes.append(f"Amended: {counted(found.amendments, 'time')}")
     title = f"{heading(found)}, {calls}" if calls else heading(found)
     parts = (title, table(header, rows, "<" + ">" * (len(header) - 1)), spend_text(found), "\n".join(notes))

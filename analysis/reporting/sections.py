@@ -20,6 +20,7 @@ from earmark.analysis.reporting.blocks import (
     grid,
 )
 from earmark.analysis.reporting.figures import exploration, registered_figure
+from earmark.analysis.reporting.pilots import pilots_section
 from earmark.analysis.reporting.report_data import Amendment, Report
 from earmark.analysis.state.missing import IN_BATCH, Missing
 from earmark.analysis.state.status import CellsWithoutAnswers
@@ -69,6 +70,8 @@ def summary(report: Report) -> list[tuple[str, str]]:
     if report.imports:
         facts.append(("Imported", counted(sum(one.rows for one in report.imports), "score")))
     facts.append(("Committed", f"{money(spend.committed)} of {money(spend.cap)}"))
+    if status.pilots:
+        facts.append(("Pilots", f"{len(status.pilots):,}, for another {money(spend.pilots)}"))
     return [*facts, ("Amendments", f"{len(report.amendments):,}" if report.amendments else "none")]
 
 
@@ -108,6 +111,7 @@ def lay_out(report: Report, score_set: ScoreSet) -> Iterator[Block]:
             yield from exploration(found)
     yield Replies()
     yield from _safeguards(report)
+    yield from pilots_section(report.status)
     yield from _amendments(report)
     yield from _missing(report)
     yield from _spend(report)

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from earmark.analysis.state.missing import describe_failure
+from earmark.analysis.state.pilots import check_pilot_counts
 from earmark.analysis.state.prompt_checks import check_rendered_prompts
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.runner_changes import RunnerChange, runner_changes
@@ -91,6 +92,8 @@ def audited(chain: Chain, as_of: int | str | None = None) -> Replay:
     if as_of is None and (unsettled := replay.experiment.unsettled):
         raise BrokenLog(f"{chain.id} ends before attempt {min(unsettled)} is settled: its last events were removed")
     check_rendered_prompts(replay)
+    if as_of is None and isinstance(chain, StoredChain):
+        check_pilot_counts(chain.log, replay.experiment)
     if entry := replay.unchecked_verdict:
         raise Refused(
             f"event {entry.seq} ({entry.kind}) of {chain.id} cannot be checked here: a `pattern` ran out of time on a "

@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from earmark.analysis.notebook import html_lines, html_progress, html_table
+from earmark.analysis.state.pilots import EarlierPilot
 from earmark.analysis.state.summary import Summary, read_summary
 from earmark.ledger.format.cells import CellState
 from earmark.ledger.money import money, to_dollars
@@ -23,6 +24,7 @@ class Spent(Struct, frozen=True):
     committed: str
     remaining: str
     peak: str
+    pilots: str  # what they have committed, which `remaining` allows for
 
 
 class Cells(Struct, frozen=True):
@@ -97,10 +99,12 @@ class Status(Struct, frozen=True):
             )
             + html_progress(cells.total - cells.pending - cells.in_flight, cells.total)
             + html_table(seats)
-            + html_lines([spent])
+            + html_lines([spent, *(f"Pilot {one.describe()}" for one in self.pilots)])
         )
 
     read_otherwise: int = 0  # replies that the current parser would score otherwise than the experiment's own
+    pilot_of: str | None = None  # the study, if this is a pilot
+    pilots: tuple[EarlierPilot, ...] = ()  # those that came before
 
 
 def read_status(log: Log, experiment: str) -> Status:
@@ -135,7 +139,8 @@ def status_of(summary: Summary, *, live: bool) -> Status:
     spend = Spent(
         cap=to_dollars(summary.cap),
         committed=to_dollars(summary.committed),
-        remaining=to_dollars(summary.cap - summary.committed),
+        remaining=to_dollars(summary.cap - summary.committed - summary.pilots_committed),
+        pilots=to_dollars(summary.pilots_committed),
         peak=to_dollars(summary.peak),
         **{basis: to_dollars(amount) for basis, amount in summary.by_basis.items()},
     )
@@ -159,6 +164,8 @@ def status_of(summary: Summary, *, live: bool) -> Status:
         next((pause.reason for pause in summary.paused if pause.cause == "copy" and not summary.closed), None),
         summary.damage,
         read_otherwise=summary.read_otherwise,
+        pilot_of=summary.pilot_of,
+        pilots=summary.pilots,
         batches=tuple(map(_open_batch, summary.batches)),
     )
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec import Struct
 
+from earmark.analysis.state.pilots import EarlierPilot, earlier_pilots
 from earmark.ledger.format.cells import CellState
 from earmark.ledger.format.events import LEDGER_STREAM, Basis, BudgetSet, Paused, PriceSnapshot, StopCause
 from earmark.ledger.rules.batches import Batch
@@ -52,6 +53,9 @@ class Summary(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     withheld: dict[str, int] = {}  # of a bundle, by seat: cells counted as invalid only because it lacks their answers
     skipped: bool = False  # some cells are dropped because no prompt could be made from their generated texts
     read_otherwise: int = 0
+    pilot_of: str | None = None
+    pilots: tuple[EarlierPilot, ...] = ()
+    pilots_committed: int = 0
     batches: list[Batch] = []  # that are open
 
     @property
@@ -91,6 +95,9 @@ def summarise(replay: "Replay") -> Summary:
         open_findings=len(replay.open_findings()),
         skipped=bool(experiment.skip_rounds),
         read_otherwise=replay.read_otherwise,
+        pilot_of=pilot.of if (pilot := experiment.registration.pilot) else None,
+        pilots=earlier_pilots(experiment),
+        pilots_committed=spend.pilots,
         refused=dict(experiment.refused),
         withheld=_withheld(replay) if replay.answers_withheld else {},
     )

@@ -7,6 +7,7 @@ import click
 from earmark.analysis.cli.common import json_option, ledger_option, print_json, say, table
 from earmark.analysis.text import counted
 from earmark.dispatcher.registration.plan import Plan, make_plan
+from earmark.dispatcher.registration.sizing import HEADER
 from earmark.ledger.design import Price
 from earmark.ledger.money import money, places_needed
 
@@ -16,11 +17,13 @@ _PROMPT_CHARACTERS = 900
 @click.command("plan")
 @click.argument("design", type=click.Path(dir_okay=False))
 @click.option("--full", is_flag=True, help="Show the sample prompts whole.")
+@click.option("--from", "size_from", metavar="ID", help="Size the predictions from this, not from the latest pilot.")
+@click.option("--gap", type=float, help="Size them for this distance from the bar, not for the one seen.")
 @ledger_option
 @json_option
-def plan(design: str, full: bool, ledger: str | None, as_json: bool) -> None:
+def plan(design: str, full: bool, size_from: str | None, gap: float | None, ledger: str | None, as_json: bool) -> None:
     """Show what a design would send, where, and the most it could cost. It spends and writes nothing."""
-    planned = make_plan(design, ledger)
+    planned = make_plan(design, ledger, None, size_from, gap)
     return print_json(planned) if as_json else say("\n".join([*_prompts(planned, full), *_lines(planned)]))
 
 
@@ -39,6 +42,7 @@ def _lines(planned: Plan) -> Iterator[str]:
     yield f"{planned.id}: {counted(planned.cells, 'cell')} ({stages})"
     if planned.frozen:
         yield f"It is frozen, with {counted(planned.to_send, 'cell')} still to send."
+    yield from (f"Earlier pilot {one.describe()}" for one in planned.pilots)
     if planned.departures:
         yield f"It differs from the frozen design in {', '.join(planned.departures)}, so it needs `earmark amend`."
     if planned.elsewhere:
@@ -77,6 +81,11 @@ def _lines(planned: Plan) -> Iterator[str]:
         for one in planned.headroom
     ]
     yield "\n" + table(("Limit", "Amount", "Headroom", "Covers the worst case"), limits, "<>>") + "\n"
+    if sizing := planned.sizing:
+        yield f"{sizing.heading()}:\n"
+        if sized := list(sizing.rows()):
+            yield table(HEADER, sized, "<<><>>>>>") + "\n"
+        yield "\n".join(sizing.notes()) + "\n"
     for name, to in planned.providers.items():
         key = f"the key in {to.key_variable}{'' if to.key_is_set else ' (not set)'}" if to.key_variable else "no key"
         yield f"Provider {name} ({to.kind}): {key} goes to {to.host}"

@@ -11,6 +11,7 @@ from msgspec import structs
 
 from earmark.analysis.cli.common import json_option, ledger_option, print_json, say
 from earmark.analysis.cli.status import status_text
+from earmark.analysis.state.pilot_findings import PilotFindings, shortened
 from earmark.analysis.text import counted
 from earmark.dispatcher import api, commands
 from earmark.dispatcher.cli.decisions import reason_option, seat_option, show
@@ -19,30 +20,39 @@ from earmark.dispatcher.commands import RunResult
 from earmark.ledger.money import money
 
 _CELLS_SHOWN = 4
+_REPLIES_SHOWN = 12
+_REPLY_CHARACTERS = 500
 _READING_COMMAND = re.compile(r"`(earmark (?:status|scores|log|report) [^`]*)`")
 
 
 @click.command("run")
 @click.argument("target", metavar="DESIGN|ID", type=click.Path(readable=False))
+@click.option("--pilot", type=click.IntRange(min=1), metavar="N", help="Make paid calls on N items, with no freeze.")
 @click.option("--simulate", is_flag=True, help="Rehearse for free on the simulated marketplace, in a separate ledger.")
 @click.option("--detach", is_flag=True, help="Leave the run to `earmark serve`, and return at once.")
 @click.option("--no-wait", is_flag=True, help="Exit once only batches are left to wait for. Run again to collect them.")
 @ledger_option
 @json_option
-def run(target: str, simulate: bool, detach: bool, no_wait: bool, ledger: str | None, as_json: bool) -> None:
+def run(
+    target: str, pilot: int | None, simulate: bool, detach: bool, no_wait: bool, ledger: str | None, as_json: bool
+) -> None:
     """Freeze a design if it is new, then run or resume it. Nothing that may have been billed is sent again.
 
     Ctrl-C stops new calls and waits for those in flight. Exits 3 if any cell is left without a valid answer.
     """
+    if pilot and simulate:
+        raise click.UsageError("a pilot is for seeing real replies; --simulate alone rehearses the design for free")
     if detach:
         if simulate:
             raise click.UsageError("a rehearsal never goes through the daemon, so it takes no --detach")
-        started = api.detach(target, ledger=ledger, watcher=FreezeNotice())
+        started = api.detach(target, pilot=pilot, ledger=ledger, watcher=FreezeNotice())
         following = f"{started.id} is running in the daemon; `earmark status {started.id}` shows how it goes"
         return show(structs.replace(started, message=following), as_json)
     if simulate:
         return _rehearse(target, ledger, as_json)
-    result = watch(lambda watcher: api.run(target, wait=not no_wait, ledger=ledger, watcher=watcher), ledger)
+    result = watch(
+        lambda watcher: api.run(target, pilot=pilot, wait=not no_wait, ledger=ledger, watcher=watcher), ledger
+    )
     return _finish(result, _lines(result), as_json)
 
 
@@ -96,8 +106,21 @@ def _finish(result: RunResult, lines: Iterable[str], as_json: bool, **more_json:
         sys.exit(EXIT_MISSING_CELLS)
 
 
+def _replies(pilot: PilotFindings) -> Iterator[str]:
+    for one in pilot.replies[:_REPLIES_SHOWN]:
+        yield one.cell
+        yield from (f"  | {line}" for line in shortened(one.reply.strip(), _REPLY_CHARACTERS).split("\n"))
+        yield f"  read as {one.reading}\n"
+    if pilot.answered > _REPLIES_SHOWN:
+        yield f"Those are {_REPLIES_SHOWN} of {pilot.answered:,} replies.\n"
+
+
 def _lines(result: RunResult) -> Iterator[str]:
+    if result.pilot:
+        yield from _replies(result.pilot)
     yield status_text(result.status)
+    if result.pilot:
+        yield "\n" + "\n".join(result.pilot.lines())
     if result.note:
         yield f"\nStopped: {result.note}."
     if result.overruns:
@@ -114,7 +137,13 @@ def _lines(result: RunResult) -> Iterator[str]:
     steps = list(result.next_steps)
     if any(len(group.cells) > _CELLS_SHOWN for group in result.missing):
         steps.append(f"`earmark status {result.status.id} --missing` lists every missing cell")
-    if not result.missing:
+    if result.pilot:
+        steps = [step for step in steps if "earmark amend" not in step] + [
+            f"`earmark scores {result.status.id} --reply` prints every reply",
+            "edit the design and pilot it again, or size its predictions with `earmark plan DESIGN`",
+            "`earmark run DESIGN` freezes it and runs the study",
+        ]
+    elif not result.missing:
         steps.append(f"`earmark report {result.status.id} --out DIR` writes the report")
     yield "\nNext:"
     yield from (f"  {step}" for step in steps)

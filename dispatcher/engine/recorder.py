@@ -14,6 +14,7 @@ from earmark.analysis.state.shared_limits import SharedSpend
 from earmark.analysis.state.summary import Summary, cached_summary, read_budgets, summarise
 from earmark.dispatcher.clock import Clock
 from earmark.dispatcher.engine.copies import pause_for_copy
+from earmark.dispatcher.engine.pilot_spend import PilotSpend, study_of
 from earmark.ledger.errors import BrokenLog, Refused, StorageError
 from earmark.ledger.format import events
 from earmark.ledger.format.chain import Entry, timestamp
@@ -54,7 +55,10 @@ class Recorder:
         self._changed: dict[str, Replay] = {}
         rules_hash()  # now, since the files may be upgraded while this runs
         self.shared = SharedSpend({}, [])  # recovery records events before the totals are known
-        self.shared = SharedSpend(read_budgets(log), map(self._summary_at_start, log.experiments()))
+        self.pilots = PilotSpend()
+        self._registering: str | None = None
+        summaries = list(map(self._summary_at_start, log.experiments()))
+        self.shared, self.pilots = SharedSpend(read_budgets(log), summaries), PilotSpend(summaries)
         log.home.is_copy = False  # the commit that holds its pauses makes it a ledger in its own right
         self.commit()
         self.opened.clear()
@@ -141,6 +145,7 @@ class Recorder:
                 finally:
                     store.log = chain.log = self.log
 
+        self._registering = experiment.id
         try:
             with anyio.CancelScope(shield=True):
                 await anyio.to_thread.run_sync(apply)
@@ -148,8 +153,10 @@ class Recorder:
                     for _ in store.save_ahead(experiment.tables):
                         await anyio.lowlevel.checkpoint()
         finally:
+            self._registering = None
             if experiment.head == entry.hash:
                 experiment.renumber_last(append())
+                self.pilots.note(experiment)
                 self.opened[experiment.id] = self._changed[experiment.id] = replay
                 self._move_spend(replay, joins)
         self._settle_all(replay, at)
@@ -164,6 +171,7 @@ class Recorder:
             change = experiment.spend.committed - committed
             self.shared.by_day[experiment.attempts[event.attempt].day] += change
             self.shared.count(joins, change)
+            self.pilots.note(experiment)
             return entry
         if isinstance(event, events.Amended):
             self._move_spend(replay, joins)
@@ -248,14 +256,27 @@ class Recorder:
         else:
             self.shared.budgets[event.name] = event.amount
 
+    def count_pilots(self, replay: Replay) -> None:
+        if (counted := self.pilots.due(replay.experiment)) is not None:
+            self.record(replay, counted)
+
     def limits(self, replay: Replay, seat: str, day: str) -> list[Limit]:
+        """Asked before every reservation, so this is where the log catches up with the pilots."""
         experiment = replay.experiment
+        self.count_pilots(replay)
         return experiment.limits.on((seat,), experiment.spend) + self.shared.limits(experiment.design.budget.join, day)
 
     def may_ease(self, replay: Replay, limit: Limit) -> bool:
         """Whether a call in flight counts against this limit, so that its settlement may make room."""
         own = replay.experiment.in_flight
         others = (one.experiment for one in self.opened.values())
+        if limit.pilots and any(
+            limit.kind != "seat_cap" or attempt.cell.seat == limit.name
+            for one in self.opened.values()
+            if study_of(one.experiment) == study_of(replay.experiment)
+            for attempt in one.experiment.in_flight.values()
+        ):
+            return True
         match limit.kind:
             case "cap" | "stop_line":
                 return bool(own)
@@ -267,6 +288,11 @@ class Recorder:
                 return any(attempt.day == limit.name for one in others for attempt in one.in_flight.values())
 
     def commit(self) -> None:
+        for study in sorted(self.pilots.changed - {self._registering}) if self.pilots.changed else ():
+            self.pilots.changed.remove(study)
+            if self.has(study):  # a pilot's late bill shows in its study at once
+                with suppress(*UNREADABLE):
+                    self.count_pilots(self.replay(study))
         if self._changed or self.log.has_staged:
             summaries = map(summarise, self._changed.values())
             self.log.commit(

@@ -12,6 +12,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from earmark.analysis.state.missing import missing_cells, next_steps
+from earmark.analysis.state.pilot_findings import pilot_findings
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.status import status_of
 from earmark.analysis.state.summary import summarise
@@ -274,6 +275,7 @@ class Scheduler:
             provider_messages={seat: said for seat, said in messages.items() if said},
             overruns=[attempt.number for attempt in run.experiment.attempts.by("overran")],
             next_steps=next_steps(run.replay, missing),
+            pilot=pilot_findings(run.replay),
         )
 
     def seconds_to_wait(self) -> float | None:

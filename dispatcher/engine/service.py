@@ -16,7 +16,7 @@ from earmark.analysis.state.replay import Replay
 from earmark.dispatcher import commands
 from earmark.dispatcher.clock import Clock
 from earmark.dispatcher.commands import Amendment, Answer, Command, Done, Progress, Reconciliation
-from earmark.dispatcher.engine.decisions import collect, control, freeze, imports, reconcile, resolve
+from earmark.dispatcher.engine.decisions import collect, control, freeze, imports, pilots, reconcile, resolve
 from earmark.dispatcher.engine.gateway.keys import Keys
 from earmark.dispatcher.engine.job import Job
 from earmark.dispatcher.engine.loaded_experiments import LoadedExperiments
@@ -158,6 +158,8 @@ class Dispatcher:
 
     async def _freeze(self, command: commands.Freeze) -> Done:
         prices = await self._prices_if_new(command.submission.design)
+        if command.pilot is not None:
+            return await pilots.pilot(self.scheduler, self.loaded, command, prices)
         return await freeze.freeze(self.scheduler, self.loaded, command, prices)
 
     async def _open_gateway(self, command: commands.OpenGateway) -> Done:

@@ -133,6 +133,8 @@ class Comparison:
             changes.append(Change("items", "prompt" if self._judge_visible else "panel" if grew else "analysis"))
         rewritten = changed_check_files(before.check_files, after.check_files)
         changes += [Change(f"checks.{check}.files", "analysis") for check in rewritten]
+        if registration.pilot != experiment.registration.pilot:
+            changes.append(Change("pilot", "panel"))
         if not changes and registration.requests != experiment.registration.requests:
             changes.append(Change("requests", "transport"))
         if not changes:

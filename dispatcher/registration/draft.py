@@ -1,7 +1,7 @@
 """A registration that is ready to be recorded. Making one writes nothing, and refuses what cannot be run."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Container, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -24,6 +24,7 @@ from earmark.dispatcher.registration.items import (
     check_stage,
     eligible_seats,
     read_units,
+    scored_id,
     shared_item,
     stage_items,
 )
@@ -103,15 +104,17 @@ def make_draft(
     earlier_scores: bytes | None = None,
     *,
     samples: bool = True,
+    only: Container[str] | None = None,
 ) -> Draft:
     """`snapshots` price the seats that give no price. `earlier` is the experiment being amended.
 
     Unless `samples` are wanted, an amendment that changes no cell takes them from `earlier` and renders nothing.
+    A pilot has `only` these items and the fixtures, of a design whose whole draft has passed the checks on its items.
     """
     design, source = _priced(submission.design, snapshots), submission.source()
     requests = request_parameters(design)
     kept = earlier.registration if earlier and not samples and _keeps_its_cells(earlier, source) else None
-    drafter = _Drafter(submission, builder := ContentBuilder(earlier, with_cells=kept is None))
+    drafter = _Drafter(submission, builder := ContentBuilder(earlier, with_cells=kept is None), only)
     if earlier and kept:
         cells, items = list(read_cells(earlier.chain, kept)), read_items(earlier.chain, kept)
         for stage in (stage for stage in design.stages if stage.checks):
@@ -125,7 +128,8 @@ def make_draft(
             cells.insert(0, drafter.critic_cell(design, design.critic.seat, earlier))
         if earlier is not None:
             cells = with_revisions(cells, design, earlier)
-        check_facts(design, items, submission.name)
+        if only is None:
+            check_facts(design, items, submission.name)
     _require_critic(submission.name, design, cells)
     if design.subsets or design.figures or design.predictions or design.criteria or design.analysis.cluster:
         from earmark.analysis.verdicts.validation import check_registered
@@ -154,10 +158,10 @@ def _keeps_its_cells(earlier: Experiment, after: Source) -> bool:
     before = read_source(earlier)
     if before.design.critic.seat is not None and next(iter(earlier.cells)) not in earlier.latest:
         return False
-    return before.items_digest == after.items_digest and _bearing(before.design) == _bearing(after.design)
+    return before.items_digest == after.items_digest and bearing(before.design) == bearing(after.design)
 
 
-def _bearing(design: Design) -> bytes:
+def bearing(design: Design) -> bytes:
     """All that its cells and items follow from. As JSON, since the order of seats and scales counts."""
 
     def of(part: Design | Seat | Stage, *also: str) -> dict[str, object]:
@@ -201,7 +205,8 @@ def _require_critic(name: str, design: Design, cells: list[Cell]) -> None:
 
 
 class _Drafter:
-    def __init__(self, submission: Submission, builder: ContentBuilder) -> None:
+    def __init__(self, submission: Submission, builder: ContentBuilder, only: Container[str] | None) -> None:
+        self._only = only
         self.submission = submission
         self.design = submission.design
         self.builder = builder
@@ -221,6 +226,9 @@ class _Drafter:
         design, place = self.design, f"{self.submission.name}: stage {stage.name}"
         prompters = [Prompter(design, stage, *pair) for pair in design.instruments_of(stage).items()]
         groups = stage_items(self.submission, stage)
+        whole = self._only is None or stage.kind != "judging"
+        if not whole:
+            groups = [branches for branches in groups if scored_id(branches, stage) in (self._only or ())]
         seats = design.seats_of(stage)
         both = sum(2 if p.instrument.order == "both" else 1 for p in prompters)
         self._cell_count += len(groups) * len(seats) * stage.passes * both
@@ -250,7 +258,8 @@ class _Drafter:
             except ValueError as error:
                 raise Refused(f"{place}, item {item['id']!r} of {stage.items or design.items}: {error}") from None
             self.builder.seal(when_full=True)
-        check_stage(design, stage, cells, self.items, place)
+        if whole:
+            check_stage(design, stage, cells, self.items, place)
         return in_dispatch_order(design, stage, cells)
 
     def _item_cells(self, prompter: Prompter, item: Item, branches: list[Item], seats: list[str]) -> list[Cell]:

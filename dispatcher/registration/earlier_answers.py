@@ -25,7 +25,8 @@ def earlier_answers(log: Log, draft: Draft, unsent: Sequence[Cell], summaries: I
     samplings = {seat.sampling for seat in design.seats.values()}
     wanted = cache(lambda: _requests(draft, unsent))
     found = {}
-    for name in (one.id for one in summaries if unsent and one.attempts and one.counts and one.id != design.id):
+    others = (one for one in summaries if one.pilot_of != design.id)  # a pilot's answers are meant to be bought again
+    for name in (one.id for one in others if unsent and one.attempts and one.counts and one.id != design.id):
         with suppress(*UNREADABLE):
             experiment = Replay.open(log.chain(name)).experiment
             seats = (seat for earlier in experiment.registrations for seat in earlier.design.seats.values())

@@ -42,6 +42,10 @@ def shared_id(item: Item, stage: Stage) -> str:
     return "+".join(as_label(item.get(field)) for field in stage.once_per)
 
 
+def scored_id(branches: list[Item], stage: Stage) -> str:
+    return shared_id(branches[0], stage) if stage.once_per else str(branches[0]["id"])
+
+
 def shared_item(branches: list[Item], stage: Stage, shown_fields: set[str]) -> Item:
     """Keeps the fields that the judge is shown, and those on which all the branches agree."""
     first = branches[0]

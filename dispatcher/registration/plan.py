@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from earmark.analysis.notebook import html_lines, html_table
 from earmark.analysis.state.damage import every_summary
+from earmark.analysis.state.pilots import EarlierPilot
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.shared_limits import SharedSpend
 from earmark.analysis.state.summary import Summary, read_budgets
@@ -20,6 +21,7 @@ from earmark.dispatcher.registration.draft import Draft, worst_cases
 from earmark.dispatcher.registration.earlier_answers import earlier_answers
 from earmark.dispatcher.registration.prepare import departures, look_up_prices, prepare
 from earmark.dispatcher.registration.receipt import ReceiptFile
+from earmark.dispatcher.registration.sizing import Sizing, pilots_and_sizing, spend_of_pilots
 from earmark.ledger.design import Design, Price
 from earmark.ledger.design.load import GivenDesign, path_of, read_design
 from earmark.ledger.errors import Refused
@@ -27,7 +29,7 @@ from earmark.ledger.format.cells import Cell
 from earmark.ledger.format.chain import timestamp
 from earmark.ledger.format.events import PriceSnapshot
 from earmark.ledger.money import money, to_dollars
-from earmark.ledger.rules.spend import Limit, OwnLimits, Spend
+from earmark.ledger.rules.spend import Limit, OwnLimits
 from earmark.ledger.store.reader import LedgerPath, Log, ledger_path
 
 LOOKUP_SECONDS = 5
@@ -117,6 +119,8 @@ class Plan(Struct, frozen=True):
     departures: list[str]  # from the frozen design
     answered_before: dict[str, int]  # by other experiment: how many of the cells to send it has a reply for
     elsewhere: str | None  # why the design's receipt bars this ledger
+    pilots: list[EarlierPilot]
+    sizing: Sizing | None  # of its predictions, where there is a pilot or another experiment to go by
 
     def _repr_html_(self) -> str:
         seats = [
@@ -134,6 +138,7 @@ class Plan(Struct, frozen=True):
             for one in all_
         ]
         notes = [
+            *(f"Earlier pilot {one.describe()}" for one in self.pilots),
             self.expected and f"Expected: {money(self.expected)}, at this ledger's past ratio of actual to worst case.",
             f"It differs from the frozen design in {', '.join(self.departures)}." if self.departures else None,
             self.elsewhere and f"A run here would be refused: {self.elsewhere}",
@@ -153,12 +158,19 @@ class Plan(Struct, frozen=True):
             ),
         ]
         heading = f"{self.id}: {self.to_send:,} of {self.cells:,} cells to send, for at most {money(self.worst_case)}"
+        sizes = self.sizing._repr_html_() if self.sizing else ""
         return (
-            html_lines(notes, heading) + html_table(seats) + html_table(limits) + html_table(prompts, "First prompts")
+            html_lines(notes, heading)
+            + html_table(seats)
+            + html_table(limits)
+            + sizes
+            + html_table(prompts, "First prompts")
         )
 
 
-def make_plan(given: GivenDesign, ledger: LedgerPath, items: object = None) -> Plan:
+def make_plan(
+    given: GivenDesign, ledger: LedgerPath, items: object = None, size_from: str | None = None, gap: float | None = None
+) -> Plan:
     submission = read_design(given, items)
     design, path = submission.design, ledger_path(ledger)
     with Log(path) if path.exists() and path.stat().st_size else nullcontext() as log:
@@ -172,10 +184,12 @@ def make_plan(given: GivenDesign, ledger: LedgerPath, items: object = None) -> P
         unsent = [cell for cell in draft.cells if experiment is None or experiment.wants_attempt(cell.id)]
         answered_before = earlier_answers(log, draft, unsent, summaries) if log else {}
         elsewhere = ReceiptFile(path_of(given), design.id).objection(log, path)
+        spend = experiment.spend if experiment else spend_of_pilots(design.id, summaries)
+        listed, sizing = pilots_and_sizing(log, draft, spend, size_from, gap)
 
     priced = draft.registration.design
     worst = worst_cases(priced, unsent)
-    limits = OwnLimits(priced).on(design.seats, experiment.spend if experiment else Spend())
+    limits = OwnLimits(priced).on(design.seats, spend)
     limits += shared.limits(design.budget.join, timestamp(Clock().now())[:10])
     return Plan(
         id=design.id,
@@ -195,6 +209,8 @@ def make_plan(given: GivenDesign, ledger: LedgerPath, items: object = None) -> P
         departures=differs,
         answered_before=answered_before,
         elsewhere=elsewhere,
+        pilots=listed,
+        sizing=sizing,
     )
 
 

@@ -34,9 +34,11 @@ class Receipt(Struct, frozen=True):
 class ReceiptFile:
     """Named after the id, so a design that is given a new id starts afresh, and a renamed file does not."""
 
-    def __init__(self, design: str | os.PathLike[str], name: str) -> None:
-        self._name, self._folder = name, Path(design).resolve().parent
-        beside = self._folder / f"{name}.earmark.lock"
+    def __init__(self, design: str | os.PathLike[str], name: str, pilot: str | None = None) -> None:
+        """The pilots of a design share one receipt, which is that of the latest to run."""
+        self._name, self._folder = pilot or name, Path(design).resolve().parent
+        self._of_pilots = None if pilot else ReceiptFile(design, name, pilot=name)
+        beside = self._folder / f"{name}{'.pilots' * bool(pilot)}.earmark.lock"
         for_read_only_folder = user_data_path("earmark") / "receipts" / f"{sha256(bytes(beside)).hexdigest()[:32]}.lock"
         self._places = (for_read_only_folder, beside)
 
@@ -56,9 +58,9 @@ class ReceiptFile:
     def objection(self, log: Log | None, ledger: Path) -> str | None:
         """Why this ledger must not take the design, if there is a reason."""
         if (found := self._read()) is None:
-            return None
+            return self._of_pilots.objection(log, ledger) if self._of_pilots else None
         path, receipt = found
-        name, there = self._name, self._folder / os.path.expanduser(receipt.ledger)  # noqa: PTH111 - never raises
+        name, there = self._name if self._of_pilots else receipt.id, self._folder / os.path.expanduser(receipt.ledger)  # noqa: PTH111 - never raises
         digest = _freeze_digest(log, name) if log is not None else ""
         if log is None or not digest:
             lack = "does not hold that experiment"
@@ -80,6 +82,11 @@ class ReceiptFile:
             and any(one.cause == "copy" for one in read_summary(log, name).paused)
         ):
             remedy += f". To go on in this copy, accept the loss with `earmark resume {name}`"
+        if self._of_pilots is None:
+            return (
+                f"The pilots of this design are in {there}, and count against its cap. {ledger} {lack} ({name}). "
+                f"{remedy}. To start afresh on purpose, give the design a new id, or delete the receipt {path}"
+            )
         return (
             f"{name} is frozen in {there}, and had made {counted(receipt.calls, 'call')} by {receipt.at}. {ledger} "
             f"{lack}, so its calls may be bought again. {remedy}. To replicate it on purpose, give the design a new "
@@ -107,7 +114,8 @@ class ReceiptFile:
             return
         ((seq,),) = log.query("SELECT max(seq) FROM events WHERE experiment = ?", self._name)
         digest, ledger = _freeze_digest(log, self._name), self._shortened(log.path)
-        if found and (found[1].ledger, found[1].calls) == (ledger, summary.attempts) and _holds(log, found[1]):
+        known = found and (found[1].id, found[1].ledger, found[1].calls) == (self._name, ledger, summary.attempts)
+        if found and known and _holds(log, found[1]):
             return
         receipt = Receipt(self._name, digest, ledger, summary.attempts, seq, summary.head.hex(), summary.last_at)
         elsewhere, beside = self._places

@@ -86,6 +86,29 @@ class Runner(Value, frozen=True):
     source_hash: str
 
 
+class Pilot(Value, frozen=True):
+    """Marks an experiment as a trial of a design that is not yet frozen."""
+
+    of: str  # the study's id
+    items: tuple[str, ...]  # drawn for it; every fixture is sent besides
+    study_items: Annotated[int, Meta(ge=0)]
+    study_cells: dict[str, dict[str, int]]  # by stage and seat
+    study_worst_case: Nanos
+
+
+class ListedPilot(Value, frozen=True):
+    id: str
+    digest: str  # the last hash of its chain
+    items: tuple[str, ...]
+    spent: dict[str, Nanos]  # committed, by seat
+
+
+class PilotsCounted(Event, frozen=True):
+    """What these pilots have now committed, by seat. It counts against the cap, the stop line and the seats' caps."""
+
+    spent: dict[str, dict[str, Nanos]]
+
+
 class Registration(Value, frozen=True):
     """A design made concrete. The first is the freeze, and each amendment brings another, whole."""
 
@@ -101,12 +124,14 @@ class Registration(Value, frozen=True):
     requires: tuple[str, ...] = ()  # features without which a release would misread the experiment
     parser: Annotated[int, Meta(ge=1)] = field(default_factory=lambda: 1)  # a factory's value is always written out
     integer_ids: bool = False  # every item's id was given as a whole number
+    pilot: Pilot | None = None
 
 
 class Frozen(Event, frozen=True):
     format: Annotated[int, Meta(ge=1)]
     registration: Registration
     simulated: bool = False
+    pilots: tuple[ListedPilot, ...] = ()  # those that came before
 
 
 class Change(Value, frozen=True):
@@ -456,6 +481,7 @@ class GatewayKeyIssued(Event, frozen=True):
 KINDS: dict[str, type[Event]] = {
     "frozen": Frozen,
     "amended": Amended,
+    "pilots_counted": PilotsCounted,
     "prices_noted": PricesNoted,
     "materials_checked": MaterialsChecked,
     "run_started": RunStarted,

@@ -18,6 +18,7 @@ from earmark.ledger.rules.batches import Batch, BatchEvent
 from earmark.ledger.rules.bill_files import BillFile, BillFiles
 from earmark.ledger.rules.generation import as_rendered, skip, skip_cause
 from earmark.ledger.rules.names import note_other_names
+from earmark.ledger.rules.pilots import count_pilots
 from earmark.ledger.rules.rows import Rows, Store
 from earmark.ledger.rules.spend import OwnLimits
 from earmark.ledger.rules.state import ExperimentState, Fields
@@ -42,6 +43,7 @@ _ALLOWED_AFTER_CLOSE = (
     | events.GateJudged
     | events.RunStopped
     | events.Timestamped
+    | events.PilotsCounted
 )
 
 
@@ -209,6 +211,7 @@ class Experiment(ExperimentState):
             case events.Frozen():
                 self._register(event.registration)
                 self.simulated, self.format = event.simulated, event.format
+                count_pilots(self, self.id, {pilot.id: pilot.spent for pilot in event.pilots})
             case events.Amended():
                 self._register(event.registration)
             case events.RunStarted() | events.RunStopped():
@@ -255,6 +258,8 @@ class Experiment(ExperimentState):
         design = registration.design
         if design.id != self.id:
             raise BrokenLog(f"it registers a design called {design.id}")
+        if self.registrations and bool(registration.pilot) != bool(self.registration.pilot):
+            raise BrokenLog("a pilot never becomes a study, nor a study a pilot")
         tariffs, read = _tariffs(design), partial(read_cells, self.chain, registration)
         same_cells = bool(self.registrations) and registration.cells == self.registration.cells
         seats = self.seats_with_cells if same_cells else {cell.seat for cell in read()}
@@ -439,6 +444,7 @@ _RULES_OF_CALLS: dict[type[events.Event], Callable[[Experiment, Any, Entry], Non
     events.Reserved: Experiment._reserve,
     events.Released: Experiment._settle,
     events.CallsRefused: Experiment._count_refused,
+    events.PilotsCounted: lambda experiment, event, _: count_pilots(experiment, experiment.id, event.spent),
     events.OfferChecked: Experiment._check_offer,
     events.CellSkipped: Experiment._skip,
     **dict.fromkeys(get_args(Step), Experiment._advance),

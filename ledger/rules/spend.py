@@ -20,6 +20,8 @@ class Spend:
     by_seat: dict[str, int] = field(default_factory=dict)  # of the seats that were called
     by_day: dict[str, int] = field(default_factory=dict)
     priced_worst_case: int = 0  # of the attempts that are billed or estimated above nothing
+    pilots: int = 0  # no part of `committed`, but under the same limits
+    pilots_by_seat: dict[str, int] = field(default_factory=dict)
 
     def fold(self, attempt: Attempt, movement: Reserved | Released) -> None:
         change = -movement.amount if type(movement) is Released else movement.amount
@@ -46,6 +48,7 @@ class Limit(Struct, frozen=True, gc=False):
     name: str
     amount: int
     committed: int
+    pilots: int = 0  # their part of `committed`
 
     def admits(self, reservation: int) -> bool:
         if self.kind == "stop_line":
@@ -63,12 +66,10 @@ class Limit(Struct, frozen=True, gc=False):
         }[self.kind]
 
     def explain(self, reservation: int) -> str:
+        committed = f"{usd(self.committed)} is committed" + f" ({usd(self.pilots)} of it by pilots)" * bool(self.pilots)
         if self.kind == "stop_line":
-            return f"{usd(self.committed)} is committed, which reaches the stop line of {usd(self.amount)}"
-        return (
-            f"the next call needs {usd(reservation)}, and {usd(self.committed)} is committed "
-            f"under {self.title} of {usd(self.amount)}"
-        )
+            return f"{committed}, which reaches the stop line of {usd(self.amount)}"
+        return f"the next call needs {usd(reservation)}, and {committed} under {self.title} of {usd(self.amount)}"
 
 
 class OwnLimits:
@@ -81,10 +82,14 @@ class OwnLimits:
         self.seat_caps = {name: to_nanos(seat.cap) for name, seat in design.seats.items() if seat.cap is not None}
 
     def on(self, seats: Iterable[str], spend: Spend) -> list[Limit]:
-        limits = [Limit("cap", self._id, self.cap, spend.committed)]
+        committed = spend.committed + spend.pilots
+        limits = [Limit("cap", self._id, self.cap, committed, spend.pilots)]
         if self.stop_at is not None:
-            limits.append(Limit("stop_line", self._id, self.stop_at, spend.committed))
+            limits.append(Limit("stop_line", self._id, self.stop_at, committed, spend.pilots))
         for seat in seats:
             if seat in self.seat_caps:
-                limits.append(Limit("seat_cap", seat, self.seat_caps[seat], spend.by_seat.get(seat, 0)))
+                pilots = spend.pilots_by_seat.get(seat, 0)
+                limits.append(
+                    Limit("seat_cap", seat, self.seat_caps[seat], spend.by_seat.get(seat, 0) + pilots, pilots)
+                )
         return limits

@@ -28,6 +28,7 @@ class ExperimentState:
     interval: Interval = field(default_factory=Interval)  # the latest; those that have ended are rows
     attempt_count: int = 0
     batches: Batches = field(default_factory=Batches)
+    pilot_spend: dict[str, dict[str, int]] = field(default_factory=dict)  # by pilot and seat
     refused: dict[str, int] = field(default_factory=dict)  # calls to its gateway, by error code
     earliest_call_at: str | None = None
     # The last attempt with a reply, by registration, seat, and the model and provider that the reply names.

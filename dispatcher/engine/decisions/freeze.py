@@ -13,10 +13,12 @@ import anyio.lowlevel
 from msgspec.structs import replace
 
 from earmark.analysis.instruments.reader import identity_problem
+from earmark.analysis.state.pilots import earlier_pilots
 from earmark.analysis.state.replay import Replay
 from earmark.dispatcher import commands
 from earmark.dispatcher.commands import Amendment, Done
 from earmark.dispatcher.engine.decisions.control import require_reason, unclosed
+from earmark.dispatcher.engine.decisions.earlier_pilots import end_pilots, listed_pilots
 from earmark.dispatcher.engine.gateway.keys import Keys
 from earmark.dispatcher.engine.loaded_experiments import LoadedExperiments
 from earmark.dispatcher.engine.scheduler import Scheduler
@@ -47,7 +49,7 @@ async def on_snapshot(scheduler: Scheduler, work: Callable[[Log], T]) -> T:
     return await anyio.to_thread.run_sync(read, abandon_on_cancel=True)
 
 
-async def _store(scheduler: Scheduler, draft: Draft) -> None:
+async def store_contents(scheduler: Scheduler, draft: Draft) -> None:
     for _ in scheduler.recorder.log.store(draft.contents.packs()):
         await anyio.lowlevel.checkpoint()
 
@@ -61,22 +63,25 @@ async def freeze(
         unlocked_adapters(design, scheduler.environ_of(design.id))
     message = None
     if not recorder.has(design.id):
-        _require_passed(submission, command.checks)
+        require_passed(submission, command.checks)
         recorder.shared.require(design.budget.join)
         draft = await on_snapshot(scheduler, lambda log: prepare(submission, snapshots, log))
         count = len(draft.cells)
         draft = dataclasses.replace(draft, cells=[], items={})  # the replay reads its own copy
         async with loaded.storing:
             if not recorder.has(design.id):
-                await _store(scheduler, draft)
+                await store_contents(scheduler, draft)
                 recorder.shared.require(design.budget.join)
                 replay = recorder.new_replay(design.id)
+                pilots = listed_pilots(scheduler, design.id)
                 async with loaded.registered(
-                    replay, events.Frozen(events.FORMAT, draft.registration, scheduler.simulated)
+                    replay, events.Frozen(events.FORMAT, draft.registration, scheduler.simulated, pilots)
                 ):
-                    _record_prices(scheduler, replay, snapshots)
-                    _record_checks(scheduler, replay, command.checks)
+                    end_pilots(scheduler, replay)
+                    record_prices(scheduler, replay, snapshots)
+                    record_checks(scheduler, replay, command.checks)
                 message = f"{design.id} is frozen, with {count:,} cells, in {recorder.log.path}"
+                message += "".join(f"\nEarlier pilot {one.describe()}" for one in earlier_pilots(replay.experiment))
     if message is None:
         source = await anyio.to_thread.run_sync(submission.source)
         await loaded.wait_if_registering(design.id)
@@ -85,10 +90,10 @@ async def freeze(
             source = replace(source, check_files={})
         require_unchanged(submission.name, source, replay.experiment)
         if command.checks and not replay.experiment.closed:
-            _record_checks(scheduler, replay, command.checks)
+            record_checks(scheduler, replay, command.checks)
             scheduler.refresh(design.id)
             recorder.commit()  # a check that fails is itself on the record, and stops whatever is sending
-        _require_passed(submission, command.checks)
+        require_passed(submission, command.checks)
         message = f"{design.id} is already frozen, and this is the design in force"
     if command.start:
         scheduler.start(scheduler.new_run(replay))
@@ -99,8 +104,10 @@ async def amend(scheduler: Scheduler, loaded: LoadedExperiments, command: comman
     recorder, submission, name = scheduler.recorder, command.submission, command.submission.design.id
     replay = unclosed(scheduler, name)
     experiment, amendments = replay.experiment, len(replay.experiment.registrations)
+    if pilot := experiment.registration.pilot:
+        raise Refused(f"{name} is a pilot; edit the design of {pilot.of}, and `earmark run DESIGN --pilot N` again")
     require_reason(command.reason)
-    _require_passed(submission, command.checks)
+    require_passed(submission, command.checks)
     known = None if command.reprice else replay
     snapshots = await look_up_prices(submission.design, send, scheduler.environ_of(name), known)
 
@@ -121,15 +128,15 @@ async def amend(scheduler: Scheduler, loaded: LoadedExperiments, command: comman
         require_still_open()
         amended, committed_before = comparison.event(replay, command.reason), experiment.spend.committed
         if not command.dry_run:
-            await _store(scheduler, comparison.draft)
+            await store_contents(scheduler, comparison.draft)
             require_still_open()
             amended, committed_before = comparison.event(replay, command.reason), experiment.spend.committed
             drops = standing_drops(experiment, amended.registration.design)
             async with loaded.registered(replay, amended):
                 for drop in drops:
                     recorder.record(replay, drop)
-                _record_prices(scheduler, replay, snapshots)
-                _record_checks(scheduler, replay, command.checks)
+                record_prices(scheduler, replay, snapshots)
+                record_checks(scheduler, replay, command.checks)
                 recorder.judge_gates(replay, list(experiment.design.seats))
                 _lift_identity_pauses(scheduler, replay)
                 _lift_invalid_reply_pauses(scheduler, replay)
@@ -174,7 +181,7 @@ def _lift_invalid_reply_pauses(scheduler: Scheduler, replay: Replay) -> None:
             )
 
 
-def _require_passed(submission: Submission, results: Sequence[commands.CheckResult]) -> None:
+def require_passed(submission: Submission, results: Sequence[commands.CheckResult]) -> None:
     given = {result.name: result for result in results}
     for check in submission.design.checks:
         if (result := given.get(check.name)) is None:
@@ -186,14 +193,14 @@ def _require_passed(submission: Submission, results: Sequence[commands.CheckResu
             )
 
 
-def _record_checks(scheduler: Scheduler, replay: Replay, results: Sequence[commands.CheckResult]) -> None:
+def record_checks(scheduler: Scheduler, replay: Replay, results: Sequence[commands.CheckResult]) -> None:
     declared = {check.name for check in replay.experiment.design.checks}
     for result in (result for result in results if result.name in declared):
         output = Content.of(result.output)
         scheduler.recorder.record(replay, events.MaterialsChecked(result.name, result.exit_code, output.ref), [output])
 
 
-def _record_prices(scheduler: Scheduler, replay: Replay, snapshots: Mapping[str, events.PriceSnapshot]) -> None:
+def record_prices(scheduler: Scheduler, replay: Replay, snapshots: Mapping[str, events.PriceSnapshot]) -> None:
     if snapshots:
         scheduler.recorder.record(replay, events.PricesNoted(dict(snapshots)))
 
@@ -227,7 +234,8 @@ async def open_gateway(
     replay = recorder.replay(design.id)
     scheduler.lift_free_pauses(replay)
     scheduler.refresh(design.id)
-    cap, committed = replay.experiment.limits.cap, replay.experiment.spend.committed
+    spend = replay.experiment.spend
+    cap, committed = replay.experiment.limits.cap, spend.committed + spend.pilots
     models = ", ".join(design.models())
     message = f"{design.id} is a gateway to {models}, with {usd(cap - committed)} left of a cap of {usd(cap)}"
     return Done(design.id, message, frozen.digest)
