@@ -83,7 +83,8 @@ class BatchSimulation:
         self.clock, self.disk = VirtualClock(random), Disk(random, self.counts, crash_at)
         self.terms = _draw_terms(random)
         self.batched = {name for name in self.terms.seats if name == "P1" or random.random() < 0.6}
-        self.trouble = random.choice([0, 0.1, 0.3])  # how often a request, a line or a batch goes wrong
+        self.trouble = random.choice([0, 0.2, 0.35])  # how often a request or a line goes wrong
+        self.bad_ends = 0.7 if seed % 3 == 2 else self.trouble
         self.market = Market(
             models={},
             any_model=Model(*map(str, LIST_PRICE)),
@@ -102,10 +103,10 @@ class BatchSimulation:
     def _draw_fate(self, _):
         random = self.random
         fate = BatchFate(random.choice([0, 3, 200]), unlisted_seconds=random.choice([0, 0, 40]))
-        if random.random() >= 1.5 * self.trouble:
+        if random.random() >= self.bad_ends:
             return fate
-        end, code = random.choice(["completed", "expired", "cancelled", "failed"]), "token_limit_exceeded"
-        return replace(fate, end=end, lost_lines=random.choice([0, 0, 1]), error_code=random.choice([code, "other"]))
+        end, code = random.choice(["completed", "expired", "cancelled", "failed", "failed"]), "token_limit_exceeded"
+        return replace(fate, end=end, lost_lines=random.choice([0, 1]), error_code=random.choice([code, "other"]))
 
     def _submission(self):
         design = self.terms.design()
@@ -146,7 +147,9 @@ class BatchSimulation:
         }[what]
 
     async def _upset(self):
-        what = self.random.choice(["killed", "shutdown", *(["back_up", "restore"] * 2) * (self.seed % 4 == 3)])
+        what = self.random.choice(
+            ["killed", "shutdown", *["restore" if self.backup else "back_up"] * 6 * (self.seed % 4 == 3)]
+        )
         self.trace(what)
         if what == "shutdown":
             self.scheduler.leave("shutdown")
@@ -255,7 +258,7 @@ class BatchSimulation:
             require(holds, CAP_HOLDS, "a line left without its hold on disk:", name)
 
     def _check_money(self):
-        """Every line that the provider has and could yet bill must still hold its worst case."""
+        """No line that the provider has billed, or could yet bill, may count as free."""
         held = Counter()
         for event in self._events():
             if isinstance(event, events.Reserved | events.Released):
@@ -263,15 +266,20 @@ class BatchSimulation:
         require(held.total() <= self.terms.cap, CAP_HOLDS, "more than the cap is committed")
         if self.restored:  # the copy knows nothing of what the original went on to buy
             return
-        running = (line for batch in self.market.batches.created if batch.end is None for line in batch.lines)
-        released = [line for line in running if not held[int(line.rpartition("-")[2])]]
-        require(not released, NOT_ZERO, "the provider may yet bill the released lines", released)
+        billable = (
+            line
+            for batch in self.market.batches.created
+            for line in batch.lines
+            if batch.end is None or (line in batch.results and batch.results[line][0] == 200)
+        )
+        released = [line for line in billable if not held[int(line.rpartition("-")[2])]]
+        require(not released, NOT_ZERO, "lines that are or may yet be billed were released:", released)
         require(self.market.bill <= held.total(), NOT_ZERO, "the bill is above what is committed")
         require(not self.market.account.paid_twice, NOT_TWICE, "a prompt was paid for twice")
 
     async def _come_to_rest(self):
         self.disk.heal()
-        self.trouble = 0
+        self.trouble = self.bad_ends = 0
         for key in sorted(self.keys_used) * 2:
             self.die()
             self.key = key

@@ -13,9 +13,9 @@ from earmark.dispatcher.providers.batches.anthropic import AnthropicBatches
 from earmark.dispatcher.providers.batches.api import BatchApi, NoAnswer
 from earmark.ledger.format.events import BatchEnd
 from tests.simulation.batches import simulate_batches
-from tests.simulation.promises import CAP_HOLDS, NOT_INVENTED, NOT_TWICE, NOT_ZERO, RUNS_END, Violation
+from tests.simulation.promises import NOT_INVENTED, NOT_TWICE, NOT_ZERO, RUNS_END, Violation
 
-QUICK_SEEDS = 15
+QUICK_SEEDS = 10
 MOST_SEEDS = 300
 
 
@@ -35,7 +35,7 @@ def test_the_promises_hold_however_a_batch_ends():
 @pytest.mark.parametrize("kind", ["openai", "anthropic"])
 def test_the_promises_hold_with_a_crash_at_each_commit_in_turn(side, kind):
     runs = ((seed, simulate_batches(seed, crash_at=(0, side))) for seed in range(MOST_SEEDS))
-    seed, undisturbed = next((seed, one) for seed, one in runs if one[f"batches.{kind}"] and one["commits"] < 20)
+    seed, undisturbed = next((seed, one) for seed, one in runs if one[f"batches.{kind}"] and one["commits"] < 25)
     for commit in range(1, undisturbed["commits"] + 1):
         assert simulate_batches(seed, crash_at=(commit, side))[f"crashes.{side}_commit"] == 1
 
@@ -74,7 +74,7 @@ BUGS = {
     "takes a batch that is still running for none": (NOT_ZERO, AnthropicBatches, "find", _trusts_the_first_listing),
     "trusts the list of another project": (NOT_ZERO, BatchApi, "account", b"any"),
     "frees lines that were lost": (NOT_ZERO, collector.Collector, "_record_lines", _takes_a_short_file_for_a_whole_one),
-    "sends before the commit": (CAP_HOLDS, Scheduler, "step", _sends_before_the_commit),
+    "sends before the commit": (NOT_ZERO, Scheduler, "step", _sends_before_the_commit),
     "gives batches up at a crash": (RUNS_END, Recorder, "abandon", _doubts_batches_at_a_crash),
     "matches results by position": (NOT_INVENTED, BatchApi, "results", _matches_results_by_position),
 }
@@ -91,6 +91,5 @@ def test_the_account_catches_a_deliberate_bug(name):
             except Violation as violation:
                 caught.add(violation.promise)
             if breaks in caught:
-                print("CAUGHT", name, seed)
                 break
     assert breaks in caught

@@ -13,6 +13,8 @@ from earmark.dispatcher.engine.batches import builder, collector
 from earmark.dispatcher.simulator import BatchFate, Delivery, Fault, Marketplace, on_calls
 from earmark.ledger.errors import Refused
 from earmark.ledger.store.reader import Log
+from tests.serving import serving as daemon_on
+from tests.serving import until
 from tests.support import Study, nanos, rates_four, seat
 
 both_kinds = pytest.mark.parametrize("kind", ["openai", "anthropic"])
@@ -227,3 +229,71 @@ def test_batches_are_refused_elsewhere(tmp_path, provider):
     study = Study(tmp_path, providers={"market": provider}, seats={"P1": seat(batch=True)})
     with pytest.raises(Refused, match=r"seats\.P1\.batch"):
         dispatcher.freeze(study.path, ledger=study.ledger)
+
+
+def test_the_daemon_carries_on_a_run_that_did_not_wait_and_only_collects_a_paused_one(tmp_path):
+    ledger = tmp_path / "ledger.sqlite"
+    with serving(NEVER, NEVER) as market:
+        going, paused = (
+            batched(tmp_path / name, market, ledger=ledger, id=name, budget={"cap": "0.005"}) for name in ("a", "b")
+        )
+        leave_running(going)
+        leave_running(paused)
+        paused.perform(commands.Pause("b"))
+        waiting = paused.status().cells.in_flight
+        market.batches.end_all()
+        with daemon_on(ledger) as daemon:
+            until(lambda: going.status().state == "complete" and not paused.status().batches)
+            assert daemon.api.post("/api/experiments/b/collect", json={}).json()["message"] == "b has no open batch"
+            assert paused.json("collect", "b")["cells"]["valid"] == 1 + waiting < 9
+
+
+def test_a_restored_copy_collects_its_batch_and_buys_nothing(tmp_path):
+    with serving(NEVER) as market:
+        study = batched(tmp_path, market)
+        leave_running(study)
+        study.cli("backup", tmp_path / "backup.sqlite")
+        market.batches.end_all()
+        assert study.run().complete
+        study.ledger = tmp_path / "backup.sqlite"
+        assert "earmark resume" in study.cli("collect", "study", exit_code=2).stderr
+        study.cli("resume", "study")
+        assert dispatcher.run("study", ledger=study.ledger).complete
+    assert sizes(market) == [8] and study.committed() == market.bill
+
+
+def test_a_failed_gate_keeps_the_next_stage_out_of_any_batch(tmp_path):
+    items = [{"id": f"i{number}", "text": f"Passage {number}.", "fixture": number < 3} for number in range(9)]
+    checks = [{"item": f"i{number}", "measure": "clarity", "at_least": 3 + number} for number in range(3)]
+    stages = [
+        {
+            "name": "gate",
+            "kind": "gate",
+            "instrument": "quality",
+            "where": {"fixture": True},
+            "checks": checks,
+            "order_by": [],
+        },
+        {"name": "rate", "instrument": "quality", "where": {"fixture": False}},
+    ]
+    with serving() as market:
+        assert batched(tmp_path, market, items=items, stages=stages).run().status.seats["P1"].halted
+    assert sizes(market) == [2]
+
+
+def test_generated_texts_are_written_and_judged_in_batches(tmp_path):
+    with serving() as market:
+        study = batched(
+            tmp_path,
+            market,
+            seats={"P1": seat(batch=True), "writer": seat(batch=True, role="writer")},
+            instruments={
+                "answer": {"kind": "generation", "prompt": "Answer: {{ text }}"},
+                "quality": {"prompt": "Rate {{ writer }} for {{ text }}"},
+            },
+            stages=[{"name": "write", "instrument": "answer"}, {"name": "rate", "instrument": "quality"}],
+        )
+        assert study.run().complete
+    assert sizes(market) == [8, 8] and study.committed() == market.bill
+    study.cli("export", "study", "--out", tmp_path / "bundle", "--withhold", "answers")
+    analysis.verify(tmp_path / "bundle")
