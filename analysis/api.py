@@ -8,12 +8,13 @@ import msgspec
 
 from earmark.analysis.bundle.sources import AsOf, Source, moment, open_chain
 from earmark.analysis.notebook import ReportFiles, Rows
-from earmark.analysis.state.audit import Statement, audited, check_rows, check_summary, statement_of
+from earmark.analysis.state.audit import Statement, check_rows, check_summary, statement_of
 from earmark.analysis.state.generation import text_rows
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.score_table import score_table, with_own_ids
 from earmark.analysis.state.status import Status, is_live, read_status
 from earmark.analysis.state.summary import read_budgets, summarise
+from earmark.analysis.verdicts.stopping.audit import audited
 from earmark.ledger.errors import Refused
 from earmark.ledger.store.reader import LedgerPath, Log, StoredChain
 

@@ -200,6 +200,7 @@ class Start(Command[Done], frozen=True):
     """Run or resume a frozen experiment."""
 
     id: str
+    to_end: bool = False  # buy every cell, even of a stage that is settled
 
 
 class Follow(Command[Progress], frozen=True):

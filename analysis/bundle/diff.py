@@ -10,11 +10,11 @@ import msgspec
 from msgspec import Struct, structs
 
 from earmark.analysis.bundle.sources import Source, open_chain
-from earmark.analysis.state.audit import audited
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.scores import ScoreContext, compact_scores, shown_value
 from earmark.analysis.state.status import status_of
 from earmark.analysis.state.summary import summarise
+from earmark.analysis.verdicts.stopping.audit import audited
 from earmark.ledger.design import Value, exact
 from earmark.ledger.design.model import differences
 from earmark.ledger.format.chain import Chain

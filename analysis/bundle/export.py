@@ -31,7 +31,8 @@ from earmark.analysis.bundle.results import write_derived
 from earmark.analysis.bundle.sources import Source, open_chain
 from earmark.analysis.bundle.trusted_answers import Readings, stand_ins
 from earmark.analysis.figures.score_set import ScoreSet
-from earmark.analysis.state.audit import audited, check_summary
+from earmark.analysis.state.audit import check_summary
+from earmark.analysis.verdicts.stopping.audit import audited
 from earmark.ledger.errors import Refused
 from earmark.ledger.format.chain import Chain
 from earmark.ledger.store.reader import LedgerPath, StoredChain

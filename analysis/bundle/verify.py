@@ -27,11 +27,11 @@ from earmark.analysis.bundle.trusted_answers import check_possible
 from earmark.analysis.figures.score_set import STATISTICS_VERSION, ScoreSet
 from earmark.analysis.reporting.render import write_report
 from earmark.analysis.reporting.report_data import Report
-from earmark.analysis.state.audit import audited
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.status import Cells, Spent
 from earmark.analysis.text import counted
 from earmark.analysis.verdicts.results import Results, results_of
+from earmark.analysis.verdicts.stopping.audit import audited
 from earmark.ledger.errors import NeedsNewerRelease, Refused
 from earmark.ledger.rules.experiment import Experiment
 
@@ -209,6 +209,8 @@ def _unchecked(found: Verification, experiment: Experiment, manifest: Manifest) 
     yield f"shared caps, which span other experiments: {', '.join(['any day cap', *(f'budget {n}' for n in joined)])}"
     if "answers" in found.withheld:
         yield "scores, gates and verdicts, since the answers are withheld"
+        if experiment.settled:
+            yield "that the answers settled each stage that stopped; only that its first items had all ended"
     yield "that each prompt is its template filled with its item, since a check runs no template"
     if not found.anchors:
         yield "that this is the chain that was registered: give a digest posted elsewhere with --expect"

@@ -24,6 +24,9 @@ from earmark.ledger.design import Figure
 MAX_ROWS_WITH_INTERVALS = 300
 _INVALID_CATEGORY = "(invalid)"
 
+Fill = Callable[[list[CompactScore]], list[CompactScore]]
+"""May give values to a group's missing scores, just before the statistic sees them."""
+
 
 def from_scores(
     score_set: ScoreSet,
@@ -31,6 +34,8 @@ def from_scores(
     exclusions: Exclusions,
     bootstrap: Bootstrap | None,
     observed: dict[Key, Observations] | None = None,
+    *,
+    fill: Fill = list,
 ) -> FigureTable:
     """Fills `observed` with the values behind each row that is a mean."""
     statistic = STATISTICS[figure.statistic]
@@ -58,7 +63,7 @@ def from_scores(
     for key in score_set.in_order(groups, by):
         own = structs.replace(figure, chooses=str(key[by.index("arm")])) if by_arm else figure
         observer = None if observed is None else partial(observed.__setitem__, key)
-        rows.append(row := compute_row(score_set, own, groups[key], bootstrap, earlier.get(key, []), observer))
+        rows.append(row := compute_row(score_set, own, groups[key], bootstrap, earlier.get(key, []), observer, fill))
         row.key = key
     return FigureTable(figure.statistic, by, rows, statistic.counts, None if rows else "there are no such scores")
 
@@ -82,6 +87,7 @@ def compute_row(
     bootstrap: Bootstrap | None = None,
     earlier: Sequence[CompactScore] = (),
     observer: Observer | None = None,
+    fill: Fill = list,
 ) -> FigureRow:
     """The statistic of one group."""
     scores = as_numbers(score_set, scores) if needs_numbers(figure) else scores
@@ -89,7 +95,9 @@ def compute_row(
         return FigureRow.undefined("the scores are arms, not numbers")
     compute = STATISTICS[figure.statistic].compute
     assert compute is not None
-    return compute(Group(score_set, figure, _coded(score_set, figure, scores), bootstrap, list(earlier), observer))
+    return compute(
+        Group(score_set, figure, fill(_coded(score_set, figure, scores)), bootstrap, list(earlier), observer)
+    )
 
 
 def _merged(score_set: ScoreSet, figure: Figure, scores: list[CompactScore]) -> list[CompactScore]:

@@ -257,7 +257,9 @@ def _add_agreement(
     ratings = ratings_of(score_set, scores, "seat", declared_bounds(score_set, scores))
     if len(ratings.judges) < 2:
         return
-    bootstrap = bootstrap_of(score_set.design.analysis)
+    # An ordinary interval is not valid where the answers decided how many were bought.
+    cut_short = score_set.replay.unfinished_stopping_stages().intersection(one.context.stage for one in scores)
+    bootstrap = None if cut_short else bootstrap_of(score_set.design.analysis)
     note = _NOT_RESAMPLED if len(scores) > MAX_SCORES_RESAMPLED else None
     found = agreement_of(ratings, None if note else bootstrap, scale_size(score_set, scores, ratings))
     estimates = {name: getattr(found, name) for name in ("exact_agreement", "fleiss_kappa", "gwet_ac1")}

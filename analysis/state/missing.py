@@ -82,6 +82,8 @@ def why_missing(replay: Replay, cell_id: str, cell: Cell, state: CellState) -> s
             return "sent, with no outcome recorded yet"
         case "dropped" if cell_id not in experiment.cells:
             return SUPERSEDED
+        case "dropped" if replay.is_saved(experiment.cells.all[cell_id]):
+            return "not sent: the predictions of its stage were settled"
         case "dropped" if cause := skip_cause(experiment, experiment.cells.all[cell_id]):
             if cause != "source":
                 return _SKIPPED[cause]
@@ -116,12 +118,14 @@ def _why_unsent(replay: Replay, cell: Cell) -> str:
     return CUT_SHORT.get(replay.stop or "", "the run has not reached it")
 
 
-def missing_cells(replay: Replay) -> list[Missing]:
-    """Of the design in force, grouped by cause."""
+def missing_cells(replay: Replay, *, to_mend: bool = False) -> list[Missing]:
+    """Of the design in force, grouped by cause. `to_mend` leaves out settled stages, which need no more answers."""
     groups: defaultdict[tuple[CellState, str, str], list[str]] = defaultdict(list)
     cells, dropped = replay.experiment.cells, replay.experiment.dropped_passes
     for row in cells.rows() if dropped else cells.by("unanswered"):  # a dropped pass takes valid answers with it
         state = replay.state_of(row)
+        if replay.is_saved(row) or (to_mend and row.cell.stage in replay.experiment.settled):
+            continue
         if (reason := why_missing(replay, row.id, row.cell, state)) is not None:
             groups[state, row.cell.seat, reason].append(row.id)
     return [Missing(state, seat, reason, cells) for (state, seat, reason), cells in sorted(groups.items())]
@@ -144,6 +148,8 @@ def next_steps(replay: Replay, missing: list[Missing]) -> list[str]:
         steps += resolve_steps(experiment)
     if experiment.closed:
         return steps
+    if experiment.settled:
+        steps.append(f"`earmark run {name} --to-end` buys the rest, if you want every score")
     for _, finding in replay.open_findings():
         steps.append(f"`earmark dispose {name} {finding.id} accept|reject --reason TEXT` answers: {finding.text}")
     invalid: defaultdict[str, list[str]] = defaultdict(list)

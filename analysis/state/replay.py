@@ -147,8 +147,24 @@ class Replay(ReplayState):
         if row.skipped and skip_cause(experiment, row):
             return "dropped"
         if row.outcome == "pending" or row.retry_allowed:
-            return "dropped" if row.cell.seat in experiment.halted else "pending"
+            return (
+                "dropped" if row.cell.seat in experiment.halted or row.cell.stage in experiment.settled else "pending"
+            )
         return row.outcome
+
+    def is_saved(self, row: CellRow) -> bool:
+        """Whether it is unsent only because its stage is settled."""
+        experiment = self.experiment
+        if row.cell.stage not in experiment.settled or not (row.outcome == "pending" or row.retry_allowed):
+            return False
+        return row.cell.seat not in experiment.halted and not (row.skipped and skip_cause(experiment, row))
+
+    def unfinished_stopping_stages(self) -> set[str]:
+        """Those frozen with a stop that have unsent cells, even if the stop was given up since."""
+        experiment = self.experiment
+        may_stop = {stage.name for stage in experiment.registrations[0].design.stages if stage.stop_when_settled}
+        unsent = (stage for (stage, _), counts in self.counts.items() if counts.get("pending"))
+        return may_stop.intersection([*unsent, *experiment.settled])
 
     def reading(self, cell_id: str) -> ParsedAnswer | None:
         """Of a cell in force whose latest attempt has a reply."""
@@ -352,7 +368,7 @@ class Replay(ReplayState):
         match event:
             case events.Frozen() | events.Amended():
                 self._register(had_drops)
-            case events.GateJudged(passed=False) | events.PassDropped():
+            case events.GateJudged(passed=False) | events.PassDropped() | events.Settled() | events.StoppingWaived():
                 self._recount(self.experiment.cells.every_row())
             case events.Disposed():
                 self.dispositions[event.cell, event.finding] = event

@@ -1,7 +1,7 @@
 """The tidy table: one row for each score that the design asks for, given or missing."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 from functools import lru_cache
 from operator import attrgetter
@@ -157,15 +157,20 @@ def compacted(row: ScoreRow) -> CompactScore:
     return CompactScore(sys.intern(row.item), row.value, None, shared(context))
 
 
-def compact_scores(replay: Replay, *, frozen_reader: bool = False) -> Iterator[CompactScore]:
-    """Of the cells in force. `frozen_reader` is "as frozen" in statistics version 1: the freeze's cells and parser."""
+def compact_scores(
+    replay: Replay, *, frozen_reader: bool = False, rows: Iterable[CellRow] | None = None
+) -> Iterator[CompactScore]:
+    """Of the cells in force and the imports, or of `rows` alone.
+
+    `frozen_reader` is "as frozen" in statistics version 1: the freeze's cells and parser.
+    """
     experiment, reader = replay.experiment, replay.reader
     if frozen_reader and len(experiment.registrations) > 1:
         reader = Reader(experiment.chain, experiment.registrations[0], replay.answers)
         cells = read_cells(experiment.chain, reader.registration)
         answers = (_answer_as_frozen(replay, reader, cell) for cell in cells)
     else:
-        answers = (_answer(replay, row) for row in experiment.cells.rows())
+        answers = (_answer(replay, row) for row in (experiment.cells.rows() if rows is None else rows))
     deriving = {name for name, one in reader.design.instruments.items() if one.formulas()}
     for cell, attempt, state, reading in answers:
         if cell.stage == CRITIC_STAGE:
@@ -181,7 +186,7 @@ def compact_scores(replay: Replay, *, frozen_reader: bool = False) -> Iterator[C
             yield from _derived(reader, CompactScore(item, None, attempt or None, contexts[0][1]), given)
 
     imported: dict[object, tuple[CompactScore, dict[str, Value | None]]] = {}
-    for row in imported_rows(replay):
+    for row in imported_rows(replay) if rows is None else ():
         yield (score := compacted(row))
         if row.instrument in deriving:
             place = row.stage, row.condition, row.item, row.seat, row.pass_

@@ -8,7 +8,8 @@ from earmark.analysis.figures.score_set import Exclusions, natural
 from earmark.analysis.state.gates import worded
 from earmark.analysis.verdicts.claims import BarTest, ClaimResult, Truth, every, merged, negated, some, spanning
 from earmark.analysis.verdicts.figure_set import FigureSet, figures_read, names, with_sources
-from earmark.ledger.design import Claim, Criterion, Prediction
+from earmark.analysis.verdicts.stopping.results import Stops
+from earmark.ledger.design import Claim, Criterion
 from earmark.ledger.format.events import MaterialsChecked
 
 Outcome = Literal["held", "failed", "indeterminate", "void", "fired", "clear"]
@@ -43,8 +44,8 @@ def listed(values: tuple[str, ...] | list[str]) -> str:
 
 
 class RuleEvaluator:
-    def __init__(self, figures: FigureSet) -> None:
-        self.figures = figures
+    def __init__(self, figures: FigureSet, stops: Stops) -> None:
+        self.figures, self._stops = figures, stops
         self.design = figures.score_set.design
         self._experiment = figures.score_set.replay.experiment
         self._criteria: dict[str, Verdict] = {}
@@ -63,7 +64,7 @@ class RuleEvaluator:
         """What criteria do to a result which reads these figures."""
         reached = {result} | with_sources(self.design, figures)
         imposed: set[Outcome] = set()
-        notes, recomputed = [], False
+        notes, recomputed = self._stops.notes(figures), False
         for name, criterion in self.design.criteria.items():
             if (found := self._criteria.get(name)) is None or found.verdict == "clear":
                 continue
@@ -100,7 +101,7 @@ class RuleEvaluator:
         if (name, excluding) not in self._predictions:
             prediction = self.design.predictions[name]
             exclusions = self.figures.exclusions(name) if excluding else None
-            outcome, result = self._predicted(prediction, exclusions)
+            outcome, result = self._predicted(name, exclusions)
             consequences = self.consequences(name, figures_read(prediction))
             before = self._prediction(name, False).verdict if excluding and consequences.recomputed else None
             self._predictions[name, excluding] = Verdict(
@@ -116,8 +117,9 @@ class RuleEvaluator:
             )
         return self._predictions[name, excluding]
 
-    def _predicted(self, prediction: Prediction, exclusions: Exclusions | None) -> tuple[Outcome, ClaimResult]:
-        found = self._evaluate(prediction, exclusions)
+    def _predicted(self, name: str, exclusions: Exclusions | None) -> tuple[Outcome, ClaimResult]:
+        prediction = self.design.predictions[name]
+        found = self._stops.result(name) or self._evaluate(prediction, exclusions)
         evidence = list(found.evidence)
         tested = [found]
         outcome: Outcome = "held" if found.truth else "failed" if found.truth is False else "indeterminate"

@@ -1,5 +1,6 @@
 """A design's figures, each computed once for each set of exclusions."""
 
+from collections.abc import Callable
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
@@ -38,8 +39,11 @@ def with_sources(design: Design, read: set[str]) -> set[str]:
 
 
 class FigureSet:
-    def __init__(self, score_set: ScoreSet) -> None:
-        self.score_set = score_set
+    def __init__(
+        self, score_set: ScoreSet, revise: Callable[[str, FigureTable, bool], FigureTable] | None = None
+    ) -> None:
+        """`revise` is given each figure's name and table, and whether it excludes nothing."""
+        self.score_set, self._revise = score_set, revise
         self.floors: dict[str, str] = {}  # those that a criterion has replaced
         self._excluding: list[tuple[Criterion, set[str], tuple[str, frozenset[str]]]] = []
         self._tables: dict[object, FigureTable] = {}
@@ -80,6 +84,7 @@ class FigureSet:
         key = name, exclusions, len(self._excluding) if figure.sources or figure.floor else 0, floor, bootstrap
         if key not in self._tables:
             table = self._compute(figure, exclusions, bootstrap)
+            table = self._revise(name, table, not exclusions) if self._revise else table
             self._tables[key] = table if floor is None else compute.with_floor(table, self.table(floor, exclusions))
         return self._tables[key]
 

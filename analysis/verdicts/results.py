@@ -11,6 +11,7 @@ from earmark.analysis.notebook import Rows, html_lines, html_table
 from earmark.analysis.verdicts.evaluate import RuleEvaluator, Verdict
 from earmark.analysis.verdicts.figure_set import FigureSet
 from earmark.analysis.verdicts.rule_checks import problems
+from earmark.analysis.verdicts.stopping.results import Stop, Stops
 from earmark.ledger.design.validation import refuse_first
 from earmark.ledger.errors import NeedsNewerRelease
 
@@ -55,6 +56,7 @@ class Result(Struct, frozen=True):
 class Results(Struct, frozen=True):
     verdicts: list[Verdict]
     figures: dict[str, Result]
+    stops: tuple[Stop, ...] = ()
 
     def outcomes(self) -> dict[str, str]:
         """By the name of the rule."""
@@ -74,8 +76,9 @@ def results_of(score_set: ScoreSet) -> Results:
             f"{design.id} names the statistic {min(lacking)!r:.100}, which needs a newer release; upgrade earmark"
         )
     refuse_first(problems(design), design.id)  # a stranger's bundle need not have been through a freeze
-    with closing(FigureSet(score_set)) as figures:
-        evaluator = RuleEvaluator(figures)
+    stops = Stops(score_set)
+    with closing(FigureSet(score_set, stops.with_valid_intervals)) as figures:
+        evaluator = RuleEvaluator(figures, stops)
         verdicts, results = evaluator.verdicts(), {}
         for name, figure in design.figures.items():
             table = figures.table(name, frozenset())
@@ -92,4 +95,4 @@ def results_of(score_set: ScoreSet) -> Results:
                 void=consequences.imposed == "void",
                 notes=consequences.notes,
             )
-    return Results(verdicts, results)
+    return Results(verdicts, results, tuple(stops.stops()))

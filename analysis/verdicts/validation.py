@@ -4,15 +4,14 @@ from collections.abc import Collection, Iterator
 from functools import cache
 
 from earmark.analysis.figures.numbers import counts_as_numbers
-from earmark.analysis.figures.score_set import SCORE_FIELDS, item_field, labels, matcher, measures_of, number, wheres
+from earmark.analysis.figures.score_set import SCORE_FIELDS, item_field, labels, matcher, number, wheres
 from earmark.analysis.figures.statistic_table import STATISTICS, compares_passes, needs_numbers, row_fields
 from earmark.analysis.verdicts.rule_checks import problems, unknown
-from earmark.ledger.design import TIE, Bar, Design, Figure, Stage, Where, as_label
+from earmark.analysis.verdicts.stopping.checks import Use, reads, stopping_problems, uses_of
+from earmark.analysis.verdicts.stopping.order import Unscored
+from earmark.ledger.design import TIE, Bar, Design, Figure, Where, as_label
 from earmark.ledger.design.validation import Problems, refuse_first
 from earmark.ledger.format.cells import ItemFacts
-
-Use = tuple[Stage, str, str, str]
-"""A stage, condition, instrument and measure that give scores."""
 
 _NO_MEAN_OF_ARMS = 'it reads choices, which are not numbers; give `chooses = "ARM"`, or narrow it with `where`'
 _NO_MEAN_OF_LABELS = (
@@ -25,17 +24,13 @@ def check_registered(design: Design, items: dict[str, ItemFacts], name: str) -> 
     """Raises Refused."""
     refuse_first(problems(design), name)
     refuse_first(_NameChecks(design, items).problems(), name)
+    refuse_first(stopping_problems(Unscored(design, items)), name)
 
 
 class _NameChecks:
     def __init__(self, design: Design, items: dict[str, ItemFacts]) -> None:
         self.design, self.items = design, items
-        self.uses: list[Use] = [
-            (stage, condition, instrument, measure)
-            for stage in design.stages
-            for condition, instrument in design.instruments_of(stage).items()
-            for measure in measures_of(design, instrument)
-        ]
+        self.uses = uses_of(design)
         self.values = cache(self._values)
 
     def problems(self) -> Problems:
@@ -139,17 +134,7 @@ class _NameChecks:
             yield from self._field(field)
         if figure.against and all(number(value) is None for value in self.values(figure.against) or ()):
             yield f"{figure.against} is not a number on any item"
-        yield from self._fits(figure, [use for use in self.uses if self._reads(figure, use)])
-
-    def _reads(self, figure: Figure, use: Use) -> bool:
-        stage = use[0]
-        filters: list[Where] = [*wheres(self.design, figure), dict(figure.between)]
-        own = dict(zip(("stage", "condition", "instrument", "measure"), (stage.name, *use[1:]), strict=True))
-        return (
-            (stage.kind == "judging" or any("stage" in where for where in filters))
-            and all(matcher(where[field])(own[field]) for where in filters for field in where if field in own)
-            and not any(matcher(wanted)(own[field]) for field, wanted in figure.without.items() if field in own)
-        )
+        yield from self._fits(figure, [use for use in self.uses if reads(self.design, figure, use)])
 
     def _fits(self, figure: Figure, uses: list[Use]) -> Iterator[str]:
         design, statistic = self.design, STATISTICS[figure.statistic]

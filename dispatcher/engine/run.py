@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping
 from datetime import timedelta
 from functools import partial
 from math import inf
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from earmark.analysis.state.replay import Replay
+from earmark.analysis.state.savings import stop_note
 from earmark.dispatcher.engine.batches.builder import BatchBuilder
 from earmark.dispatcher.engine.batches.notes import BatchNotes
 from earmark.dispatcher.engine.job import NEVER_SENT, Job
@@ -25,7 +26,11 @@ from earmark.ledger.format import events
 from earmark.ledger.format.cells import Cell, required, seat_of
 from earmark.ledger.rules.spend import Limit
 
+if TYPE_CHECKING:
+    from earmark.dispatcher.engine.stopping import Stopper
+
 RATE_LIMIT_TRIES = 8  # of one cell, before the others go ahead of it
+_WAITS_FOR_EARLIER_ITEMS = "a stage that may stop early goes no further until its earlier items have all been sent"
 _CLOCK_POLL_SECONDS = 60.0  # the wall clock may jump, so midnight is not simply slept until
 
 
@@ -44,6 +49,11 @@ class Run(Sender):
         self._rate_limited: Counter[str] = Counter()
         self._stage = next((batch.stage for batch in replay.experiment.batches.open.values()), "")
         self._batch_notes, self._batches = batch_notes, BatchBuilder(recorder, replay, batch_notes)
+        self.stopper: Stopper | None = None
+        if replay.experiment.registration.order_salt:
+            from earmark.dispatcher.engine import stopping  # slow to import
+
+            self.stopper = stopping.Stopper(recorder, replay, self._gave_up_on)
         super().__init__(recorder, replay, environ, limiter_of, in_daemon)
 
     def refresh(self) -> None:
@@ -57,6 +67,8 @@ class Run(Sender):
         self._postponed: set[str] = set()  # cells that were rate limited again and again
         self._last_chance: set[str] = set()
         self._batches.refresh()
+        if self.stopper:
+            self.stopper.refresh()
 
     @property
     def over(self) -> bool:
@@ -143,6 +155,10 @@ class Run(Sender):
                 if cell.stage != self._stage and experiment.awaits_outcomes:
                     return None  # what the last stage's calls bring may decide whether this one goes
                 self._stage = cell.stage
+                if self.stopper and not self.stopper.admits(cell):
+                    if cell.stage in experiment.settled:
+                        continue
+                    break  # until earlier items have ended
                 if cell.sources and (cause := self._prompts.why_skip(cell)):
                     self.recorder.record(self.replay, events.CellSkipped(cell_id, cause))
                 elif self.replay.held_back(cell) is None:
@@ -157,7 +173,7 @@ class Run(Sender):
         elif not (experiment.in_flight or experiment.batches.open) and not self._waiting_seats:
             if self._bring_back_postponed():
                 return self._next_in_queue()
-            self.stop("finished")
+            self.stop("finished", _WAITS_FOR_EARLIER_ITEMS if self._queue else stop_note(self.replay))
         return None
 
     def _bring_back_postponed(self) -> bool:
@@ -168,6 +184,9 @@ class Run(Sender):
         self._last_chance |= {cell for cell in back if seat_of(cell) not in self._outages.by_seat}
         self._requeue()
         return True
+
+    def _gave_up_on(self, cell_id: str) -> bool:
+        return cell_id in self._postponed and cell_id in self._last_chance
 
     def _is_wanted(self, cell_id: str, cell: Cell) -> bool:
         experiment, seat = self.experiment, cell.seat

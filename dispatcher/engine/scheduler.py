@@ -265,7 +265,7 @@ class Scheduler:
     def _result_of(self, run: Run) -> RunResult:
         if run.replay.reading_fault is not None:
             raise run.replay.reading_fault
-        missing = missing_cells(run.replay)
+        missing = missing_cells(run.replay, to_mend=True)
         messages = run.provider_messages | self.batch_notes[run.experiment.id].provider_messages
         return RunResult(
             status=status_of(summarise(run.replay), live=True),

@@ -29,6 +29,7 @@ from earmark.dispatcher.registration.items import (
     stage_items,
 )
 from earmark.dispatcher.registration.prompts import Prompter, critic_messages, first_release_templates, prompt_bytes
+from earmark.dispatcher.registration.stopping import order_salt, require_same_terms, stopping_order
 from earmark.ledger.design import CRITIC_STAGE, Design, Seat, Stage
 from earmark.ledger.design.generation import text_bounds
 from earmark.ledger.design.load import Item, Submission
@@ -44,6 +45,7 @@ from earmark.ledger.format.version import this_runner
 from earmark.ledger.money import to_nanos, usd
 from earmark.ledger.rules.experiment import Experiment
 from earmark.ledger.rules.source import read_source
+from earmark.ledger.rules.stopping import stopping_stages
 from earmark.ledger.rules.tariff import Tariff
 
 MAX_CELLS = 2_000_000
@@ -112,6 +114,7 @@ def make_draft(
     A pilot has `only` these items and the fixtures, of a design whose whole draft has passed the checks on its items.
     """
     design, source = _priced(submission.design, snapshots), submission.source()
+    salt = order_salt(design, earlier)
     requests = request_parameters(design)
     kept = earlier.registration if earlier and not samples and _keeps_its_cells(earlier, source) else None
     drafter = _Drafter(submission, builder := ContentBuilder(earlier, with_cells=kept is None), only)
@@ -130,8 +133,10 @@ def make_draft(
             cells = with_revisions(cells, design, earlier)
         if only is None:
             check_facts(design, items, submission.name)
+        cells = stopping_order(design, items, cells, salt)
     _require_critic(submission.name, design, cells)
-    if design.subsets or design.figures or design.predictions or design.criteria or design.analysis.cluster:
+    registered = design.subsets or design.figures or design.predictions or design.criteria
+    if registered or design.analysis.cluster or stopping_stages(design):
         from earmark.analysis.verdicts.validation import check_registered
 
         check_registered(design, items, submission.name)
@@ -146,9 +151,12 @@ def make_draft(
         requests=requests,
         runner=this_runner(),
         integer_ids=submission.integer_ids,
+        order_salt=salt,
         parser=_parser(submission, earlier),
         earlier_scores=None if earlier_scores is None else builder.put("facts", earlier_scores),
     )
+    if earlier is not None:
+        require_same_terms(submission.name, earlier, registration, cells, items)
     builder.finish()
     return Draft(registration, source, builder, cells, items, drafter.samples)
 

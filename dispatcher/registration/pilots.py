@@ -46,7 +46,9 @@ def pilot_design(design: Design, name: str) -> Design:
         id=name,
         labels=(*design.labels, "pilot"),
         seats={key: structs.replace(seat, batch=False) for key, seat in design.seats.items()},
-        stages=tuple(structs.replace(stage, at_cap="keep") for stage in design.stages if not stage.imported),
+        stages=tuple(
+            structs.replace(stage, at_cap="keep", stop_when_settled=()) for stage in design.stages if not stage.imported
+        ),
         critic=Critic(),
         reuse=None,
         subsets={},

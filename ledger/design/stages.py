@@ -69,6 +69,7 @@ class Stage(Part, frozen=True, kw_only=True):
     barrier: bool = False
     at_cap: Literal["keep", "drop_unfinished_pass"] = "keep"
     checks: tuple[FixtureCheck, ...] = ()
+    stop_when_settled: tuple[Name, ...] = ()  # predictions
 
 
 class Blinding(Part, frozen=True, kw_only=True):

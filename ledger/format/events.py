@@ -124,6 +124,7 @@ class Registration(Value, frozen=True):
     requires: tuple[str, ...] = ()  # features without which a release would misread the experiment
     parser: Annotated[int, Meta(ge=1)] = field(default_factory=lambda: 1)  # a factory's value is always written out
     integer_ids: bool = False  # every item's id was given as a whole number
+    order_salt: str = ""  # drawn at the freeze, for the order of the stages that may stop early
     pilot: Pilot | None = None
 
 
@@ -239,6 +240,17 @@ class GateJudged(Event, frozen=True):
 class PassDropped(Event, frozen=True):
     stage: str
     from_pass: int
+
+
+class Settled(Event, frozen=True):
+    """The stage's predictions are decided, so it sends no more. Which way follows from the answers."""
+
+    stage: str
+    clusters: Annotated[int, Meta(ge=1)]  # how many, from the start of its order; each is an item unless declared
+
+
+class StoppingWaived(Event, frozen=True):
+    """The user asked for every cell, so no stage stops early."""
 
 
 class CellSkipped(Event, frozen=True):
@@ -491,6 +503,8 @@ KINDS: dict[str, type[Event]] = {
     "offer_checked": OfferChecked,
     "gate_judged": GateJudged,
     "pass_dropped": PassDropped,
+    "settled": Settled,
+    "stopping_waived": StoppingWaived,
     "cell_skipped": CellSkipped,
     "reserved": Reserved,
     "dispatched": Dispatched,

@@ -13,6 +13,7 @@ from earmark.ledger.errors import BrokenLog
 from earmark.ledger.format import events
 from earmark.ledger.format.cells import Cell, read_cells
 from earmark.ledger.format.chain import Chain, Entry
+from earmark.ledger.rules import stopping
 from earmark.ledger.rules.attempt import Attempt, Phase, SeatAccounting, Step
 from earmark.ledger.rules.batches import Batch, BatchEvent
 from earmark.ledger.rules.bill_files import BillFile, BillFiles
@@ -135,6 +136,8 @@ class Experiment(ExperimentState):
         """Whether sending this cell buys nothing twice, or does so because the design or the user asked."""
         if (row := self.cells.row(cell_id)) is not None and row.skipped and skip_cause(self, row):
             return False
+        if row is not None and row.cell.stage in self.settled:
+            return False
         if row is None or not row.latest or row.retry_allowed:
             return True
         last = self.attempts[row.latest]
@@ -153,6 +156,8 @@ class Experiment(ExperimentState):
 
     def may_retry(self, cell_id: str, *, in_doubt: bool) -> bool:
         if (row := self.cells.row(cell_id)) is None or not (row.in_force and row.latest) or row.retry_allowed:
+            return False
+        if row.cell.stage in self.settled:
             return False
         last, allowed = self.attempts[row.latest], self.design.failures.retries
         ended_badly = last.phase is Phase.FAILED or (in_doubt and last.phase is Phase.IN_DOUBT)
@@ -213,7 +218,10 @@ class Experiment(ExperimentState):
                 self.simulated, self.format = event.simulated, event.format
                 count_pilots(self, self.id, {pilot.id: pilot.spent for pilot in event.pilots})
             case events.Amended():
+                stopping.check_amendment(self.chain, self.registration, event.registration)
                 self._register(event.registration)
+                may_stop = {stage.name for stage in stopping.stopping_stages(self.design)}
+                self.settled = {stage: count for stage, count in self.settled.items() if stage in may_stop}
             case events.RunStarted() | events.RunStopped():
                 self.running = isinstance(event, events.RunStarted)
             case events.RetryAllowed():
@@ -242,6 +250,8 @@ class Experiment(ExperimentState):
                 if not droppable or event.from_pass < 2:
                     raise BrokenLog("the design registers no such drop")
                 self.dropped_passes[event.stage] = event.from_pass
+            case events.Settled() | events.StoppingWaived():
+                stopping.decide(self, self.design, event)
             case events.BillRetracted():
                 self.bill_files.retract(event.file)
                 for attempt in self.billed_by(event.file):
@@ -360,6 +370,7 @@ class Experiment(ExperimentState):
             or not (row := self.cells.row(event.cell))
             or not row.in_force
             or self.pass_dropped(row.cell)
+            or row.cell.stage in self.settled
         ):
             raise BrokenLog(f"cell {event.cell} is not in the design in force")
         cell, max_tokens = row.cell, self.design.seats[row.cell.seat].max_tokens

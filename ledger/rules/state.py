@@ -40,6 +40,8 @@ class ExperimentState:
     gates: dict[tuple[str, str], events.GateJudged] = field(default_factory=dict)  # by stage and seat
     halted: set[str] = field(default_factory=set)
     dropped_passes: dict[str, int] = field(default_factory=dict)
+    settled: dict[str, int] = field(default_factory=dict)  # by stage, the clusters that were counted
+    stopping_waived: bool = False
     skip_rounds: dict[events.SkipCause, int] = field(default_factory=dict)  # the event that began each cause's round
     running: bool = False
     closed: bool = False

@@ -10,6 +10,7 @@ from earmark.ledger.errors import Refused
 from earmark.ledger.format import events
 from earmark.ledger.money import parse_dollars, usd
 from earmark.ledger.rules.attempt import Phase
+from earmark.ledger.rules.stopping import stopping_stages
 
 
 def done(replay: Replay, message: str) -> Done:
@@ -28,7 +29,11 @@ def unclosed(scheduler: Scheduler, name: str, seat: str | None = None) -> Replay
 
 def start(scheduler: Scheduler, command: commands.Start) -> Done:
     replay = scheduler.recorder.replay(command.id)
-    scheduler.start(scheduler.new_run(replay))
+    run, experiment = scheduler.new_run(replay), replay.experiment
+    if command.to_end and stopping_stages(experiment.design) and not experiment.stopping_waived:
+        scheduler.recorder.record(replay, events.StoppingWaived())
+        run.refresh()
+    scheduler.start(run)
     return done(replay, f"{command.id} is running")
 
 
@@ -76,6 +81,8 @@ def retry(scheduler: Scheduler, command: commands.Retry) -> Done:
 
 def _why_not(replay: Replay, cells: list[str], in_doubt: bool) -> str:
     experiment = replay.experiment
+    if any((row := experiment.cells.row(cell)) and row.cell.stage in experiment.settled for cell in cells):
+        return f"a settled stage sends nothing more; `earmark run {experiment.id} --to-end` opens it again"
     phases = {experiment.latest[cell].phase for cell in cells if cell in experiment.latest}
     if Phase.IN_DOUBT in phases and not in_doubt:
         return "a call in doubt may have been billed, so sending it again needs --in-doubt"

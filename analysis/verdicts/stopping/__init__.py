@@ -1,0 +1,1 @@
+"""Stopping a stage once its predictions are settled."""

@@ -1,0 +1,95 @@
+"""What each item or cluster adds to a figure, at least and at most: a missing score may be anything on its scale."""
+
+from collections.abc import Hashable, Iterable
+from functools import partial
+
+from msgspec import structs
+
+from earmark.analysis.figures.compute import from_scores
+from earmark.analysis.figures.exact import grouped
+from earmark.analysis.figures.observations import Observations
+from earmark.analysis.figures.score_set import Exclusions, ScoreSet
+from earmark.analysis.figures.table import FigureTable, Key
+from earmark.analysis.state.replay import Replay
+from earmark.analysis.state.scores import CompactScore, compact_scores, fields
+from earmark.analysis.statistics.betting import Draw
+from earmark.analysis.verdicts.stopping.checks import score_bounds, value_bounds
+from earmark.ledger.design import Figure, as_label
+from earmark.ledger.rules.tables import CellRow
+
+_ballot = fields("condition", "item", "unit", "measure", "seat")
+
+
+class SomeScores(ScoreSet):
+    """The scores of a few cells at a time, so that the work for each does not grow with the experiment."""
+
+    def __init__(self, replay: Replay) -> None:
+        super().__init__(replay)
+        self.take(())
+
+    def take(self, rows: Iterable[CellRow]) -> None:
+        self.rows = self.judging = list(compact_scores(self.replay, rows=rows))
+
+    def _are_labels(self, field: str) -> bool:
+        return False  # it cannot be told from a few
+
+    def select(self, figure: Figure, exclusions: Exclusions) -> list[CompactScore]:
+        """A verdict for an item that lacks one of its votes is missing as a whole."""
+        scores = super().select(figure, exclusions)
+        if figure.per != "item":
+            return scores
+        counted = "invalid" if figure.invalid == "count" else None
+        return [
+            score
+            for own in grouped(scores, _ballot).values()
+            for score in [one for one in own if one.value is None and one.context.state != counted] or own
+        ]
+
+
+class FigureDraws:
+    """Make it while `scores` holds the whole stage. The weights follow from the design, whatever was answered."""
+
+    def __init__(self, scores: SomeScores, figure: Figure) -> None:
+        self._scores, self._figure = scores, figure
+        self._ends = score_bounds(scores, figure) or (0.0, 1.0)
+        self.bounds = value_bounds(scores, figure)
+        self.table, sums = self._sums(highest=False)
+        self.sizes = {key: len(own) for key, own in sums.items()}  # of each row, in clusters
+        self._heaviest = {key: max(weight for _, weight in own.values()) for key, own in sums.items()}
+
+    def scaled(self, value: float) -> float:
+        return (value - self.bounds[0]) / (self.bounds[1] - self.bounds[0])
+
+    def unscaled(self, share: float) -> float:
+        return self.bounds[0] + share * (self.bounds[1] - self.bounds[0])
+
+    def draws(self) -> dict[Hashable, dict[Key, Draw]]:
+        """Of the cells that `scores` holds now, by cluster and row."""
+        _, lows = self._sums(highest=False)
+        highs = self._sums(highest=True)[1] if self._lacked else lows
+        found: dict[Hashable, dict[Key, Draw]] = {}
+        for key, own in lows.items():
+            for cluster, (total, weight) in own.items():
+                share = weight / self._heaviest[key]
+                low, high = (self.scaled(one / weight) * share for one in (total, highs[key][cluster][0]))
+                found.setdefault(cluster, {})[key] = Draw(low, high, share)
+        return found
+
+    def _sums(self, highest: bool) -> tuple[FigureTable, dict[Key, dict[Hashable, tuple[float, float]]]]:
+        observed: dict[Key, Observations] = {}
+        self._lacked = False
+        fill = partial(self._filled, highest)
+        table = from_scores(self._scores, self._figure, frozenset(), None, observed, fill=fill)
+        return table, {key: one.by_cluster() for key, one in observed.items()}
+
+    def _filled(self, highest: bool, scores: list[CompactScore]) -> list[CompactScore]:
+        def filled(score: CompactScore) -> CompactScore:
+            self._lacked = True
+            subtracted = any(
+                self._scores.getter(field)(score) == as_label(second)
+                for field, (_, second) in self._figure.between.items()
+            )
+            end = self._ends[highest != subtracted]
+            return structs.replace(score, value=int(end) if end.is_integer() else end)
+
+        return [filled(score) if score.value is None else score for score in scores]
