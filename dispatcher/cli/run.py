@@ -22,6 +22,7 @@ from earmark.ledger.money import money
 _CELLS_SHOWN = 4
 _REPLIES_SHOWN = 12
 _REPLY_CHARACTERS = 500
+_AMENDING = re.compile(r"`earmark amend[^`]*`(?:,? and (?:run again|`earmark retry[^`]*`))?")
 _READING_COMMAND = re.compile(r"`(earmark (?:status|scores|log|report) [^`]*)`")
 
 
@@ -138,7 +139,7 @@ def _lines(result: RunResult) -> Iterator[str]:
     if any(len(group.cells) > _CELLS_SHOWN for group in result.missing):
         steps.append(f"`earmark status {result.status.id} --missing` lists every missing cell")
     if result.pilot:
-        steps = [step for step in steps if "earmark amend" not in step] + [
+        steps = [_AMENDING.sub("pilot it again", step) for step in steps] + [
             f"`earmark scores {result.status.id} --reply` prints every reply",
             "edit the design and pilot it again, or size its predictions with `earmark plan DESIGN`",
             "`earmark run DESIGN` freezes it and runs the study",

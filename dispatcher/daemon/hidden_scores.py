@@ -5,7 +5,7 @@ from earmark.analysis.state.replay import Replay
 
 def scores_are_hidden(replay: Replay) -> bool:
     experiment = replay.experiment
-    if experiment.unblinded:
+    if experiment.unblinded or experiment.registration.pilot:  # a pilot is there to be looked at
         return False
     if any(counts.get("pending") or counts.get("in_flight") for counts in replay.counts.values()):
         return True

@@ -17,11 +17,13 @@ from earmark.ledger.design.load import Submission
 from earmark.ledger.design.stages import Critic
 from earmark.ledger.errors import Refused
 from earmark.ledger.format import events
+from earmark.ledger.format.cells import encode_exactly
 from earmark.ledger.rules.experiment import Experiment
 from earmark.ledger.rules.source import read_source
 from earmark.ledger.store.reader import Log
 
 MAX_PILOT_ITEMS = 1000
+_READING_ONLY = ("pattern", "strict")
 
 
 def drawn_items(submission: Submission, size: int) -> tuple[str, ...]:
@@ -89,7 +91,7 @@ class PilotDrafter:
         before, now = read_source(earlier), self._new.source
         return (
             before.items_digest == now.items_digest
-            and bearing(before.design) == bearing(structs.replace(now.design, id=earlier.id))
+            and _questions(before.design) == _questions(now.design)
             and earlier.registration.requests == self._new.registration.requests
             and _addresses(before.design) == _addresses(now.design)
         )
@@ -113,6 +115,15 @@ class PilotDrafter:
         """The cells to send, where fewer items are asked for than that pilot has. Otherwise none: all are."""
         others = set(pilot.items if (pilot := draft.registration.pilot) else ()) - set(self.items)
         return [cell.id for cell in draft.cells if cell.item not in others] if others else []
+
+
+def _questions(design: Design) -> bytes:
+    """What decides its prompts. How a reply is read does not."""
+    instruments = {
+        name: {key: value for key, value in structs.asdict(one).items() if key not in _READING_ONLY}
+        for name, one in design.instruments.items()
+    }
+    return bearing(structs.replace(design, id="", instruments={})) + encode_exactly(instruments)
 
 
 def _addresses(design: Design) -> dict[str, tuple[str, str | None]]:

@@ -37,6 +37,7 @@ class ClaimSize(Struct, frozen=True):
     note: str | None = None
     value: float | None = None  # as seen there
     sd: float | None = None
+    n: int | None = None  # the items or clusters behind those two
     gap: float | None = None  # from the value to the nearest bound, unless one was asked for
     items: int | None = None  # None where no number is enough
     fewest_items: int | None = None
@@ -82,7 +83,7 @@ class Sizing(Struct, frozen=True):
         yield from dict.fromkeys(f"{one.prediction}: {one.note}." for one in self.claims if one.note)
         if any(one.value is not None and one.most_items is None for one in self.claims):
             yield '"any": the true value may be on the bar. `--gap G` sizes for the smallest gap that matters to you.'
-        if self.source_items < ROUGH_BELOW:
+        if any(one.n and one.n < ROUGH_BELOW for one in self.claims):
             yield f"These are rough: under {ROUGH_BELOW} items can miss rare answers, so the ranges may be too narrow."
 
     def _repr_html_(self) -> str:
@@ -167,6 +168,7 @@ def size_claims(draft: Draft, source: Replay, cap_left: int, gap: float | None) 
             note="; ".join(filter(None, notes)) or None,
             value=spread.mean,
             sd=spread.sd,
+            n=spread.n,
             gap=distance,
             items=needed,
             fewest_items=fewest,

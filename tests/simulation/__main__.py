@@ -9,6 +9,7 @@ from functools import partial
 import click
 
 from tests.simulation.batches import simulate_batches
+from tests.simulation.pilots import simulate_pilots
 from tests.simulation.simulation import simulate
 
 FAILURES_SHOWN = 10
@@ -20,9 +21,10 @@ FAILURES_SHOWN = 10
 @click.option("--jobs", type=click.IntRange(1), default=1, help="Processes to run them in.")
 @click.option("--seed", type=int, help="Replay this one, printing each step.")
 @click.option("--batches", is_flag=True, help="Simulate seats that use batch APIs.")
+@click.option("--pilots", is_flag=True, help="Simulate pilots and the freeze that follows them.")
 @click.option("--json", "as_json", is_flag=True, help="Print the counts as JSON.")
-def main(seeds, first, jobs, seed, batches, as_json):
-    world = simulate_batches if batches else simulate
+def main(seeds, first, jobs, seed, batches, pilots, as_json):
+    world = simulate_pilots if pilots else simulate_batches if batches else simulate
     if seed is not None:
         world(seed, trace=print)
         return
@@ -45,7 +47,7 @@ def main(seeds, first, jobs, seed, batches, as_json):
     if as_json:
         click.echo(json.dumps(report | {"failures": failures}, indent=2))
     else:
-        _print(report, failures, " --batches" * batches)
+        _print(report, failures, " --pilots" * pilots + " --batches" * batches)
     raise SystemExit(bool(failures))
 
 

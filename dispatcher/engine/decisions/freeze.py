@@ -138,8 +138,8 @@ async def amend(scheduler: Scheduler, loaded: LoadedExperiments, command: comman
                 record_prices(scheduler, replay, snapshots)
                 record_checks(scheduler, replay, command.checks)
                 recorder.judge_gates(replay, list(experiment.design.seats))
-                _lift_identity_pauses(scheduler, replay)
-                _lift_invalid_reply_pauses(scheduler, replay)
+                lift_identity_pauses(scheduler, replay)
+                lift_invalid_reply_pauses(scheduler, replay)
                 scheduler.refresh(name)
     return Amendment(
         id=name,
@@ -160,7 +160,7 @@ async def amend(scheduler: Scheduler, loaded: LoadedExperiments, command: comman
     )
 
 
-def _lift_identity_pauses(scheduler: Scheduler, replay: Replay) -> None:
+def lift_identity_pauses(scheduler: Scheduler, replay: Replay) -> None:
     """A seat paused for answering under another name goes on once an amendment accepts that name."""
     experiment = replay.experiment
     for seat, pause in list(experiment.paused.items()):
@@ -172,7 +172,7 @@ def _lift_identity_pauses(scheduler: Scheduler, replay: Replay) -> None:
                 )
 
 
-def _lift_invalid_reply_pauses(scheduler: Scheduler, replay: Replay) -> None:
+def lift_invalid_reply_pauses(scheduler: Scheduler, replay: Replay) -> None:
     """A seat goes on once an amendment reads its replies, or changes what it is asked."""
     for seat, pause in list(replay.experiment.paused.items()):
         if seat and pause.cause == "invalid_replies" and not InvalidReplies.of(replay).reason_to_pause(seat):

@@ -70,6 +70,8 @@ async def pilot(
             async with loaded.registered(replay, comparison.event(replay, reason)):
                 freeze.record_prices(scheduler, replay, snapshots)
                 recorder.judge_gates(replay, list(design.seats))
+                freeze.lift_identity_pauses(scheduler, replay)
+                freeze.lift_invalid_reply_pauses(scheduler, replay)
         replay = recorder.replay(name)
         scheduler.lent[name].update(scheduler.lent[study])
         freeze.record_checks(scheduler, replay, command.checks)

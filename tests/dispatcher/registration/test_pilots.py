@@ -164,3 +164,12 @@ def test_a_pilot_writes_passes_gates_and_leaves_batches_out(tmp_path):
     assert result.missing == []
     assert (result.pilot.valid, result.pilot.study_cells, result.pilot.study_items) == (2 + 3 + 3, 22, 10)
     assert not [event for event in study.json("log", "study.pilot-1") if "batch" in event["kind"]]
+
+
+def test_a_mended_pattern_lifts_the_pause_and_rereads_for_free(tmp_path):
+    with flat("0.01", lambda _: "Somewhat clear: I say four (4) of 7, not 5.") as market:
+        study = Study(tmp_path, market, items=20, seats={"P1": per_call("0.01")})
+        shown = study.cli("run", study.path, "--pilot", 8, exit_code=3).stdout
+        assert "paused" in shown and "earmark amend" not in shown
+        result = pilot(study.edit(instruments={"quality": {"pattern": r"\((\d)\)"}}), 8)
+        assert (result.status.id, result.pilot.valid, market.bill) == ("study.pilot-1", 8, 8 * CENT)
