@@ -34,8 +34,9 @@ _WRAPPING = "```json ``` ** ** . {}"
 
 def is_bare(answer: bytes, reading: ParsedAnswer, instrument: Instrument) -> bool:
     """Every word, number and sign must be accounted for, once, by the scores or by the published reply form."""
+    weighted = instrument.weighted_measures()
     allowed = [_WRAPPING, _NOT_LITERAL.sub(" ", instrument.pattern or ""), instrument.form or ""]
-    allowed += (f'"{score.measure}": {score.value},' for score in reading.scores)
+    allowed += (f'"{score.measure}": {score.value},' for score in reading.scores if score.measure not in weighted)
     allowed += kind_of(instrument).syntax(reading.scores)
     return reading.reason is None and _tokens(answer.decode(errors="replace")) <= _tokens(" ".join(allowed))
 
@@ -157,9 +158,12 @@ def _is_possible(reader: Reader, cell: Cell, reading: ParsedAnswer) -> bool:
         return not reading.scores
     if reader.design.instruments[cell.instrument].generates:
         return not reading.scores and reading.length is not None and 1 <= reading.length[1] <= reading.length[0]
-    if [(score.unit, score.measure) for score in reading.scores] != reader.expected(cell):
-        return False
     scales = reader.design.scales_of(cell.instrument, cell.condition)
+    given = [(score.unit, score.measure) for score in reading.scores]
+    weighted = reader.design.instruments[cell.instrument].weighted_measures()
+    if given != reader.expected(cell) + [(None, measure) for measure in weighted if (None, measure) in given]:
+        return False
+    scales |= {measure: structs.replace(scales[scale], step=0) for measure, scale in weighted.items()}
     grades = reader.design.instruments[cell.instrument].verdicts or {}
     for score in reading.scores:
         sizes = {abs(grade) for grade in grades.values() if (grade == 0) == (score.value == TIE)}

@@ -17,7 +17,7 @@ from earmark.ledger.format.cells import read_cells
 from earmark.ledger.format.chain import Chain, Entry
 from earmark.ledger.money import usd
 
-_CONTENT_FIELDS = ("answer", "reasoning", "detail", "output", "evidence")
+_CONTENT_FIELDS = ("answer", "reasoning", "probabilities", "detail", "output", "evidence")
 _UNSHOWN_FIELDS = {*_CONTENT_FIELDS, "envelope", "registration", "token", "scores"}
 
 

@@ -64,9 +64,10 @@ def _bounds(score_set: ScoreSet, name: str, measure: str) -> tuple[Number, Numbe
         return min(values), max(values)
     scales = instrument.scales_of(name, ())
     known = {key: (exact(one.bounds[0]), exact(one.bounds[1])) for key, one in scales.items() if one.bounds}
+    known |= {key: known[scale] for key, scale in instrument.weighted_measures().items()}
     if (formula := instrument.formulas().get(measure)) is None:
         return known.get(measure)
-    for field in set(formula.names) - set(scales):
+    for field in set(formula.names) - set(known):
         given = (facts.covariates.get(field) for facts in score_set.items.values())
         if numbers := [one for one in map(field_number, given) if one is not None]:
             known[field] = min(numbers), max(numbers)

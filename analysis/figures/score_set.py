@@ -218,4 +218,6 @@ def measures_of(design: Design, name: str) -> dict[str, tuple[float, float] | No
     """An instrument's measures, each with the range that the design states. Categories and derived ones have none."""
     scales = design.scales_of(name) if name in design.instruments else {}
     derived = design.instruments[name].formulas() if name in design.instruments else {}
+    weighted = design.instruments[name].weighted_measures() if name in design.instruments else {}
+    scales |= {measure: scales[scale] for measure, scale in weighted.items()}
     return {measure: scale.bounds for measure, scale in scales.items()} | dict.fromkeys(derived)

@@ -3,7 +3,10 @@
 import msgspec
 from msgspec import Struct
 
+from earmark.analysis.instruments.objects import find_object
 from earmark.analysis.instruments.parsing import Invalid, json_object
+from earmark.analysis.instruments.reasoning import split_reasoning
+from earmark.ledger.format.events import PARSER
 
 
 class Finding(Struct, frozen=True):
@@ -32,9 +35,10 @@ class Critique(Struct, frozen=True):
         return cls("unread", (Finding("F1", True, f"The critic's reply could not be read ({reason})."),))
 
 
-def read_critique(answer: str) -> Critique:
+def read_critique(answer: str, parser: int = PARSER) -> Critique:
     try:
-        given = msgspec.convert(json_object(answer), _Given)
+        found = find_object(split_reasoning(answer)[1], ("verdict", "findings"))[0] if parser >= 2 else None
+        given = msgspec.convert(json_object(answer) if found is None else found, _Given)
     except (msgspec.ValidationError, UnicodeError):
         raise Invalid("not a verdict with a list of findings") from None
     findings = (Finding(f"F{n}", one.blocking, _whole(one.text)) for n, one in enumerate(given.findings, 1))

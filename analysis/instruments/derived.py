@@ -30,7 +30,7 @@ def field_number(given: object) -> Fraction | None:
 def derive(
     instrument: Instrument, scores: Mapping[str, Value | Fraction | None], fields: Mapping[str, object]
 ) -> Iterator[Derived]:
-    scales = instrument.scales_of("", ())
+    scales = {*instrument.scales_of("", ()), *instrument.weighted_measures()}
     for measure, formula in instrument.formulas().items():
         given = {}
         for name in formula.names:

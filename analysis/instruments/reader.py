@@ -14,6 +14,7 @@ from earmark.analysis.instruments.parsing import Invalid, PatternTimeout, Score
 from earmark.analysis.instruments.reasoning import split_reasoning
 from earmark.analysis.instruments.table import kind_of
 from earmark.analysis.instruments.verdicts import is_lenient
+from earmark.analysis.instruments.weighted import weighted_scores
 from earmark.ledger.design import CRITIC_STAGE, Seat
 from earmark.ledger.design.local_files import public_name
 from earmark.ledger.format import events
@@ -91,6 +92,10 @@ class Answers:
         content = self._chain.content(attempt.answer, attempt.outcome_seq)
         return None if content is None else content.data
 
+    def probabilities_of(self, attempt: Attempt) -> bytes | None:
+        content = attempt.probabilities and self._chain.content(attempt.probabilities, attempt.outcome_seq)
+        return content.data if content else None
+
     def text_of(self, attempt: Attempt) -> str | None:
         """As later prompts show it. Reasoning and blank lines around the text would tell the writers apart."""
         return None if (answer := self.of(attempt)) is None else _as_shown(answer)
@@ -123,7 +128,8 @@ class Reader:
         design, items, parser = self.design, self.registration.items, self.registration.parser
         names = {name: (seat.model, seat.aliases, seat.pin, seat.pin_aliases) for name, seat in design.seats.items()}
         units = {stage.name: (stage.scored, stage.shown) for stage in design.stages}
-        return encode_exactly([names, design.instruments, design.every_condition, units, items, parser])
+        asks = design.failures.ask_again
+        return encode_exactly([names, design.instruments, design.every_condition, units, items, parser, asks])
 
     def read(self, cell: Cell, attempt: Attempt) -> ParsedAnswer:
         served = attempt.model, attempt.provider
@@ -133,6 +139,8 @@ class Reader:
         if (answer := self._answers.of(attempt)) is None:
             return self._stated(attempt) or ParsedAnswer(reason=WITHHELD, served=served)
         instrument = self.design.instruments.get(cell.instrument)
+        if instrument is not None and instrument.weighted:
+            return self._parse(cell, answer, served, self._answers.probabilities_of(attempt))
         if len(answer) > _SHORT_ANSWER_BYTES or (instrument is not None and instrument.units is not None):
             return self._parse(cell, answer, served)
         key = (cell.instrument, cell.condition, cell.order, served, answer)
@@ -169,17 +177,19 @@ class Reader:
         current = self._current.read(cell, attempt)
         return current.reason != UNREAD and current.scores != reading.scores
 
-    def _parse(self, cell: Cell, answer: bytes, served: Served) -> ParsedAnswer:
+    def _parse(self, cell: Cell, answer: bytes, served: Served, probabilities: bytes | None = None) -> ParsedAnswer:
         try:
             if not (text := answer.decode(errors="replace")).strip():
                 raise Invalid("an empty reply")
             if cell.stage == CRITIC_STAGE:
-                return ParsedAnswer(critique=read_critique(text), served=served)
+                return ParsedAnswer(critique=read_critique(text, self.registration.parser), served=served)
             if self.design.instruments[cell.instrument].generates:
                 if not (text := _as_shown(answer)):
                     raise Invalid("reasoning with no text after it")
                 return ParsedAnswer(served=served, length=(len(text), len(text.split())))
-            scores = self.kind(cell).read(text)
+            scores = (kind := self.kind(cell)).read(text)
+            if kind.instrument.weighted:
+                scores += tuple(weighted_scores(kind, answer, scores, probabilities))
         except Invalid as invalid:
             return ParsedAnswer(reason=str(invalid), served=served)
         except PatternTimeout:

@@ -9,6 +9,7 @@ from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.instruments.critique import Finding
 from earmark.analysis.reporting.exploration import Exploration, explore
 from earmark.analysis.reporting.spending import Spending
+from earmark.analysis.state.further_asks import AskedAgain, asked_again
 from earmark.analysis.state.gates import WordedVerdict, worded
 from earmark.analysis.state.missing import Missing, missing_cells
 from earmark.analysis.state.runner_changes import RunnerChange, runner_changes
@@ -84,6 +85,7 @@ class Report(Struct, frozen=True):
     imports: list[Import]
     coverage: list[Coverage]
     missing: list[Missing]
+    asked_again: list[AskedAgain]
     spend: Spending
 
 
@@ -129,6 +131,7 @@ def gather(score_set: ScoreSet, spending: Spending) -> Report:
         ],
         coverage=_coverage(score_set),
         missing=missing_cells(replay),
+        asked_again=asked_again(experiment, replay.reader),
         spend=spending,
     )
 

@@ -244,6 +244,14 @@ def _missing(report: Report) -> Iterator[Block]:
         yield Folded(f"Each cell ({len(lines):,})", [Verbatim("\n".join(lines[:_MAX_CELLS_LISTED] + more))])
     elif report.status.cells.total or not report.imports:
         yield Text("Every cell in force has a valid answer." if report.status.cells.total else "There are no cells.")
+    if report.asked_again:
+        yield Heading("Further asks", 3)
+        yield Text("These cells were asked again after an invalid reply. The first valid reply counts.", "note")
+        asked = ((one.seat, one.cells, one.asks, one.made_valid) for one in report.asked_again)
+        yield grid(("Seat", "Cells", "Further asks", "Made valid"), asked, "<>>>")
+        firsts = [f"{cell}  attempt {n}: {why}" for one in report.asked_again for cell, n, why in one.first_replies]
+        more = [f"and {len(firsts) - _MAX_CELLS_LISTED:,} more, in report.json"] * (len(firsts) > _MAX_CELLS_LISTED)
+        yield Folded(f"Each first reply ({len(firsts):,})", [Verbatim("\n".join(firsts[:_MAX_CELLS_LISTED] + more))])
     if report.imports:
         yield Heading("Imported ratings", 3)
         yield Text(

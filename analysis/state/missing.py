@@ -99,6 +99,8 @@ def why_missing(replay: Replay, cell_id: str, cell: Cell, state: CellState) -> s
             gate = next(one for one in failed if experiment.design.stage(one.stage).kind == "gate")
             missed = worded(experiment.design, gate).missed
             return f"halted by gate {gate.stage}, which it missed on {'; '.join(missed)}"
+        case "pending" if experiment.cells.all[cell_id].ask_again and (reading := replay.reading(cell_id)):
+            return f"invalid ({reading.reason}), and not yet asked again: {_why_unsent(replay, cell)}"
         case "pending":
             return f"not sent: {_why_unsent(replay, cell)}"
 
@@ -155,6 +157,9 @@ def next_steps(replay: Replay, missing: list[Missing]) -> list[str]:
     invalid: defaultdict[str, list[str]] = defaultdict(list)
     for group in (group for group in missing if group.state == "invalid"):
         invalid[group.seat] += group.cells
+    for row in experiment.cells.by("unusable") if experiment.design.failures.ask_again else ():
+        if row.ask_again and _paused_for_replies(replay, row.cell.seat):
+            invalid[row.cell.seat].append(row.id)
     steps += filter(None, (remedy(replay, seat, cells) for seat, cells in invalid.items()))
     for seat, pause in experiment.paused.items():
         if pause.cause == "invalid_replies":

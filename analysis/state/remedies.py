@@ -10,6 +10,7 @@ from earmark.analysis.instruments.reader import UNREAD, identity_problem
 from earmark.analysis.instruments.reasoning import split_reasoning
 from earmark.analysis.instruments.suggested_form import suggested_form
 from earmark.analysis.instruments.table import kind_of
+from earmark.analysis.instruments.weighted import NO_PROBABILITIES
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.text import counted, on_one_line
 from earmark.ledger.format.events import PARSER
@@ -45,7 +46,7 @@ REPLIES_EXAMINED = 5
 CHARACTERS_SHOWN = 300
 _CHARACTERS_SEARCHED = 4000  # at each end, which is where a verdict stands
 
-Fault = Literal["token_limit", "slow_pattern", "parser", "refusal", "prompt"]
+Fault = Literal["token_limit", "slow_pattern", "parser", "refusal", "prompt", "logprobs"]
 
 IN_BRIEF: dict[Fault, str] = {
     "token_limit": "raise `max_tokens`",
@@ -53,6 +54,7 @@ IN_BRIEF: dict[Fault, str] = {
     "parser": "a parser amendment may read them for free",
     "refusal": "the judge refuses, so reword the prompt or seat another",
     "prompt": "change the prompt",
+    "logprobs": "seat another judge, or take `weighted` out",
 }
 
 _AMEND = "`earmark amend DESIGN --reason TEXT`"
@@ -87,6 +89,8 @@ def _advice(replay: Replay, attempt: Attempt, fault: Fault) -> str:
         return f"Simplify the `pattern` of instrument {cell.instrument}: {_AMEND} then reads it again, for free"
     if fault == "parser":
         return f"{_parser_advice(replay, attempt)}: {_AMEND} then reads every reply again, for free"
+    if fault == "logprobs":
+        return f"Seat another judge, or take `weighted` out: {_AMEND} then reads the plain scores, for free"
     if fault == "refusal":
         return f"The judge refused. Reword the prompt or seat another judge, then {_AMEND}"
     if fault == "prompt":
@@ -119,6 +123,8 @@ def _parser_advice(replay: Replay, attempt: Attempt) -> str:
 def _fault(replay: Replay, attempt: Attempt, text: str) -> Fault:
     if (reading := replay.reading(attempt.cell.id)) and reading.reason == UNREAD:
         return "slow_pattern"
+    if reading and reading.reason == NO_PROBABILITIES:
+        return "logprobs"
     if attempt.finish in ("refusal", "refused"):
         return "refusal"
     usage = attempt.usage

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache, partial
 from itertools import takewhile
+from operator import attrgetter
 
 import msgspec
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from earmark.analysis.instruments.critique import Critique, Finding
 from earmark.analysis.instruments.derived import with_derived
 from earmark.analysis.instruments.reader import UNREAD, WITHHELD, Answers, ParsedAnswer, Reader
 from earmark.analysis.state import gates
+from earmark.analysis.state.further_asks import counting_attempt
 from earmark.ledger.design import CRITIC_STAGE, Stage
 from earmark.ledger.errors import BrokenLog, Refused
 from earmark.ledger.format import events
@@ -40,6 +42,7 @@ _OUTCOMES = (events.Responded, events.Failed, events.Doubted)
 _UNANSWERED: tuple[CellState, ...] = ("pending", "in_flight", "failed", "in_doubt")
 
 
+_as_read = attrgetter("outcome", "reading", "fixture", "read_otherwise", "counted", "ask_again")
 _encode = msgspec.json.Encoder().encode
 # Most readings repeat, and equal ones are then one object.
 _reading_text = lru_cache(maxsize=4096)(lambda reading: _encode(reading).decode())
@@ -140,13 +143,12 @@ class Replay(ReplayState):
         return replay
 
     def state_of(self, row: CellRow) -> CellState:
-        """Only an attempt that failed or was cut off is followed by another, so the latest one decides."""
         experiment = self.experiment
         if not row.in_force or (experiment.dropped_passes and experiment.pass_dropped(row.cell)):
             return "dropped"
         if row.skipped and skip_cause(experiment, row):
             return "dropped"
-        if row.outcome == "pending" or row.retry_allowed:
+        if row.outcome == "pending" or row.ask_again or (row.retry_allowed and not row.counted):
             return (
                 "dropped" if row.cell.seat in experiment.halted or row.cell.stage in experiment.settled else "pending"
             )
@@ -341,6 +343,11 @@ class Replay(ReplayState):
         counts[after] = counts.get(after, 0) + 1
 
     def _read(self, row: CellRow, attempt: Attempt | None) -> None:
+        """`attempt` is the cell's latest."""
+        row.counted, row.ask_again = 0, False
+        if (latest := attempt) is not None and latest.further_asks:
+            attempt = counting_attempt(self.experiment, self.reader, row.cell, latest)
+            row.counted = 0 if attempt is latest else attempt.number
         if attempt is None or attempt.phase is not Phase.RESPONDED:
             row.outcome, row.reading = _STATE_OF_PHASE[attempt.phase] if attempt else "in_flight", ""
             self._note_read_otherwise(row, False)
@@ -349,6 +356,8 @@ class Replay(ReplayState):
         row.outcome, row.reading = reading.state, _reading_text(reading)
         self._note_read_otherwise(row, self.reader.is_read_otherwise_now(row.cell, attempt, reading))
         self.has_unread |= row.outcome == "unread"
+        if row.outcome == "invalid" and not reading.is_withheld:
+            row.ask_again = self.experiment.has_further_ask(row, attempt)
         self._note_if_valid(row, attempt)
         if reading.reason == WITHHELD:
             self.answers_withheld = True
@@ -410,16 +419,17 @@ class Replay(ReplayState):
         experiment = self.experiment
         checked = {stage.name for stage in experiment.design.stages if stage.checks}
         for row in experiment.cells.every_row():
-            before = row.outcome, row.reading, row.fixture, row.read_otherwise
+            before = _as_read(row)
             row.fixture = row.cell.stage in checked
             if not row.in_force or not row.latest:
                 row.outcome, row.reading = "pending" if row.in_force else "dropped", ""
+                row.counted, row.ask_again = 0, False
                 self._note_read_otherwise(row, False)
             elif reads_alike and row.outcome != "dropped" and row.cell.stage != CRITIC_STAGE:
-                self._note_if_valid(row, experiment.attempts[row.latest])
+                self._note_if_valid(row, experiment.attempts[row.counted or row.latest])
             else:
                 self._read(row, experiment.attempts[row.latest])
-            if before != (row.outcome, row.reading, row.fixture, row.read_otherwise):
+            if before != _as_read(row):
                 experiment.cells.put(row)
             yield row
 

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from earmark.analysis.state.as_frozen import replay_as_frozen
+from earmark.analysis.state.generation import text_rows
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.scores import SCORE_COLUMNS, has_strengths, score_rows, standing_labels
 from earmark.ledger.errors import Refused
@@ -67,6 +68,8 @@ def _with_fields(rows: Iterable[Row], replay: Replay, names: Sequence[str]) -> I
         withheld |= content is None
         data = encode_exactly(facts.covariates) if content is None else content.data
         items[name] = msgspec.json.decode(data)
+    for text in text_rows(replay):
+        items[text.item][text.writer] = text.text
     known = list(dict.fromkeys(field for item in items.values() for field in item))
     if unknown := [name for name in names if name not in known]:
         others = "the materials are withheld, which leaves" if withheld else "they have"
@@ -101,7 +104,8 @@ def _with_costs(rows: Iterable[Row], replay: Replay) -> Iterator[Row]:
             yield row | {"cost": Decimal(to_dollars((total + index) // len(sharing))), "cost_basis": basis}
 
 
-def _cell_cost(replay: Replay, latest: int) -> tuple[int, str]:
+def _cell_cost(replay: Replay, counted: int) -> tuple[int, str]:
+    latest = replay.experiment.latest[replay.experiment.attempts[counted].cell.id].number
     attempts = list(_attempts_up_to(replay, latest))
     paid = [one for one in attempts if one.committed] or attempts[:1]
     return sum(one.committed for one in paid), min((one.basis for one in paid), key=_LEAST_CERTAIN_FIRST.index)

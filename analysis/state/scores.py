@@ -12,6 +12,7 @@ from msgspec import UNSET, Struct, UnsetType, field, structs
 
 from earmark.analysis.instruments.derived import derive
 from earmark.analysis.instruments.reader import ParsedAnswer, Reader
+from earmark.analysis.instruments.weighted import UNWEIGHTED
 from earmark.analysis.state.as_frozen import FrozenReplay, replay_as_frozen
 from earmark.analysis.state.missing import why_missing
 from earmark.analysis.state.replay import Replay
@@ -171,7 +172,8 @@ def compact_scores(
         answers = (_answer_as_frozen(replay, reader, cell) for cell in cells)
     else:
         answers = (_answer(replay, row) for row in (experiment.cells.rows() if rows is None else rows))
-    deriving = {name for name, one in reader.design.instruments.items() if one.formulas()}
+    instruments = reader.design.instruments.items()
+    deriving = {name: one.weighted_measures() for name, one in instruments if one.formulas() or one.weighted}
     for cell, attempt, state, reading in answers:
         if cell.stage == CRITIC_STAGE:
             continue
@@ -183,6 +185,11 @@ def compact_scores(
             yield CompactScore(item, value, attempt or None, context)
         if cell.instrument in deriving:
             given = {context.measure: value for value, context in contexts}
+            like = contexts[0][1]
+            for measure in (one for one in deriving[cell.instrument] if one not in given):
+                lacking = {} if like.reason else {"state": "undefined", "reason": UNWEIGHTED}
+                context = structs.replace(like, measure=measure, **lacking)
+                yield CompactScore(item, None, attempt or None, shared(context))
             yield from _derived(reader, CompactScore(item, None, attempt or None, contexts[0][1]), given)
 
     imported: dict[object, tuple[CompactScore, dict[str, Value | None]]] = {}
@@ -219,7 +226,7 @@ def _answer(replay: Replay, row: CellRow) -> _Answer:
     cell, state, reading = row.cell, replay.state_of(row), replay.reading_of(row)
     if reading is None or state != "valid":
         reading = _lacking(replay, cell, state, reading)
-    return cell, row.latest, state, reading
+    return cell, row.counted or row.latest, state, reading
 
 
 def _answer_as_frozen(replay: Replay, reader: Reader, cell: Cell) -> _Answer:

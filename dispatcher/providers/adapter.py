@@ -11,6 +11,7 @@ import msgspec
 from earmark.dispatcher.http.messages import Request, Response, Send
 from earmark.dispatcher.providers.address import ProviderAddress, ProviderDefaults, is_within
 from earmark.dispatcher.providers.bills import BillRow
+from earmark.dispatcher.providers.logprobs import REQUEST_FIELDS
 from earmark.dispatcher.providers.lookups import look_up
 from earmark.dispatcher.providers.loose_json import Json, parse
 from earmark.dispatcher.providers.outcome import Outcome, ProviderReply, make_outcome, one_line
@@ -83,9 +84,9 @@ class Adapter(ABC):
                 "for a model that does not reason."
             )
 
-    def parameters(self, seat: Seat, max_tokens: int, schema: Json | None) -> bytes:
+    def parameters(self, seat: Seat, max_tokens: int, schema: Json | None, logprobs: bool = False) -> bytes:
         """The JSON of a request, less its messages. A schema keeps its order, which a model follows in its answer."""
-        fields = self._parameters(seat, max_tokens, schema)
+        fields = self._parameters(seat, max_tokens, schema) | (REQUEST_FIELDS if logprobs else {})
         return msgspec.json.encode({name: value for name, value in fields.items() if value is not None})
 
     def chat(self, seat: Seat, parameters: bytes, messages: bytes, *, in_batch: bool = False) -> Request:

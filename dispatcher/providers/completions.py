@@ -96,6 +96,8 @@ def _read_completion(body: Json, response: Response) -> ProviderReply:
         provider=body.get("provider"),
         stated_cost=stated_cost(body, response.headers),
     )
+    if logprobs := choice.get("logprobs"):
+        reading.logprobs = as_objects(as_object(logprobs).get("content"))
     message = choice.get("message")
     if type(message) is dict:
         reading.reasoning = as_text(message.get("reasoning")) or as_text(message.get("reasoning_content"))

@@ -9,6 +9,7 @@ from datetime import UTC
 from msgspec import Struct
 
 from earmark.dispatcher.http.messages import Response
+from earmark.dispatcher.providers.logprobs import number_tokens
 from earmark.dispatcher.providers.loose_json import Json, as_nanos, as_object
 from earmark.dispatcher.providers.safe_text import FINISH, MODEL, PROVIDER, Scrubber, admit, admit_request_id
 from earmark.ledger.design.local_files import public_name
@@ -62,6 +63,7 @@ class ProviderReply(Struct, gc=False):
     setting: str | None = None  # the one that the provider rejected
     tier: Tier | None = None
     joined_stream: bytes = b""
+    logprobs: list[Json] | None = None  # one for each token
 
 
 def make_outcome(
@@ -74,6 +76,8 @@ def make_outcome(
     contents = [answer, envelope]
     if reading.reasoning:
         contents.append(Content.of(scrubber.scrub_text(reading.reasoning)))
+    if tokens := reading.logprobs and number_tokens(reading.logprobs, answer.data):
+        contents.append(Content.of(tokens))
     finish = reading.finish
     event = Responded(
         attempt,
@@ -88,6 +92,7 @@ def make_outcome(
         request_id=admit_request_id(reading.request_id, scrubber),
         reasoning=contents[2].ref if reading.reasoning else None,
         tier=reading.tier,
+        probabilities=contents[-1].ref if tokens else None,
     )
     return Outcome(event, contents)
 
@@ -170,6 +175,8 @@ def _envelope(response: Response, reading: ProviderReply, scrubber: Scrubber) ->
     body = response.body
     if reading.joined_stream and any(map(scrubber.finds_key, (reading.answer or "", reading.reasoning))):
         body = reading.joined_stream  # the key may be spread over several chunks, where no search would find it
+    if reading.logprobs and any(map(scrubber.finds_key, (reading.answer or "", reading.reasoning))):
+        body = b"[left out, since its tokens spell the key]"
     return Content.of(scrubber.scrub(f"{response.status}\n{head}\n".encode(errors="surrogatepass") + body))
 
 

@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from earmark.analysis.instruments.reader import ParsedAnswer, Reader
+from earmark.analysis.state.further_asks import counting_attempt
 from earmark.analysis.state.replay import Replay
 from earmark.dispatcher.registration.cells import purpose
 from earmark.dispatcher.registration.draft import Draft, worst_cases
@@ -40,7 +41,7 @@ _KINDS: dict[AmendmentKind, str] = {
     ),
     "analysis": "instruments.*.gold stages.*.checks stages.*.at_cap",
     "transport": (
-        "instruments.*.max_bytes "
+        "instruments.*.max_bytes instruments.*.weighted "
         "concurrency providers.* failures.* seats.*.aliases seats.*.pin* seats.*.min_discount seats.*.provider "
         "seats.*.max_tokens seats.*.length_retry_tokens seats.*.on_failure seats.*.batch requests "
         "stages.*.order_by stages.*.separator stages.*.seat_by_seat stages.*.barrier"
@@ -148,7 +149,10 @@ class Comparison:
         for cell_id, was in () if reader.rules == replay.reader.rules else readings:
             self._reread.pop(cell_id, None)
             cell = self._cells.get(cell_id)
-            if was and cell and (now := reader.read(cell, experiment.latest[cell_id])) != was:
+            if not (was and cell):
+                continue
+            attempt = counting_attempt(experiment, reader, cell, experiment.latest[cell_id])
+            if (now := reader.read(cell, attempt) if attempt.answer else ParsedAnswer(reason="no reply")) != was:
                 self._reread[cell_id] = Reread(cell_id, was.reason is None, now.reason is None)
 
     def _refuse_orphans(self, experiment: Experiment, cell_ids: Iterable[str]) -> None:

@@ -58,10 +58,11 @@ def purpose(cell: Cell) -> Purpose:
     return cell.stage, cell.condition, cell.item, cell.seat, cell.pass_
 
 
-def _settings(design: Design) -> dict[tuple[str, str], bytes]:
+def _settings(design: Design, *, plain: bool = False) -> dict[tuple[str, str], bytes]:
+    weighted = [name for name, instrument in design.instruments.items() if instrument.weighted and not plain]
     schemas = {"": None} | {name: reply_schema(instrument) for name, instrument in design.instruments.items()}
     return {
-        (seat_name, name): msgspec.json.encode((seat.sampling, schema))
+        (seat_name, name): msgspec.json.encode((seat.sampling, schema, name in weighted))
         for seat_name, seat in design.seats.items()
         for name, schema in schemas.items()
     }
@@ -72,11 +73,11 @@ def with_revisions(cells: list[Cell], design: Design, earlier: Experiment) -> li
     known: dict[tuple[object, ...], int] = {}
     highest: Counter[Purpose] = Counter()
     for registration in earlier.registrations:
-        settings = _settings(registration.design)
+        # A reply with token probabilities also serves a design that wants none.
+        settings, plain = _settings(registration.design), _settings(registration.design, plain=True)
         for cell in read_cells(earlier.chain, registration):
-            known[*purpose(cell), cell.order, cell.prompt, cell.sources, settings[cell.seat, cell.instrument]] = (
-                cell.revision
-            )
+            for served in {settings[cell.seat, cell.instrument], plain[cell.seat, cell.instrument]}:
+                known[*purpose(cell), cell.order, cell.prompt, cell.sources, served] = cell.revision
             highest[purpose(cell)] = max(highest[purpose(cell)], cell.revision)
     settings = _settings(design)
     writers = {source for cell in cells for source in cell.sources}

@@ -14,6 +14,7 @@ from msgspec import structs
 from earmark.analysis.instruments.table import reply_schema, schema_bytes
 from earmark.dispatcher.providers import adapter_for
 from earmark.dispatcher.providers.batches import check_batch_seat
+from earmark.dispatcher.providers.logprobs import why_no_logprobs
 from earmark.dispatcher.registration.blinding import BannedStrings, Message
 from earmark.dispatcher.registration.cells import in_dispatch_order, orders, with_revisions
 from earmark.dispatcher.registration.contents import ContentBuilder
@@ -71,7 +72,7 @@ class Draft:
 
 
 def worst_cases(design: Design, cells: list[Cell], batched: Collection[str] | None = None) -> Counter[str]:
-    """By seat, for one attempt at each cell. `batched` replaces the design's choice of seats that use batches."""
+    """By seat, for one attempt and every further ask of each cell. `batched` replaces the seats that use batches."""
     batched = [name for name, seat in design.seats.items() if seat.batch] if batched is None else batched
     tariffs = {
         name: Tariff.of(design, name).priced("batch" if name in batched else "standard") for name in design.seats
@@ -81,22 +82,36 @@ def worst_cases(design: Design, cells: list[Cell], batched: Collection[str] | No
     for (seat, _), cell in firsts.items():  # these go as ordinary calls
         bounds = cell.prompt_bytes, design.seats[seat].max_tokens
         totals[seat] += tariffs[seat].priced("standard").worst_case(*bounds) - tariffs[seat].worst_case(*bounds)
-    for (seat, size), count in Counter(map(attrgetter("seat", "prompt_bytes"), cells)).items():
-        totals[seat] += count * tariffs[seat].worst_case(size, design.seats[seat].max_tokens)
+    for (seat, name, size), count in Counter(map(attrgetter("seat", "instrument", "prompt_bytes"), cells)).items():
+        limit = design.seats[seat].max_tokens
+        totals[seat] += count * tariffs[seat].worst_case(size, limit)
+        if asks := design.further_asks(name):
+            totals[seat] += count * asks * tariffs[seat].worst_case(size, design.length_retry_tokens(seat) or limit)
     return totals
 
 
 def request_parameters(design: Design) -> dict[str, dict[str, str]]:
-    schemas = {"": None} | {name: reply_schema(one) for name, one in design.instruments.items() if one.structured}
+    own = {name: one for name, one in design.instruments.items() if one.structured or one.weighted}
+    asked = {"": (None, False)} | {name: (reply_schema(one), one.weighted) for name, one in own.items()}
     requests = {}
     for name, seat in design.seats.items():
         adapter = adapter_for(seat.provider, design.providers[seat.provider])
         adapter.check_seat(name, seat)
         check_batch_seat(design, name, adapter)
-        requests[name] = {
-            key: adapter.parameters(seat, seat.max_tokens, schema).decode() for key, schema in schemas.items()
-        }
+        _check_weighted(design, name, adapter.host)
+        requests[name] = {key: adapter.parameters(seat, seat.max_tokens, *one).decode() for key, one in asked.items()}
     return requests
+
+
+def _check_weighted(design: Design, name: str, host: str) -> None:
+    seat = design.seats[name]
+    for stage in (stage for stage in design.stages if name in design.seats_of(stage)):
+        for instrument in (one for one in design.instruments_of(stage).values() if design.instruments[one].weighted):
+            if why := why_no_logprobs(design.providers[seat.provider].kind, host, seat):
+                raise Refused(
+                    f"instruments.{instrument}.weighted needs token probabilities from seat {name}, and {why}. "
+                    "Seat another judge, or take `weighted` out and average over several `passes`."
+                )
 
 
 def make_draft(

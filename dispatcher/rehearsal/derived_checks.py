@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from fractions import Fraction
+from functools import partial
 from random import Random
 
 from earmark.analysis.instruments.derived import add_derived
@@ -15,6 +16,7 @@ from earmark.ledger.format.cells import ItemFacts
 Place = tuple[str, str | None, str]  # item, unit and measure
 
 _TRIES = 3000
+_WEIGHTED_SHIFTS = Fraction(-1, 5), Fraction(1, 5)  # a simulated weighted score is this near the plain one
 _FINEST = Fraction(1, 100)
 
 
@@ -38,18 +40,24 @@ def meeting_derived_checks(
     stage: Stage, instrument: Instrument, items: Mapping[str, ItemFacts], start: dict[Place, Value]
 ) -> dict[Place, Value]:
     """`start` meets the other checks. If the search finds nothing, the rehearsal shows a failed gate."""
-    if not any(check.measure in instrument.formulas() for check in stage.checks):
+    weighted = instrument.weighted_measures()
+    if not any(check.measure in (*instrument.formulas(), *weighted) for check in stage.checks):
         return start
     scales, random = instrument.scales_of("", ()), Random(0)
     fixtures = [item for check in stage.checks for item, _ in sides(check)]
     values = {(item, None, name): at_step(scale, 0) for item in fixtures for name, scale in scales.items()} | start
 
     def missed(tried: Mapping[Place, Value]) -> list[str]:
-        def answers(item: str) -> list[ParsedAnswer]:
+        def answers(shift: Fraction, item: str) -> list[ParsedAnswer]:
             scores = tuple(Score(name, tried[item, None, name]) for name in scales)
+            for measure, name in weighted.items():
+                low, high = map(exact, instrument.scales[name])
+                scores += (Score(measure, rounded(min(max(exact(tried[item, None, name]) + shift, low), high))),)
             return [add_derived(instrument, ParsedAnswer(scores), items[item].covariates)]
 
-        return [item for check in stage.checks if not outcome(check, answers) for item, _ in sides(check)]
+        shifted = [partial(answers, shift) for shift in (_WEIGHTED_SHIFTS if weighted else (Fraction(0),))]
+        unmet = (check for check in stage.checks if not all(outcome(check, one) for one in shifted))
+        return [item for check in unmet for item, _ in sides(check)]
 
     wrong = missed(values)
     for _ in range(_TRIES):

@@ -53,6 +53,7 @@ Number = Annotated[int, Meta(ge=-(10**9), le=10**9)] | Annotated[float, Meta(ge=
 Strength = Annotated[int, Meta(ge=-100, le=100)]
 
 MAX_STEP_PLACES = 6
+MAX_WEIGHTED = 100
 _YES_OR_NO = {"true": "yes", "false": "no", "yes": "true", "no": "false"}
 
 
@@ -86,6 +87,7 @@ class _Prompted(Part, frozen=True, kw_only=True, tag_field="kind"):
     order = cast("str | None", None)  # how its arms are put in slots
     arms = cast("tuple[str, ...] | None", None)
     baseline = cast("str | None", None)  # of many arms, the one that every pair has
+    weighted = False  # each scale has a second measure, weighted by token probabilities
     generates = False  # its replies are texts for later stages, and give no score
     max_bytes = cast("int | None", None)  # that later prompts leave for each of those texts
     gold = cast("str | None", None)  # the item field that holds the right category
@@ -104,10 +106,15 @@ class _Prompted(Part, frozen=True, kw_only=True, tag_field="kind"):
         """By derived measure."""
         return {}
 
+    def weighted_measures(self) -> dict[str, str]:
+        """By measure, the scale that it weights."""
+        return {f"{name}_weighted": name for name in self.scales_of("", ())} if self.weighted else {}
+
     def formula_fields(self) -> list[str]:
         """The item fields that its derived measures read."""
         names = (name for formula in self.formulas().values() for name in formula.names)
-        return [name for name in dict.fromkeys(names) if name not in self.scales_of("", ())]
+        measures = {*self.scales_of("", ()), *self.weighted_measures()}
+        return [name for name in dict.fromkeys(names) if name not in measures]
 
     def category_of(self, given: object) -> str:
         """What a gold field or an imported cell stands for. It need not be one of the categories."""
@@ -136,6 +143,7 @@ class Rating(_Prompted, frozen=True, kw_only=True, tag="rating"):
     scales: Annotated[dict[Measured, tuple[Number, Number]], Meta(min_length=1)]
     step: Decimal = Decimal(1)
     derived: Annotated[dict[Measured, Annotated[str, Meta(max_length=4000)]], Meta(max_length=50)] = {}
+    weighted: bool = False
     pattern: str | None = None
     structured: bool = False
 
@@ -152,8 +160,13 @@ class Rating(_Prompted, frozen=True, kw_only=True, tag="rating"):
                 raise ValueError(f"steps of {step} do not lead from {low} to {high} on `{name}`; give another `step`")
             if name in self.derived:
                 raise ValueError(f"`{name}` is both a scale and derived; rename one")
+            if self.weighted and not (step == 1 and type(low) is int and low >= 0 and high <= MAX_WEIGHTED):
+                raise ValueError(f"`weighted` needs whole numbers from 0 to {MAX_WEIGHTED}, and `{name}` has others")
+        for name in self.weighted_measures():
+            if name in scales or name in self.derived:
+                raise ValueError(f"`weighted` adds the measure `{name}`; rename the other of that name")
         for name, formula in self.formulas().items():
-            if scales.keys().isdisjoint(formula.names):
+            if {*scales, *self.weighted_measures()}.isdisjoint(formula.names):
                 raise ValueError(f"the formula of `{name}` uses none of the scales: {', '.join(scales)}")
 
     def formulas(self) -> dict[str, Formula]:

@@ -125,6 +125,11 @@ class Design(Part, frozen=True, kw_only=True, dict=True):
     def length_retry_tokens(self, seat: str) -> int | None:
         return self.seats[seat].length_retry_tokens or self.failures.length_retry_tokens
 
+    def further_asks(self, instrument: str) -> int:
+        """Only a judge is asked again. An unread critique must be answered, and a text may already have been shown."""
+        one = self.instruments.get(instrument)
+        return 0 if one is None or one.generates else self.failures.ask_again
+
     def fact_fields(self) -> list[str]:
         """The item fields that are published as facts, even when the texts are withheld."""
         fields = list(self.covariates)

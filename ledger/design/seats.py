@@ -144,4 +144,5 @@ class Failures(Part, frozen=True, kw_only=True):
     retries: Count | None = None
     retry_refusals: bool = True
     on_failure: OnFailure = "continue"
+    ask_again: Annotated[int, Meta(ge=0, le=10)] = 0  # further asks of a cell after an invalid reply
     length_retry_tokens: Positive | None = None

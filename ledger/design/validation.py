@@ -144,6 +144,7 @@ def _check_problems(design: Design, check: FixtureCheck, name: str, condition: s
         return
     stated = {measure: scale.bounds for measure, scale in design.scales_of(name).items() if scale.bounds}
     scales = {measure: (Fraction(exact(low)), Fraction(exact(high))) for measure, (low, high) in stated.items()}
+    scales |= {measure: scales[scale] for measure, scale in instrument.weighted_measures().items()}
     measures = scales | {measure: formula.bounds(scales) for measure, formula in instrument.formulas().items()}
     if check.chooses is not None:
         yield "`chooses` is for a choice or a label; give a `measure` and a bar"

@@ -336,6 +336,7 @@ class Responded(Event, frozen=True):
     reasoning: Ref | None = None
     stated_cost: Nanos | None = None  # not known to be the bill, so it can raise the amount and never lower it
     tier: Tier | None = None
+    probabilities: Ref | None = None  # of the tokens of the answer's numbers
 
 
 class Failed(Event, frozen=True):

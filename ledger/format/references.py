@@ -9,7 +9,12 @@ from earmark.ledger.format.chain import Chain, Entry
 from earmark.ledger.format.content import Role
 
 _ROLES: dict[type[events.Event], dict[str, Role]] = {
-    events.Responded: {"answer": "answers", "reasoning": "reasoning", "envelope": "private"},
+    events.Responded: {
+        "answer": "answers",
+        "probabilities": "answers",
+        "reasoning": "reasoning",
+        "envelope": "private",
+    },
     events.Failed: {"envelope": "private", "detail": "private"},
     events.MaterialsChecked: {"output": "private"},
     events.BatchSubmitted: {"account": "private"},

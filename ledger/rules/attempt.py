@@ -130,6 +130,8 @@ class Attempt(Struct, array_like=True, omit_defaults=True, gc=False):
     stands_for_model: str | None = None
     stands_for_pin: str | None = None
     batch: int = 0  # the one that it is a line of
+    further_asks: int = 0  # how many its cell has had after invalid replies, up to and with this attempt
+    probabilities: Ref | None = None
 
     @property
     def tariff(self) -> Tariff:
@@ -182,7 +184,7 @@ class Attempt(Struct, array_like=True, omit_defaults=True, gc=False):
             self.outcome_seq, self.answer, self.request_id = seq, event.answer, event.request_id or self.request_id
             self.finish, self.model, self.provider = event.finish, event.model, event.provider
             self.usage, self.reported_cost, self.stated_cost = event.usage, event.cost, event.stated_cost
-            self.tier = event.tier
+            self.tier, self.probabilities = event.tier, event.probabilities
         elif type(event) is Failed:
             self.failure, self.request_id, self.reported_cost = event, event.request_id or self.request_id, event.cost
             self.stated_cost = event.stated_cost

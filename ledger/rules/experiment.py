@@ -23,7 +23,7 @@ from earmark.ledger.rules.pilots import count_pilots
 from earmark.ledger.rules.rows import Rows, Store
 from earmark.ledger.rules.spend import OwnLimits
 from earmark.ledger.rules.state import ExperimentState, Fields
-from earmark.ledger.rules.tables import ATTEMPTS, HISTORY, INTERVALS, Cells, HistoryRow, LatestAttempts
+from earmark.ledger.rules.tables import ATTEMPTS, HISTORY, INTERVALS, CellRow, Cells, HistoryRow, LatestAttempts
 from earmark.ledger.rules.tariff import Tariff
 from earmark.ledger.rules.timeline import Interval
 
@@ -138,13 +138,23 @@ class Experiment(ExperimentState):
             return False
         if row is not None and row.cell.stage in self.settled:
             return False
-        if row is None or not row.latest or row.retry_allowed:
+        if row is not None and row.counted and row.outcome == "valid":
+            return False
+        if row is None or not row.latest or row.retry_allowed or row.ask_again:
             return True
         last = self.attempts[row.latest]
         if last.failure is not None:
             for_its_prompt = last.failure.cause == "rejected" and last.failure.setting is None
             passing = last.failure.free and last.committed == 0 and not for_its_prompt
             return passing and self.design.failures.retry_refusals
+        return self.gets_more_room(row, last)
+
+    def has_further_ask(self, row: CellRow, last: Attempt) -> bool:
+        """A reply that is withheld or unread here may have been invalid, so only a valid one forbids it."""
+        left = last.further_asks < self.design.further_asks(row.cell.instrument)
+        return left and last.phase is Phase.RESPONDED and row.outcome != "valid"
+
+    def gets_more_room(self, row: CellRow, last: Attempt) -> bool:
         cut_off = last.finish == "length" and row.outcome != "valid"  # one token may be a whole answer
         return cut_off and not last.escalated and bool(self.design.length_retry_tokens(last.cell.seat))
 
@@ -158,6 +168,8 @@ class Experiment(ExperimentState):
         if (row := self.cells.row(cell_id)) is None or not (row.in_force and row.latest) or row.retry_allowed:
             return False
         if row.cell.stage in self.settled:
+            return False
+        if row.counted and row.outcome == "valid":
             return False
         last, allowed = self.attempts[row.latest], self.design.failures.retries
         ended_badly = last.phase is Phase.FAILED or (in_doubt and last.phase is Phase.IN_DOUBT)
@@ -331,7 +343,7 @@ class Experiment(ExperimentState):
         if event.cell is not None:
             row = self.cells.all[event.cell]
             self.cells.called += not row.latest
-            row.latest, row.retry_allowed = attempt.number, False
+            row.latest, row.retry_allowed, row.ask_again = attempt.number, False, False
             if row.ends_skips:
                 row.ends_skips = False
                 self.skip_rounds.pop("source", None)
@@ -378,9 +390,12 @@ class Experiment(ExperimentState):
             cell = as_rendered(self, row, event.prompt, self.latest)
         attempt = Attempt(event.attempt, cell, at, terms[cell.seat], max_tokens, event.amount, row.number)
         if previous := row.latest:
-            if not self.wants_attempt(event.cell):
+            last = self.attempts[previous]
+            further = self.has_further_ask(row, last) and not (row.retry_allowed or self.gets_more_room(row, last))
+            if not ((further and cell.stage not in self.settled) or self.wants_attempt(event.cell)):
                 raise BrokenLog(f"cell {event.cell} was sent before, and nobody asked for it again")
-            attempt.previous, attempt.escalated = previous, self.attempts[previous].escalates
+            attempt.previous, attempt.escalated = previous, last.escalates
+            attempt.further_asks = last.further_asks + further
             attempt.max_tokens = self.max_tokens(event.cell, cell.seat)
         return attempt
 

@@ -32,6 +32,8 @@ class CellRow(Struct, array_like=True, omit_defaults=True, gc=False):
     read_otherwise: bool = False  # the current parser would give its reply other scores
     skipped: tuple[SkipCause, int] | None = None  # with the round of that cause; an earlier round no longer counts
     ends_skips: bool = False  # a cell was skipped when this source of it was to have no further attempt
+    ask_again: bool = False  # its reply is invalid, and the design registers a further ask
+    counted: int = 0  # an attempt before the latest, whose reply counts
 
 
 class HistoryRow(Struct, array_like=True, omit_defaults=True, gc=False):

@@ -114,7 +114,8 @@ def _add_cell(view: AttemptView, log: Log, replay: Replay, attempt: Attempt) -> 
     view.messages = [Message(message.role, _cut(message.content)) for message in sent]
     requests = experiment.registration_of(attempt).requests[cell.seat]
     view.parameters = msgspec.json.format(requests.get(cell.instrument, requests[""]))  # its own only with a schema
-    if not view.hidden and experiment.latest[cell.id].number == attempt.number and (reading := replay.reading(cell.id)):
+    row = experiment.cells.all[cell.id]
+    if not view.hidden and (row.counted or row.latest) == attempt.number and (reading := replay.reading(cell.id)):
         view.scores = list(map(_score, reading.scores))
 
 

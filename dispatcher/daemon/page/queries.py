@@ -33,7 +33,7 @@ _LETTERS: dict[CellState, str] = {
 }
 _IN_ROW = {name: f"'$[{position}]'" for position, name in enumerate(CellRow.__struct_fields__)}
 _IN_ROW |= {name: f"{_IN_ROW['cell'][:-1]}[{position}]'" for position, name in enumerate(Cell.__struct_fields__)}
-_DECIDING_THE_STATE = ("stage", "seat", "pass_", "in_force", "outcome", "retry_allowed")
+_DECIDING_THE_STATE = ("stage", "seat", "pass_", "in_force", "outcome", "retry_allowed", "ask_again", "counted")
 
 
 @contextmanager

@@ -52,6 +52,7 @@ class SeatClients:
             seat = replace(seat, max_tokens=max_tokens)
         key = (cell.seat, cell.instrument, max_tokens)
         if key not in self._parameters:
-            schema = reply_schema(self.design.instruments[cell.instrument]) if cell.instrument else None
-            self._parameters[key] = adapter.parameters(seat, max_tokens, schema)
+            instrument = self.design.instruments.get(cell.instrument)
+            schema, weighted = (reply_schema(instrument), instrument.weighted) if instrument else (None, False)
+            self._parameters[key] = adapter.parameters(seat, max_tokens, schema, weighted)
         return replace(adapter.chat(seat, self._parameters[key], messages, in_batch=in_batch), cell=cell)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from msgspec import Struct
 
 from earmark.analysis.instruments.reader import identity_problem
+from earmark.analysis.state.further_asks import earlier_replies
 from earmark.analysis.state.remedies import IN_BRIEF, REPLIES_EXAMINED, diagnose
 from earmark.analysis.state.replay import Replay
 from earmark.ledger.design import CRITIC_STAGE
@@ -46,16 +47,24 @@ class InvalidReplies:
     @classmethod
     def of(cls, replay: Replay) -> "InvalidReplies":
         counted, experiment = cls(replay), replay.experiment
-        invalid = (row.latest for row in experiment.cells.by("unusable") if row.reading)
-        for number in sorted((*replay.last_valid.values(), *invalid)):
-            counted.count(experiment.attempts[number])
+        latest, earlier = list(replay.last_valid.values()), set[int]()
+        for row in experiment.cells.by("unusable"):
+            latest += [row.latest] if row.reading else []
+            if experiment.design.failures.ask_again:
+                earlier.update(one.number for one in earlier_replies(experiment, experiment.attempts[row.latest]))
+        for number in sorted((*latest, *earlier)):
+            attempt = experiment.attempts[number]
+            if number not in earlier:
+                counted.count(attempt)
+            elif replay.asked_as_now(attempt):
+                counted._lengthen(attempt)
         return counted
 
     def count(self, attempt: Attempt) -> bool:
         """Whether it made a row of invalid replies longer."""
         experiment, cell = self._replay.experiment, attempt.cell
         stored = experiment.cells.row(cell.id) if attempt.cell_number else None
-        if stored is None or stored.latest != attempt.number or cell.stage == CRITIC_STAGE:
+        if stored is None or (stored.counted or stored.latest) != attempt.number or cell.stage == CRITIC_STAGE:
             return False
         if (reading := self._replay.reading_of(stored)) is None or not self._replay.asked_as_now(attempt):
             return False
@@ -63,8 +72,13 @@ class InvalidReplies:
         if reading.reason is None:
             row.after_valid, row.length, row.accepted, row.latest = True, 0, 0, ()
             return False
-        if identity_problem(experiment.design.seats[cell.seat], attempt) or experiment.wants_attempt(cell.id):
-            return False  # the one has a pause of its own, and the other is asked again at a larger limit
+        return not (stored.retry_allowed or experiment.gets_more_room(stored, attempt)) and self._lengthen(attempt)
+
+    def _lengthen(self, attempt: Attempt) -> bool:
+        cell = attempt.cell
+        if identity_problem(self._replay.experiment.design.seats[cell.seat], attempt):
+            return False  # that has a pause of its own
+        row = self._rows[cell.seat, cell.instrument]
         row.length += 1
         row.accepted += attempt.outcome_seq < self._resumed_at.get(cell.seat, 0)
         row.latest = (attempt.number, *row.latest[: REPLIES_EXAMINED - 1])

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from earmark.dispatcher.simulator.dialects.base import Dialect, Problem, Sale
+from earmark.dispatcher.simulator.logprobs import logprobs_of
 from earmark.dispatcher.simulator.wire import Json, Reply, Writer
 
 CHARACTERS_A_CHUNK = 8
@@ -40,6 +41,8 @@ class OpenAIDialect(Dialect):
             message["reasoning"] = generation.reasoning
         body = self.envelope(sale, "chat.completion")
         body["choices"] = [{"index": i, "message": message, **self.finish(sale)} for i in range(generation.choices)]
+        for choice in body["choices"] if sale.question.body.get("logprobs") else ():
+            choice["logprobs"] = logprobs_of(sale.question, generation.text)
         if self.reports_usage(sale):
             body["usage"] = self.usage(sale)
         return writer.json(200, body, self.headers(sale))
