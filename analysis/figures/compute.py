@@ -40,6 +40,8 @@ def from_scores(
     """Fills `observed` with the values behind each row that is a mean."""
     statistic = STATISTICS[figure.statistic]
     scores = _applicable(score_set, figure, _merged(score_set, figure, score_set.select(figure, exclusions)))
+    if statistic.rank is not None:
+        return _ranked(score_set, figure, scores, bootstrap)
     earlier: dict[Key, list[CompactScore]] = {}
     if statistic.reads_earlier:
         shared = {score.item for score in score_set.earlier}
@@ -66,6 +68,24 @@ def from_scores(
         rows.append(row := compute_row(score_set, own, groups[key], bootstrap, earlier.get(key, []), observer, fill))
         row.key = key
     return FigureTable(figure.statistic, by, rows, statistic.counts, None if rows else "there are no such scores")
+
+
+def _ranked(
+    score_set: ScoreSet, figure: Figure, scores: list[CompactScore], bootstrap: Bootstrap | None
+) -> FigureTable:
+    statistic, by = STATISTICS[figure.statistic], row_fields(figure)
+    assert statistic.rank is not None
+    place = by.index("arm")
+    others = by[:place] + by[place + 1 :]
+    groups = score_set.groups(scores, others)
+    bootstrap = bootstrap if len(groups) <= MAX_ROWS_WITH_INTERVALS else None
+    rows, rankings = [], []
+    for key in score_set.in_order(groups, others):
+        rankings.append(ranking := statistic.rank(Group(score_set, figure, groups[key], bootstrap, [])))
+        ranking.key = key
+        rows += [structs.replace(row, key=(*key[:place], *row.key, *key[place:])) for row in ranking.board.rows]
+    reason = None if rows else "there are no such scores"
+    return FigureTable(figure.statistic, by, rows, statistic.counts, reason, rankings)
 
 
 def _by_arm(score_set: ScoreSet, figure: Figure, scores: list[CompactScore]) -> dict[Key, list[CompactScore]]:

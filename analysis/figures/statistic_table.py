@@ -6,11 +6,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from earmark.analysis.figures import agreement, contrasts, exact, indicators, summaries
+from earmark.analysis.figures import agreement, contrasts, exact, indicators, ranking, summaries
 from earmark.analysis.figures.observations import SHARE, of_differences
 from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.figures.summaries import Aggregate, Group
-from earmark.analysis.figures.table import FigureRow
+from earmark.analysis.figures.table import FigureRow, Ranking
 from earmark.analysis.state.scores import CompactScore
 from earmark.analysis.statistics import correlation, kappa, ranks
 from earmark.analysis.statistics.alpha import LEVELS, Level
@@ -25,7 +25,7 @@ ValueBounds = Callable[[Bounds | None], Bounds | None]
 class Statistic(Struct, frozen=True):
     title: str
     level: Level | Literal["choice"]  # the least that a score must be: any category, a number, or a choice of an arm
-    compute: Compute | None  # None where a query gives the rows
+    compute: Compute | None  # None where a query or `rank` gives the rows
     counts: str = "scores"  # what `n` and `missing` count
     keys: tuple[str, ...] = ()  # those that it takes beside the keys that every statistic takes
     required: str | None = None  # the one of `keys` that must be given
@@ -36,6 +36,7 @@ class Statistic(Struct, frozen=True):
     needs_bar: bool = False  # or `chooses`
     needs_gold: bool = False
     by_arm: bool = False  # it has a row for each arm, unless `chooses` names one
+    rank: Callable[[Group], Ranking] | None = None  # fits all the arms of a group at once
     tie: float = 0  # what a tie is worth to the arm that `chooses` names
     is_count: bool = False  # so each missing score could have added one
     compares_passes: bool = False
@@ -106,6 +107,17 @@ STATISTICS: dict[str, Statistic] = {
         "Accuracy", "choice", applies=indicators.has_gold, indicator=indicators.chose_gold, needs_gold=True
     ),
     "win_rate": _share("Win rate", "choice", by_arm=True, tie=0.5, check=summaries.check_win_rate),
+    "bradley_terry": Statistic(
+        "Bradley-Terry strength",
+        "choice",
+        None,
+        "choices",
+        keys=("control",),
+        check=ranking.check,
+        by_arm=True,
+        rank=ranking.rank,
+        has_interval=True,
+    ),
     "longer_share": _share("Chose longer", "choice", applies=indicators.has_longer, indicator=indicators.chose_longer),
     # The slot is picked after seeing the data, so an interval around its share would mislead.
     "same_slot_share": _of_slots("Same slot", compute=partial(summaries.of_scores, exact.mean)),

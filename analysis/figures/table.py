@@ -2,7 +2,7 @@
 
 from fractions import Fraction
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 Number = int | Fraction
 Key = tuple[str, ...]
@@ -29,6 +29,7 @@ class FigureRow(Struct, omit_defaults=True, gc=False):
     floor: float | None = None
     beyond_floor: bool | None = None
     pairs: tuple[MatchedPair, ...] = ()
+    standard_error: float | None = None  # of a ranking, clustered as its interval is
 
     @classmethod
     def of(cls, value: Number | float, n: int, missing: int) -> "FigureRow":
@@ -44,12 +45,36 @@ class FigureRow(Struct, omit_defaults=True, gc=False):
         return None if self.value is None else Fraction(self.exact or repr(self.value))
 
 
+class HeadToHead(Struct, frozen=True, gc=False):
+    first: str
+    second: str
+    wins: int  # of the first
+    ties: int
+    losses: int
+
+
+class Leaderboard(Struct, frozen=True):
+    rows: list[FigureRow]  # by arm, the strongest first
+    gaps: list[FigureRow]  # by an arm and the next one down
+    effects: list[FigureRow]  # by control
+
+
+class Ranking(Struct):
+    """Of one group of choices."""
+
+    key: Key
+    board: Leaderboard
+    uncontrolled: Leaderboard | None  # of the same votes, if `board` has controls
+    pairs: list[HeadToHead]
+
+
 class FigureTable(Struct, frozen=True):
     statistic: str
     by: Key
     rows: list[FigureRow]
     counts: str  # what `n` and `missing` count
     reason: str | None = None  # why it has no rows, unless that is itself the answer
+    rankings: list[Ranking] | UnsetType = UNSET
 
 
 def shown(value: Number | float | None) -> str:

@@ -22,11 +22,12 @@ from earmark.analysis.figures.table import FigureRow, FigureTable, Number
 from earmark.analysis.figures.votes import per_item
 from earmark.analysis.state.scores import CompactScore, fields, shown_value
 from earmark.analysis.statistics.judges import agreement_of
-from earmark.ledger.design import Figure, Instrument, as_label, exact
+from earmark.ledger.design import Design, Figure, Instrument, as_label, exact
 from earmark.ledger.design.values import rounded
 
 LOCKED_SHARE = Fraction(9, 10)
 MIN_SCORES_TO_FLAG = 10
+MAX_PAIRS_EXPLORED = 28
 MAX_THRESHOLDS = 6
 MAX_SCORES_RESAMPLED = 10_000
 
@@ -59,8 +60,15 @@ class Exploration(Struct, frozen=True):
     confusion: FigureTable | None = None  # counts by seat, gold label and the label given
 
 
+def has_too_many_pairs(design: Design) -> bool:
+    """To give each pair of arms an exploratory section of its own."""
+    return len(design.every_condition) - len(design.conditions) > MAX_PAIRS_EXPLORED
+
+
 def explore(score_set: ScoreSet) -> list[Exploration]:
     questions = grouped(score_set.judging, fields("condition", "instrument"))
+    if has_too_many_pairs(design := score_set.design):
+        questions = {key: own for key, own in questions.items() if not key[0] or key[0] in design.conditions}
     found = (
         _explore(score_set, condition, name, questions[condition, name])
         for condition, name in score_set.in_order(questions, ("condition", "instrument"))

@@ -2,11 +2,11 @@
 
 from contextlib import closing
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.figures.statistic_table import STATISTICS, is_descriptive
-from earmark.analysis.figures.table import FigureRow
+from earmark.analysis.figures.table import FigureRow, Ranking
 from earmark.analysis.notebook import Rows, html_lines, html_table
 from earmark.analysis.verdicts.evaluate import RuleEvaluator, Verdict
 from earmark.analysis.verdicts.figure_set import FigureSet
@@ -31,6 +31,7 @@ class Result(Struct, frozen=True):
     descriptive: bool
     void: bool
     notes: tuple[str, ...]
+    rankings: list[Ranking] | UnsetType = UNSET  # of `bradley_terry`, one for each group
 
     def table(self) -> Rows:
         """A row for each group: the columns of `by`, then the value, the ends of its interval, and the counts."""
@@ -44,6 +45,7 @@ class Result(Struct, frozen=True):
                     strict=True,
                 )
             )
+            | ({"standard_error": row.standard_error} if self.rankings else {})
             for row in self.rows
         )
 
@@ -94,5 +96,6 @@ def results_of(score_set: ScoreSet) -> Results:
                 descriptive=is_descriptive(figure),
                 void=consequences.imposed == "void",
                 notes=consequences.notes,
+                rankings=table.rankings,
             )
     return Results(verdicts, results, tuple(stops.stops()))

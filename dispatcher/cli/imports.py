@@ -21,6 +21,9 @@ from earmark.ledger.tables.layout import Layout
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 @click.option("--source", required=True, metavar="TEXT", help="Who or what made the ratings. It is published.")
 @layout_options
+@click.option(
+    "--winners", default="", metavar="FIRST,SECOND,TIE", help="A table of votes' words for who won, as 1,2,0."
+)
 @ledger_option
 @json_option
 def import_ratings(
@@ -31,6 +34,7 @@ def import_ratings(
     fixed: tuple[str, ...],
     judge_columns: tuple[str, ...],
     orders: str,
+    winners: str,
     ledger: str | None,
     as_json: bool,
 ) -> None:
@@ -38,8 +42,10 @@ def import_ratings(
 
     FILE is a table with the columns item and judge, and either score (and measure, if there are several)
     or a column for each measure. Every row must fit the design. Importing it again adds nothing.
+
+    Votes between arms need only the columns item, first, second and winner. --column can name those too.
     """
-    layout = Layout.from_options(columns, fixed, judge_columns, orders)
+    layout = Layout.from_options(columns, fixed, judge_columns, orders, winners)
     with Log(ledger) as log:
         fitting = ImportValidator(Replay.open(log.chain(name)), source)
     rows, unread = read_import(file, fitting, layout)

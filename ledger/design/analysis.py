@@ -50,6 +50,7 @@ class Figure(Bar, frozen=True, kw_only=True):
     chance: Decimal = Decimal("0.5")
     alternative: Literal["two-sided", "greater", "less"] = "two-sided"
     query: Query | None = None
+    control: tuple[Literal["length", "position"], ...] = ()
 
     @property
     def sources(self) -> tuple[str, ...]:

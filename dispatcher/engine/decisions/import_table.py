@@ -1,9 +1,10 @@
 """A user's table of ratings, long or wide, as rows of an experiment's score table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from earmark.analysis.state.scores import ScoreRow
+from earmark.dispatcher.engine.decisions.import_votes import SIDES, VoteReader
 from earmark.dispatcher.engine.decisions.imports import ImportValidator, Names, place_of
 from earmark.ledger.design import Value
 from earmark.ledger.design.values import as_value
@@ -47,20 +48,46 @@ class _Reader:
         named = [column for role, columns in layout.columns.items() if role != "score" for column in columns]
         by_default = [role for role in self._roles() if role not in layout.columns and role not in layout.fixed]
         needed = [role for role in by_default if role == "item" or (role == "judge" and not layout.judge_columns)]
-        self.table: Table = read_rating_table(
-            path,
-            [*(SPELLINGS[role] for role in needed), *named],
-            [*(SPELLINGS.get(role, role) for role in by_default if role not in needed), *self._measures],
-            [*layout.columns.get("score", ()), *layout.judge_columns],
-        )
+
+        def read(needed: list[str], spellings: Mapping[str, tuple[str, ...]], more: list[str]) -> Table:
+            return read_rating_table(
+                path,
+                [*(spellings[role] for role in needed), *named],
+                [*(spellings.get(role, role) for role in (*by_default, *more) if role not in needed), *self._measures],
+                [*layout.columns.get("score", ()), *layout.judge_columns],
+            )
+
+        votes, sides = VoteReader(fitting, layout.winners), [side for side in SIDES if side not in layout.columns]
+        self._votes: VoteReader | None = None
+        if votes.arms:
+            spellings = SPELLINGS | SIDES | {"score": ("score", "value", "winner")}
+            self.table = read([role for role in needed if role != "judge"], spellings, sides)
+            if self._names_arms(votes, sides):
+                self._votes, by_default = votes, [*(role for role in by_default if role != "order"), *sides]
+        if self._votes is None:
+            if layout.winners or len(sides) < len(SIDES):
+                raise Refused(
+                    f"{path.name}: votes need a choice in the design, and a column of its arms for each side. "
+                    "Name them with --column first=NAME --column second=NAME"
+                )
+            self.table = read(needed, SPELLINGS, [])
         self._columns = {role: [role] for role in by_default if role in self.table.columns} | dict(layout.columns)
         if "score" not in layout.columns and "score" in self._measures:
             self._columns.pop("score", None)  # it is one measure among the others
         if layout.judge_columns:
             self._columns.pop("judge", None)
-        self._given = {role: self._role(role) for role in ROLES if role != "score"}
+        self._given = {role: self._role(role) for role in (*ROLES, *SIDES) if role != "score"}
         if "judge" in self._columns:
             refuse_two_spellings(self.table, "judge", self._given["judge"], self._given["item"])
+
+    def _names_arms(self, votes: VoteReader, unnamed: list[str]) -> bool:
+        """In a table of two arms' choices, columns such as `left` and `right` may hold something else."""
+        if not set(unnamed) <= set(self.table.columns):
+            return False
+        if "first" not in unnamed or (len(votes.arms) > 2 and "condition" not in self.table.columns):
+            return True
+        arms = {arm.casefold() for arm in votes.arms}
+        return any(str(row.values.get("first")).strip().casefold() in arms for row in self.table.rows)
 
     def _roles(self) -> list[str]:
         """A column called `unit` or `condition` means nothing here unless the design has such a thing."""
@@ -87,11 +114,18 @@ class _Reader:
 
     def rows_at(self, index: int) -> Iterator[ScoreRow]:
         given = {role: texts[index] for role, texts in self._given.items()}
+        if votes := self._votes:
+            given["condition"], shown = votes.place(given["stage"], given["condition"], given["first"], given["second"])
         stage, condition, name = self._fitting.question(given["stage"], given["condition"])
         instrument = self._fitting.design.instruments[name]
         categories = self._fitting.design.choosable(instrument, condition)
         order = ""
-        if instrument.order and given["order"]:
+        if votes:
+            order = "AB" if shown == self._fitting.design.arms_of(instrument, condition) else "BA"
+            given["judge"] = given["judge"] or votes.unnamed_judge(
+                stage.name, condition, order, given["item"], given["pass"]
+            )
+        elif instrument.order and given["order"]:
             order = ("AB", "BA")[self._layout.orders.index(self._order(given["order"]))]
         pass_ = (given["pass"] or "1").removesuffix(".0")
         if not pass_.isdecimal() or len(pass_) > 9:
@@ -99,6 +133,8 @@ class _Reader:
         for seat, measure, column in self._score_columns(given, name):
             self.read.add(column)
             value = self._value(self._texts(column)[index], categories)
+            if votes and value is not None:
+                value = votes.winner(str(value), shown, instrument)
             yield ScoreRow(
                 given["item"], seat, int(pass_), measure, value,
                 stage=stage.name, condition=condition, unit=given["unit"], order=order,

@@ -54,7 +54,7 @@ class Names:
 
 class ImportValidator:
     def __init__(self, replay: Replay, source: str) -> None:
-        self.design, self._items, self._source = replay.experiment.design, replay.reader.items, source
+        self.design, self._items, self.source = replay.experiment.design, replay.reader.items, source
         judging = [
             stage for stage in self.design.stages if stage.kind == "judging" and not self.design.generates(stage)
         ]
@@ -68,11 +68,15 @@ class ImportValidator:
             self._names[key] = Names(what, known)
         return self._names[key].find(given)
 
+    def stage(self, name: str) -> Stage:
+        """Raises ValueError."""
+        if not name and len(self.stages) == 1:
+            name = self.stages[0].name
+        return self._judging[self._find("judging stage", self._judging, name)]
+
     def question(self, stage_name: str, condition: str) -> tuple[Stage, str, str]:
         """The stage, condition and instrument that these name. Raises ValueError."""
-        if not stage_name and len(self.stages) == 1:
-            stage_name = self.stages[0].name
-        stage = self._judging[self._find("judging stage", self._judging, stage_name)]
+        stage = self.stage(stage_name)
         instruments = self.design.instruments_of(stage)
         condition = self._find("condition", instruments, condition, stage.name)
         return stage, condition, instruments[condition]
@@ -98,7 +102,7 @@ class ImportValidator:
         if value is not None and (scale := scales[measure]).bounds is None:
             if instrument.verdicts:
                 value, strength = _graded(instrument, arms[:: -1 if order == "BA" else 1], row)
-            known = dict.fromkeys([*scale.categories, *[TIE] * (bool(arms) and self._votes)])
+            known = dict.fromkeys([*scale.categories, *[TIE] * (bool(arms) and (self._votes or stage.imported))])
             given = str(value) if arms else instrument.category_of(value)
             value = self._find("arm" if arms else "label", known, given, name, condition, measure)
             slot = ("A" if (value == arms[0]) == (order == "AB") else "B") if order and value in arms else None
@@ -118,7 +122,7 @@ class ImportValidator:
             unit=unit,
             order=order,
             slot=slot,
-            imported=self._source,
+            imported=self.source,
             strength=strength,
         )
 
