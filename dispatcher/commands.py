@@ -134,6 +134,13 @@ Answer = TypeVar("Answer")
 class Command(Struct, Generic[Answer], frozen=True, forbid_unknown_fields=True):
     answer: ClassVar[type] = Done
 
+    def __post_init__(self) -> None:
+        """A reason in which nothing can be seen is no reason."""
+        for name in ("reason", "trust", "source"):
+            text = getattr(self, name, None)
+            if isinstance(text, str) and not any(one.isprintable() and not one.isspace() for one in text):
+                structs.force_setattr(self, name, "")
+
     @property
     def experiment(self) -> str | None:
         submission = getattr(self, "submission", None)
@@ -201,6 +208,7 @@ class Start(Command[Done], frozen=True):
 
     id: str
     to_end: bool = False  # buy every cell, even of a stage that is settled
+    reason: Reason = ""
 
 
 class Follow(Command[Progress], frozen=True):
@@ -268,7 +276,7 @@ class Reveal(Command[Done], frozen=True):
     """Record that the scores of an unfinished run were looked at, after which the daemon shows them."""
 
     id: str
-    reason: Reason = ""
+    reason: Reason | None = None  # it may be left out, but not left blank
 
 
 class Dispose(Command[Done], frozen=True):

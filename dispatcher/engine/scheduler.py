@@ -138,17 +138,17 @@ class Scheduler:
             if pause.lifts_on_run and (not named or seat in named):
                 self.recorder.record(replay, events.Resumed("run again", seat))
 
-    def start(self, run: Run, only: Collection[str] = ()) -> None:
+    def start(self, run: Run, only: Collection[str] = (), reason: str = "") -> None:
         """`only` names the seats and cells to send. A run that is under way gains them, and loses none."""
         replay, experiment = run.replay, run.experiment
         self.lift_free_pauses(replay, only)
         if experiment.running and replay.run_only and not (only and replay.run_only.issuperset(only)):
             wider = sorted(replay.run_only.union(only)) if only else ()
-            self.recorder.record(replay, events.RunStarted(this_runner(), tuple(wider)))
+            self.recorder.record(replay, events.RunStarted(this_runner(), tuple(wider), reason))
         if experiment.id in self.runs or experiment.id in self.collectors:
             self.refresh(experiment.id)
         if not experiment.running:
-            self.recorder.record(replay, events.RunStarted(this_runner(), tuple(sorted(only))))
+            self.recorder.record(replay, events.RunStarted(this_runner(), tuple(sorted(only)), reason))
             # A run that is still waiting for its last calls carries on, since those calls belong to it.
             self.runs.setdefault(experiment.id, run).stop_cause = None
             self.results.pop(experiment.id, None)

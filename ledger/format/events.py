@@ -201,6 +201,7 @@ class MaterialsChecked(Event, frozen=True):
 class RunStarted(Event, frozen=True):
     runner: Runner
     only: tuple[str, ...] = ()  # the seats and cells that it may send, if it is not for all
+    reason: str = ""
 
 
 class RunnerChanged(Event, frozen=True):

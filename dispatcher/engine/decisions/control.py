@@ -33,7 +33,7 @@ def start(scheduler: Scheduler, command: commands.Start) -> Done:
     if command.to_end and stopping_stages(experiment.design) and not experiment.stopping_waived:
         scheduler.recorder.record(replay, events.StoppingWaived())
         run.refresh()
-    scheduler.start(run)
+    scheduler.start(run, reason=command.reason)
     return done(replay, f"{command.id} is running")
 
 
@@ -126,7 +126,7 @@ def resume(scheduler: Scheduler, command: commands.Resume) -> Done:
     if seats:
         scheduler.refresh(command.id)
     if run is not None:
-        scheduler.start(run, [command.seat] if command.seat else ())
+        scheduler.start(run, [command.seat] if command.seat else (), "" if seats else command.reason)
     lifted = ", ".join(f"seat {seat}" if seat else command.id for seat in seats)
     said = [f"{lifted} resumed" if seats else "there was no such pause"]
     said += [
@@ -170,8 +170,10 @@ def close(scheduler: Scheduler, command: commands.Close) -> Done:
 
 def reveal(scheduler: Scheduler, command: commands.Reveal) -> Done:
     replay = scheduler.recorder.replay(command.id)
+    if command.reason is not None:
+        require_reason(command.reason)
     if not replay.experiment.unblinded:
-        scheduler.recorder.record(replay, events.ScoresRevealed(command.reason))
+        scheduler.recorder.record(replay, events.ScoresRevealed(command.reason or ""))
     return done(replay, f"the scores of {command.id} are revealed")
 
 
