@@ -10,7 +10,7 @@ from earmark.dispatcher.engine.batches import collector
 from earmark.dispatcher.engine.recorder import Recorder
 from earmark.dispatcher.engine.scheduler import Scheduler
 from earmark.dispatcher.providers.batches.anthropic import AnthropicBatches
-from earmark.dispatcher.providers.batches.api import BatchApi, NoAnswer
+from earmark.dispatcher.providers.batches.api import BatchApi, NoAnswer, NotFound
 from earmark.ledger.format.events import BatchEnd
 from tests.simulation.batches import simulate_batches
 from tests.simulation.promises import NOT_INVENTED, NOT_TWICE, NOT_ZERO, RUNS_END, Violation
@@ -58,7 +58,8 @@ def _matches_results_by_position(api, progress, results=BatchApi.results):
 
 
 def _trusts_the_first_listing(api, *arguments, find=AnthropicBatches.find):
-    return (yield from find(api, *arguments)) or False
+    found = yield from find(api, *arguments)
+    return found if isinstance(found, str) else NotFound.ABSENT
 
 
 def _takes_a_short_file_for_a_whole_one(

@@ -16,7 +16,7 @@ from earmark.dispatcher.engine.sender import Sender
 from earmark.dispatcher.http.messages import Request, Response
 from earmark.dispatcher.providers import Adapter, Outcome, adapter_for
 from earmark.dispatcher.providers.batches import batch_api
-from earmark.dispatcher.providers.batches.api import BatchApi, NoAnswer, Progress, Steps
+from earmark.dispatcher.providers.batches.api import BatchApi, NoAnswer, NotFound, Progress, Steps
 from earmark.dispatcher.providers.loose_json import parse
 from earmark.dispatcher.providers.outcome import one_line
 from earmark.ledger.errors import Refused
@@ -179,24 +179,25 @@ class Collector(Sender):
         watch.others |= {event.provider_id for event in created if isinstance(event, events.BatchCreated)}
         opened = datetime.fromisoformat(batch.at).timestamp()
         found = yield from watch.api.find(batch.tag, batch.lines, opened, watch.others)
-        if found:
+        if isinstance(found, str):
             self.recorder.record(self.replay, events.BatchCreated(batch.number, found))
             return
         if watch.unlisted_since is None:
             watch.unlisted_since = began
-        if found is None or began - watch.unlisted_since < UNLISTED_SECONDS + batch.lines / 100:
+        if found is NotFound.NOT_YET or began - watch.unlisted_since < UNLISTED_SECONDS + batch.lines / 100:
             return
         account = experiment.chain.content(batch.account, batch.submitted_seq)
-        if account is not None and account.data == watch.api.account:
+        if found is NotFound.ABSENT and account is not None and account.data == watch.api.account:
             self._notes.ended_cells += self.recorder.withdraw_batch(self.replay, batch)
         else:  # another project's list shows nothing either way
             self.recorder.abandon_batch(self.replay, batch)
 
     def _record_lines(self, batch: Batch, api: BatchApi, progress: Progress, results: dict[str, bytes]) -> Round:
         assert progress.end is not None
-        # A line with no result was never run only if the batch was cut short and every reply is accounted for.
+        # A line with no result was never run only if the batch was cut short and every line that ran is accounted for.
         never_run = _NEVER_RUN.get(progress.end)
-        if never_run and sum(api.succeeded(parse(text)) for text in results.values()) != progress.succeeded:
+        succeeded = sum(api.succeeded(parse(text)) for text in results.values()) if never_run else 0
+        if succeeded != progress.succeeded or len(results) - succeeded < progress.failed:
             never_run = "no_batch" if never_run == "no_batch" and not progress.succeeded and not results else None
         while lines := list(islice(self.experiment.waiting_lines(batch), LINES_A_STEP)):
             for line in lines:

@@ -1,11 +1,10 @@
 """Anthropic's message batches. They carry no metadata, so only the ids in its results prove whose a batch is."""
 
 from datetime import datetime
-from typing import Literal
 from urllib.parse import quote
 
 from earmark.dispatcher.http.messages import Request
-from earmark.dispatcher.providers.batches.api import BatchApi, Progress, Steps, as_response
+from earmark.dispatcher.providers.batches.api import BatchApi, NotFound, Progress, Steps, as_response
 from earmark.dispatcher.providers.loose_json import Json, as_count, as_object, as_text
 from earmark.dispatcher.providers.outcome import Outcome
 from earmark.dispatcher.providers.safe_text import admit_request_id
@@ -34,8 +33,8 @@ class AnthropicBatches(BatchApi):
         items = b",".join(b'{"custom_id":"%b","params":%b}' % (name.encode(), body) for name, body in bodies.items())
         return self._request("POST", self.path, b'{"requests":[%b]}' % items, transfer=True)
 
-    def find(self, tag: str, lines: int, opened: float, others: set[str]) -> Steps[str | Literal[False] | None]:
-        undecided = False
+    def find(self, tag: str, lines: int, opened: float, others: set[str]) -> Steps[str | NotFound]:
+        found = NotFound.ABSENT
         for batch in (yield from self._listed(opened)):
             name, counts = as_text(batch.get("id")), as_object(batch.get("request_counts"))
             size = sum(as_count(counts.get(key)) or 0 for key in _COUNTS)
@@ -44,11 +43,12 @@ class AnthropicBatches(BatchApi):
             progress = self._progress(batch)
             results = (yield from self.results(progress)) if progress.end else {}
             if any(line.startswith(tag) for line in results):
-                return admit_request_id(name, self.adapter.scrubber)
+                return admit_request_id(name, self.adapter.scrubber) or NotFound.UNPROVABLE
             if results:
                 others.add(name)
-            undecided |= not results
-        return None if undecided else False
+            elif found is not NotFound.NOT_YET:
+                found = NotFound.UNPROVABLE if progress.end else NotFound.NOT_YET
+        return found
 
     def succeeded(self, line: Json) -> bool:
         return as_object(line.get("result")).get("type") == "succeeded"

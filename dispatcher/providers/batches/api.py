@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator
+from enum import Enum, auto
 from hashlib import sha256
-from typing import ClassVar, Literal, TypeVar
+from typing import ClassVar, TypeVar
 from urllib.parse import quote
 
 import msgspec
@@ -43,6 +44,12 @@ class NoAnswer(Exception):
         return self.response.broke == "unsent" or (400 <= status < 500 and status not in (408, 409, 499))
 
 
+class NotFound(Enum):
+    ABSENT = auto()  # the provider has no such batch
+    NOT_YET = auto()  # one that is still running may be it
+    UNPROVABLE = auto()  # one that has ended may be it, and names no line
+
+
 class Progress(Struct, frozen=True):
     """A batch as its provider describes it."""
 
@@ -50,6 +57,7 @@ class Progress(Struct, frozen=True):
     succeeded: int | None = None
     files: tuple[str, ...] = ()  # the paths of its results
     words: str = ""  # why it failed
+    failed: int = 0  # lines with no reply, if they may be billed
 
 
 class BatchApi(ABC):
@@ -72,11 +80,8 @@ class BatchApi(ABC):
         """Does what is free and may be repeated, and gives the one request that creates the batch."""
 
     @abstractmethod
-    def find(self, tag: str, lines: int, opened: float, others: set[str]) -> Steps[str | Literal[False] | None]:
-        """Its id; False if the provider has no such batch; None if it cannot be told yet.
-
-        `others` are batches known not to be it, and gains those that are ruled out.
-        """
+    def find(self, tag: str, lines: int, opened: float, others: set[str]) -> Steps[str | NotFound]:
+        """Its id. `others` are batches known not to be it, and gains those that are ruled out."""
 
     @abstractmethod
     def outcome(self, attempt: int, line: Json) -> Outcome | None:

@@ -1,12 +1,11 @@
 """OpenAI's batches: a file of requests in, files of replies and errors out. A batch is found by its metadata."""
 
-from typing import Literal
 from urllib.parse import quote
 
 import msgspec
 
 from earmark.dispatcher.http.messages import Request
-from earmark.dispatcher.providers.batches.api import BatchApi, Progress, Steps, as_response
+from earmark.dispatcher.providers.batches.api import BatchApi, NotFound, Progress, Steps, as_response
 from earmark.dispatcher.providers.loose_json import Json, as_count, as_object, as_objects, as_text
 from earmark.dispatcher.providers.outcome import Outcome
 from earmark.dispatcher.providers.safe_text import admit_request_id
@@ -46,11 +45,11 @@ class OpenAIBatches(BatchApi):
         batch = {"input_file_id": file, "endpoint": _ENDPOINT, "completion_window": "24h", "metadata": {"earmark": tag}}
         return self._request("POST", self.path, msgspec.json.encode(batch))
 
-    def find(self, tag: str, lines: int, opened: float, others: set[str]) -> Steps[str | Literal[False] | None]:
+    def find(self, tag: str, lines: int, opened: float, others: set[str]) -> Steps[str | NotFound]:
         for batch in (yield from self._listed(opened)):
             if as_object(batch.get("metadata")).get("earmark") == tag:
-                return admit_request_id(batch.get("id"), self.adapter.scrubber)
-        return False
+                return admit_request_id(batch.get("id"), self.adapter.scrubber) or NotFound.UNPROVABLE
+        return NotFound.ABSENT
 
     def succeeded(self, line: Json) -> bool:
         return as_object(line.get("response")).get("status_code") == 200
@@ -69,12 +68,14 @@ class OpenAIBatches(BatchApi):
         end = _ENDS.get(as_text(batch.get("status")))
         if end == "refused" and any(error.get("code") == "token_limit_exceeded" for error in errors):
             end = "over_quota"
+        counts = as_object(batch.get("request_counts"))
         files = (as_text(batch.get(key)) for key in ("output_file_id", "error_file_id"))
         return Progress(
             end,
-            as_count(as_object(batch.get("request_counts")).get("completed")),
+            as_count(counts.get("completed")),
             tuple(f"/files/{quote(file, safe='')}/content" for file in files if file),
             "; ".join(as_text(error.get("message")) for error in errors[:3]),
+            as_count(counts.get("failed")) or 0,
         )
 
     def _created(self, batch: Json) -> float | None:

@@ -297,3 +297,15 @@ def test_generated_texts_are_written_and_judged_in_batches(tmp_path):
     assert sizes(market) == [8, 8] and study.committed() == market.bill
     study.cli("export", "study", "--out", tmp_path / "bundle", "--withhold", "answers")
     analysis.verify(tmp_path / "bundle")
+
+
+def test_a_failed_line_that_the_results_lack_is_not_taken_for_an_expired_one(tmp_path):
+    with serving(BatchFate(end="expired", lost_lines=1), faults=on_calls({2: Fault.BILLED_504})) as market:
+        assert batched(tmp_path, market).run().status.cells.in_doubt == 1
+
+
+def test_a_batch_that_cannot_be_proved_ours_leaves_its_lines_in_doubt(tmp_path, monkeypatch):
+    monkeypatch.setattr(collector, "UNLISTED_SECONDS", 0)
+    with serving(BatchFate(create=Delivery.CUT_BEFORE_HEADERS, lost_lines=8)) as market:
+        assert batched(tmp_path, market, "anthropic").run().status.cells.in_doubt == 8
+    assert sizes(market) == [8]
