@@ -58,6 +58,7 @@ def run(
     items: object = None,
     pilot: int | None = None,
     wait: bool = True,
+    to_end: bool = False,
     ledger: LedgerPath = None,
     watcher: Watcher | None = None,
 ) -> RunResult:
@@ -65,10 +66,13 @@ def run(
 
     KeyboardInterrupt stops new calls and waits for those in flight. A second one leaves them in doubt, and is raised.
     Without `wait` it returns once only batches are left to wait for, and a later run collects them.
+    With `to_end` no stage stops early, and one that has stopped buys the rest of its cells.
     """
     command = starting(design_or_id, items, pilot)
     with _submitted(command, design_or_id, ledger, watcher, follows=True) as (session, done):
         del command  # it holds every item, and a run may last for days
+        if to_end:
+            session.perform(commands.Start(done.id, to_end=True))
         return follow(session, done.id, watcher or InNotebook(ledger), wait=wait)
 
 
@@ -96,13 +100,15 @@ def detach(
     *,
     items: object = None,
     pilot: int | None = None,
+    to_end: bool = False,
     ledger: LedgerPath = None,
     watcher: Watcher | None = None,
 ) -> Done:
     """Start a run in the ledger's daemon, and return at once."""
     if find_daemon(ledger) is None:
         raise Refused("a detached run needs the daemon; start `earmark serve` on this ledger first")
-    return _submit(starting(design_or_id, items, pilot), design_or_id, ledger, watcher)
+    done = _submit(starting(design_or_id, items, pilot), design_or_id, ledger, watcher)
+    return perform(commands.Start(done.id, to_end=True), ledger=ledger) if to_end else done
 
 
 def open_gateway(design: GivenDesign, *, revoke: bool = False, ledger: LedgerPath = None) -> GatewayAccess:

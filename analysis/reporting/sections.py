@@ -22,6 +22,7 @@ from earmark.analysis.reporting.blocks import (
 from earmark.analysis.reporting.figures import exploration, registered_figure
 from earmark.analysis.reporting.pilots import pilots_section
 from earmark.analysis.reporting.report_data import Amendment, Report
+from earmark.analysis.reporting.stops import early_stops
 from earmark.analysis.state.missing import IN_BATCH, Missing
 from earmark.analysis.state.status import CellsWithoutAnswers
 from earmark.analysis.text import counted
@@ -78,6 +79,7 @@ def summary(report: Report) -> list[tuple[str, str]]:
 def lay_out(report: Report, score_set: ScoreSet) -> Iterator[Block]:
     design = score_set.design
     yield from _verdicts(report, design)
+    yield from early_stops(report.id, report.registered.stops)
     if report.registered.figures:
         yield Heading("Registered figures")
         if any(row.interval for result in report.registered.figures.values() for row in result.rows):
@@ -85,7 +87,9 @@ def lay_out(report: Report, score_set: ScoreSet) -> Iterator[Block]:
             sampled = f"clusters of items, by {settings.cluster}" if settings.cluster else "items"
             yield Text(
                 f"Ranges are {settings.confidence * 100:g}% intervals over {sampled} "
-                f"({settings.resamples:,} resamples, seed {settings.seed}).",
+                f"({settings.resamples:,} resamples, seed {settings.seed})."
+                + " Those on a stage that stopped early come from its betting test."
+                * bool(report.registered.stops),
                 "note",
             )
         results = report.registered.figures

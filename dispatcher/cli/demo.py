@@ -13,7 +13,7 @@ from earmark.analysis.cli.common import json_option, print_json, say
 from earmark.analysis.cli.status import spend_text
 from earmark.analysis.text import counted
 from earmark.dispatcher import commands
-from earmark.dispatcher.demo import judges
+from earmark.dispatcher.demo import early_stop, judges
 from earmark.dispatcher.rehearsal import Rehearsal, open_rehearsal
 from earmark.ledger.errors import BrokenLog
 from earmark.ledger.money import money, to_dollars
@@ -54,11 +54,18 @@ def demo(out: Path | None, ledger: Path | None, as_json: bool) -> None:
         close = " (the interval spans the bar)" * bool(verdict.spans_bar)
         tripped = f" (seat {', '.join(verdict.tripped_by)})" if verdict.tripped_by else ""
         tell(f"   {verdict.kind:<10} {verdict.verdict:<6} {verdict.text}{tripped}{close}")
+    stop = early_stop.run(out / "early-stop")
+    tell(f"\n7. Stop early. A second simulated study asks whether a judge is right on most of {stop.items} sums.")
+    tell(f"   That was settled after {stop.items_counted} of them, in an order drawn at the freeze, so")
+    tell(f"   {stop.saving.describe()}.")
     pointed = f"--ledger {shlex.quote(str(ledger))}"
-    tell(f"\nNext:\n  open {page}\n  `earmark audit {name} {pointed}` prints the spend statement")
+    tell(f"\nNext:\n  open {page}")
+    tell(f"  open {out / 'early-stop' / 'report.html'}")
+    tell(f"  `earmark audit {name} {pointed}` prints the spend statement")
     tell("  `earmark init` starts a design of your own")
     if as_json:
-        print_json(structs.asdict(status) | {"ledger": str(ledger), "report": str(page), "simulated_bill": bill})
+        more = {"ledger": str(ledger), "report": str(page), "simulated_bill": bill, "early_stop": stop}
+        print_json(structs.asdict(status) | more)
 
 
 def _run_study(rehearsal: Rehearsal, tell: Callable[[str], None]) -> None:

@@ -32,10 +32,18 @@ _READING_COMMAND = re.compile(r"`(earmark (?:status|scores|log|report) [^`]*)`")
 @click.option("--simulate", is_flag=True, help="Rehearse for free on the simulated marketplace, in a separate ledger.")
 @click.option("--detach", is_flag=True, help="Leave the run to `earmark serve`, and return at once.")
 @click.option("--no-wait", is_flag=True, help="Exit once only batches are left to wait for. Run again to collect them.")
+@click.option("--to-end", is_flag=True, help="Buy every cell, even of a stage that is settled.")
 @ledger_option
 @json_option
 def run(
-    target: str, pilot: int | None, simulate: bool, detach: bool, no_wait: bool, ledger: str | None, as_json: bool
+    target: str,
+    pilot: int | None,
+    simulate: bool,
+    detach: bool,
+    no_wait: bool,
+    to_end: bool,
+    ledger: str | None,
+    as_json: bool,
 ) -> None:
     """Freeze a design if it is new, then run or resume it. Nothing that may have been billed is sent again.
 
@@ -43,16 +51,19 @@ def run(
     """
     if pilot and simulate:
         raise click.UsageError("a pilot is for seeing real replies; --simulate alone rehearses the design for free")
+    if to_end and simulate:
+        raise click.UsageError("a rehearsal shows where the design would stop, so it takes no --to-end")
     if detach:
         if simulate:
             raise click.UsageError("a rehearsal never goes through the daemon, so it takes no --detach")
-        started = api.detach(target, pilot=pilot, ledger=ledger, watcher=FreezeNotice())
+        started = api.detach(target, pilot=pilot, to_end=to_end, ledger=ledger, watcher=FreezeNotice())
         following = f"{started.id} is running in the daemon; `earmark status {started.id}` shows how it goes"
         return show(structs.replace(started, message=following), as_json)
     if simulate:
         return _rehearse(target, ledger, as_json)
     result = watch(
-        lambda watcher: api.run(target, pilot=pilot, wait=not no_wait, ledger=ledger, watcher=watcher), ledger
+        lambda watcher: api.run(target, pilot=pilot, wait=not no_wait, to_end=to_end, ledger=ledger, watcher=watcher),
+        ledger,
     )
     return _finish(result, _lines(result), as_json)
 

@@ -14,7 +14,7 @@ from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.scores import CompactScore, compact_scores, fields
 from earmark.analysis.statistics.betting import Draw
 from earmark.analysis.verdicts.stopping.checks import score_bounds, value_bounds
-from earmark.ledger.design import Figure, as_label
+from earmark.ledger.design import Design, Figure, as_label
 from earmark.ledger.rules.tables import CellRow
 
 _ballot = fields("condition", "item", "unit", "measure", "seat")
@@ -23,8 +23,9 @@ _ballot = fields("condition", "item", "unit", "measure", "seat")
 class SomeScores(ScoreSet):
     """The scores of a few cells at a time, so that the work for each does not grow with the experiment."""
 
-    def __init__(self, replay: Replay) -> None:
+    def __init__(self, replay: Replay, design: Design) -> None:
         super().__init__(replay)
+        self.design = design
         self.take(())
 
     def take(self, rows: Iterable[CellRow]) -> None:

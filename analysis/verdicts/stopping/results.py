@@ -44,7 +44,7 @@ class Stops:
     def _tallies(self) -> dict[str, Tally]:
         if stages := stopping_stages(self._design):
             require_can_stop(self._replay)
-        tallies = {stage.name: Tally(self._replay, stage) for stage in stages}
+        tallies = {stage.name: Tally(self._replay, stage, self._design) for stage in stages}
         for name, tally in tallies.items():
             tally.advance(until=self._replay.experiment.settled.get(name, len(tally.clusters)))
         return tallies

@@ -15,7 +15,7 @@ from earmark.analysis.statistics.betting import Draw, SideOfBar, interval
 from earmark.analysis.verdicts.claims import Truth, every, how_many, negated
 from earmark.analysis.verdicts.stopping.draws import FigureDraws, SomeScores
 from earmark.analysis.verdicts.stopping.order import salted
-from earmark.ledger.design import Prediction, Stage
+from earmark.ledger.design import Design, Prediction, Stage
 from earmark.ledger.rules.stopping import stopping_stages
 from earmark.ledger.rules.tables import CellRow
 
@@ -55,10 +55,11 @@ class ClaimTest:
 
 
 class Tally:
-    def __init__(self, replay: Replay, stage: Stage) -> None:
+    def __init__(self, replay: Replay, stage: Stage, design: Design | None = None) -> None:
+        """`design` is the frozen one, where the results as frozen are read from the amended experiment's replay."""
         experiment = replay.experiment
-        self._replay, self.stage, self._design = replay, stage, experiment.design
-        self._scores = SomeScores(replay)
+        self._replay, self.stage, self._design = replay, stage, design or experiment.design
+        self._scores = SomeScores(replay, self._design)
         rows = self._rows()
         order = salted((row.cell for row in rows), self._scores.cluster_of, experiment.registration.order_salt)
         self.clusters = [(cluster, [cell.id for cell in cells]) for cluster, cells in order.items()]
