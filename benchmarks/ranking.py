@@ -48,12 +48,14 @@ def _report_seconds(folder: Path, rounds: int) -> dict[str, float]:
     (folder / "votes.csv").write_text("item,first,second,winner\n" + "".join(lines))
     ledgers = {name: ("--ledger", folder / f"{number}.sqlite") for number, name in enumerate(FIGURES)}
     for name, figure in FIGURES.items():
-        (folder / f"{len(figure)}.toml").write_text(
-            'id = "votes"\nitems = "items.json"\nbudget = { cap = 0 }\n'
+        design = ledgers[name][1].with_suffix("") / "design.toml"  # a folder each, since a freeze leaves a receipt
+        design.parent.mkdir()
+        design.write_text(
+            'id = "votes"\nitems = "../items.json"\nbudget = { cap = 0 }\n'
             'stages = [{ name = "vote", instrument = "better", imported = true }]\n'
             f'instruments.better = {{ kind = "choice", arms = {json.dumps(arms)} }}\n{figure}'
         )
-        measure(EARMARK, "freeze", folder / f"{len(figure)}.toml", *ledgers[name])
+        measure(EARMARK, "freeze", design, *ledgers[name])
         measure(EARMARK, "import", "votes", folder / "votes.csv", "--source", "simulated", *ledgers[name])
     report = EARMARK, "report", "votes", "--out", folder / "report"
     timed = [{name: measure(*report, *ledger).seconds for name, ledger in ledgers.items()} for _ in range(rounds)]

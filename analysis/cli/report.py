@@ -9,11 +9,20 @@ from msgspec import Struct
 
 from earmark.analysis import api
 from earmark.analysis.cli.common import as_of_option, json_option, ledger_option, print_json, say, table
+from earmark.analysis.figures.table import Ranking, shown
 from earmark.analysis.verdicts.evaluate import Verdict
+
+_MAX_LEADERBOARDS = 5
+
+
+class _Figure(Struct):
+    void: bool
+    rankings: list[Ranking] = []
 
 
 class _Registered(Struct):
     verdicts: list[Verdict]
+    figures: dict[str, _Figure]
 
 
 class _Written(Struct):
@@ -28,6 +37,13 @@ def _outcome(verdict: Verdict) -> str:
     return verdict.verdict + f" ({'; '.join(remarks)})" * bool(remarks)
 
 
+def _leaderboard(title: str, ranking: Ranking) -> str:
+    rows = ranking.board.rows
+    lines = ((*row.key, shown(row.value), " to ".join(map(shown, row.interval or ()))) for row in rows)
+    reasons = [f"Undefined: {reason}." for reason in dict.fromkeys(row.reason for row in rows) if reason]
+    return "\n".join([table((", ".join((title, *ranking.key)), "Strength", "Interval"), lines, "<>>"), *reasons, ""])
+
+
 @click.command("report")
 @click.argument("source", metavar="ID|BUNDLE", type=click.Path(readable=False))
 @click.option(
@@ -37,7 +53,7 @@ def _outcome(verdict: Verdict) -> str:
 @ledger_option
 @json_option
 def report(source: str, out: Path, as_of: str | None, ledger: str | None, as_json: bool) -> None:
-    """Write report.html, report.md and report.json, and print the verdicts.
+    """Write report.html, report.md and report.json, and print the verdicts and leaderboards.
 
     The page is one file that loads nothing. The same log gives the same bytes.
     """
@@ -57,4 +73,7 @@ def report(source: str, out: Path, as_of: str | None, ledger: str | None, as_jso
     if verdicts:
         rows = ((one.name, _outcome(one), one.text) for one in verdicts)
         say(table(("Rule", "Verdict", ""), rows) + "\n")
+    for name, figure in written.registered.figures.items():
+        for ranking in figure.rankings[:_MAX_LEADERBOARDS]:
+            say(_leaderboard(name + " (void)" * figure.void, ranking))
     return say(f"Wrote {files['report.html']}, with report.md and report.json beside it")

@@ -123,7 +123,7 @@ def _fitted(
             found.interval, found.interval_note = interval
         return found
 
-    best = sorted(range(len(arms)), key=lambda at: -round(fit.terms[at], 8))
+    best = sorted(range(len(arms)), key=lambda at: -round(float(fit.terms[at]), 8))
     return Leaderboard(
         [row((arms[at],), at) for at in best],
         [row((arms[at], arms[below]), at, below) for at, below in pairwise(best)],

@@ -60,15 +60,15 @@ def _standings(boards: dict[str, Leaderboard]) -> Iterator[Block]:
         for arm in row.key
     )
     yield grid(header, lines, "><" + ">" * (len(header) - 2))
-    drawn = []
+    drawn, every_row = [], [row for board in boards.values() for row in board.rows]
     for title, board in boards.items():
-        start = f"{title}: " * bool(others)
+        start = f"{title}, " * bool(others)
         for reason in dict.fromkeys(row.reason for row in board.rows if row.reason):
             yield Text(f"{start}{'no' if others else 'No'} rank is given where {_why(reason, board)}.", "remark")
         if close := _neighbours(board):
             yield Text(start + close if others else close[0].upper() + close[1:])
         if fitted := {row.key[0]: row for row in board.rows if row.value is not None}:
-            drawn.append(Plot(title, plots.dots(title, fitted)))
+            drawn.append(Plot(title, plots.dots(title, fitted, beside=every_row)))
     if main.effects:
         yield Text(" ".join(map(_effect, main.effects)), "note")
     for note in dict.fromkeys(row.interval_note for row in main.rows if row.interval_note):

@@ -50,11 +50,18 @@ def _margin(labels: Sequence[str]) -> float:
 
 
 def dots(
-    title: str, rows: Mapping[str, FigureRow], ends: tuple[float, float] | None = None, floor: float | None = None
+    title: str,
+    rows: Mapping[str, FigureRow],
+    ends: tuple[float, float] | None = None,
+    floor: float | None = None,
+    beside: Sequence[FigureRow] = (),
 ) -> str:
-    """With `ends`, scores on their scale, each in a band as wide as `floor`. Without, gaps against their own floors."""
+    """With `ends`, scores on their scale, each in a band as wide as `floor`. Without, gaps against their own floors.
+
+    The axis leaves room for the rows `beside`, so that two plots can share it.
+    """
     if ends is None:
-        marks = [0.0, *(x for row in rows.values() for x in (row.value or 0, *(row.interval or ())))]
+        marks = [0.0, *(x for row in (*rows.values(), *beside) for x in (row.value or 0, *(row.interval or ())))]
         marks += [side * (row.floor or 0) for row in rows.values() for side in (-1, 1)]
         pad = (max(marks) - min(marks)) * 0.05 or 1
         low, high = min(marks) - pad, max(marks) + pad

@@ -19,6 +19,7 @@ from earmark.analysis.reporting.blocks import (
     VerdictBlock,
     grid,
 )
+from earmark.analysis.reporting.exploration import has_too_many_pairs
 from earmark.analysis.reporting.figures import exploration, registered_figure
 from earmark.analysis.reporting.pilots import pilots_section
 from earmark.analysis.reporting.report_data import Amendment, Report
@@ -113,6 +114,8 @@ def lay_out(report: Report, score_set: ScoreSet) -> Iterator[Block]:
         )
         for found in report.exploratory:
             yield from exploration(found)
+    if has_too_many_pairs(design):
+        yield Text("There are too many pairs of arms to give each an exploratory section.", "note")
     yield Replies()
     yield from _safeguards(report)
     yield from pilots_section(report.status)

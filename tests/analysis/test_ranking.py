@@ -38,11 +38,14 @@ def test_a_tie_is_half_a_win_and_an_arm_with_no_vote_is_named(tmp_path):
         ("i1", "X", "y", "tie (bothbad)"),
         ("i2", "x", "y", ""),
     ]
-    study.add("id,Model A,Model B,Winner", votes)
+    study.add("question_id,Model A,Model B,Winner", votes)
     assert values(study) == {"y": pytest.approx(log(5) / 2), "x": pytest.approx(-log(5) / 2), "z": None}
     row = figure(study, "ranking")["y",]
     assert (row.n, row.missing, row.interval) == (3, 1, None)
     assert outcomes(study) == {"p": "held"}
+    assert "y 0.805 x -0.805 z undefined" in " ".join(
+        study.cli("report", study.id, "--out", tmp_path / "out").stdout.split()
+    )
     assert "no valid score" in reported(study.id, study.ledger, tmp_path)
     study.add("id,Model A,Model B,Winner", votes)
     assert len(study.scores()) == 4

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from earmark.analysis.state.scores import ScoreRow
-from earmark.dispatcher.engine.decisions.import_votes import SIDES, VoteReader
+from earmark.dispatcher.engine.decisions.import_votes import SIDES, VOTE_SPELLINGS, VoteReader
 from earmark.dispatcher.engine.decisions.imports import ImportValidator, Names, place_of
 from earmark.ledger.design import Value
 from earmark.ledger.design.values import as_value
@@ -60,7 +60,7 @@ class _Reader:
         votes, sides = VoteReader(fitting, layout.winners), [side for side in SIDES if side not in layout.columns]
         self._votes: VoteReader | None = None
         if votes.arms:
-            spellings = SPELLINGS | SIDES | {"score": ("score", "value", "winner")}
+            spellings = SPELLINGS | VOTE_SPELLINGS
             self.table = read([role for role in needed if role != "judge"], spellings, sides)
             if self._names_arms(votes, sides):
                 self._votes, by_default = votes, [*(role for role in by_default if role != "order"), *sides]
@@ -72,7 +72,9 @@ class _Reader:
                 )
             self.table = read(needed, SPELLINGS, [])
         self._columns = {role: [role] for role in by_default if role in self.table.columns} | dict(layout.columns)
-        if "score" not in layout.columns and "score" in self._measures:
+        if self._votes and "score" not in layout.columns and "winner" in self.table.columns:
+            self._columns["score"] = ["winner"]
+        elif "score" not in layout.columns and "score" in self._measures:
             self._columns.pop("score", None)  # it is one measure among the others
         if layout.judge_columns:
             self._columns.pop("judge", None)

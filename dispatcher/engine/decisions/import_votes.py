@@ -12,6 +12,11 @@ SIDES = {
     "first": ("first", "model_a", "system_a", "model1", "system1", "left"),
     "second": ("second", "model_b", "system_b", "model2", "system2", "right"),
 }
+VOTE_SPELLINGS = {
+    **SIDES,
+    "item": ("item", "question_id", "prompt_id", "id"),
+    "score": ("winner", "score", "value"),
+}
 _WORDS = ((*SIDES["first"], "A"), (*SIDES["second"], "B"), (TIE, "draw", "tie (bothbad)", "both_bad"))
 
 
@@ -22,9 +27,8 @@ class VoteReader:
         self._conditions: dict[tuple[str, frozenset[str]], list[str]] = defaultdict(list)
         for stage in design.stages:
             for condition, name in design.instruments_of(stage).items():
-                self._conditions[stage.name, frozenset(design.arms_of(design.instruments[name], condition))] += [
-                    condition
-                ]
+                pair = frozenset(design.arms_of(design.instruments[name], condition))
+                self._conditions[stage.name, pair].append(condition)
         self.arms = sorted({arm for _, pair in self._conditions for arm in pair})
         self._names = Names("arm", dict.fromkeys(self.arms))
         self._own = {_folded(word): side for side, word in enumerate(winners)}
