@@ -83,7 +83,7 @@ def pilot_findings(replay: Replay) -> PilotFindings | None:
         turns.append((seen[key], key[2], row.place, row, reading))
     replies = []
     for _, valid, _, row, reading in sorted(turns, key=lambda turn: turn[:3])[:MAX_REPLIES]:
-        text = (replay.answers.of(experiment.attempts[row.latest]) or b"").decode(errors="replace")
+        text = (replay.answers.of(experiment.attempts[row.counted or row.latest]) or b"").decode(errors="replace")
         replies.append(
             PilotReply(
                 row.id, row.cell.item, row.cell.seat, valid, shortened(text, MAX_REPLY_CHARACTERS), _words(reading)

@@ -140,6 +140,10 @@ class _NameChecks:
         design, statistic = self.design, STATISTICS[figure.statistic]
         if not uses:
             yield "it selects no scores. To read a gate or a control, name its `stage` in `where`"
+        measures = {(name, measure) for _, _, name, measure in uses}
+        for name, measure in () if "measure" in (*figure.by, *figure.between) else sorted(measures):
+            if (name, scale := design.instruments[name].weighted_measures().get(measure)) in measures:
+                yield f"it would count each answer twice, as {scale} and {measure}; put `measure` in `where` or `by`"
         choices = [
             (one, condition)
             for _, condition, name, _ in uses

@@ -103,6 +103,8 @@ class Comparison:
         self._replies = _replies(experiment.attempts.records())
         self._reread: dict[str, Reread] = {}
         self._read_again(replay, replay.readings())
+        unusable = replay.experiment.cells.by("unusable")
+        self._read_again(replay, ((row.id, None) for row in unusable if not row.reading))
 
     @cached_property
     def _cells(self) -> dict[str, Cell]:
@@ -149,11 +151,12 @@ class Comparison:
         for cell_id, was in () if reader.rules == replay.reader.rules else readings:
             self._reread.pop(cell_id, None)
             cell = self._cells.get(cell_id)
-            if not (was and cell):
+            if cell is None or not (was or experiment.latest[cell_id].further_asks):
                 continue
             attempt = counting_attempt(experiment, reader, cell, experiment.latest[cell_id])
-            if (now := reader.read(cell, attempt) if attempt.answer else ParsedAnswer(reason="no reply")) != was:
-                self._reread[cell_id] = Reread(cell_id, was.reason is None, now.reason is None)
+            if (now := reader.read(cell, attempt) if attempt.answer else None) != was:
+                valid = (one is not None and one.reason is None for one in (was, now))
+                self._reread[cell_id] = Reread(cell_id, *valid)
 
     def _refuse_orphans(self, experiment: Experiment, cell_ids: Iterable[str]) -> None:
         for seat in experiment.spend.by_seat:

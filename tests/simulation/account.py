@@ -31,6 +31,11 @@ FIRST_INVALID_REPLIES = 5  # that pause a seat
 _ROWS = "SELECT seq, experiment, kind, at, CAST(body AS BLOB), hash, attached FROM events WHERE seq > ? ORDER BY seq"
 
 
+def _has_further_ask(terms, last):
+    invalid = last.phase == "responded" and last.score is None
+    return invalid and last.seat != WRITER and last.further_asks < terms.ask_again
+
+
 class Account:
     def __init__(self, path):
         self._path = path
@@ -226,7 +231,9 @@ class Account:
             require(not terms.gated or seat in study.passed_gate, AS_FROZEN, "before its gate:", call)
             require(last or study.unsent(seat)[0] == question[1:3], AS_FROZEN, "out of order:", call)
         if last is not None:
-            require(self._may_follow(study, last), NOT_TWICE, "nobody asked to resend", last)
+            further = not self._may_follow(study, last)
+            require(not further or _has_further_ask(terms, last), NOT_TWICE, "nobody asked to resend", last)
+            call.further_asks = last.further_asks + further
         study.latest[question] = call
         return call
 
@@ -280,6 +287,10 @@ class Account:
             for seat in (terms.seats.keys() & (study.only or terms.seats)) - passed_over:
                 ungated = terms.gated and seat not in study.passed_gate
                 require(ungated or not study.unsent(seat), RUNS_END, f"{terms.id} finished with cells unsent for", seat)
+                for (own, item, pass_, *_), last in study.latest.items():
+                    in_force = own == seat and study.latest.get(study.question(seat, item, pass_)) is last
+                    owed = in_force and _has_further_ask(terms, last) and study.prompt(seat, item)
+                    require(ungated or not owed, RUNS_END, "it finished with no further ask after", last)
         elif event["cause"] == "cap":
             dearest = max(
                 terms.worst_case(name, terms.prompt(item), max(seat.max_tokens, terms.length_retry_tokens or 0))

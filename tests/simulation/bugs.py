@@ -59,6 +59,7 @@ from tests.simulation.themes import (
     WITH_A_LONG_OUTAGE,
     WITH_A_WRITER,
     WITH_BAD_REPLIES,
+    WITH_FURTHER_ASKS,
     WITH_HIDDEN_COSTS,
     WITH_MANY_BILLS,
     WITH_RESTORES,
@@ -241,10 +242,20 @@ def retries_a_cut_off_reply_at_the_same_limit(limit_rose, experiment, last):
     return last.finish == "length"
 
 
-@bug(NOT_INVENTED, Reader, "read", EVERY_SEED[1:])  # in seed 0 the missing pause shows first
+@bug(NOT_INVENTED, Reader, "read", EVERY_SEED[2::2])  # in other seeds a missing pause or further ask shows first
 def scores_an_invalid_reply(read, *arguments):
     reading = read(*arguments)
     return reading if reading.reason is None else ParsedAnswer((Score("clarity", 4),))
+
+
+@bug(NOT_TWICE, Experiment, "has_further_ask", WITH_FURTHER_ASKS)
+def asks_again_without_end(has_further_ask, experiment, row, last):
+    return has_further_ask(experiment, row, structs.replace(last, further_asks=0))
+
+
+@bug(RUNS_END, Experiment, "has_further_ask", WITH_FURTHER_ASKS)
+def never_asks_again(has_further_ask, *arguments):
+    return False
 
 
 @bug(CHECKABLE, Scrubber, "scrub")

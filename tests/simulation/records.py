@@ -63,6 +63,7 @@ class Call:
     confirmations: list[Confirmation] = field(default_factory=list)  # those not retracted, oldest first
     unconfirmed: int = 0  # what it had committed before the first of them
     after_length: bool = False
+    further_asks: int = 0
     other_figures: set[int] = field(default_factory=set)  # from a wrong bill, or the user's own guess
 
     @property

@@ -101,6 +101,7 @@ class Simulation(Driver):
         self._die()
         check_ledger(self.account, self.path)
         self.counts.update({f"skipped.{cause}": count for cause, count in self.account.skips.items()})
+        self.counts["further_asks"] += sum(call.further_asks > 0 for call in self.account.calls())
         self.counts["texts_judged"] += sum("Rate Text" in call.prompt for call in self.account.calls())
         if self.seed % EXPORT_EVERY == 0 and self.account.studies:
             check_export(self.account, self.path, self.random.choice(list(self.account.studies)))

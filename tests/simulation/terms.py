@@ -49,6 +49,7 @@ class Terms:
     framing: int
     headroom: str = "0.25"
     wording: int = 1
+    ask_again: int = 0
 
     @property
     def gateway(self):
@@ -103,6 +104,7 @@ class Terms:
                 "retry_refusals": self.retry_refusals,
                 "length_retry_tokens": self.length_retry_tokens,
                 "on_failure": self.on_failure,
+                "ask_again": self.ask_again,
             },
         }
         if WRITER in self.seats:

@@ -9,7 +9,7 @@ from tests.simulation.bugs import BUGS
 from tests.simulation.promises import Violation
 from tests.simulation.simulation import simulate
 from tests.simulation.terms import KINDS
-from tests.simulation.themes import WITH_A_GATEWAY, WITH_A_WRITER, WITH_RESTORES
+from tests.simulation.themes import WITH_A_GATEWAY, WITH_A_WRITER, WITH_FURTHER_ASKS, WITH_RESTORES
 from tests.simulation.world import OUTAGES
 
 QUICK_SEEDS = 60
@@ -30,7 +30,7 @@ def test_the_promises_hold_through_every_kind_of_fault():
     ]
     wanted += [f"outages.{outage}" for outage in OUTAGES]
     wanted += [f"script_told.{status}" for status in (200, 401, 402, 403, 424)]
-    wanted += ["texts_judged", "skipped.source", "skipped.banned", "skipped.too_long"]
+    wanted += ["further_asks", "texts_judged", "skipped.source", "skipped.banned", "skipped.too_long"]
     counts = Counter()
     for seed in range(MOST_SEEDS):
         counts += simulate(seed)
@@ -42,7 +42,12 @@ def test_the_promises_hold_through_every_kind_of_fault():
 @pytest.mark.parametrize("side", ["before", "after"])
 @pytest.mark.parametrize(
     ("feature", "seeds"),
-    [("gateway_calls", WITH_A_GATEWAY), ("faults.restored", WITH_RESTORES), ("texts_judged", WITH_A_WRITER)],
+    [
+        ("gateway_calls", WITH_A_GATEWAY),
+        ("faults.restored", WITH_RESTORES),
+        ("texts_judged", WITH_A_WRITER),
+        ("further_asks", WITH_FURTHER_ASKS),
+    ],
 )
 def test_the_promises_hold_with_a_crash_at_each_commit_in_turn(side, feature, seeds):
     runs = ((seed, simulate(seed, crash_at=(0, side))) for seed in seeds[:MOST_SEEDS])

@@ -9,4 +9,5 @@ WITH_A_LONG_OUTAGE = range(2, maxsize, 7)
 WITH_BAD_REPLIES = range(0, maxsize, 11)  # nearly all of them unreadable or cut off
 WITH_HIDDEN_COSTS = range(4, maxsize, 13)  # that the usual fields of a reply do not show
 WITH_MANY_BILLS = range(5, maxsize, 17)
+WITH_FURTHER_ASKS = range(1, maxsize, 2)  # after invalid replies
 WITH_A_WRITER = range(4, maxsize, 5)  # whose texts the judges rate

@@ -25,7 +25,13 @@ from tests.simulation.terms import (
     enlarged,
     with_a_writer,
 )
-from tests.simulation.themes import WITH_A_GATEWAY, WITH_A_LONG_OUTAGE, WITH_A_WRITER, WITH_MANY_BILLS
+from tests.simulation.themes import (
+    WITH_A_GATEWAY,
+    WITH_A_LONG_OUTAGE,
+    WITH_A_WRITER,
+    WITH_FURTHER_ASKS,
+    WITH_MANY_BILLS,
+)
 
 
 def _submission(terms):
@@ -39,6 +45,8 @@ class User:
         account.asked |= {name: draw_terms(random, name) for name in self.names}
         if seed in WITH_A_WRITER:
             account.asked |= {name: with_a_writer(random, account.asked[name]) for name in self.names}
+        if seed in WITH_FURTHER_ASKS:
+            account.asked |= {name: replace(account.asked[name], ask_again=1 + seed // 2 % 2) for name in self.names}
         self._bill_weight = 6 if seed in WITH_MANY_BILLS else 1
         self.keys = []  # for the gateway: each that was asked for, whether or not it was issued
         if seed in WITH_A_GATEWAY:

@@ -47,14 +47,13 @@ class InvalidReplies:
     @classmethod
     def of(cls, replay: Replay) -> "InvalidReplies":
         counted, experiment = cls(replay), replay.experiment
-        latest, earlier = list(replay.last_valid.values()), set[int]()
-        for row in experiment.cells.by("unusable"):
-            latest += [row.latest] if row.reading else []
-            if experiment.design.failures.ask_again:
-                earlier.update(one.number for one in earlier_replies(experiment, experiment.attempts[row.latest]))
-        for number in sorted((*latest, *earlier)):
+        unusable = {row.latest: bool(row.reading) for row in experiment.cells.by("unusable")}
+        asked = (*unusable, *experiment.awaited_numbers()) if experiment.design.failures.ask_again else ()
+        earlier = {one.number for number in asked for one in earlier_replies(experiment, experiment.attempts[number])}
+        invalid = (number for number, has_reply in unusable.items() if has_reply)
+        for number in sorted({*replay.last_valid.values(), *invalid, *earlier}):
             attempt = experiment.attempts[number]
-            if number not in earlier:
+            if number not in earlier or number in replay.last_valid.values():
                 counted.count(attempt)
             elif replay.asked_as_now(attempt):
                 counted._lengthen(attempt)

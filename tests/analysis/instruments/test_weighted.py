@@ -117,6 +117,11 @@ def test_a_seat_that_gives_no_probabilities_is_refused_at_the_freeze(tmp_path):
             Study(tmp_path / kind, kind=kind, seats={"P1": seat(model)}, instruments=WEIGHTED).run()
 
 
+def test_a_figure_may_not_pool_a_score_with_its_weighted_form(tmp_path):
+    with pytest.raises(Refused, match="count each answer twice"):
+        Study(tmp_path, instruments=WEIGHTED, figures={"all": {"statistic": "mean"}}).run()
+
+
 def test_a_rehearsal_passes_a_gate_on_the_weighted_score(tmp_path):
     checks = [{"item": "i0", "measure": "clarity_weighted", "at_least": 5}]
     gate = {"name": "gate", "kind": "gate", "instrument": "quality", "where": {"id": "i0"}, "checks": checks}

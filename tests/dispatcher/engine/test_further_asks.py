@@ -66,6 +66,7 @@ def test_a_failed_further_ask_is_not_retried_once_the_first_reply_is_valid(tmp_p
         assert values(study) == [None]
         study.amend(instruments={"quality": {"form": "Grade={clarity}"}})
         study.cli("retry", "study", exit_code=2)
+        assert len(study.events("amended")[0]["body"]["reread"]) == 1
 
     assert (calls(study), values(study)) == (2, [3])
 
