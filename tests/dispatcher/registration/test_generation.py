@@ -345,3 +345,12 @@ def test_a_daemon_generates_and_its_page_shows_the_prompt_that_was_sent(tmp_path
         view = daemon.api.get("/api/page/experiments/study/attempt", params={"number": 5}).json()
     assert view["messages"][0]["content"] in market.judged
     assert reasons(study) == {None: 6}
+
+
+def test_the_fields_of_the_scores_include_the_writers_texts(tmp_path):
+    with Market() as market:
+        study = study_of(tmp_path, market, items=1)
+        study.run()
+
+    row = study.json("scores", "study", "--fields")[0]
+    assert (row["text"], row["alpha"]) == ("Passage number 0.", "Zebra0 on Answer: Passage number 0.")
