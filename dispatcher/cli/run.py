@@ -150,7 +150,7 @@ def _lines(result: RunResult) -> Iterator[str]:
     if any(len(group.cells) > _CELLS_SHOWN for group in result.missing):
         steps.append(f"`earmark status {result.status.id} --missing` lists every missing cell")
     if result.pilot:
-        steps = [_AMENDING.sub("pilot it again", step) for step in steps] + [
+        steps = [_AMENDING.sub("`earmark run DESIGN --pilot N`", step) for step in steps] + [
             f"`earmark scores {result.status.id} --reply` prints every reply",
             "edit the design and pilot it again, or size its predictions with `earmark plan DESIGN`",
             "`earmark run DESIGN` freezes it and runs the study",

@@ -23,7 +23,7 @@ from earmark.ledger.rules.source import read_source
 from earmark.ledger.store.reader import Log
 
 MAX_PILOT_ITEMS = 1000
-_READING_ONLY = ("pattern", "strict")
+_READING_ONLY = ("pattern", "form", "strict")
 
 
 def drawn_items(submission: Submission, size: int) -> tuple[str, ...]:

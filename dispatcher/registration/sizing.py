@@ -162,7 +162,10 @@ def size_claims(draft: Draft, source: Replay, cap_left: int, gap: float | None) 
             )
         )
         against = not gap and seen and not one.claim.holds(Fraction(spread.mean))
-        notes = [one.note, "the value seen does not meet the bar, so that size would show it" if against else None]
+        notes = [
+            one.note,
+            "the value seen misses the bar, so the size is for showing that the claim fails" if against else None,
+        ]
         return ClaimSize(
             *named,
             note="; ".join(filter(None, notes)) or None,
@@ -190,7 +193,7 @@ def _costs(draft: Draft, source: Replay) -> tuple[dict[tuple[str, str], Fraction
     grouped = defaultdict[tuple[str, str], list[Cell]](list)
     for cell in draft.cells:
         grouped[cell.stage, cell.seat].append(cell)
-    costs, unknown = {}, {}
+    costs, unknown = {}, dict[str, None]()
     for (stage, seat), cells in grouped.items():
         if (stage, seat) in means and theirs[seat].model == design.seats[seat].model:
             costs[stage, seat] = means[stage, seat] * len(cells)

@@ -173,3 +173,17 @@ def test_a_mended_pattern_lifts_the_pause_and_rereads_for_free(tmp_path):
         assert "paused" in shown and "earmark amend" not in shown
         result = pilot(study.edit(instruments={"quality": {"pattern": r"\((\d)\)"}}), 8)
         assert (result.status.id, result.pilot.valid, market.bill) == ("study.pilot-1", 8, 8 * CENT)
+
+
+def test_a_copy_that_may_lack_a_pilots_calls_takes_no_freeze_or_pilot_until_it_is_resumed(tmp_path):
+    with flat("0.01") as market:
+        study = Study(tmp_path, market, seats={"P1": per_call("0.01")})
+        pilot(study, 2)
+        study.cli("backup", copy := tmp_path / "copy.sqlite")
+        study.ledger = copy
+        for size in (3, None):
+            with pytest.raises(Refused, match=r"earmark resume study\.pilot-1"):
+                pilot(reworded(study, "Judge"), size)
+        assert market.bill == 2 * CENT
+        study.perform(commands.Resume("study.pilot-1"))
+        assert nanos(study.run().status.spend.pilots) == 2 * CENT
