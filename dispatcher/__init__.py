@@ -11,12 +11,14 @@ if TYPE_CHECKING:
         collect,
         detach,
         freeze,
+        import_ratings,
         open_gateway,
         perform,
         plan,
         reconcile,
         retry,
         run,
+        sheet,
     )
     from earmark.dispatcher.commands import RunResult
     from earmark.dispatcher.rehearsal import rehearse
@@ -24,7 +26,7 @@ else:
     __getattr__, __dir__ = lazy_names(
         __name__,
         {
-            "api": "amend collect detach freeze open_gateway perform plan reconcile retry run",
+            "api": "amend collect detach freeze import_ratings open_gateway perform plan reconcile retry run sheet",
             "rehearsal": "rehearse",
             "commands": "RunResult",
         },
@@ -38,6 +40,7 @@ __all__ = [
     "commands",
     "detach",
     "freeze",
+    "import_ratings",
     "open_gateway",
     "perform",
     "plan",
@@ -45,4 +48,5 @@ __all__ = [
     "rehearse",
     "retry",
     "run",
+    "sheet",
 ]

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from earmark.analysis.notebook import Rows
+from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.status import Status, read_status
 from earmark.dispatcher import commands
 from earmark.dispatcher.commands import Amendment, Done, GatewayAccess, Reconciliation, RunResult
@@ -22,8 +24,29 @@ from earmark.ledger.design.base import NAME_PATTERN
 from earmark.ledger.design.load import GivenDesign, path_of, read_design
 from earmark.ledger.errors import Refused
 from earmark.ledger.store.reader import LedgerPath, Log
+from earmark.ledger.tables.layout import Layout
 
 FilePath = str | os.PathLike[str]
+
+
+def sheet(name: str, out: FilePath | None = None, *, stage: str | None = None, ledger: LedgerPath = None) -> Rows:
+    """The blind sample for human raters, as rows. With `out`, it is also written to that .csv or .html file."""
+    from earmark.dispatcher.sheets.files import make_sheet, sheet_rows  # slow to import
+
+    with Log(ledger) as log:
+        return Rows(sheet_rows(make_sheet(Replay.open(log.chain(name)), stage, None if out is None else Path(out))))
+
+
+def import_ratings(
+    name: str, file: FilePath, *, source: str, judge: str | None = None, ledger: LedgerPath = None
+) -> Done:
+    """Add a filled sheet, or a table of ratings with the usual columns. `judge` is who made all of them."""
+    from earmark.dispatcher.sheets.filled import read_ratings_for  # slow to import
+
+    layout = Layout(fixed={"judge": judge} if judge else {})
+    with Log(ledger) as log:
+        rows, _ = read_ratings_for(Replay.open(log.chain(name)), Path(file), source, layout)
+    return perform(commands.Import(name, source, rows), ledger=ledger)
 
 
 def perform(command: commands.Command[commands.Answer], *, ledger: LedgerPath = None) -> commands.Answer:

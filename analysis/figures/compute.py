@@ -11,6 +11,7 @@ from earmark.analysis.figures.exact import grouped
 from earmark.analysis.figures.indicators import by_bar_or_arm, could_choose
 from earmark.analysis.figures.numbers import as_numbers
 from earmark.analysis.figures.observations import Observations, Observer
+from earmark.analysis.figures.people_checks import stages_kept_apart
 from earmark.analysis.figures.score_set import Exclusions, ScoreSet, narrowed, wheres
 from earmark.analysis.figures.statistic_table import STATISTICS, compares_passes, needs_numbers, row_fields
 from earmark.analysis.figures.summaries import Group, aggregate, has_bar_or_arm
@@ -24,6 +25,7 @@ from earmark.ledger.design import Figure
 MAX_ROWS_WITH_INTERVALS = 300
 _INVALID_CATEGORY = "(invalid)"
 
+RowMaker = Callable[[Figure, list[CompactScore], Bootstrap | None], FigureRow]
 Fill = Callable[[list[CompactScore]], list[CompactScore]]
 """May give values to a group's missing scores, just before the statistic sees them."""
 
@@ -68,6 +70,27 @@ def from_scores(
         rows.append(row := compute_row(score_set, own, groups[key], bootstrap, earlier.get(key, []), observer, fill))
         row.key = key
     return FigureTable(figure.statistic, by, rows, statistic.counts, None if rows else "there are no such scores")
+
+
+def from_groups(
+    score_set: ScoreSet, figure: Figure, scores: list[CompactScore], row_of: RowMaker, bootstrap: Bootstrap | None
+) -> FigureTable:
+    """For a figure whose rows need more than its own scores. `row_of` is given each group's, not yet coded."""
+    statistic, by = STATISTICS[figure.statistic], row_fields(figure)
+    scores = _applicable(score_set, figure, _merged(score_set, figure, scores))
+    by_arm = statistic.by_arm and "arm" in by
+    groups = _by_arm(score_set, figure, scores) if by_arm else score_set.groups(scores, by)
+    rows = []
+    for key in score_set.in_order(groups, by):
+        own = structs.replace(figure, chooses=str(key[by.index("arm")])) if by_arm else figure
+        rows.append(row := row_of(own, groups[key], bootstrap if len(groups) <= MAX_ROWS_WITH_INTERVALS else None))
+        row.key = key
+    counts = "items rated by people" if figure.corrected_by else statistic.counts
+    return FigureTable(figure.statistic, by, rows, counts, None if rows else "there are no such scores")
+
+
+def coded_scores(score_set: ScoreSet, figure: Figure, scores: list[CompactScore]) -> list[CompactScore]:
+    return _coded(score_set, figure, as_numbers(score_set, scores) if needs_numbers(figure) else scores)
 
 
 def _ranked(
@@ -129,6 +152,8 @@ def _applicable(score_set: ScoreSet, figure: Figure, scores: list[CompactScore])
     if score_set.statistics < 2:
         return scores
     design, applies = score_set.design, STATISTICS[figure.statistic].applies
+    if apart := stages_kept_apart(design, figure, is_agreement=STATISTICS[figure.statistic].is_agreement):
+        scores = [score for score in scores if score.context.stage not in apart]
     if figure.chooses is not None:
         scores = [score for score in scores if could_choose(score_set, score, figure.chooses)]
     if compares_passes(figure):

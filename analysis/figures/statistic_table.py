@@ -141,6 +141,7 @@ STATISTICS: dict[str, Statistic] = {
         for level in LEVELS
     },
     **{form: _agreement(form, "interval", partial(agreement.icc, form)) for form in FORMS},
+    "alt_test": Statistic("Alt-test", "nominal", None, "things rated", keys=("people", "epsilon")),
     "sql": Statistic("Query", "nominal", None, "rows", keys=("query",), required="query"),
 }
 

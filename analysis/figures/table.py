@@ -17,6 +17,45 @@ class MatchedPair(Struct, frozen=True, gc=False):
     difference: float | None
 
 
+class Confusion(Struct, frozen=True, gc=False):
+    judge: str
+    people: str
+    count: int
+
+
+class Correction(Struct, kw_only=True):
+    """What stands beside a corrected value."""
+
+    stage: str
+    random: bool  # earmark drew the items that people rated
+    items: int  # all that the value is about
+    judge: float | None
+    judge_missing: int  # items without a valid answer
+    people: float | None = None
+    people_interval: tuple[float, float] | None = None
+    weight: float | None = None  # of the judge, from 0 to 1
+    labels_worth: int | None = None  # as many would be as precise without the judge
+    labels_saved: int | None = None
+    not_drawn: int  # rated items outside the sample, which are left out
+    interval_if_random: tuple[float, float] | None = None  # where earmark did not draw; no claim reads it
+    confusion: list[Confusion]
+
+
+class RaterTest(Struct, frozen=True):
+    rater: str
+    items: int
+    advantage: float
+    p_value: float
+    judge_wins: bool
+
+
+class AltTest(Struct, frozen=True):
+    passed: bool
+    advantage: float
+    raters: list[RaterTest]
+    raters_left_out: int  # for too few items
+
+
 class FigureRow(Struct, omit_defaults=True, gc=False):
     key: Key
     value: float | None
@@ -29,6 +68,8 @@ class FigureRow(Struct, omit_defaults=True, gc=False):
     floor: float | None = None
     beyond_floor: bool | None = None
     pairs: tuple[MatchedPair, ...] = ()
+    correction: Correction | None = None
+    alt_test: AltTest | None = None
     standard_error: float | None = None  # of a ranking, clustered as its interval is
 
     @classmethod

@@ -11,6 +11,7 @@ from earmark.analysis.reporting import plots
 from earmark.analysis.reporting.blocks import Block, Bullets, Folded, Heading, Plot, Plots, TableBlock, Text, grid
 from earmark.analysis.reporting.exploration import Exploration
 from earmark.analysis.reporting.leaderboard import leaderboards
+from earmark.analysis.reporting.people import beside_people
 from earmark.analysis.reporting.tables import tabled
 from earmark.analysis.verdicts.results import Result
 from earmark.ledger.design import Bar, Design, Figure, Where
@@ -36,6 +37,8 @@ def _definition(design: Design, figure: Figure, result: Result) -> str:
         "of": " and ".join(figure.sources),
         "matched on": ", ".join(figure.match),
         "against": figure.against,
+        "corrected by stage": figure.corrected_by,
+        "with an epsilon of": str(figure.epsilon) * ("epsilon" in statistic.keys),
         "controlled for": " and ".join(figure.control),
         "with one verdict for each": "item and seat" * (figure.per == "item"),
         "between each": figure.raters * (figure.raters != "seat"),
@@ -74,6 +77,7 @@ def registered_figure(design: Design, name: str, result: Result, said: set[str])
         yield from leaderboards([field for field in result.by if field != "arm"], result.rankings, figure.control)
     else:
         yield from tabled(result.by, result.rows, floored=result.floor is not None)
+    yield from beside_people(result.by, result.rows)
     if result.floor is not None:
         panels = grouped(result.rows, lambda row: row.key[-1] if len(row.key) > 1 else "")
         if len(panels) <= _MAX_PLOTS and max(map(len, panels.values())) <= _MAX_DOTS:

@@ -5,8 +5,12 @@ from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from earmark.analysis.figures import compute, exact
+from earmark.analysis.figures.alt_test import alt_test_row
+from earmark.analysis.figures.corrected import corrected_row
 from earmark.analysis.figures.observations import SHARE, Observations, covering, declared_bounds
 from earmark.analysis.figures.of_intervals import OfIntervals, Source, coded_bounds
+from earmark.analysis.figures.people import People
+from earmark.analysis.figures.people_checks import people_stage
 from earmark.analysis.figures.score_set import Exclusions, ScoreSet
 from earmark.analysis.figures.statistic_table import STATISTICS
 from earmark.analysis.figures.summaries import bootstrap_of, has_bar_or_arm
@@ -93,7 +97,7 @@ class FigureSet:
         figure, exclusions = self.score_set.design.figures[name], self._with_own(name, inherited)
         found: dict[Key, Observations] = {}
         if not figure.sources:
-            if figure.query is None:
+            if figure.query is None and people_stage(self.score_set.design, figure) is None:
                 compute.from_scores(self.score_set, figure, exclusions or frozenset(), None, found)
         elif STATISTICS[figure.statistic].of_rows is exact.mean:
             of = self._of_intervals(figure, exclusions)
@@ -117,6 +121,10 @@ class FigureSet:
     def _compute(self, figure: Figure, exclusions: Exclusions | None, bootstrap: Bootstrap | None) -> FigureTable:
         if figure.query is not None:
             return self.query(figure.query, figure.by, exclusions)
+        if figure.corrected_by or figure.statistic == "alt_test":
+            people = People(self.score_set, figure, exclusions or frozenset())
+            row_of = partial(corrected_row if figure.corrected_by else alt_test_row, self.score_set, people)
+            return compute.from_groups(self.score_set, figure, people.judges_scores(), row_of, bootstrap)
         if not figure.sources:
             return compute.from_scores(self.score_set, figure, exclusions or frozenset(), bootstrap)
         sources = {one: self.table(one, exclusions) for one in figure.sources}

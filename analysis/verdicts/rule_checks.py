@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from fractions import Fraction
 from graphlib import CycleError, TopologicalSorter
 
+from earmark.analysis.figures.people_checks import people_problems
 from earmark.analysis.figures.statistic_table import STATISTICS, has_interval, is_descriptive, row_fields
 from earmark.analysis.figures.votes import per_item_problems
 from earmark.analysis.verdicts.claims import shared_fields
@@ -82,6 +83,7 @@ def _figure(design: Design, figure: Figure) -> Iterator[str]:
     if figure.subset is not None and figure.subset not in design.subsets:
         yield unknown("subset", figure.subset, design.subsets)
     yield from _coding(figure)
+    yield from people_problems(design, figure)
     yield from per_item_problems(figure, needs_each_score=statistic.compares_passes or name.startswith("same_slot"))
     if statistic.compares_passes and "pass" in figure.by:
         yield f"{name} compares passes, so it cannot be `by` pass"

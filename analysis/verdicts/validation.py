@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from functools import cache
 
 from earmark.analysis.figures.numbers import counts_as_numbers
+from earmark.analysis.figures.people_checks import question_problems
 from earmark.analysis.figures.score_set import SCORE_FIELDS, item_field, labels, matcher, number, wheres
 from earmark.analysis.figures.statistic_table import STATISTICS, compares_passes, needs_numbers, row_fields
 from earmark.analysis.verdicts.rule_checks import problems, unknown
@@ -134,7 +135,8 @@ class _NameChecks:
             yield from self._field(field)
         if figure.against and all(number(value) is None for value in self.values(figure.against) or ()):
             yield f"{figure.against} is not a number on any item"
-        yield from self._fits(figure, [use for use in self.uses if reads(self.design, figure, use)])
+        yield from self._fits(figure, uses := [use for use in self.uses if reads(self.design, figure, use)])
+        yield from question_problems(self.design, figure, uses)
 
     def _fits(self, figure: Figure, uses: list[Use]) -> Iterator[str]:
         design, statistic = self.design, STATISTICS[figure.statistic]

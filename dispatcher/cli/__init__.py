@@ -42,6 +42,7 @@ COMMANDS = {
         ("scores", "earmark.analysis.cli.scores", "Print the tidy score table"),
         ("texts", "earmark.analysis.cli.texts", "Print what the writers wrote"),
         ("report", "earmark.analysis.cli.report", "Write the report, as HTML, Markdown and JSON"),
+        ("sheet", "earmark.dispatcher.cli.sheet", "Write a blind random sample for human raters"),
         ("import", "earmark.dispatcher.cli.imports", "Add ratings that were made elsewhere"),
         ("agreement", "earmark.analysis.cli.agreement", "Measure agreement in any table of ratings"),
     ],

@@ -9,8 +9,7 @@ from earmark.analysis.cli.layout_options import layout_options
 from earmark.analysis.state.replay import Replay
 from earmark.dispatcher import api, commands
 from earmark.dispatcher.cli.decisions import show
-from earmark.dispatcher.engine.decisions.import_table import read_import
-from earmark.dispatcher.engine.decisions.imports import ImportValidator
+from earmark.dispatcher.sheets.filled import read_ratings_for
 from earmark.ledger.store.reader import Log
 from earmark.ledger.tables.columns import list_names
 from earmark.ledger.tables.layout import Layout
@@ -43,12 +42,13 @@ def import_ratings(
     FILE is a table with the columns item and judge, and either score (and measure, if there are several)
     or a column for each measure. Every row must fit the design. Importing it again adds nothing.
 
+    A sheet from `earmark sheet`, filled in wholly or partly, needs only --set judge=NAME.
+
     Votes between arms need only the columns item, first, second and winner. --column can name those too.
     """
     layout = Layout.from_options(columns, fixed, judge_columns, orders, winners)
     with Log(ledger) as log:
-        fitting = ImportValidator(Replay.open(log.chain(name)), source)
-    rows, unread = read_import(file, fitting, layout)
+        rows, unread = read_ratings_for(Replay.open(log.chain(name)), file, source, layout)
     show(api.perform(commands.Import(name, source, rows), ledger=ledger), as_json)
     if unread:
         say(f"Columns that were not read: {list_names(unread)}", err=True)

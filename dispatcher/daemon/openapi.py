@@ -18,6 +18,7 @@ _READINGS = {
     "/api/experiments": ("Where every experiment stands.", list[Status]),
     "/api/experiments/{id}": ("Where an experiment stands.", Status),
     "/api/experiments/{id}/scores": ("The tidy table. 409 while the run is unfinished and unrevealed.", list[ScoreRow]),
+    "/api/experiments/{id}/sheet": ("The blind sample for raters; `?stage=` picks one.", list[dict[str, str]]),
 }
 
 

@@ -28,6 +28,7 @@ from earmark.dispatcher.daemon.hidden_scores import scores_are_hidden
 from earmark.dispatcher.daemon.idempotency import IdempotentRequests
 from earmark.dispatcher.daemon.protocol import IDEMPOTENCY_HEADER, KEYS_HEADER, PATHS, status_for
 from earmark.dispatcher.engine.service import Dispatcher
+from earmark.dispatcher.sheets.files import make_sheet, sheet_rows
 from earmark.ledger.errors import EarmarkError, Refused
 from earmark.ledger.store.reader import Log
 
@@ -56,6 +57,7 @@ class Api:
             Route("/api/experiments", self._experiments),
             Route("/api/experiments/{id}", self._experiment),
             Route("/api/experiments/{id}/scores", self._scores),
+            Route("/api/experiments/{id}/sheet", self._sheet),
             *(Route(path, partial(self._command, kind), methods=["POST"]) for kind, path in PATHS.items()),
         ]
 
@@ -102,6 +104,12 @@ class Api:
             return json_response(list(score_rows(replay)))
 
         return await self._read(scores)
+
+    async def _sheet(self, request: Request) -> Response:
+        name, stage = self._named(request), request.query_params.get("stage")
+        return await self._read(
+            lambda log: json_response(sheet_rows(make_sheet(Replay.open(log.chain(name)), stage, None)))
+        )
 
     async def _command(self, kind: type[Command[Any]], request: Request) -> Response:
         name = self._named(request) if request.path_params else None

@@ -261,7 +261,9 @@ class _Drafter:
                 f"{place}: the design passes the limit of {MAX_CELLS:,} cells; split it into experiments"
                 + f", or ask fewer than {pairs:,} pairs of each item, as a `baseline` does" * bool(pairs)
             )
-        for prompter in () if stage.imported else prompters:
+        if whole and (stage.sample or 0) > len(groups):
+            raise Refused(f"{place}: `sample` is {stage.sample:,}, and the stage has only {len(groups):,} items")
+        for prompter in prompters if stage.sample or not stage.imported else ():
             prompter.first_release = self.first_release
             try:
                 prompter.check()
@@ -273,8 +275,10 @@ class _Drafter:
         for branches in groups:
             item = shared_item(branches, stage, shown_fields) if stage.once_per else branches[0]
             try:
-                self._note_facts(item, prompters, imported=stage.imported)
+                self._note_facts(item, prompters, stage)
                 for prompter in prompters:
+                    if stage.sample:
+                        self._check_sheet(prompter, item)
                     eligible = seats if prompter.instrument.generates else eligible_seats(design, seats, branches)
                     eligible = self._writers.judges(eligible, prompter, item["id"])
                     cells += self._item_cells(prompter, item, branches, eligible)
@@ -284,6 +288,12 @@ class _Drafter:
         if whole:
             check_stage(design, stage, cells, self.items, place)
         return in_dispatch_order(design, stage, cells)
+
+    def _check_sheet(self, prompter: Prompter, item: Item) -> None:
+        """Any item may be drawn, so raters must be able to see each."""
+        generated = dict.fromkeys(self._writers.shown(prompter, item["id"]), "...")
+        if (hit := self._banned.found_in(prompter.messages(item | generated, "AB"))) is not None:
+            raise ValueError(f"the prompt holds the banned string {hit!r}")
 
     def _item_cells(self, prompter: Prompter, item: Item, branches: list[Item], seats: list[str]) -> list[Cell]:
         stage, condition, item_id = prompter.stage, prompter.condition, item["id"]
@@ -321,7 +331,7 @@ class _Drafter:
     def _put_messages(self, role: Role, messages: list[Message]) -> tuple[Ref, int]:
         return self.builder.put(role, msgspec.json.encode(messages)), prompt_bytes(messages)
 
-    def _note_facts(self, item: Item, prompters: list[Prompter], *, imported: bool) -> None:
+    def _note_facts(self, item: Item, prompters: list[Prompter], stage: Stage) -> None:
         texts, known = self.builder.put("materials", encode_exactly(item)), self.items.get(item["id"])
         if known is not None and known.texts != texts:
             raise ValueError("another item has this id")
@@ -331,10 +341,12 @@ class _Drafter:
             for field in sorted(prompter.shown_fields):
                 if isinstance(text := item.get(field), str):
                     lengths[field] = (len(text), len(text.split()))
-            if instrument.units is not None and not (imported and instrument.units not in item):
+            if instrument.units is not None and not (stage.imported and instrument.units not in item):
                 units[instrument.units] = tuple(read_units(item, instrument.units))
         covariates = {field: item[field] for field in self._fact_fields if field in item}
-        self.items[item["id"]] = ItemFacts(item["id"], texts, *map(self._shared, (covariates, lengths, units)))
+        sampling = (known.sampling_stages if known else ()) + (stage.name,) * bool(stage.sample)
+        covariates, lengths, units = map(self._shared, (covariates, lengths, units))
+        self.items[item["id"]] = ItemFacts(item["id"], texts, covariates, lengths, units, sampling)
 
     def _shared(self, facts: dict[str, Any]) -> dict[str, Any]:
         """Many items have equal facts, and an empty table alone is as large as a short text."""

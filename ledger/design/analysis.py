@@ -51,6 +51,9 @@ class Figure(Bar, frozen=True, kw_only=True):
     alternative: Literal["two-sided", "greater", "less"] = "two-sided"
     query: Query | None = None
     control: tuple[Literal["length", "position"], ...] = ()
+    corrected_by: Name | None = None  # an imported stage, whose ratings correct the judges'
+    people: Name | None = None  # the imported stage of an alt-test, where the design has several
+    epsilon: Decimal = Decimal("0.2")  # the lead over the judge that an alt-test allows a rater
 
     @property
     def sources(self) -> tuple[str, ...]:

@@ -54,6 +54,7 @@ class Stage(Part, frozen=True, kw_only=True):
     seats: tuple[Name, ...] | None = None
     passes: Annotated[int, Meta(ge=1, le=1000)] = 1
     imported: bool = False
+    sample: Annotated[int, Meta(ge=1, le=100_000)] | None = None  # items that earmark draws for `earmark sheet`
 
     items: str | None = None
     where: dict[str, Label | tuple[Label, ...]] = {}

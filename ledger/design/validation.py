@@ -88,6 +88,8 @@ def _stage_problems(design: Design, stage: Stage) -> Iterator[str]:
         yield "that name is kept for earmark's own use"
     if (stage.items or design.items) is None:
         yield "it has no items: give `items` in the stage or at the top of the design"
+    if stage.sample and not (stage.imported and stage.kind == "judging"):
+        yield "`sample` draws items for human raters, so it is for a judging stage with `imported = true`"
     for field in ("conditions", "seats"):
         if len(set(listed := getattr(stage, field) or ())) < len(listed):
             yield f"`{field}` names one twice"
@@ -119,7 +121,7 @@ def _stage_problems(design: Design, stage: Stage) -> Iterator[str]:
 
 def _use_problems(design: Design, stage: Stage, condition: str, name: str) -> Iterator[str]:
     instrument = design.instruments[name]
-    if not instrument.prompt.strip() and not stage.imported:
+    if not instrument.prompt.strip() and (stage.sample or not stage.imported):
         yield f"instrument {name} has no `prompt` or `prompt_file`"
     if instrument.order:
         if len(set(design.arms_of(instrument, condition))) != 2:

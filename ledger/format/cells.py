@@ -61,6 +61,7 @@ class ItemFacts(Struct, frozen=True, omit_defaults=True, gc=False):
     covariates: dict[str, Any] = {}
     lengths: dict[str, tuple[int, int]] = {}  # characters and words of each field that a judge is shown
     units: dict[str, tuple[UnitFacts, ...]] = {}
+    sampling_stages: tuple[str, ...] = ()  # those whose `sample` may draw it
 
 
 def shown_units(units: Sequence[UnitFacts], stage: Stage) -> dict[UnitFacts, bool]:
@@ -102,5 +103,6 @@ def read_items(chain: Chain, registration: Registration) -> dict[str, ItemFacts]
     sizes: dict[object, dict[str, tuple[int, int]]] = {}
     for facts in stored_items(chain, registration):
         name, lengths = sys.intern(facts.id), sizes.setdefault(tuple(facts.lengths.items()), facts.lengths)
-        items[name] = ItemFacts(name, facts.texts, facts.covariates or nothing, lengths, facts.units or nothing)
+        covariates, units = facts.covariates or nothing, facts.units or nothing
+        items[name] = ItemFacts(name, facts.texts, covariates, lengths, units, facts.sampling_stages)
     return items

@@ -70,6 +70,8 @@ def figure_problem(score_set: ScoreSet, figure: Figure, stage: Stage) -> str | N
     if figure.statistic not in MEANS or figure.sources or figure.absolute:
         what = "built with `of`" if figure.sources else "`absolute`" if figure.absolute else figure.statistic
         return f"it is {what}, and only these can, taken straight from scores: {', '.join(MEANS)}"
+    if figure.corrected_by:
+        return "it is corrected by people's ratings, which come after the run"
     if stages_read(design, figure) != {stage.name}:
         return f'it must read that stage alone; give it where = {{ stage = "{stage.name}" }}'
     used = {*figure.by, *figure.match, *figure.between, *figure.without}.union(*wheres(design, figure))

@@ -134,7 +134,7 @@ class _Reader:
             raise ValueError(f"the pass is {pass_[:20]!r}, and must be a whole number")
         for seat, measure, column in self._score_columns(given, name):
             self.read.add(column)
-            value = self._value(self._texts(column)[index], categories)
+            value = cell_value(self._texts(column)[index], categories, self.table.separator)
             if votes and value is not None:
                 value = votes.winner(str(value), shown, instrument)
             yield ScoreRow(
@@ -165,14 +165,15 @@ class _Reader:
             "Name it with --column score=NAME, or give a --judge-column for each judge"
         )
 
-    def _value(self, text: str, categories: list[str]) -> Value | None:
-        """What cannot be held as a number stays text, for the design to refuse with its range."""
-        if text.casefold() in GAPS and text.casefold() not in map(str.casefold, categories):
-            return None
-        if categories:
-            return text
-        try:
-            (number,) = read_numbers([text], self.table.separator)
-        except UnreadableNumber:
-            return repr(text[:20])
-        return text if number is None or (value := as_value(number)) is None else value
+
+def cell_value(text: str, categories: list[str], separator: str | None) -> Value | None:
+    """What cannot be held as a number stays text, for the design to refuse with its range."""
+    if text.casefold() in GAPS and text.casefold() not in map(str.casefold, categories):
+        return None
+    if categories:
+        return text
+    try:
+        (number,) = read_numbers([text], separator)
+    except UnreadableNumber:
+        return repr(text[:20])
+    return text if number is None or (value := as_value(number)) is None else value

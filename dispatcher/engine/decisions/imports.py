@@ -8,6 +8,7 @@ import msgspec
 
 from earmark.analysis.figures.score_set import labels
 from earmark.analysis.state.replay import Replay
+from earmark.analysis.state.sample import drawn_items
 from earmark.analysis.state.scores import ScoreRow, imported_rows
 from earmark.dispatcher import commands
 from earmark.dispatcher.commands import Done
@@ -58,10 +59,13 @@ class ImportValidator:
         judging = [
             stage for stage in self.design.stages if stage.kind == "judging" and not self.design.generates(stage)
         ]
-        self.stages = [stage for stage in judging if stage.imported] or judging  # those meant where none is named
+        imported = [stage for stage in judging if stage.imported]
+        # Those meant where none is named. A sheet names its own.
+        self.stages = [stage for stage in imported if not stage.sample] or imported or judging
         self._judging = {stage.name: stage for stage in judging}
         self._votes = any(one.per == "item" for one in self.design.figures.values())  # which can give a tie
         self._names: dict[tuple[str, ...], Names] = {}
+        self._drawn = {one.name: set(drawn_items(replay.experiment, self._items, one)) for one in judging if one.sample}
 
     def _find(self, what: str, known: Collection[str], given: str, *within: str) -> str:
         if (key := (what, *within)) not in self._names:
@@ -133,6 +137,11 @@ class ImportValidator:
             raise ValueError(f"{row.seat} is a seat of stage {stage.name}, whose answers come only from its own calls")
         if type(row.pass_) is not int or not 1 <= row.pass_ <= stage.passes:
             raise ValueError(f"there is no pass {row.pass_}: stage {stage.name} has `passes = {stage.passes}`")
+        if stage.sample and item not in self._drawn[stage.name]:
+            raise ValueError(
+                f"item {item} is not among the {stage.sample:,} that earmark drew for stage {stage.name}. "
+                f"`earmark sheet {self.design.id} --out FILE.csv` writes those; other ratings need a stage of their own"
+            )
         for field, wanted in stage.where.items():
             if as_label(self._items[item].covariates.get(field)) not in labels(wanted):
                 raise ValueError(f"item {item} is not in stage {stage.name}, because of its {field}")

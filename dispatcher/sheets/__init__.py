@@ -1,0 +1,1 @@
+"""Sheets for human raters: what they ask, their files, and reading one that is filled in."""
