@@ -40,7 +40,7 @@ def freeze(study, seed=0):
 
 
 def number_in(body):
-    return int(re.search(rb"number (\d+)", body)[1])
+    return int(re.findall(rb"number (\d+)", body)[-1])
 
 
 def rated(value):
@@ -76,11 +76,25 @@ def results(study, **options):
     return analysis.analyse(study.id, ledger=study.ledger, **options)
 
 
-def share_of_bill(folder, gap, seed, items=800):
-    """For a share that lies `gap` from its bar of one half. Gives the verdict too."""
-    study = freeze(stopping_study(folder, items), seed)
-    result = run_out_of_order(study, lambda item: rated(int(item < items * (0.5 + gap))), seed=seed)
-    return result.status.attempts / items, results(study).outcomes()["good"]
+def share_of_bill(folder, gap, seed, is_paired=False, items=800):
+    """For a share that lies `gap` above one half, or for two judges `gap` apart. Gives the verdict too.
+
+    Beyond the gap, each of the two judges alone is right on one item in twenty.
+    """
+    study, right = stopping_study(folder, items), range(round(items * (0.5 + gap)))
+    if is_paired:
+        contrast = {"statistic": "contrast", "between": {"condition": ["first", "second"]}}
+        study.edit(
+            instruments={"quality": {"prompt": "{{ text }} Or number {{ text[15:-1] | int + shift | int }}."}},
+            conditions={"first": {"values": {"shift": "0"}}, "second": {"values": {"shift": str(items)}}},
+            stages=[STAGE | {"conditions": ["first", "second"]}],
+            figures={"quality": contrast},
+            predictions={"good": {"above": 0}},
+        )
+        only = items // 20
+        right = {*range(only, len(right) + only), *range(items, items + items // 2)}
+    result = run_out_of_order(freeze(study, seed), lambda item: rated(int(item in right)), seed=seed)
+    return result.status.attempts / result.status.cells.total, results(study).outcomes()["good"]
 
 
 def verdict_at_the_mean(folder, seed, items=60):
