@@ -9,7 +9,7 @@ import click
 
 from benchmarks.harness import PEERS
 
-SECTIONS = ["calls", "money", "log", "gateway", "sizes", "million", "intervals", "ranking", "simulation"]
+SECTIONS = ["calls", "money", "log", "gateway", "sizes", "million", "intervals", "stopping", "ranking", "simulation"]
 
 
 @click.command()
@@ -28,6 +28,7 @@ def main(sections: tuple[str, ...], peers: bool, rounds: int) -> None:
     million     export, verify and the daemon's start with a million events
     intervals   how often 95% intervals hold the truth, on simulated scores
     ranking     what ranking 50 systems adds to a report, and the coverage of its intervals
+    stopping    the share of the bill that an early stop needs, and its wrong verdicts
     simulation  10,000 seeds of the fault simulation
     """
     print(f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}, SQLite {sqlite_version}")

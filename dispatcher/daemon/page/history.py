@@ -55,6 +55,10 @@ def _describe(entry: Entry) -> str | None:
             return f"Seat {event.seat} {'passed' if event.passed else 'missed'} the checks of {event.stage}"
         case events.PassDropped():
             return f"Stage {event.stage} dropped from pass {event.from_pass}"
+        case events.Settled():
+            return f"Stage {event.stage} is settled, and stopped early"
+        case events.StoppingWaived():
+            return "Every cell was asked for, with no early stop"
         case events.RetryAllowed():
             return f"Retry allowed for {len(event.cells):,} of the cells"
         case events.Resolved():
