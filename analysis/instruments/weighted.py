@@ -32,7 +32,7 @@ def weighted_scores(kind: Kind[Any], answer: bytes, scores: Sequence[Score], sto
         raise Invalid(NO_PROBABILITIES)  # a server that ignores `top_logprobs`
     for (measure, name), score in zip(kind.instrument.weighted_measures().items(), scores, strict=True):
         low, high = kind.instrument.scales[name]
-        span = _place_of(kind, answer, score, score.value + 1 if score.value == low else int(score.value) - 1)
+        span = _place_of(kind, answer, score, low + (score.value == low))
         if span and (mean := _mean(tokens, *span, range(low, high + 1))) is not None:
             yield Score(measure, rounded(round(mean, PLACES)))
 

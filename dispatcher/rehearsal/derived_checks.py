@@ -51,7 +51,7 @@ def meeting_derived_checks(
         def answers(shift: Fraction, item: str) -> list[ParsedAnswer]:
             scores = tuple(Score(name, tried[item, None, name]) for name in scales)
             for measure, name in weighted.items():
-                low, high = map(exact, instrument.scales[name])
+                low, high = map(exact, scales[name].bounds or (0, 0))
                 scores += (Score(measure, rounded(min(max(exact(tried[item, None, name]) + shift, low), high))),)
             return [add_derived(instrument, ParsedAnswer(scores), items[item].covariates)]
 

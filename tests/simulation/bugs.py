@@ -124,7 +124,7 @@ def carries_on_after_an_overrun(pause, recorder, replay, seat, cause, reason):
 
 @bug(NOT_TWICE, Experiment, "wants_attempt")
 def resends_calls_in_doubt(wants, experiment, cell):
-    return wants(experiment, cell) or experiment.latest[cell].phase is Phase.IN_DOUBT
+    return wants(experiment, cell) or (cell in experiment.latest and experiment.latest[cell].phase is Phase.IN_DOUBT)
 
 
 @bug(NOT_TWICE, Experiment, "wants_attempt")
@@ -223,13 +223,13 @@ def stores_an_amendment_before_checking_it(unclosed, scheduler, name):
 
 
 @bug(AS_FROZEN, SeatClients, "request")
-def sends_another_token_limit(request, panel, cell, messages, max_tokens):
-    return request(panel, cell, messages, max_tokens + 1)
+def sends_another_token_limit(request, panel, cell, messages, max_tokens, **options):
+    return request(panel, cell, messages, max_tokens + 1, **options)
 
 
 @bug(AS_FROZEN, Scheduler, "start")
-def starts_every_seat_when_one_is_resumed(start, scheduler, run, only=()):
-    start(scheduler, run)
+def starts_every_seat_when_one_is_resumed(start, scheduler, run, only=(), **options):
+    start(scheduler, run, **options)
 
 
 @bug(NO_WASTE, InvalidReplies, "reason_to_pause", WITH_BAD_REPLIES)
