@@ -228,8 +228,8 @@ def sends_another_token_limit(request, panel, cell, messages, max_tokens, **opti
 
 
 @bug(AS_FROZEN, Scheduler, "start")
-def starts_every_seat_when_one_is_resumed(start, scheduler, run, only=(), **options):
-    start(scheduler, run, **options)
+def starts_every_seat_when_one_is_resumed(start, scheduler, run, only=(), *more, **options):
+    start(scheduler, run, (), *more, **options)
 
 
 @bug(NO_WASTE, InvalidReplies, "reason_to_pause", WITH_BAD_REPLIES)
