@@ -1,15 +1,18 @@
 """Which cells have no valid answer, why, and what can be done about it."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from msgspec import Struct
 
 from earmark.analysis.state.gates import worded
+from earmark.analysis.state.next_call import own_limit_in_the_way
 from earmark.analysis.state.remedies import held_attempts, remedy, resolve_steps
 from earmark.analysis.state.replay import Replay
 from earmark.ledger.format.cells import Cell, CellState
 from earmark.ledger.format.events import Failed
 from earmark.ledger.rules.generation import skip_cause
+from earmark.ledger.rules.tables import CellRow
 
 IN_BATCH = "waiting in batch"
 SUPERSEDED = "superseded by an amendment"
@@ -62,7 +65,8 @@ def describe_failure(failure: Failed) -> str:
     return f"{_FAILURES[failure.cause]}{status}"
 
 
-def why_missing(replay: Replay, cell_id: str, cell: Cell, state: CellState) -> str | None:
+def why_missing(replay: Replay, cell_id: str, cell: Cell, state: CellState, *, blind: bool = False) -> str | None:
+    """`blind`, here and below, leaves out whatever would give a score away."""
     experiment = replay.experiment
     match state:
         case "valid":
@@ -90,14 +94,14 @@ def why_missing(replay: Replay, cell_id: str, cell: Cell, state: CellState) -> s
             lost = replay.lost_source(cell) or next(iter(replay.unwritten_sources(cell)), None)
             if lost is None:  # its answer is withheld
                 return "not sent: a writer's text is missing"
-            why = why_missing(replay, lost.id, lost.cell, replay.state_of(lost))
+            why = why_missing(replay, lost.id, lost.cell, replay.state_of(lost), blind=blind)
             return f"not sent: the text of writer {lost.cell.seat} is missing ({why})"
         case "dropped" if experiment.pass_dropped(cell):
             return f"pass {cell.pass_} was unfinished at the cap, and is dropped for every item as registered"
         case "dropped":
             failed = (one for one in experiment.gates.values() if one.seat == cell.seat and not one.passed)
             gate = next(one for one in failed if experiment.design.stage(one.stage).kind == "gate")
-            missed = worded(experiment.design, gate).missed
+            missed = ["one of its checks"] if blind else worded(experiment.design, gate).missed
             return f"halted by gate {gate.stage}, which it missed on {'; '.join(missed)}"
         case "pending" if experiment.cells.all[cell_id].ask_again and (reading := replay.reading(cell_id)):
             return f"invalid ({reading.reason}), and not yet asked again: {_why_unsent(replay, cell)}"
@@ -120,15 +124,19 @@ def _why_unsent(replay: Replay, cell: Cell) -> str:
     return CUT_SHORT.get(replay.stop or "", "the run has not reached it")
 
 
-def missing_cells(replay: Replay, *, to_mend: bool = False) -> list[Missing]:
+def missing_cells(
+    replay: Replay, *, to_mend: bool = False, among: Iterable[CellRow] | None = None, blind: bool = False
+) -> list[Missing]:
     """Of the design in force, grouped by cause. `to_mend` leaves out settled stages, which need no more answers."""
     groups: defaultdict[tuple[CellState, str, str], list[str]] = defaultdict(list)
     cells, dropped = replay.experiment.cells, replay.experiment.dropped_passes
-    for row in cells.rows() if dropped else cells.by("unanswered"):  # a dropped pass takes valid answers with it
+    if among is None:
+        among = cells.rows() if dropped else cells.by("unanswered")  # a dropped pass takes valid answers with it
+    for row in among:
         state = replay.state_of(row)
         if replay.is_saved(row) or (to_mend and row.cell.stage in replay.experiment.settled):
             continue
-        if (reason := why_missing(replay, row.id, row.cell, state)) is not None:
+        if (reason := why_missing(replay, row.id, row.cell, state, blind=blind)) is not None:
             groups[state, row.cell.seat, reason].append(row.id)
     return [Missing(state, seat, reason, cells) for (state, seat, reason), cells in sorted(groups.items())]
 
@@ -137,7 +145,7 @@ def _paused_for_replies(replay: Replay, seat: str) -> bool:
     return (pause := replay.experiment.paused.get(seat)) is not None and pause.cause == "invalid_replies"
 
 
-def next_steps(replay: Replay, missing: list[Missing]) -> list[str]:
+def next_steps(replay: Replay, missing: list[Missing], *, blind: bool = False) -> list[str]:
     experiment = replay.experiment
     name, states = experiment.id, {group.state for group in missing}
     steps = []
@@ -160,7 +168,24 @@ def next_steps(replay: Replay, missing: list[Missing]) -> list[str]:
     for row in experiment.cells.by("unusable") if experiment.design.failures.ask_again else ():
         if row.ask_again and _paused_for_replies(replay, row.cell.seat):
             invalid[row.cell.seat].append(row.id)
-    steps += filter(None, (remedy(replay, seat, cells) for seat, cells in invalid.items()))
+    steps += filter(None, (remedy(replay, seat, cells, blind=blind) for seat, cells in invalid.items()))
+    steps += pause_steps(replay)
+    for state, flag, cells in (("failed", "", "failed cells"), ("in_doubt", " --in-doubt", "cells in doubt")):
+        wanted = (cell for group in missing if group.state == state for cell in group.cells)
+        if any(experiment.may_retry(cell, in_doubt=True) and not experiment.wants_attempt(cell) for cell in wanted):
+            steps.append(f"`earmark retry {name}{flag}` sends {cells} again, each under a new reservation")
+    if experiment.skip_rounds.keys() - {"source"}:
+        steps.append("after `earmark amend DESIGN --reason TEXT`, a run renders the prompts that were not sent again")
+    if "unread" in states:
+        steps.append(
+            "simplify the `pattern` and `earmark amend DESIGN --reason TEXT`: unread replies are read for free"
+        )
+    return steps + _steps_for_unsent(replay, [group for group in missing if group.state == "pending"])
+
+
+def pause_steps(replay: Replay) -> list[str]:
+    experiment = replay.experiment
+    name, steps = experiment.id, []
     for seat, pause in experiment.paused.items():
         if pause.cause == "invalid_replies":
             steps.append(f"if such replies are what you expect, `earmark resume {name} --seat {seat}` buys more")
@@ -172,20 +197,20 @@ def next_steps(replay: Replay, missing: list[Missing]) -> list[str]:
             steps.append(f"put right what seat {seat} was refused for, then `earmark run {name}`")
         else:
             steps.append(f"`earmark resume {name}{f' --seat {seat}' if seat else ''}` lifts the pause")
-    for state, flag, cells in (("failed", "", "failed cells"), ("in_doubt", " --in-doubt", "cells in doubt")):
-        wanted = (cell for group in missing if group.state == state for cell in group.cells)
-        if any(experiment.may_retry(cell, in_doubt=True) and not experiment.wants_attempt(cell) for cell in wanted):
-            steps.append(f"`earmark retry {name}{flag}` sends {cells} again, each under a new reservation")
-    if experiment.skip_rounds.keys() - {"source"}:
-        steps.append("after `earmark amend DESIGN --reason TEXT`, a run renders the prompts that were not sent again")
-    if "unread" in states:
-        steps.append(
-            "simplify the `pattern` and `earmark amend DESIGN --reason TEXT`: unread replies are read for free"
-        )
-    if "pending" in states and replay.stop in ("cap", "stop_line"):
-        steps.append("to go on, raise the limit in the design, `earmark amend DESIGN --reason TEXT`, and run again")
-    elif "pending" in states and replay.stop in ("day_cap", "budget"):
+    return steps
+
+
+def _steps_for_unsent(replay: Replay, unsent: list[Missing]) -> list[str]:
+    """A limit that stopped the run may have room by now, after a bill or an amendment."""
+    name, cells = replay.experiment.id, replay.experiment.cells
+    limits = [limit for group in unsent if (limit := own_limit_in_the_way(replay, cells[group.cells[0]]))]
+    capped = dict.fromkeys(one.name for one in limits if one.kind == "seat_cap" and one.name in replay.set_aside)
+    amend = "in the design, `earmark amend DESIGN --reason TEXT`, and run again"
+    steps = [f"to go on with seat {seat}, raise its `cap` {amend}" for seat in capped]
+    if replay.stop in ("cap", "stop_line") and any(one.kind != "seat_cap" for one in limits):
+        steps.append(f"to go on, raise the limit {amend}")
+    elif unsent and replay.stop in ("day_cap", "budget"):
         steps.append(f"`earmark budget` shows the shared limits; `earmark run {name}` goes on once there is room")
-    elif any(group.state == "pending" and not _paused_for_replies(replay, group.seat) for group in missing):
+    elif any(group.seat not in capped and not _paused_for_replies(replay, group.seat) for group in unsent):
         steps.append(f"`earmark run {name}` goes on from here")
     return steps

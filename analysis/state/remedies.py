@@ -68,8 +68,8 @@ def diagnose(replay: Replay, attempts: Sequence[Attempt]) -> tuple[Fault, Attemp
     return faults[place], attempts[place], texts[place]
 
 
-def remedy(replay: Replay, seat: str, cells: Sequence[str]) -> str | None:
-    """It may quote a reply, so it is never logged. None if all these invalid cells came from the wrong model."""
+def remedy(replay: Replay, seat: str, cells: Sequence[str], *, blind: bool = False) -> str | None:
+    """Unless `blind`, it may quote a reply, so it is never logged. None if all came from the wrong model."""
     experiment = replay.experiment
     name, terms = experiment.id, experiment.design.seats[seat]
     attempts = (one for cell in cells if not identity_problem(terms, one := experiment.latest[cell]))
@@ -77,18 +77,18 @@ def remedy(replay: Replay, seat: str, cells: Sequence[str]) -> str | None:
         return None
     fault, attempt, text = diagnose(replay, latest)
     shown = f"`earmark log {name} --cell {attempt.cell.id}` shows an invalid reply of seat {seat}"
-    if seat in experiment.paused and experiment.paused[seat].cause == "invalid_replies":
+    if not blind and seat in experiment.paused and experiment.paused[seat].cause == "invalid_replies":
         more = "..." if len(text) > CHARACTERS_SHOWN else ""
         shown += f': "{on_one_line(text[:CHARACTERS_SHOWN])}{more}"' if text else ": it is empty"
-    return f"{shown}. {_advice(replay, attempt, fault)}"
+    return f"{shown}. {_advice(replay, attempt, fault, blind)}"
 
 
-def _advice(replay: Replay, attempt: Attempt, fault: Fault) -> str:
+def _advice(replay: Replay, attempt: Attempt, fault: Fault, blind: bool) -> str:
     experiment, cell = replay.experiment, attempt.cell
     if fault == "slow_pattern":
         return f"Simplify the `pattern` of instrument {cell.instrument}: {_AMEND} then reads it again, for free"
     if fault == "parser":
-        return f"{_parser_advice(replay, attempt)}: {_AMEND} then reads every reply again, for free"
+        return f"{_parser_advice(replay, attempt, blind)}: {_AMEND} then reads every reply again, for free"
     if fault == "logprobs":
         return f"Seat another judge, or take `weighted` out: {_AMEND} then reads the plain scores, for free"
     if fault == "refusal":
@@ -108,12 +108,12 @@ def _advice(replay: Replay, attempt: Attempt, fault: Fault) -> str:
     return f"{advice}; {retry}" if attempt.finish == "length" else advice
 
 
-def _parser_advice(replay: Replay, attempt: Attempt) -> str:
+def _parser_advice(replay: Replay, attempt: Attempt, blind: bool) -> str:
     cell, reader = attempt.cell, replay.reader
     if reader.is_read_otherwise_now(cell, attempt, replay.reading(cell.id)):
         return f"The current parser reads it. Put `parser = {PARSER}` at the top of the design"
     text, kind = (replay.answers.of(attempt) or b"").decode(errors="replace"), reader.kind(cell)
-    if form := suggested_form(kind, text):
+    if not blind and (form := suggested_form(kind, text)):
         key = f"`form = {json.dumps(form, ensure_ascii=False)}`, or a `pattern`"
     else:
         key = "a `form` or a `pattern` that finds it" if kind.instrument.form_slots() else "a `pattern` that finds it"

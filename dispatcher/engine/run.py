@@ -61,7 +61,7 @@ class Run(Sender):
         super().refresh()
         self._checked_stages = {stage.name for stage in self.experiment.design.stages if stage.checks}
         self._prompts = PromptRenderer(self.replay)
-        self._capped: dict[str, str] = {}
+        self.capped: dict[str, str] = {}  # why each of these seats has reached its own cap
         self._waiting_seats: set[str] = set()  # their cells were taken off the queue during an outage
         self._requeue()
         self._postponed: set[str] = set()  # cells that were rate limited again and again
@@ -92,7 +92,7 @@ class Run(Sender):
         if self.stop_cause is None:
             self.stop_cause, self.note, self.wake_at = cause, note, None
             self._batches.stop()
-            self.recorder.record(self.replay, events.RunStopped(cause, self._capped | self._offers.lacking))
+            self.recorder.record(self.replay, events.RunStopped(cause, self.capped | self._offers.lacking))
 
     def next_job(self) -> Job | None:
         experiment = self.experiment
@@ -116,8 +116,7 @@ class Run(Sender):
         if job is None and self.stop_cause is None and self._outages.by_seat:
             for seat in self._waiting_seats:
                 self._wake_for_try(seat)
-            notes = [self._outages.describe(seat) for seat in self._outages.by_seat if seat not in experiment.paused]
-            self.note = "; ".join(filter(None, [self.note, *notes]))
+            self.note = "; ".join(filter(None, [self.note, *self.outage_notes]))
         return job
 
     def _requeue(self) -> None:
@@ -165,7 +164,7 @@ class Run(Sender):
                     job = self._try(cell_id, cell)
                     if job is True:
                         continue
-                    if job is not None or cell.seat not in self._capped:
+                    if job is not None or cell.seat not in self.capped:
                         return job
             self._pop()
         if self._offers.retry_at is not None:
@@ -193,7 +192,7 @@ class Run(Sender):
         if (
             seat in experiment.paused
             or seat in experiment.halted
-            or seat in self._capped
+            or seat in self.capped
             or seat in self._offers.lacking
             or seat in self._waiting_seats
             or cell_id in self._postponed
@@ -245,7 +244,7 @@ class Run(Sender):
         if self._batches.may_ease(limit):
             return
         if limit.kind == "seat_cap":
-            self._capped[cell.seat] = limit.explain(worst_case)
+            self.capped[cell.seat] = limit.explain(worst_case)
         elif limit.kind == "day_cap" and self._in_daemon and worst_case <= limit.amount:
             now = self.recorder.clock.now()
             midnight = now.replace(hour=0, minute=0, second=0, microsecond=0) + timedelta(days=1)

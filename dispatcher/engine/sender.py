@@ -68,6 +68,10 @@ class Sender(ABC):
         self._outages = Outages(self.experiment, recorder.clock)
         self.refresh()
 
+    @property
+    def outage_notes(self) -> list[str]:
+        return [self._outages.describe(seat) for seat in self._outages.by_seat if seat not in self.experiment.paused]
+
     @abstractmethod
     def next_job(self) -> Job | None:
         """None when nothing can leave now. Ask again after any response or decision, and at `wake_at`."""
