@@ -72,7 +72,7 @@ def _standings(boards: dict[str, Leaderboard]) -> Iterator[Block]:
     if main.effects:
         yield Text(" ".join(map(_effect, main.effects)), "note")
     for note in dict.fromkeys(row.interval_note for row in main.rows if row.interval_note):
-        yield Text(f"Some intervals are left out: {note}.", "note")
+        yield Text(f"Intervals: {note}.", "note")
     if drawn:
         yield Plots(drawn, "Strengths are log odds, and sum to zero. An arm that is 1 above another wins 73 in 100.")
 
@@ -84,7 +84,7 @@ def _why(reason: str, board: Leaderboard) -> str:
 
 def _neighbours(board: Leaderboard) -> str:
     """By the interval of each gap, which two overlapping intervals do not settle."""
-    if not any(gap.interval or gap.interval_note for gap in board.gaps):
+    if not any(gap.interval for gap in board.gaps):
         return ""
     close = [" and ".join(gap.key) for gap in board.gaps if gap.interval is None or gap.interval[0] <= 0]
     if not close:

@@ -86,11 +86,11 @@ def lay_out(report: Report, score_set: ScoreSet) -> Iterator[Block]:
         if any(row.interval for result in report.registered.figures.values() for row in result.rows):
             settings = design.analysis
             sampled = f"clusters of items, by {settings.cluster}" if settings.cluster else "items"
+            if not all(result.rankings for result in report.registered.figures.values()):
+                sampled += f" ({settings.resamples:,} resamples, seed {settings.seed})"
             yield Text(
-                f"Ranges are {settings.confidence * 100:g}% intervals over {sampled} "
-                f"({settings.resamples:,} resamples, seed {settings.seed})."
-                + " Those on a stage that stopped early come from its betting test."
-                * bool(report.registered.stops),
+                f"Ranges are {settings.confidence * 100:g}% intervals over {sampled}."
+                + " Those on a stage that stopped early come from its betting test." * bool(report.registered.stops),
                 "note",
             )
         results = report.registered.figures

@@ -1,6 +1,7 @@
 """Bradley-Terry rankings, from imported votes and from simulated judges."""
 
 import json
+import tomllib
 from math import log
 
 import pytest
@@ -153,6 +154,21 @@ def test_a_judge_who_likes_length_favours_the_wordy_writer_only_without_the_cont
         earmark.export("leaderboard", bundle := tmp_path / f"bundle{len(withheld)}", ledger=ledger, withhold=withheld)
         earmark.verify(bundle)
         assert earmark.analyse(bundle).figures["ranking"].rankings == [ranking]
+
+
+def test_a_stage_that_stopped_early_gives_no_ordinary_interval_anywhere_in_its_ranking(tmp_path):
+    design = tomllib.loads((EXAMPLE / "design.toml").read_text())
+    del design["items"]
+    design["stages"][1]["stop_when_settled"] = ["wordy"]
+    design["figures"]["wins"] = {"statistic": "win_rate", "chooses": "birch"}
+    design["predictions"] = {"wordy": {"figure": "wins", "above": 0.4}}
+    judges = {name: writes_about(30 if name == "birch" else 15) for name in design["seats"]} | {"judge": likes_length}
+    items = [{"id": n, "question": f"Why {n}?"} for n in range(60)]
+    ledger = earmark.rehearse(design, items=items, judges=judges, ledger=tmp_path / "l.sqlite").ledger
+    (ranking,) = earmark.analyse("leaderboard", ledger=ledger).figures["ranking"].rankings
+    for board in (ranking.board, ranking.uncontrolled):
+        assert {row.interval for row in (*board.rows, *board.gaps, *board.effects)} == {None}
+        assert "stop early" in board.rows[0].interval_note
 
 
 def test_the_notebook_ranks_four_writers(tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ from msgspec import Struct, structs
 
 from earmark.analysis.figures.compute import MAX_ROWS_WITH_INTERVALS
 from earmark.analysis.figures.score_set import ScoreSet
-from earmark.analysis.figures.table import FigureTable, shown
+from earmark.analysis.figures.table import FigureRow, FigureTable, Leaderboard, shown
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.savings import Saving, saving_of
 from earmark.analysis.verdicts.claims import ClaimResult, Truth
@@ -80,10 +80,18 @@ class Stops:
         rows = [
             structs.replace(row, interval=intervals[row.key], interval_note=note)
             if row.key in intervals
-            else structs.replace(row, interval=None, interval_note=_NO_INTERVAL if row.interval else row.interval_note)
+            else _without_interval(row)
             for row in table.rows
         ]
-        return structs.replace(table, rows=rows)
+        rankings = table.rankings and [
+            structs.replace(
+                one,
+                board=_without_intervals(one.board),
+                uncontrolled=one.uncontrolled and _without_intervals(one.uncontrolled),
+            )
+            for one in table.rankings
+        ]
+        return structs.replace(table, rows=rows, rankings=rankings)
 
     def result(self, name: str) -> ClaimResult | None:
         """None where the prediction is tested like any other: it stops no stage, or every reply is there."""
@@ -114,3 +122,12 @@ class Stops:
 
 def _covered(tally: Tally, in_general: bool) -> str:
     return "items in general, of which these are a sample" if in_general else f"these {tally.items[1]:,} items only"
+
+
+def _without_interval(row: FigureRow) -> FigureRow:
+    note = _NO_INTERVAL if row.interval else row.interval_note
+    return structs.replace(row, interval=None, interval_note=note, standard_error=None)
+
+
+def _without_intervals(board: Leaderboard) -> Leaderboard:
+    return Leaderboard(*(list(map(_without_interval, rows)) for rows in (board.rows, board.gaps, board.effects)))
