@@ -11,6 +11,7 @@ from msgspec import structs
 
 from earmark.analysis.cli.common import json_option, ledger_option, print_json, say
 from earmark.analysis.cli.status import status_text
+from earmark.analysis.state.closing_steps import closing_steps
 from earmark.analysis.state.pilot_findings import PilotFindings, shortened
 from earmark.analysis.text import counted
 from earmark.dispatcher import api, commands
@@ -22,7 +23,6 @@ from earmark.ledger.money import money
 _CELLS_SHOWN = 4
 _REPLIES_SHOWN = 12
 _REPLY_CHARACTERS = 500
-_AMENDING = re.compile(r"`earmark amend[^`]*`(?:,? and (?:run again|`earmark retry[^`]*`))?")
 _READING_COMMAND = re.compile(r"`(earmark (?:status|scores|log|report) [^`]*)`")
 
 
@@ -149,13 +149,5 @@ def _lines(result: RunResult) -> Iterator[str]:
     steps = list(result.next_steps)
     if any(len(group.cells) > _CELLS_SHOWN for group in result.missing):
         steps.append(f"`earmark status {result.status.id} --missing` lists every missing cell")
-    if result.pilot:
-        steps = [_AMENDING.sub("`earmark run DESIGN --pilot N`", step) for step in steps] + [
-            f"`earmark scores {result.status.id} --reply` prints every reply",
-            "edit the design and pilot it again, or size its predictions with `earmark plan DESIGN`",
-            "`earmark run DESIGN` freezes it and runs the study",
-        ]
-    elif not result.missing:
-        steps.append(f"`earmark report {result.status.id} --out DIR` writes the report")
     yield "\nNext:"
-    yield from (f"  {step}" for step in steps)
+    yield from (f"  {step}" for step in closing_steps(result.status, steps, complete=result.complete))
