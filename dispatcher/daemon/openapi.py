@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from earmark.analysis.state.generation import TextRow
 from earmark.analysis.state.scores import ScoreRow
 from earmark.analysis.state.status import Status
 from earmark.dispatcher.daemon.protocol import PATHS
@@ -18,6 +19,7 @@ _READINGS = {
     "/api/experiments": ("Where every experiment stands.", list[Status]),
     "/api/experiments/{id}": ("Where an experiment stands.", Status),
     "/api/experiments/{id}/scores": ("The tidy table. 409 while the run is unfinished and unrevealed.", list[ScoreRow]),
+    "/api/experiments/{id}/texts": ("What each writer wrote. 409 as for the scores.", list[TextRow]),
     "/api/experiments/{id}/sheet": ("The blind sample for raters; `?stage=` picks one.", list[dict[str, str]]),
 }
 

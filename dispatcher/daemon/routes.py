@@ -1,6 +1,6 @@
 """The JSON API. Commands go to the dispatcher; whatever only reads does so from the file, in a thread."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -14,6 +14,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 from earmark.analysis.state.damage import every_summary
+from earmark.analysis.state.generation import text_rows
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.scores import score_rows
 from earmark.analysis.state.status import Status, status_of
@@ -56,7 +57,8 @@ class Api:
             Route("/api/events", self._events),
             Route("/api/experiments", self._experiments),
             Route("/api/experiments/{id}", self._experiment),
-            Route("/api/experiments/{id}/scores", self._scores),
+            Route("/api/experiments/{id}/scores", partial(self._unless_hidden, "scores", score_rows)),
+            Route("/api/experiments/{id}/texts", partial(self._unless_hidden, "texts", text_rows)),
             Route("/api/experiments/{id}/sheet", self._sheet),
             *(Route(path, partial(self._command, kind), methods=["POST"]) for kind, path in PATHS.items()),
         ]
@@ -94,16 +96,16 @@ class Api:
         name = self._named(request)
         return await self._read(lambda log: json_response(_status(log, name)))
 
-    async def _scores(self, request: Request) -> Response:
+    async def _unless_hidden(self, what: str, rows: Callable[[Replay], Iterable[object]], request: Request) -> Response:
         name = self._named(request)
 
-        def scores(log: Log) -> Response:
+        def table(log: Log) -> Response:
             if scores_are_hidden(replay := Replay.open(log.chain(name))):
                 reveal = PATHS[commands.Reveal].format(id=name)
-                return error_response(409, f"{name} is unfinished. POST {reveal} shows its scores, and is recorded")
-            return json_response(list(score_rows(replay)))
+                return error_response(409, f"{name} is unfinished. POST {reveal} shows its {what}, and is recorded")
+            return json_response(list(rows(replay)))
 
-        return await self._read(scores)
+        return await self._read(table)
 
     async def _sheet(self, request: Request) -> Response:
         name, stage = self._named(request), request.query_params.get("stage")
