@@ -171,7 +171,8 @@ def _first_wrong_value(
     if name == DATABASE:
         return first_wrong_table(published, fresh, whole=ours)
     if name in PAGES:
-        return first_wrong_verdict(name, published, report.registered.outcomes())
+        removed = {one.verdict.name: one.verdict.verdict for one in report.removed}
+        return first_wrong_verdict(name, published, removed | report.registered.outcomes())
     return first_wrong_field(published, fresh, DesignValues)
 
 

@@ -25,9 +25,14 @@ class _Registered(Struct):
     figures: dict[str, _Figure]
 
 
+class _Removed(Struct):
+    verdict: Verdict
+
+
 class _Written(Struct):
     simulated: bool
     registered: _Registered
+    removed: list[_Removed]
 
 
 def _outcome(verdict: Verdict) -> str:
@@ -55,6 +60,7 @@ def _leaderboard(title: str, ranking: Ranking) -> str:
 def report(source: str, out: Path, as_of: str | None, ledger: str | None, as_json: bool) -> None:
     """Write report.html, report.md and report.json, and print the verdicts and leaderboards.
 
+    Each registered figure is also written as figures/NAME.svg, tables/NAME.csv and tables/NAME.tex.
     The page is one file that loads nothing. The same log gives the same bytes.
     """
     gc.disable()  # nearly all that a report allocates lives until it is written
@@ -66,14 +72,23 @@ def report(source: str, out: Path, as_of: str | None, ledger: str | None, as_jso
     verdicts = written.registered.verdicts
     if as_json:
         return print_json(
-            {"files": list(map(str, files.values())), "simulated": written.simulated, "verdicts": verdicts}
+            {
+                "files": list(map(str, files.values())),
+                "simulated": written.simulated,
+                "verdicts": verdicts,
+                "removed": written.removed,
+            }
         )
     if written.simulated:
         say("These results are simulated.")
-    if verdicts:
-        rows = ((one.name, _outcome(one), one.text) for one in verdicts)
+    rows = [(one.name, _outcome(one), one.text) for one in verdicts]
+    rows += [
+        (one.verdict.name, f"{one.verdict.verdict} (removed by amendment)", one.verdict.text) for one in written.removed
+    ]
+    if rows:
         say(table(("Rule", "Verdict", ""), rows) + "\n")
     for name, figure in written.registered.figures.items():
         for ranking in figure.rankings[:_MAX_LEADERBOARDS]:
             say(_leaderboard(name + " (void)" * figure.void, ranking))
-    return say(f"Wrote {files['report.html']}, with report.md and report.json beside it")
+    figures = ", and each figure in figures/ and tables/" * bool(written.registered.figures)
+    return say(f"Wrote {files['report.html']}, with report.md and report.json beside it{figures}")

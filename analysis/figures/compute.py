@@ -41,7 +41,7 @@ def from_scores(
 ) -> FigureTable:
     """Fills `observed` with the values behind each row that is a mean."""
     statistic = STATISTICS[figure.statistic]
-    scores = _applicable(score_set, figure, _merged(score_set, figure, score_set.select(figure, exclusions)))
+    scores = applicable(score_set, figure, _merged(score_set, figure, score_set.select(figure, exclusions)))
     if statistic.rank is not None:
         return _ranked(score_set, figure, scores, bootstrap)
     earlier: dict[Key, list[CompactScore]] = {}
@@ -77,7 +77,7 @@ def from_groups(
 ) -> FigureTable:
     """For a figure whose rows need more than its own scores. `row_of` is given each group's, not yet coded."""
     statistic, by = STATISTICS[figure.statistic], row_fields(figure)
-    scores = _applicable(score_set, figure, _merged(score_set, figure, scores))
+    scores = applicable(score_set, figure, _merged(score_set, figure, scores))
     by_arm = statistic.by_arm and "arm" in by
     groups = _by_arm(score_set, figure, scores) if by_arm else score_set.groups(scores, by)
     rows = []
@@ -147,7 +147,7 @@ def _merged(score_set: ScoreSet, figure: Figure, scores: list[CompactScore]) -> 
     return per_item(score_set, scores, numeric=needs_numbers(figure)) if figure.per == "item" else scores
 
 
-def _applicable(score_set: ScoreSet, figure: Figure, scores: list[CompactScore]) -> list[CompactScore]:
+def applicable(score_set: ScoreSet, figure: Figure, scores: list[CompactScore]) -> list[CompactScore]:
     """The scores that could bear on the figure, whatever their value. The rest are neither counted nor missing."""
     if score_set.statistics < 2:
         return scores
@@ -167,7 +167,7 @@ def _applicable(score_set: ScoreSet, figure: Figure, scores: list[CompactScore])
 
 def _coded(score_set: ScoreSet, figure: Figure, scores: list[CompactScore]) -> list[CompactScore]:
     """The scores that apply, with the values that the statistic works on."""
-    statistic, scores = STATISTICS[figure.statistic], _applicable(score_set, figure, scores)
+    statistic, scores = STATISTICS[figure.statistic], applicable(score_set, figure, scores)
     scores = (
         statistic.indicator(score_set, scores) if statistic.indicator else by_bar_or_arm(figure, scores, statistic.tie)
     )

@@ -88,8 +88,8 @@ STATISTICS: dict[str, Statistic] = {
         "Count", "nominal", summaries.count, of_rows=exact.total, is_count=True, has_interval_of_rows=True
     ),
     "share": _share("Share", "nominal", of_rows=exact.mean, needs_bar=True),
-    "ceiling_share": _of_range("At ceiling", indicator=partial(indicators.at_end, 1)),
-    "floor_share": _of_range("At floor", indicator=partial(indicators.at_end, 0)),
+    "ceiling_share": _of_range("At top of scale", indicator=partial(indicators.at_end, 1)),
+    "floor_share": _of_range("At bottom of scale", indicator=partial(indicators.at_end, 0)),
     "contrast": _paired(
         "Contrast",
         compute=contrasts.contrast,

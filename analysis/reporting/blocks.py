@@ -2,8 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
+from urllib.parse import quote
 
 from msgspec import Struct
+
+from earmark.analysis.reporting.plots import Drawing
+from earmark.analysis.verdicts.claims import Without
 
 MAX_ROWS = 300
 
@@ -28,11 +32,30 @@ class Verbatim(Struct, frozen=True):
     text: str
 
 
+class Facts(Struct, frozen=True):
+    facts: Sequence[tuple[str, str]]  # each with its name
+
+
+class RowLink(Struct, frozen=True):
+    """From a registered number to the replies behind it."""
+
+    figure: str
+    key: tuple[str, ...]
+    without: Without
+    table: int  # 0 for the figure itself, and from 1 for each way in which a verdict recomputed it
+
+    @property
+    def address(self) -> str:
+        return "/".join(quote(part, safe="") for part in (self.figure, str(self.table), *self.key))
+
+
 class TableCell(Struct, frozen=True):
     text: str
     notes: Sequence[str] = ()
     item: bool = False  # it names an item, whose replies it opens
     faint: bool = False
+    link: RowLink | None = None
+    decides: bool = False  # a verdict
 
 
 class TableBlock(Struct, frozen=True):
@@ -40,6 +63,7 @@ class TableBlock(Struct, frozen=True):
     rows: list[list[TableCell]]
     align: str  # < or > for each column
     left_off: int
+    rest: str = "in report.json"  # where the rows that were left off are
 
 
 class VerdictBlock(Struct, frozen=True):
@@ -53,7 +77,7 @@ class VerdictBlock(Struct, frozen=True):
 
 class Plot(Struct, frozen=True):
     title: str
-    svg: str  # markup, made by `plots` from escaped text
+    svg: Drawing
 
 
 class Plots(Struct, frozen=True):
@@ -66,15 +90,15 @@ class Folded(Struct, frozen=True):
     blocks: "Sequence[Block]"
 
 
-class Replies(Struct, frozen=True):
-    """Where the page offers to look up an item."""
-
-
-Block = Heading | Text | Bullets | Verbatim | TableBlock | VerdictBlock | Plots | Folded | Replies
+Block = Heading | Text | Bullets | Verbatim | TableBlock | VerdictBlock | Plots | Folded | Facts
 
 
 def grid(
-    header: Sequence[str], rows: Iterable[Sequence[object]], align: str = "", count: int | None = None
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    align: str = "",
+    count: int | None = None,
+    rest: str = "in report.json",
 ) -> TableBlock:
     """With `count`, the number of rows, those past the limit are never made."""
     remaining = iter(rows)
@@ -86,4 +110,4 @@ def grid(
         for row in islice(remaining, MAX_ROWS)
     ]
     left_off = sum(1 for _ in remaining) if count is None else count - len(cells)
-    return TableBlock(header, cells, align.ljust(len(header), "<"), left_off)
+    return TableBlock(header, cells, align.ljust(len(header), "<"), left_off, rest)

@@ -1,23 +1,37 @@
 """Laying out figures: the registered ones, and the exploratory tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec import structs
 
 from earmark.analysis.figures.exact import grouped
 from earmark.analysis.figures.statistic_table import STATISTICS
-from earmark.analysis.figures.table import shown
+from earmark.analysis.figures.table import Key, shown
 from earmark.analysis.reporting import plots
-from earmark.analysis.reporting.blocks import Block, Bullets, Folded, Heading, Plot, Plots, TableBlock, Text, grid
+from earmark.analysis.reporting.blocks import (
+    MAX_ROWS,
+    Block,
+    Bullets,
+    Folded,
+    Heading,
+    Plot,
+    Plots,
+    RowLink,
+    TableBlock,
+    TableCell,
+    Text,
+    grid,
+)
 from earmark.analysis.reporting.exploration import Exploration
+from earmark.analysis.reporting.figure_plots import MAX_DOTS, MAX_PLOTS, plots_of
 from earmark.analysis.reporting.leaderboard import leaderboards
 from earmark.analysis.reporting.people import beside_people
-from earmark.analysis.reporting.tables import tabled
+from earmark.analysis.reporting.tables import Annotate, tabled
+from earmark.analysis.reporting.text_layout import joined
+from earmark.analysis.verdicts.claims import Without
+from earmark.analysis.verdicts.evaluate import Verdict, listed
 from earmark.analysis.verdicts.results import Result
 from earmark.ledger.design import Bar, Design, Figure, Where
-
-_MAX_DOTS = 40
-_MAX_PLOTS = 12
 
 
 def _where(where: Where) -> str:
@@ -29,7 +43,7 @@ def _where(where: Where) -> str:
     return "; ".join(f"{field} {wanted(value)}" for field, value in where.items())
 
 
-def _definition(design: Design, figure: Figure, result: Result) -> str:
+def definition(design: Design, figure: Figure, result: Result) -> str:
     statistic = STATISTICS[figure.statistic]
     parts = [statistic.title + ", without sign" * figure.absolute]
     parts += [f"{field} {first} minus {second}" for field, (first, second) in figure.between.items()]
@@ -61,31 +75,26 @@ def _definition(design: Design, figure: Figure, result: Result) -> str:
     return f"{', '.join(parts)}. n counts {result.counts}. {invalid * (not figure.sources)}".strip()
 
 
-def registered_figure(design: Design, name: str, result: Result, said: set[str]) -> Iterator[Block]:
+def registered_figure(
+    design: Design, name: str, result: Result, said: set[str], verdicts: Sequence[Verdict]
+) -> Iterator[Block]:
     """`said` are the notes that stand above all the figures."""
     figure = design.figures[name]
     tags = [name] * bool(figure.title) + ["descriptive only"] * result.descriptive + ["void"] * result.void
     yield Heading(figure.title or name, 3, tags, f"figure-{name}")
-    yield Text(_definition(design, figure, result), "note")
+    yield Text(definition(design, figure, result), "note")
     yield from (Text(note, "warning" if result.void else "remark") for note in result.notes if note not in said)
     if figure.note:
         yield Text(figure.note)
     if not result.rows:
         yield Text(f"Undefined: {result.reason}." if result.reason else "The query gave no rows.")
         return
-    if result.rankings:
-        yield from leaderboards([field for field in result.by if field != "arm"], result.rankings, figure.control)
-    else:
-        yield from tabled(result.by, result.rows, floored=result.floor is not None)
-    yield from beside_people(result.by, result.rows)
-    if result.floor is not None:
-        panels = grouped(result.rows, lambda row: row.key[-1] if len(row.key) > 1 else "")
-        if len(panels) <= _MAX_PLOTS and max(map(len, panels.values())) <= _MAX_DOTS:
-            named = {
-                part: {", ".join(row.key[:-1] or row.key) or name: row for row in own} for part, own in panels.items()
-            }
-            drawn = [Plot(part, plots.dots(f"{name} {part}", own)) for part, own in named.items()]
-            yield Plots(drawn, "The band is the floor. A hollow point lies within it, and is not a difference.")
+    yield from _rows(design, name, result, verdicts, 0)
+    for number, other in enumerate(result.recomputed, 1):
+        rules = [one.name for one in verdicts if any((t.figure, t.without) == (name, other.without) for t in one.rows)]
+        gone = "; ".join(f"{field} {listed(values)}" for field, values in other.without)
+        yield Heading(f"As tested by {joined(rules)}: {f'without {gone}' if gone else 'before exclusions'}", 4)
+        yield from _rows(design, name, other, verdicts, number)
     if count := sum(len(row.pairs) for row in result.rows):
         ((field, sides),) = figure.between.items()
         pairs = (
@@ -99,6 +108,41 @@ def registered_figure(design: Design, name: str, result: Result, said: set[str])
         )
         header = [*map(str.capitalize, result.by), "Pair", *(f"{field} {side}" for side in sides), "Difference"]
         yield Folded(f"Each pair ({count:,})", [grid(header, pairs, "<" * (len(result.by) + 1) + ">>>", count)])
+
+
+def _rows(design: Design, name: str, result: Result, verdicts: Sequence[Verdict], table: int) -> Iterator[Block]:
+    deciding = _deciding(name, result.without, verdicts)
+    annotate = _annotator(name, result.without, table, deciding)
+    if result.rankings:
+        yield from leaderboards(result.by, result.rankings, design.figures[name].control, annotate)
+        return
+    rows = result.rows
+    if deciding and len(rows) > MAX_ROWS:  # the table is cut
+        yield Text("The rows that decide a verdict come first.", "note")
+        rows = sorted(rows, key=lambda row: row.key not in deciding)
+    yield from tabled(result.by, rows, floored=result.floor is not None, annotate=annotate)
+    if len(rows) > 1 or any(row.interval or row.floor for row in rows):
+        yield from filter(lambda drawn: drawn.plots, [plots_of(design, name, result)])
+    yield from beside_people(result.by, result.rows)
+
+
+def _deciding(name: str, without: Without, verdicts: Sequence[Verdict]) -> dict[Key, list[str]]:
+    """By row, the rules that it decides."""
+    found: dict[Key, list[str]] = {}
+    for verdict in verdicts:
+        for tested in verdict.rows:
+            for key in tested.deciding if (tested.figure, tested.without) == (name, without) else ():
+                found.setdefault(key, []).append(verdict.name)
+    return found
+
+
+def _annotator(name: str, without: Without, table: int, deciding: dict[Key, list[str]]) -> Annotate:
+    def annotate(key: Key, cell: TableCell) -> TableCell:
+        rules = deciding.get(key, [])
+        notes = [*cell.notes, *[f"decides {joined(rules)}"] * bool(rules)]
+        return structs.replace(cell, notes=notes, link=RowLink(name, key, without, table), decides=bool(rules))
+
+    return annotate
 
 
 def exploration(found: Exploration) -> Iterator[Block]:
@@ -133,7 +177,7 @@ def exploration(found: Exploration) -> Iterator[Block]:
         exact = grouped((row for row in found.pairs.rows if row.key[3] == "exact_agreement"), lambda row: row.key[0])
         drawn = [
             Plot(measure, plots.agreement_grid(measure, {(row.key[1], row.key[2]): row.value for row in own}))
-            for measure, own in list(exact.items())[:_MAX_PLOTS]
+            for measure, own in list(exact.items())[:MAX_PLOTS]
         ]
         if drawn:
             yield Plots(
@@ -148,10 +192,10 @@ def exploration(found: Exploration) -> Iterator[Block]:
 
 def _score_plots(found: Exploration) -> Iterator[Block]:
     drawn, banded, by_item = [], False, True
-    for measure, rows in list(grouped(found.items.rows, lambda row: row.key[1]).items())[:_MAX_PLOTS]:
+    for measure, rows in list(grouped(found.items.rows, lambda row: row.key[1]).items())[:MAX_PLOTS]:
         ends, floor = found.ranges[measure] or (0, 1), found.retest.get(measure)
-        title = measure + (f", retest floor {shown(floor.value)}" if floor else "")
-        if len(rows) <= _MAX_DOTS:
+        title = measure + (f", passes differ by {shown(floor.value)}" if floor else "")
+        if len(rows) <= MAX_DOTS:
             banded |= floor is not None
             svg = plots.dots(title, {row.key[0]: row for row in rows}, ends, floor.value if floor else None)
         else:
@@ -159,5 +203,5 @@ def _score_plots(found: Exploration) -> Iterator[Block]:
             svg = plots.histogram(title, {float(value): n for value, n in found.distribution[measure].items()}, ends)
         drawn.append(Plot(title, svg))
     caption = "Each item's mean." if by_item else "How often each score was given."
-    band = " A band is as wide as the retest floor: where two overlap, the gap is within that floor."
+    band = " A band is as wide as the mean difference between passes: where two overlap, their gap is no larger."
     yield Plots(drawn, caption + band * banded)

@@ -2,23 +2,28 @@
 
 from collections.abc import Iterator, Sequence
 
-from earmark.analysis.figures.table import FigureRow, Leaderboard, Ranking
+from earmark.analysis.figures.table import FigureRow, Key, Leaderboard, Ranking
 from earmark.analysis.reporting import plots
 from earmark.analysis.reporting.blocks import Block, Folded, Heading, Plot, Plots, TableCell, Text, grid
+from earmark.analysis.reporting.tables import Annotate
 
 _MAX_RANKINGS = 40
 _MAX_ACROSS = 10
 
 
-def leaderboards(by: Sequence[str], rankings: Sequence[Ranking], controls: Sequence[str]) -> Iterator[Block]:
-    """`by` are the figure's own fields, without the arm."""
+def leaderboards(
+    by: Sequence[str], rankings: Sequence[Ranking], controls: Sequence[str], annotate: Annotate
+) -> Iterator[Block]:
+    """`by` are the fields of the figure's rows."""
+    place = by.index("arm")
+    by = [*by[:place], *by[place + 1 :]]
     for ranking in rankings[:_MAX_RANKINGS]:
         if ranking.key:
             yield Heading(", ".join(f"{field} {part}" for field, part in zip(by, ranking.key, strict=True)), 4)
         boards = {f"Controlled for {' and '.join(controls)}" if controls else "Strength": ranking.board}
         if ranking.uncontrolled is not None:
             boards["Without controls"] = ranking.uncontrolled
-        yield from _standings(boards)
+        yield from _standings(boards, annotate, ranking.key[:place], ranking.key[place:])
         yield from _pairs(ranking)
     if len(rankings) > _MAX_RANKINGS:
         yield Text(f"{len(rankings) - _MAX_RANKINGS:,} more rankings are in report.json.", "note")
@@ -46,13 +51,14 @@ def _places(board: Leaderboard) -> dict[str, tuple[TableCell, TableCell]]:
     }
 
 
-def _standings(boards: dict[str, Leaderboard]) -> Iterator[Block]:
+def _standings(boards: dict[str, Leaderboard], annotate: Annotate, before: Key, after: Key) -> Iterator[Block]:
+    """`before` and `after` surround the arm in the key of its row."""
     main, *others = boards.values()
     first, *rest = map(_places, boards.values())
     header = ["Rank", "Arm", "Strength", *["Rank without controls", "Strength without"] * len(others), "n"]
     lines = (
         [
-            *(first[arm][0], arm, first[arm][1]),
+            *(first[arm][0], arm, annotate((*before, arm, *after), first[arm][1])),
             *(cell for places in rest for cell in places[arm]),
             TableCell(f"{row.n:,}", [f"{row.missing:,} missing"] * bool(row.missing)),
         ]

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from earmark.analysis.reporting.blocks import (
     Block,
     Bullets,
+    Facts,
     Folded,
     Heading,
     TableBlock,
@@ -15,7 +16,8 @@ from earmark.analysis.reporting.blocks import (
     VerdictBlock,
 )
 from earmark.analysis.reporting.report_data import Report
-from earmark.analysis.reporting.sections import summary, warnings
+from earmark.analysis.reporting.sections import summary
+from earmark.analysis.reporting.text_layout import isolated
 from earmark.analysis.text import inert
 
 _ACTIVE = re.compile(r"[\\`*\[\]<>|&#~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", re.IGNORECASE | re.ASCII)
@@ -23,12 +25,12 @@ _OPENS_A_BLOCK = re.compile(r"^(\d*)([-+=.)])(?=\s|$|[-=])")
 
 
 def plain(text: str) -> str:
-    return _OPENS_A_BLOCK.sub(r"\1\\\2", _ACTIVE.sub(r"\\\g<0>", inert(" ".join(text.split()))))
+    return _OPENS_A_BLOCK.sub(r"\1\\\2", _ACTIVE.sub(r"\\\g<0>", isolated(" ".join(text.split()))))
 
 
-def as_markdown(report: Report, blocks: Iterable[Block]) -> str:
+def as_markdown(report: Report, opening: Iterable[Block], blocks: Iterable[Block]) -> str:
     parts = [f"# {plain(report.title)}", plain(", ".join(report.authors))]
-    parts += [f"> **{plain(line)}**" for line in (*warnings(report), *report.labels)]
+    parts += [*_blocks(opening), *(f"> **{plain(line)}**" for line in report.labels)]
     parts.append(
         "\n".join(f"- {name}: {plain(value)}" for name, value in [("Experiment", report.id), *summary(report)])
     )
@@ -45,6 +47,8 @@ def _blocks(blocks: Iterable[Block]) -> Iterator[str]:
                 yield f"{'> ' * (block.tone == 'warning')}{plain(block.text)}"
             case Bullets():
                 yield _bullets(block.lines)
+            case Facts():
+                yield _bullets(f"{name}: {text}" for name, text in block.facts)
             case Verbatim():
                 fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", block.text))])
                 yield f"{fence}text\n{inert(block.text)}\n{fence}"
@@ -69,4 +73,4 @@ def _grid(grid: TableBlock) -> Iterator[str]:
     lines = [map(plain, grid.header), ("--:" if side == ">" else "---" for side in grid.align)]
     yield "\n".join(f"| {' | '.join(line)} |" for line in (*lines, *(map(cell, row) for row in grid.rows)))
     if grid.left_off:
-        yield f"{grid.left_off:,} more rows are in report.json."
+        yield f"{grid.left_off:,} more rows are {grid.rest}."

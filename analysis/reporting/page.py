@@ -12,11 +12,14 @@ from markupsafe import Markup
 
 from earmark.analysis.reporting.blocks import Block, Heading
 from earmark.analysis.reporting.report_data import Report
-from earmark.analysis.reporting.sections import summary, warnings
+from earmark.analysis.reporting.sections import summary
+from earmark.analysis.reporting.text_layout import isolated, width
 from earmark.analysis.text import inert
 
 
-def as_page(report: Report, blocks: Sequence[Block], replies: Iterable[str]) -> Iterator[bytes]:
+def as_page(
+    report: Report, opening: Sequence[Block], blocks: Sequence[Block], replies: Iterable[str]
+) -> Iterator[bytes]:
     folder = files("earmark.analysis.reporting")
     template, style, script = (
         (folder / name).read_text(encoding="utf-8") for name in ("page.html", "page.css", "page.js")
@@ -27,17 +30,19 @@ def as_page(report: Report, blocks: Sequence[Block], replies: Iterable[str]) -> 
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
-        finalize=lambda value: inert(value) if type(value) is str else value,
+        finalize=lambda value: isolated(value) if type(value) is str else value,
     )
     environment.filters |= {
         "kind": lambda block: type(block).__name__,
         "anchor": lambda heading: heading.anchor or re.sub(r"\W+", "-", heading.text.lower()),
+        "width": width,
+        "inert": lambda text: Markup.escape(inert(text)),
         "in_url": lambda text: quote(text, safe=""),
     }
     style_hash, script_hash = (b64encode(sha256(text.encode()).digest()).decode() for text in (style, script))
     parts = environment.from_string(template).generate(
         report=report,
-        warnings=warnings(report),
+        opening=opening,
         summary=summary(report),
         sections=[block for block in blocks if isinstance(block, Heading) and block.level == 2],
         blocks=blocks,

@@ -1,16 +1,27 @@
 """The raw replies behind the scores, packed so that the page parses only those of the item that is opened."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import Any
 
 import msgspec
 
 from earmark.analysis.figures.exact import grouped
 from earmark.analysis.figures.score_set import ScoreSet
+from earmark.analysis.reporting.blocks import RowLink
+from earmark.analysis.reporting.row_replies import RowScores
+from earmark.analysis.reporting.text_layout import isolated
+from earmark.analysis.state.generation import writers_rows
+from earmark.analysis.state.missing import why_missing
 from earmark.analysis.state.replay import Replay
-from earmark.analysis.state.scores import CompactScore, fields
+from earmark.analysis.state.scores import CompactScore, fields, shown_value
+from earmark.analysis.verdicts.results import Results
+from earmark.ledger.design import CRITIC_STAGE, TIE
+from earmark.ledger.format.cells import Cell, read_cells
+from earmark.ledger.format.events import Amended
 from earmark.ledger.rules.attempt import Attempt, Phase
 
 ITEMS_PER_PACK = 250
@@ -20,40 +31,113 @@ MIN_REPLY_CHARACTERS = 100
 
 _WITHHELD = "[withheld]"
 _asked_in = fields("stage", "condition", "seat", "pass_", "order")
+_item_of, _scored_in = fields("item"), fields("unit", "measure")
 _answer_in = fields("stage", "condition", "seat", "pass_", "order", "revision")
 
 
-def packed_replies(score_set: ScoreSet, replies: "Replies") -> Iterator[str]:
-    """JSON for script elements: the names of the items, then a pack for every ITEMS_PER_PACK of them.
+def packed_replies(
+    score_set: ScoreSet, replies: "Replies", results: Results, links: Sequence[RowLink]
+) -> Iterator[str]:
+    """JSON for script elements: the items and what lies behind each link, then a pack for each ITEMS_PER_PACK.
 
     A pack is its distinct strings, and for each item its answers as lists of indices: what was asked, who served it,
     why it is missing, the reply, then each score and its evidence.
     """
     by_item = grouped(score_set.rows, fields("item"))
-    items = [item for item in score_set.item_ids if item in by_item]
-    yield _script_safe({"items": items, "per_pack": ITEMS_PER_PACK})
+    texts, replaced = _generated(score_set.replay, replies), _replaced(replies)
+    items = [item for item in score_set.item_ids if item in by_item or item in texts or item in replaced]
+    items += sorted(replaced.keys() - items)
+    yield _script_safe({"items": items, "per_pack": ITEMS_PER_PACK, **_rows(score_set, results, links, items)})
     quoter = _Quoter(score_set)
     for start in range(0, len(items), ITEMS_PER_PACK):
         strings: dict[str, int] = {}
-        pack = [
-            [
-                [strings.setdefault(text, len(strings)) for text in _answer(rows, replies, quoter)]
-                for rows in grouped(sorted(by_item.pop(item), key=_asked_in), _answer_in).values()
-            ]
-            for item in items[start : start + ITEMS_PER_PACK]
-        ]
+        pack = []
+        for item in items[start : start + ITEMS_PER_PACK]:
+            scored = grouped(sorted(by_item.pop(item, ()), key=_asked_in), _answer_in).values()
+            judged = (_answer(score_set, rows, replies, quoter) for rows in scored)
+            answers = (*texts.get(item, ()), *judged, *replaced.get(item, ()))
+            pack.append([[strings.setdefault(text, len(strings)) for text in answer] for answer in answers])
         yield _script_safe([list(strings), pack])
+
+
+def _rows(score_set: ScoreSet, results: Results, links: Sequence[RowLink], items: list[str]) -> dict[str, object]:
+    """For each link: its title, its items as runs of positions, and the names of its answers and of its scores."""
+    behind, position = RowScores(score_set, results), {item: at for at, item in enumerate(items)}
+    names: dict[str, int] = {}
+    rows = {}
+    for link in links:
+        scores = behind.of(link.figure, link.without, link.key)
+        runs: list[list[int]] = []
+        for at in sorted(position[item] for item in set(map(_item_of, scores)) if item in position):
+            if runs and sum(runs[-1]) == at:
+                runs[-1][1] += 1
+            else:
+                runs.append([at, 1])
+        asked = sorted({_heading(*one) for one in set(map(_asked_in, scores))})
+        scored = sorted({_score_name(*one) for one in set(map(_scored_in, scores))})
+        rows[link.address] = [
+            isolated(link.figure + f": {', '.join(link.key)}" * bool(link.key)),
+            runs,
+            *([names.setdefault(name, len(names)) for name in own] for own in (asked, scored)),
+        ]
+    return {"rows": rows, "names": list(names)}
+
+
+@lru_cache(maxsize=4096)
+def _heading(stage: str, condition: str, seat: str, pass_: int, order: str) -> str:
+    return isolated(f"{seat} \u00b7 {stage} {condition} \u00b7 pass {pass_} {order}")
+
+
+def _heading_of(cell: Cell) -> str:
+    return _heading(cell.stage, cell.condition, cell.seat, cell.pass_, cell.order)
+
+
+@lru_cache(maxsize=4096)
+def _score_name(unit: str | None, measure: str) -> str:
+    return isolated(measure if unit is None else f"unit {unit}, {measure}")
+
+
+def _generated(replay: Replay, replies: "Replies") -> dict[str, list[list[str]]]:
+    found: dict[str, list[list[str]]] = {}
+    for row in writers_rows(replay):
+        why = why_missing(replay, row.id, row.cell, replay.state_of(row))
+        answer = [_heading_of(row.cell), "A writer's text", f"No text: {why}" if why else "", replies.text(row.latest)]
+        found.setdefault(row.cell.item, []).append(answer)
+    return found
+
+
+def _replaced(replies: "Replies") -> dict[str, list[list[str]]]:
+    found: dict[str, list[list[str]]] = {}
+    for one in replies.replaced:
+        why = f"Superseded by amendment {one.amendment}, and left out of the amended results."
+        answer = [f"Superseded: {_heading_of(one.cell)}", "", why, replies.text(one.attempt)]
+        found.setdefault(one.cell.item, []).append(answer)
+    return found
+
+
+def shortened(text: str, limit: int) -> str:
+    """Most of what is kept is the end, where a verdict stands."""
+    if len(text) <= limit:
+        return text
+    head = limit // 3
+    return f"{text[:head]}\n[{len(text) - limit:,} of {len(text):,} characters cut here]\n{text[head - limit :]}"
 
 
 def _script_safe(value: object) -> str:
     return msgspec.json.encode(value).decode().replace("<", "\\u003c")
 
 
+class ReplacedReply(msgspec.Struct, frozen=True):
+    amendment: int  # counted from 1
+    cell: Cell
+    attempt: int
+
+
 class Replies:
     """Give it every attempt, in order: replies are far quicker to fetch so. Each is cut to its share of the page."""
 
     def __init__(self, replay: Replay) -> None:
-        self._answers = replay.answers
+        self._answers, self._experiment = replay.answers, replay.experiment
         self._limit = max(MIN_REPLY_CHARACTERS, REPLY_CHARACTERS // max(1, replay.experiment.cells.called))
         self._texts = [""]  # by attempt number
 
@@ -61,30 +145,50 @@ class Replies:
         text = ""
         if attempt.phase is Phase.RESPONDED and attempt.cell_number:
             answer = self._answers.of(attempt)
-            text = _WITHHELD if answer is None else answer.decode(errors="replace")
-            if len(text) > self._limit:
-                text = f"{text[: self._limit]}\n[cut here, of {len(text):,} characters]"
+            text = _WITHHELD if answer is None else shortened(answer.decode(errors="replace"), self._limit)
         self._texts.append(sys.intern(text))
         return attempt
 
-    def text(self, score: CompactScore) -> str:
-        return self._texts[score.attempt or 0]
+    def text(self, attempt: int | None) -> str:
+        return self._texts[attempt or 0]
+
+    @cached_property
+    def replaced(self) -> list[ReplacedReply]:
+        """Those of the cells that are no longer in force, each with the last amendment that superseded it."""
+        experiment, cells = self._experiment, self._experiment.cells
+        gone = {row.id: row for row in cells.by("place", cells.in_force) if self.text(row.latest)}
+        superseded_by: dict[str, int] = {}
+        amendments = (entry.event for entry in experiment.history if gone and isinstance(entry.event, Amended))
+        for number, (event, (before, _)) in enumerate(
+            zip(amendments, pairwise(experiment.registrations), strict=False), 1
+        ):
+            if event.superseded_cells:
+                superseded_by |= {cell.id: number for cell in read_cells(experiment.chain, before) if cell.id in gone}
+        return [
+            ReplacedReply(number, row.cell, row.latest)
+            for cell, number in superseded_by.items()
+            if (row := gone[cell]).cell.stage != CRITIC_STAGE
+        ]
 
 
-def _answer(rows: list[CompactScore], replies: Replies, quoter: "_Quoter") -> list[str]:
+def _answer(score_set: ScoreSet, rows: list[CompactScore], replies: Replies, quoter: "_Quoter") -> list[str]:
     first = rows[0].context
-    asked = f"{first.seat} \u00b7 {first.stage} {first.condition} \u00b7 pass {first.pass_} {first.order}"
-    if first.imported is not None:
-        texts = [asked, f"Imported: {first.imported}", "", ""]
-    else:
-        texts = [asked, first.route, first.reason or "", replies.text(rows[0])]
+    asked = _heading(first.stage, first.condition, first.seat, first.pass_, first.order)
+    served = first.route if first.imported is None else f"Imported: {first.imported}"
+    slots = score_set.arms(rows[0])[:: -1 if first.order == "BA" else 1] if first.order else ()
+    if len(slots) == 2:
+        served = isolated(f"Slot A: {slots[0]}. Slot B: {slots[1]}. {served}".strip())
+    missing = f"No valid answer: {first.reason}" if first.reason and first.imported is None else ""
+    texts = [asked, served, missing, replies.text(rows[0].attempt)]
     for row in rows:
-        if row.value is not None or row.context.imported is not None:
-            unit = "" if row.context.unit is None else f"unit {row.context.unit}, "
-            texts += (
-                f"{unit}{row.context.measure}: {'blank' if row.value is None else row.value}",
-                quoter.quote(row) if row.context.evidence else "",
-            )
+        of = row.context
+        if row.value is not None or of.imported is not None or (of.reason and not missing):
+            value = str(shown_value(row)) if row.value is not None else of.reason or "blank"
+            if slots and row.value != TIE and row.value in slots:
+                value += f", in slot {'AB'[slots.index(row.value)]}"
+            if of.strength:
+                value += f", with strength {of.strength}"
+            texts += f"{_score_name(of.unit, of.measure)}: {value}", quoter.quote(row) if of.evidence else ""
     return texts
 
 

@@ -2,12 +2,13 @@
 
 from collections import Counter
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from earmark.analysis.figures.exact import grouped
 from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.instruments.critique import Finding
 from earmark.analysis.reporting.exploration import Exploration, explore
+from earmark.analysis.reporting.removed_rules import RemovedRule, removed_rules
 from earmark.analysis.reporting.spending import Spending
 from earmark.analysis.state.further_asks import AskedAgain, asked_again
 from earmark.analysis.state.gates import WordedVerdict, worded
@@ -76,6 +77,7 @@ class Report(Struct, frozen=True):
     status: Status
     registered: Results
     as_frozen: Results | None  # only after an amendment
+    removed: list[RemovedRule]
     exploratory: list[Exploration]
     rerouted: list[Rerouted]
     gates: list[WordedVerdict]
@@ -101,6 +103,7 @@ def gather(score_set: ScoreSet, spending: Spending) -> Report:
         for entry in history
         if isinstance(one := entry.event, events.Amended)
     ]
+    as_frozen = _as_frozen(score_set) if amendments else None
     return Report(
         id=design.id,
         title=design.title or design.id,
@@ -112,8 +115,9 @@ def gather(score_set: ScoreSet, spending: Spending) -> Report:
         frozen_at=history[0].at,
         freeze_digest=history[0].hash.hex(),
         answers_withheld=replay.answers_withheld,
-        status=status_of(summarise(replay), live=False),
-        as_frozen=_as_frozen(score_set) if amendments else None,
+        status=_status(score_set),
+        as_frozen=as_frozen,
+        removed=[] if as_frozen is None else removed_rules(score_set, as_frozen),
         registered=results_of(score_set),
         exploratory=explore(score_set),
         rerouted=_rerouted(score_set),
@@ -134,6 +138,14 @@ def gather(score_set: ScoreSet, spending: Spending) -> Report:
         asked_again=asked_again(experiment, replay.reader),
         spend=spending,
     )
+
+
+def _status(score_set: ScoreSet) -> Status:
+    status = status_of(summarise(score_set.replay), live=False)
+    if score_set.statistics >= 2:
+        return status
+    cells = status.cells  # version 1 counted the superseded cells in the total
+    return structs.replace(status, cells=structs.replace(cells, total=cells.total + cells.superseded))
 
 
 def _as_frozen(score_set: ScoreSet) -> Results:

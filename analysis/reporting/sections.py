@@ -6,31 +6,31 @@ from collections.abc import Iterator
 from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.figures.table import shown
 from earmark.analysis.reporting import plots
+from earmark.analysis.reporting.amendments import replaced_replies, wording_changes
 from earmark.analysis.reporting.blocks import (
     Block,
-    Bullets,
+    Facts,
     Folded,
     Heading,
     Plot,
     Plots,
-    Replies,
     Text,
     Verbatim,
-    VerdictBlock,
     grid,
 )
 from earmark.analysis.reporting.exploration import has_too_many_pairs
 from earmark.analysis.reporting.figures import exploration, registered_figure
+from earmark.analysis.reporting.methods import methods_section
+from earmark.analysis.reporting.opening import overview
 from earmark.analysis.reporting.pilots import pilots_section
+from earmark.analysis.reporting.replies import Replies
 from earmark.analysis.reporting.report_data import Amendment, Report
+from earmark.analysis.reporting.rulings import verdicts_section
 from earmark.analysis.reporting.stops import early_stops
 from earmark.analysis.state.missing import IN_BATCH, Missing
 from earmark.analysis.state.status import CellsWithoutAnswers
 from earmark.analysis.text import counted
-from earmark.analysis.verdicts.evaluate import Verdict, listed
-from earmark.analysis.verdicts.figure_set import figures_read
 from earmark.analysis.verdicts.results import Results
-from earmark.ledger.design import Design
 from earmark.ledger.money import money, places_needed
 
 SIMULATED = "Simulated. The replies are from a simulated marketplace: no model judged anything, and no money was spent."
@@ -49,9 +49,15 @@ def when(at: str) -> str:
     return f"{at[:10]} {at[11:16]} UTC"
 
 
-def warnings(report: Report) -> list[str]:
+def opening(report: Report, score_set: ScoreSet) -> Iterator[Block]:
     """What a reader must know before any number."""
-    cells, found = report.status.cells, [SIMULATED] * report.simulated
+    yield from [Text(SIMULATED, "warning")] * report.simulated
+    yield Facts(overview(report, score_set))
+    yield from (Text(line, "warning") for line in _warnings(report))
+
+
+def _warnings(report: Report) -> list[str]:
+    cells, found = report.status.cells, []
     if report.answers_withheld:
         found.append("Answers are withheld from this copy, so scores and verdicts cannot be computed from it.")
     elif lacking := sum(len(group.cells) for group in report.missing):
@@ -69,6 +75,8 @@ def summary(report: Report) -> list[tuple[str, str]]:
         facts.append(("Cells", f"{status.cells.withheld:,} of {status.cells.total:,} answered, and withheld"))
     elif status.cells.total:
         facts.append(("Cells", f"{status.cells.valid:,} valid of {status.cells.total:,}"))
+    if status.cells.superseded:
+        facts.append(("Superseded", counted(status.cells.superseded, "cell")))
     if report.imports:
         facts.append(("Imported", counted(sum(one.rows for one in report.imports), "score")))
     facts.append(("Committed", f"{money(spend.committed)} of {money(spend.cap)}"))
@@ -77,27 +85,21 @@ def summary(report: Report) -> list[tuple[str, str]]:
     return [*facts, ("Amendments", f"{len(report.amendments):,}" if report.amendments else "none")]
 
 
-def lay_out(report: Report, score_set: ScoreSet) -> Iterator[Block]:
+def lay_out(report: Report, score_set: ScoreSet, replies: Replies) -> Iterator[Block]:
     design = score_set.design
-    yield from _verdicts(report, design)
+    yield from verdicts_section(report, design, score_set.replay.experiment.registrations[0].design)
     yield from early_stops(report.id, report.registered.stops)
     if report.registered.figures:
         yield Heading("Registered figures")
-        if any(row.interval for result in report.registered.figures.values() for row in result.rows):
-            settings = design.analysis
-            sampled = f"clusters of items, by {settings.cluster}" if settings.cluster else "items"
-            if not all(result.rankings for result in report.registered.figures.values()):
-                sampled += f" ({settings.resamples:,} resamples, seed {settings.seed})"
-            yield Text(
-                f"Ranges are {settings.confidence * 100:g}% intervals over {sampled}."
-                + " Those on a stage that stopped early come from its betting test." * bool(report.registered.stops),
-                "note",
-            )
+        ranged = any(row.interval for result in report.registered.figures.values() for row in result.rows)
+        sampled = f"clusters of items, by {design.analysis.cluster}" if design.analysis.cluster else "items"
+        ranges = f"Ranges are {design.analysis.confidence * 100:g}% intervals over {sampled}; Methods names each kind. "
+        yield Text(f"{ranges * ranged}On the web page, a value or an item's name opens the replies behind it.", "note")
         results = report.registered.figures
         common = set.intersection(*(set(result.notes) for result in results.values()))
         yield from (Text(note, "warning") for note in sorted(common))
         for name, result in results.items():
-            yield from registered_figure(design, name, result, common)
+            yield from registered_figure(design, name, result, common, report.registered.verdicts)
     if score_set.earlier and design.reuse is not None:
         yield Heading(f"Providers, against {design.reuse.experiment}", 3)
         if report.rerouted:
@@ -116,50 +118,13 @@ def lay_out(report: Report, score_set: ScoreSet) -> Iterator[Block]:
             yield from exploration(found)
     if has_too_many_pairs(design):
         yield Text("There are too many pairs of arms to give each an exploratory section.", "note")
-    yield Replies()
     yield from _safeguards(report)
     yield from pilots_section(report.status)
-    yield from _amendments(report)
+    yield from _amendments(report, score_set, replies)
     yield from _missing(report)
     yield from _spend(report)
+    yield from methods_section(report, score_set)
     yield from _record(report, score_set)
-
-
-def _ruling(report: Report, design: Design, verdict: Verdict) -> VerdictBlock:
-    rule = design.predictions.get(verdict.name) or design.criteria[verdict.name]
-    notes = list(verdict.notes)
-    if verdict.spans_bar:
-        notes.append(
-            f"The {design.analysis.confidence * 100:g}% interval of {listed(verdict.spans_bar)} spans the bar, "
-            "so other items could give another verdict."
-        )
-    if verdict.tripped_by:
-        notes.append(f"Tripped by {listed(verdict.tripped_by)}.")
-    if verdict.before_exclusions is not None:
-        notes.append(f"Before exclusions: {verdict.before_exclusions}.")
-    if verdict.missing:
-        notes.append(f"Its figures lack {verdict.missing:,} of the values asked for.")
-    if report.as_frozen is not None:
-        frozen = report.as_frozen.outcomes().get(verdict.name)
-        if frozen != verdict.verdict:
-            notes.append(f"As frozen: {frozen}." if frozen else "Added by an amendment.")
-    figures = sorted({*figures_read(rule), *rule.beside})
-    return VerdictBlock(verdict.name, verdict.verdict, verdict.text, verdict.evidence[:20], notes, figures)
-
-
-def _verdicts(report: Report, design: Design) -> Iterator[Block]:
-    yield Heading("Verdicts")
-    if not report.registered.verdicts:
-        yield Text("The design registers no prediction and no failure criterion.")
-    for kind, title in (("prediction", "Predictions"), ("criterion", "Failure criteria")):
-        if own := [one for one in report.registered.verdicts if one.kind == kind]:
-            tally = [f"{count} {verdict}" for verdict, count in Counter(one.verdict for one in own).items()]
-            yield Heading(title, 3, [", ".join(tally)])
-            yield from (_ruling(report, design, one) for one in own)
-    for title, lines in (("Forecasts, in words", report.forecasts), ("Limits", report.limits)):
-        if lines:
-            yield Heading(title, 3)
-            yield Bullets(lines)
 
 
 def _safeguards(report: Report) -> Iterator[Block]:
@@ -185,12 +150,15 @@ def _safeguards(report: Report) -> Iterator[Block]:
             yield grid(("Finding", "Text", "Disposition"), findings)
 
 
-def _amendments(report: Report) -> Iterator[Block]:
+def _amendments(report: Report, score_set: ScoreSet, replies: Replies) -> Iterator[Block]:
     if report.as_frozen is None:
         return
     yield Heading("Amendments")
     for number, amendment in enumerate(report.amendments, 1):
         yield from _amendment(number, amendment)
+        experiment = score_set.replay.experiment
+        yield from wording_changes(experiment.chain, *experiment.registrations[number - 1 : number + 1])
+        yield from replaced_replies(replies, number)
     yield Heading("As frozen and as amended", 3)
     yield from _side_by_side(report.as_frozen, report.registered)
 
@@ -213,7 +181,7 @@ def _amendment(number: int, one: Amendment) -> Iterator[Block]:
     yield Text(" ".join(facts), "note")
 
     def short(value: str | None) -> str:
-        return "not shown" if value is None else value[:_MAX_CHANGE] + "\u2026" * (len(value) > _MAX_CHANGE)
+        return "(wording or a file)" if value is None else value[:_MAX_CHANGE] + "\u2026" * (len(value) > _MAX_CHANGE)
 
     changes = ((change.place, short(change.before), short(change.after)) for change in one.changes)
     yield Folded(counted(len(one.changes), "change"), [grid(("Place", "Before", "After"), changes)])

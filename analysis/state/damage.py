@@ -102,6 +102,7 @@ def _upper_bound(log: Log, name: str) -> Summary:
         attempts=len(moved),
         in_flight=0,
         counts=[],
+        superseded={},
         paused=[],
         halted=[],
         open_findings=0,

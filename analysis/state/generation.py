@@ -21,7 +21,7 @@ class TextRow(Struct, frozen=True, gc=False):
     cell: str
 
 
-def _writers_rows(replay: Replay) -> Iterator[CellRow]:
+def writers_rows(replay: Replay) -> Iterator[CellRow]:
     design = replay.experiment.design
     stages = {stage.name for stage in design.stages if design.generates(stage)}
     return (row for row in (replay.experiment.cells.rows() if stages else ()) if row.cell.stage in stages)
@@ -30,7 +30,7 @@ def _writers_rows(replay: Replay) -> Iterator[CellRow]:
 def generated_lengths(replay: Replay) -> dict[str, dict[str, tuple[int, int]]]:
     """Characters and words, by item and writer."""
     lengths: dict[str, dict[str, tuple[int, int]]] = defaultdict(dict)
-    for row in _writers_rows(replay):
+    for row in writers_rows(replay):
         if (reading := replay.reading_of(row)) and reading.length:
             lengths[row.cell.item][row.cell.seat] = reading.length
     return dict(lengths)
@@ -43,7 +43,7 @@ def text_rows(replay: Replay) -> list[TextRow]:
 
 
 def _texts(replay: Replay) -> Iterator[TextRow]:
-    for row in _writers_rows(replay):
+    for row in writers_rows(replay):
         cell, reading = row.cell, replay.reading_of(row)
         reason = why_missing(replay, row.id, cell, replay.state_of(row))
         text = replay.answers.text_of(replay.experiment.latest[row.id]) if reason is None else None

@@ -60,6 +60,7 @@ class ReplayState:
     """A field that is added here is stored, restored and audited with no other change."""
 
     counts: dict[tuple[str, str], dict[CellState, int]] = field(default_factory=dict)  # by stage and seat
+    superseded: dict[str, int] = field(default_factory=dict)  # by seat: the cells that `counts` leaves out
     # By seat and instrument, the last attempt that was asked as it would be now, and has a valid answer.
     last_valid: dict[tuple[str, str], int] = field(default_factory=dict)
     critiques: dict[str, Critique] = field(default_factory=dict)  # by cell; no amendment makes a finding go away
@@ -434,7 +435,10 @@ class Replay(ReplayState):
             yield row
 
     def _recount(self, rows: Iterable[CellRow]) -> None:
-        self.counts = {}
+        self.counts, self.superseded = {}, {}
         for row in rows:
+            if not row.in_force:
+                self.superseded[row.cell.seat] = self.superseded.get(row.cell.seat, 0) + 1
+                continue
             counts, state = self.counts.setdefault((row.cell.stage, row.cell.seat), {}), self.state_of(row)
             counts[state] = counts.get(state, 0) + 1

@@ -37,6 +37,7 @@ class Cells(Struct, frozen=True):
     dropped: int = 0
     pending: int = 0
     unread: int = 0
+    superseded: int = 0  # by an amendment, and so no part of the total
 
 
 class CellsWithoutAnswers(Cells, frozen=True):
@@ -129,6 +130,7 @@ def status_of(summary: Summary, *, live: bool) -> Status:
                 live,
                 summary.withheld.get(seat, 0),
                 batched[seat],
+                summary.superseded.get(seat, 0),
             ),
             to_dollars(committed),
             paused.get(seat),
@@ -144,7 +146,13 @@ def status_of(summary: Summary, *, live: bool) -> Status:
         peak=to_dollars(summary.peak),
         **{basis: to_dollars(amount) for basis, amount in summary.by_basis.items()},
     )
-    cells = _cells((counts for _, _, counts in summary.counts), live, sum(summary.withheld.values()), batched.total())
+    cells = _cells(
+        (counts for _, _, counts in summary.counts),
+        live,
+        sum(summary.withheld.values()),
+        batched.total(),
+        sum(summary.superseded.values()),
+    )
     return Status(
         summary.id,
         summary.title,
@@ -176,14 +184,14 @@ def _open_batch(batch: Batch) -> OpenBatch:
     return OpenBatch(batch.number, batch.seat, state, batch.lines, batch.waiting, batch.at, batch.provider_id)
 
 
-def _cells(parts: Iterable[Mapping[CellState, int]], live: bool, withheld: int, batched: int) -> Cells:
+def _cells(parts: Iterable[Mapping[CellState, int]], live: bool, withheld: int, batched: int, superseded: int) -> Cells:
     counts: Counter[CellState] = Counter()
     for part in parts:
         counts.update(part)
     if not live and (lost := counts["in_flight"] - batched) > 0:  # a batch outlives its writer
         counts["in_doubt"] += lost
         counts["in_flight"] -= lost
-    named = {str(state): count for state, count in counts.items()} | {"total": counts.total()}
+    named = {str(state): count for state, count in counts.items()} | {"total": counts.total(), "superseded": superseded}
     if withheld:
         return CellsWithoutAnswers(**named | {"invalid": counts["invalid"] - withheld, "withheld": withheld})
     return Cells(**named)

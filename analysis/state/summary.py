@@ -45,6 +45,7 @@ class Summary(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     attempts: int
     in_flight: int
     counts: list[tuple[str, str, dict[CellState, int]]]  # stage, seat, and cells by state
+    superseded: dict[str, int]  # by seat. It has no default, so that a summary which counts them as dropped is not read
     paused: list[Paused]
     halted: list[str]
     open_findings: int
@@ -89,6 +90,7 @@ def summarise(replay: "Replay") -> Summary:
         attempts=experiment.attempt_count,
         in_flight=len(experiment.in_flight),
         counts=[(stage, seat, dict(counts)) for (stage, seat), counts in replay.counts.items()],
+        superseded=dict(replay.superseded),
         paused=list(experiment.paused.values()),
         halted=sorted(experiment.halted),
         batches=[msgspec.structs.replace(batch) for batch in experiment.batches.open.values()],

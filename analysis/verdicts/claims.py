@@ -1,18 +1,24 @@
 """Testing the rows of a figure against a claim's bar. None is undecided, and stays so only where it could matter."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from earmark.analysis.figures.compute import key_getter, key_within
 from earmark.analysis.figures.exact import grouped
 from earmark.analysis.figures.score_set import Exclusions, labels, narrowed
 from earmark.analysis.figures.statistic_table import STATISTICS
-from earmark.analysis.figures.table import FigureRow, FigureTable, shown
+from earmark.analysis.figures.table import FigureRow, FigureTable, Key, shown
 from earmark.ledger.design import Bar, Claim, Where
 
 Truth = bool | None
+Without = tuple[tuple[str, tuple[str, ...]], ...]
+"""Exclusions in order, as they are written out."""
+
+
+def written_out(exclusions: Exclusions) -> Without:
+    return tuple(sorted((field, tuple(sorted(values))) for field, values in exclusions))
 
 
 def every(truths: Iterable[Truth]) -> Truth:
@@ -38,12 +44,46 @@ _ROWS_QUOTED = 12
 _FOUND = ". Found "
 
 
+class TestedRows(Struct, frozen=True):
+    """The rows of one figure that a verdict points to."""
+
+    figure: str
+    without: Without  # what was excluded from the figure for this test
+    deciding: tuple[Key, ...]  # empty where every row agrees
+    lacking: tuple[Key, ...]  # some of their values are missing
+    spanning: tuple[Key, ...]  # their intervals span the bar
+
+
 class ClaimResult(Struct, frozen=True):
     truth: Truth
     evidence: tuple[str, ...] = ()
     missing: int = 0
     hangs_on_void: bool = False
     spans_bar: tuple[str, ...] = ()  # figures that were judged by value, and whose intervals leave the claim open
+    rows: tuple[TestedRows, ...] = ()
+
+
+def tested_rows(results: Iterable[ClaimResult], decisive: Iterable[ClaimResult]) -> tuple[TestedRows, ...]:
+    """One for each table. Only the rows of the `decisive` results decide the whole."""
+    kept = set(map(id, decisive))
+    parts = (
+        one if id(result) in kept else structs.replace(one, deciding=()) for result in results for one in result.rows
+    )
+    return tuple(
+        TestedRows(
+            figure,
+            without,
+            tuple(dict.fromkeys(key for one in own for key in one.deciding)),
+            tuple(dict.fromkeys(key for one in own for key in one.lacking)),
+            tuple(dict.fromkeys(key for one in own for key in one.spanning)),
+        )
+        for (figure, without), own in grouped(parts, lambda one: (one.figure, one.without)).items()
+    )
+
+
+def _deciding(truths: Sequence[Truth], wanted: str | Bar, truth: Truth) -> Truth:
+    """What the rows are that led to `truth`: with "at most 2 rows", say, true rows make the claim false."""
+    return None if truth is None else how_many([True] * len(truths), wanted) == truth
 
 
 def spanning(results: Iterable[ClaimResult]) -> tuple[str, ...]:
@@ -63,9 +103,17 @@ def shared_fields(by: tuple[str, ...], other_by: tuple[str, ...], fixed: Where) 
 
 class BarTest:
     def __init__(
-        self, claim: Claim, table: FigureTable, other: FigureTable | None, *, has_floor: bool, exclusions: Exclusions
+        self,
+        claim: Claim,
+        table: FigureTable,
+        other: FigureTable | None,
+        *,
+        has_floor: bool,
+        exclusions: Exclusions,
+        other_exclusions: Exclusions = frozenset(),
     ) -> None:
         self._claim, self._table, self._other, self._has_floor = claim, table, other, has_floor
+        self._without, self._other_without = written_out(exclusions), written_out(other_exclusions)
         self._rows = narrowed(table.rows, key_getter(table), claim.where)
         self._by_field: dict[str, dict[str, list[FigureRow]]] = {}
         # A value that the claim names and nobody scored is missing, not irrelevant.
@@ -99,9 +147,13 @@ class BarTest:
         absent = [pair for pair in self._absent if not (only and narrow and pair[0] == only[0])]
         tested = [self._test(row, claim.on) for row in rows]
         truths: list[Truth] = [truth for truth, _ in tested] + [None] * len(absent)
+        truth, spans = how_many(truths, claim.rows), False
+        decisive = _deciding(truths, claim.rows, truth)
+        marked = len(set(truths)) > 1
+        first = sorted(zip(rows, tested, strict=True), key=lambda pair: pair[1][0] != decisive)[:_ROWS_QUOTED]
         quoted = [
-            f"{', '.join(row.key)} = {text}" if row.key else text
-            for row, (_, text) in zip(rows[:_ROWS_QUOTED], tested, strict=False)
+            f"{'[deciding] ' * (marked and own == decisive)}{', '.join(row.key)} = {text}" if row.key else text
+            for row, (own, text) in first
         ]
         quoted += [f"no scores for {value}" for _, value in absent]
         if len(rows) > _ROWS_QUOTED:
@@ -113,14 +165,26 @@ class BarTest:
             wanted += " in every row" if claim.rows == "all" else " in some row"
         tally = f"{truths.count(True):,} of {len(truths):,} rows: " * (len(truths) > 1)
         evidence = f"Test: {wanted}{_FOUND}{tally}{'; '.join(quoted)}"
-        truth, spans = how_many(truths, claim.rows), False
+        surely = truths
         if claim.on == "value" and truth is not None:
             surely = [
                 self._test(row, "interval")[0] if self._has_intervals(row) else own
                 for row, own in zip(rows, truths, strict=False)
             ]
             spans = how_many(surely + truths[len(rows) :], claim.rows) is None
-        return ClaimResult(truth, (evidence,), sum(row.missing for row in rows), spans_bar=(name,) * spans)
+        pointed = marked or (narrow and truth is not False)
+        found = TestedRows(
+            name,
+            self._without,
+            tuple(row.key for row, own in zip(rows, truths, strict=False) if pointed and own == decisive),
+            tuple(row.key for row in rows if row.missing),
+            tuple(row.key for row, own in zip(rows, surely, strict=False) if spans and own is None),
+        )
+        named = [found] if claim.figure else []
+        if claim.figure and claim.minus and claim.minus.figure:
+            named.append(TestedRows(claim.minus.figure, self._other_without, (), (), ()))
+        missing = sum(row.missing for row in rows)
+        return ClaimResult(truth, (evidence,), missing, spans_bar=(name,) * spans, rows=tuple(named))
 
     def _has_intervals(self, row: FigureRow) -> bool:
         if row.interval is None or self._other is None:

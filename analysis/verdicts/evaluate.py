@@ -5,8 +5,22 @@ from typing import Literal
 from msgspec import Struct
 
 from earmark.analysis.figures.score_set import Exclusions, natural
+from earmark.analysis.figures.table import FigureTable
 from earmark.analysis.state.gates import worded
-from earmark.analysis.verdicts.claims import BarTest, ClaimResult, Truth, every, merged, negated, some, spanning
+from earmark.analysis.verdicts.claims import (
+    BarTest,
+    ClaimResult,
+    TestedRows,
+    Truth,
+    Without,
+    every,
+    merged,
+    negated,
+    some,
+    spanning,
+    tested_rows,
+    written_out,
+)
 from earmark.analysis.verdicts.figure_set import FigureSet, figures_read, names, with_sources
 from earmark.analysis.verdicts.stopping.results import Stops
 from earmark.ledger.design import Claim, Criterion
@@ -31,6 +45,7 @@ class Verdict(Struct, frozen=True):
     tripped_by: tuple[str, ...] = ()  # of a criterion with `each`
     before_exclusions: Outcome | None = None
     spans_bar: tuple[str, ...] = ()  # figures that it judged by value, and whose intervals span the bar
+    rows: tuple[TestedRows, ...] = ()
 
 
 class Consequences(Struct, frozen=True):
@@ -49,6 +64,7 @@ class RuleEvaluator:
         self.design = figures.score_set.design
         self._experiment = figures.score_set.replay.experiment
         self._criteria: dict[str, Verdict] = {}
+        self.tables: dict[tuple[str, Without], FigureTable] = {}  # each figure as it was tested
         # These two hold only until the next criterion takes effect.
         self._predictions: dict[tuple[str, bool], Verdict] = {}
         self._bar_tests: dict[tuple[int, Exclusions | None], BarTest] = {}
@@ -114,6 +130,7 @@ class RuleEvaluator:
                 consequences.notes,
                 before_exclusions=before,
                 spans_bar=() if outcome == "void" or consequences.imposed else result.spans_bar,
+                rows=result.rows,
             )
         return self._predictions[name, excluding]
 
@@ -121,13 +138,14 @@ class RuleEvaluator:
         prediction = self.design.predictions[name]
         found = self._stops.result(name) or self._evaluate(prediction, exclusions)
         evidence = list(found.evidence)
-        tested = [found]
+        tested, decisive = [found], [found]
         outcome: Outcome = "held" if found.truth else "failed" if found.truth is False else "indeterminate"
         if found.truth is None and found.hangs_on_void:
             outcome = "void"
         elif prediction.fails_if is not None and not found.truth:
             tested.append(against := self._evaluate(prediction.fails_if, exclusions))
             evidence += [f"For failure: {line.removeprefix('Test: ')}" for line in against.evidence]
+            decisive = [against]
             outcome = "failed" if against.truth else "indeterminate"
         if prediction.given is not None:
             tested.append(given := self._evaluate(prediction.given, exclusions))
@@ -136,8 +154,11 @@ class RuleEvaluator:
                 for line in given.evidence
             ]
             if not given.truth:
+                decisive = [given]
                 outcome = "void" if given.truth is False or given.hangs_on_void else "indeterminate"
-        return outcome, ClaimResult(found.truth, tuple(evidence), found.missing, spans_bar=spanning(tested))
+        return outcome, ClaimResult(
+            found.truth, tuple(evidence), found.missing, spans_bar=spanning(tested), rows=tested_rows(tested, decisive)
+        )
 
     def _criterion(self, name: str) -> Verdict:
         if name in self._criteria:
@@ -162,6 +183,7 @@ class RuleEvaluator:
             (),
             tuple(tripped),
             spans_bar=found.spans_bar,
+            rows=found.rows,
         )
         self._criteria[name] = verdict
         if found.truth:
@@ -196,7 +218,8 @@ class RuleEvaluator:
         evidence += merged(line for value in quoted for line in results[value].evidence)
         missing = sum(one.missing for one in results.values())
         truth = some(one.truth for one in results.values())
-        return ClaimResult(truth, tuple(evidence), missing, spans_bar=spanning(results.values())), tripped
+        rows = tested_rows(results.values(), (results[value] for value in tripped or undecided))
+        return ClaimResult(truth, tuple(evidence), missing, spans_bar=spanning(results.values()), rows=rows), tripped
 
     def _evaluate(self, claim: Claim, exclusions: Exclusions | None, only: Only = None) -> ClaimResult:
         if claim.figure is not None or claim.sql is not None:
@@ -216,12 +239,14 @@ class RuleEvaluator:
             self._evaluate(part, exclusions, only) for part in (claim.all or claim.any or filter(None, [claim.not_]))
         ]
         truths = [part.truth for part in parts]
+        truth = some(truths) if claim.any else negated(truths[0]) if claim.not_ else every(truths)
         return ClaimResult(
-            some(truths) if claim.any else negated(truths[0]) if claim.not_ else every(truths),
+            truth,
             tuple(line for part in parts for line in part.evidence),
             max((part.missing for part in parts), default=0),
             any(part.hangs_on_void for part in parts),
             spanning(parts),
+            tested_rows(parts, (part for part in parts if claim.not_ or part.truth == truth)),
         )
 
     def _evaluate_rule(self, name: str, wanted: Outcome | None, excluding: bool) -> ClaimResult:
@@ -248,14 +273,24 @@ class RuleEvaluator:
         )
         return ClaimResult(some(None if one is None else not one.passed for one in judged.values()), tuple(lines))
 
+    def _table(self, name: str, exclusions: Exclusions | None) -> tuple[FigureTable, Exclusions]:
+        """With all that was excluded from it."""
+        gone = frozenset() if exclusions is None else exclusions | self.figures.exclusions(name)
+        table = self.figures.table(name, exclusions)
+        if exclusions is not None:
+            self.tables[name, written_out(gone)] = table
+        return table, gone
+
     def _bar_test(self, claim: Claim, exclusions: Exclusions | None) -> BarTest:
         if (key := (id(claim), exclusions)) not in self._bar_tests:
             if claim.figure is None:
                 table, other, floor = self.figures.query(claim.sql or "", (), exclusions), None, None
-                gone = exclusions or frozenset()
+                gone = other_gone = exclusions or frozenset()
             else:
-                table, floor = self.figures.table(claim.figure, exclusions), self.figures.floor_of(claim.figure)
-                other = self.figures.table(claim.minus.figure or claim.figure, exclusions) if claim.minus else None
-                gone = frozenset() if exclusions is None else exclusions | self.figures.exclusions(claim.figure)
-            self._bar_tests[key] = BarTest(claim, table, other, has_floor=floor is not None, exclusions=gone)
+                (table, gone), floor = self._table(claim.figure, exclusions), self.figures.floor_of(claim.figure)
+                subtracted = claim.minus and self._table(claim.minus.figure or claim.figure, exclusions)
+                other, other_gone = subtracted or (None, gone)
+            self._bar_tests[key] = BarTest(
+                claim, table, other, has_floor=floor is not None, exclusions=gone, other_exclusions=other_gone
+            )
         return self._bar_tests[key]

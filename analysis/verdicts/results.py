@@ -2,12 +2,13 @@
 
 from contextlib import closing
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, Struct, UnsetType, structs
 
 from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.figures.statistic_table import STATISTICS, is_descriptive
 from earmark.analysis.figures.table import FigureRow, Ranking
 from earmark.analysis.notebook import Rows, html_lines, html_table
+from earmark.analysis.verdicts.claims import Without, written_out
 from earmark.analysis.verdicts.evaluate import RuleEvaluator, Verdict
 from earmark.analysis.verdicts.figure_set import FigureSet
 from earmark.analysis.verdicts.rule_checks import problems
@@ -32,6 +33,13 @@ class Result(Struct, frozen=True):
     void: bool
     notes: tuple[str, ...]
     rankings: list[Ranking] | UnsetType = UNSET  # of `bradley_terry`, one for each group
+    without: Without = ()  # what criteria excluded from it
+    recomputed: "tuple[Result, ...]" = ()  # as a verdict tested it, under other exclusions
+
+    def columns(self) -> list[str]:
+        """Of `table`."""
+        keys = [f"by_{name}" if name in _COLUMNS else name for name in self.by]
+        return list(self.table()[0]) if self.rows else [*keys, *_COLUMNS]
 
     def table(self) -> Rows:
         """A row for each group: the columns of `by`, then the value, the ends of its interval, and the counts."""
@@ -97,5 +105,15 @@ def results_of(score_set: ScoreSet) -> Results:
                 void=consequences.imposed == "void",
                 notes=consequences.notes,
                 rankings=table.rankings,
+                without=(without := written_out(figures.exclusions(name))),
             )
+            others = sorted(
+                {one.without for verdict in verdicts for one in verdict.rows if one.figure == name} - {without}
+            )
+            recomputed = (
+                structs.replace(results[name], rows=own.rows, rankings=own.rankings, reason=own.reason, without=gone)
+                for gone in others
+                if (own := evaluator.tables.get((name, gone)))
+            )
+            results[name] = structs.replace(results[name], recomputed=tuple(recomputed))
     return Results(verdicts, results, tuple(stops.stops()))

@@ -32,7 +32,7 @@ RULES = {
 def report(study, *options, source=None):
     out = study.folder / "report"
     study.cli("report", source or study.id, "--out", out, *options)
-    return {path.suffix[1:]: path.read_text() for path in out.iterdir()}
+    return {path.suffix[1:]: path.read_text() for path in out.glob("report.*")}
 
 
 def tags(html):

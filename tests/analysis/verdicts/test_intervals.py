@@ -104,7 +104,7 @@ def test_a_claim_on_the_interval_is_decided_only_when_all_of_it_is_on_one_side(t
     }
     assert {name for name, one in verdicts(study).items() if one.spans_bar} == {"close", "close_gap", "both"}
     study.cli("report", study.id, "--out", tmp_path / "report")
-    assert (tmp_path / "report/report.md").read_text().count("interval of mean spans the bar") == 3
+    assert (tmp_path / "report/report.md").read_text().count("spans the bar, so") == 3
     study.cli("export", study.id, "--out", tmp_path / "bundle")
     study.cli("verify", tmp_path / "bundle")
 

@@ -70,7 +70,7 @@ def test_answers_to_an_old_prompt_are_kept_apart_and_never_bought_again(study, m
     assert "-Rate: {{ text }}\n  +Rate now: {{ text }}" in shown and "New: 3 cells, at a worst case of $0.0" in shown
     assert "Rate now" not in json.dumps(study.events("amended"))
     cells = study.run().status.cells
-    assert (cells.total, cells.valid, cells.dropped) == (6, 3, 3)
+    assert (cells.total, cells.valid, cells.dropped, cells.superseded) == (3, 3, 0, 3)
     assert [[row["value"] for row in study.scores(as_frozen=old)] for old in (False, True)] == [[6] * 3, [4] * 3]
 
     study.amend(**prompt("Rate: {{ text }}"))
