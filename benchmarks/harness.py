@@ -3,29 +3,30 @@
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 import urllib.request
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Any
 
-from earmark.analysis.cli.common import table
-
 ROOT = Path(__file__).parent.parent
 EARMARK = str(Path(sys.executable).with_name("earmark"))
 ANSWER = '{"clarity": 4}'
+DATA = ROOT.parent / "shared" / "data"
 
 PEERS = {
     "curator": ["bespokelabs-curator==0.1.31"],
     "eventsourcing": ["eventsourcing==9.5.6"],
     "inspect": ["inspect-ai==0.3.299", "openai==3.77.0"],
     "litellm": ["litellm==1.115.1"],
+    "proxy": ["litellm[proxy]==1.108.22"],
 }
 _QUIET_AND_OFFLINE = {
     "OPENAI_API_KEY": "not-a-real-key",
@@ -40,6 +41,20 @@ _QUIET_AND_OFFLINE = {
     "EARMARK_NO_PRICE_CHECK": "1",
     "PYTHONPATH": str(ROOT),
 }
+
+
+@dataclass
+class Options:
+    quick: bool = False
+    cells: tuple[int, ...] = ()
+    keep: bool = False
+
+
+OPTIONS = Options()
+
+
+def sized(full: int, quick: int) -> int:
+    return quick if OPTIONS.quick else full
 
 
 @dataclass(frozen=True)
@@ -78,7 +93,8 @@ def measure(*command: object, exit_codes: Sequence[int] = (0,)) -> Finished:
         timer = [sys.executable, "-S", ROOT / "benchmarks/timer.py", output, errors, *map(str, command)]
         seconds, peak_mb, exit_code = json.loads(subprocess.check_output(timer, env=environment()))
         if exit_code not in exit_codes:
-            raise RuntimeError(f"{command} exited {exit_code}:\n{errors.read_text()[-3000:]}")
+            said = errors.read_text()[-2000:] + output.read_text()[-1000:]
+            raise RuntimeError(f"{' '.join(map(str, command))[:300]} exited {exit_code}:\n{said}")
         with output.open("rb") as file:
             file.seek(max(0, output.stat().st_size - 100_000))
             return Finished(seconds, peak_mb, file.read().decode(errors="replace"))
@@ -101,8 +117,8 @@ class Market:
 
 
 @contextmanager
-def marketplace(*options: object) -> Iterator[Market]:
-    command = [sys.executable, "-m", "earmark.dispatcher.simulator", "--answer", ANSWER, *map(str, options)]
+def _served(*arguments: object) -> Iterator[Market]:
+    command = [sys.executable, "-m", *map(str, arguments)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=ROOT) as server:
         try:
             yield Market(server.stdout.readline().strip())
@@ -110,11 +126,26 @@ def marketplace(*options: object) -> Iterator[Market]:
             server.kill()
 
 
+def marketplace(*options: object) -> AbstractContextManager[Market]:
+    return _served("earmark.dispatcher.simulator", "--answer", ANSWER, *options)
+
+
+def varied_marketplace(fail_every: int = 0) -> AbstractContextManager[Market]:
+    """Its judges rate three scales, and agree only roughly."""
+    return _served("benchmarks.judge", fail_every)
+
+
 @contextmanager
 def scratch() -> Iterator[Path]:
     """In the checkout, because the system's temporary folder may be in memory, where a sync is free."""
-    with tempfile.TemporaryDirectory(prefix=".bench-", dir=ROOT) as folder:
-        yield Path(folder)
+    folder = Path(tempfile.mkdtemp(prefix=".bench-", dir=ROOT))
+    try:
+        yield folder
+    finally:
+        if OPTIONS.keep:
+            print(f"Kept {folder}", file=sys.stderr)
+        else:
+            shutil.rmtree(folder)
 
 
 def passages(count: int, size: int) -> list[str]:
@@ -125,11 +156,13 @@ def passages(count: int, size: int) -> list[str]:
 
 
 def usage(seconds: float, mb: float) -> str:
-    return f"{seconds:.2f} s {mb:4.0f} MB"
+    return f"{seconds:.2f} s, {mb:.0f} MB"
 
 
 def show(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    print(f"\n{title}\n\n{table(header, rows, '<' + '>' * (len(header) - 1))}", flush=True)
+    """As a Markdown table."""
+    lines = ["| " + " | ".join(map(str, row)) + " |" for row in (header, *rows)]
+    print(f"\n{title}\n", lines[0], "|---" * len(header) + "|", *lines[1:], sep="\n", flush=True)
 
 
 @dataclass(frozen=True)
@@ -141,9 +174,12 @@ class Daemon:
 
     def request(self, path: str, body: object = None) -> bytes:
         headers = {"authorization": f"Bearer {self.token}", "content-type": "application/json"}
-        data = None if body is None else json.dumps(body).encode()
-        with urllib.request.urlopen(urllib.request.Request(self.url + path, data, headers)) as reply:
-            return bytes(reply.read())
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        try:
+            with urllib.request.urlopen(urllib.request.Request(self.url + path, data, headers)) as reply:
+                return bytes(reply.readline() if path.startswith("/api/events") else reply.read())
+        except urllib.error.HTTPError as error:
+            raise RuntimeError(f"{path} answered {error.code}: {error.read()[:1000]!r}") from None
 
     def resident_mb(self) -> float:
         return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(self.process.pid)])) * 1024 / 1e6
