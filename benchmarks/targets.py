@@ -11,7 +11,7 @@ FILE = "EARMARK_BENCH_TARGETS"  # names the file through which a section's proce
 
 def record(what: str, target: str, measured: str, is_met: bool) -> None:
     if path := os.environ.get(FILE):
-        with open(path, "a") as file:
+        with Path(path).open("a") as file:
             file.write(json.dumps([what, target, measured, is_met]) + "\n")
 
 
