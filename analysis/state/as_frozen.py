@@ -62,6 +62,7 @@ class FrozenReplay(Replay):
         self._skips_alike = True
         self._retries: dict[str, events.RetryAllowed] = {}  # by cell; each takes effect only if its call counts
         self._waiting: dict[int, list[Entry]] = {}  # the events of calls that must wait for room under a limit
+        self._lacking_calls: set[str] = set()  # stages with a call that the frozen design would not have made
         self._stopped_at: dict[str | None, Cell] = {}  # the cell that met a seat's cap, or under None the experiment's
         self._recognised: set[str] = set()  # seats that have answered under a frozen name
         self._priced_out: set[str] = set()  # seats that last found no route within their frozen price
@@ -115,6 +116,8 @@ class FrozenReplay(Replay):
                 self._waiting[number].append(entry)
             case events.CellSkipped() if event.cause != "source" and not self._skips_alike:
                 pass
+            case events.Settled() if self._waiting or event.stage in self._lacking_calls:
+                pass  # the stop may rest on answers that do not count here
             case events.RetryAllowed():
                 self._retries |= dict.fromkeys(event.cells, event)
             case events.MaterialsChecked():
@@ -187,6 +190,8 @@ class FrozenReplay(Replay):
                 if experiment.awaits_outcomes and self._limit_on(cell, attempt.max_tokens):
                     return  # the calls in flight may release enough
                 self._send(entry, cell, attempt)
+            if experiment.attempts.get(number) is None:
+                self._lacking_calls.add(attempt.cell.stage)
             del self._waiting[number]
             for one in later:
                 self._take(one)

@@ -149,7 +149,8 @@ class Replay(ReplayState):
             return "dropped"
         if row.skipped and skip_cause(experiment, row):
             return "dropped"
-        if row.outcome == "pending" or row.ask_again or (row.retry_allowed and not row.counted):
+        asks_again = row.ask_again and row.cell.stage not in experiment.settled  # after a stop, its reply stands
+        if row.outcome == "pending" or asks_again or (row.retry_allowed and not row.counted):
             return (
                 "dropped" if row.cell.seat in experiment.halted or row.cell.stage in experiment.settled else "pending"
             )
