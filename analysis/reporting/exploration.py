@@ -250,6 +250,13 @@ def _flags(seats: list[FigureRow]) -> Iterator[Flag]:
             yield Flag(seat, "flat", f"all {row.n:,} scores for {measure} are the same")
 
 
+def _is_continuous(instrument: Instrument, measure: str, scores: list[CompactScore]) -> bool:
+    """Two judges hardly ever give the very same value, so counting equal scores says nothing."""
+    if measure in instrument.formulas():
+        return any(value_of(score) % 1 for score in valid(scores))
+    return measure in instrument.weighted_measures() or getattr(instrument, "step", 1) == 0
+
+
 def _add_agreement(
     score_set: ScoreSet, measure: str, scores: list[CompactScore], overall: list[FigureRow], pairs: list[FigureRow]
 ) -> None:
@@ -272,11 +279,12 @@ def _add_agreement(
     found = agreement_of(ratings, None if note else bootstrap, scale_size(score_set, scores, ratings))
     estimates = {name: getattr(found, name) for name in ("exact_agreement", "fleiss_kappa", "gwet_ac1")}
     estimates |= {f"alpha_{level}": one for level, one in found.krippendorff_alpha.items()} | found.icc
+    continuous = _is_continuous(instrument, measure, scores)
     for name, one in estimates.items():
-        if ratings.numbers is not None or STATISTICS[name].level == "nominal":
+        if not continuous if STATISTICS[name].level == "nominal" else ratings.numbers is not None:
             overall.append(row := _keyed(row_of(one), measure, name))
             row.interval_note = row.interval_note or (note if bootstrap else None)
-    for pair in found.pairs or ():
+    for pair in () if continuous else found.pairs or ():
         pairs += [
             _keyed(row_of(getattr(pair, n)), measure, *pair.judges, n) for n in ("exact_agreement", "cohen_kappa")
         ]
