@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from earmark.analysis.instruments.reader import ParsedAnswer
 from earmark.analysis.notebook import html_lines, html_table
+from earmark.analysis.state.further_asks import asked_again
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.text import counted
 from earmark.ledger.money import money, to_dollars
@@ -34,6 +35,7 @@ class PilotFindings(Struct, frozen=True):
     answered: int
     valid: int
     valid_share: float | None  # of those answered
+    valid_when_asked_again: int  # of the valid ones
     study_items: int
     study_cells: int
     study_expected: str | None  # None if a seat of some stage has not answered
@@ -42,13 +44,20 @@ class PilotFindings(Struct, frozen=True):
 
     def lines(self) -> Iterator[str]:
         if self.valid_share is not None:
-            yield f"Valid: {self.valid:,} of {self.answered:,} replies ({self.valid_share:.0%})."
+            late = self.valid_when_asked_again
+            yield (
+                f"Valid: {self.valid:,} of {self.answered:,} replies ({self.valid_share:.0%})"
+                + f", {late:,} of them only when asked again" * bool(late)
+                + "."
+            )
         expected = (
-            f"about {money(self.study_expected)} at this pilot's cost a call, and " if self.study_expected else ""
+            f"about {money(self.study_expected)} at this pilot's cost a call, before any batch discount, and "
+            if self.study_expected
+            else ""
         )
         yield (
             f"The whole study, {counted(self.study_cells, 'cell')} on {counted(self.study_items, 'item')}, would cost "
-            f"{expected}at most {money(self.study_worst_case)}, before any batch discount."
+            f"{expected}at most {money(self.study_worst_case)}."
         )
         short = Fraction(self.study_expected or self.study_worst_case) > Fraction(self.cap_left)
         yield f"The pilots leave {money(self.cap_left)} of the cap{', so the study may stop early' * short}."
@@ -101,6 +110,7 @@ def pilot_findings(replay: Replay) -> PilotFindings | None:
         answered=len(read),
         valid=valid_count,
         valid_share=valid_count / len(read) if read else None,
+        valid_when_asked_again=sum(one.made_valid for one in asked_again(experiment, replay.reader)),
         study_items=pilot.study_items,
         study_cells=sum(cells.values()),
         study_expected=None if expected is None else to_dollars(expected),

@@ -1,12 +1,14 @@
 """The pilots of a study, as its own log lists them and as the ledger holds them."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from heapq import merge
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from earmark.analysis.text import counted
+from earmark.ledger.errors import BrokenLog, DamagedFile, Refused
 from earmark.ledger.format import events
 from earmark.ledger.money import money, to_dollars, usd
 from earmark.ledger.rules.pilots import pilot_name
@@ -41,10 +43,10 @@ def earlier_pilots(experiment: "Experiment") -> tuple[EarlierPilot, ...]:
 
 
 def pilots_in(log: Log, study: str) -> list[str]:
-    """Oldest first."""
+    """Oldest first. One whose freeze cannot be read is left out."""
     found = []
-    for name in log.experiments():
-        if name.startswith(pilot_name(study, "")):
+    for name in (name for name in log.experiments() if name.startswith(pilot_name(study, ""))):
+        with suppress(BrokenLog, DamagedFile, Refused):
             first = next(iter(log.chain(name).entries()))
             if isinstance(first.event, events.Frozen) and (pilot := first.event.registration.pilot):
                 found += [(first.seq, name)] * (pilot.of == study)
@@ -52,19 +54,26 @@ def pilots_in(log: Log, study: str) -> list[str]:
 
 
 def check_pilot_counts(log: Log, experiment: "Experiment") -> None:
-    """Before each call, the log must have counted all that the pilots' own logs had committed by then."""
+    """Before each call, the log must have counted all that the pilots' own logs had committed by then.
+
+    The amount of a damaged pilot is taken as stated, as in a bundle. That pilot's own audit names the damage.
+    """
     study = pilot.of if (pilot := experiment.registration.pilot) else experiment.id
-    if not (others := [name for name in pilots_in(log, study) if name != experiment.id]):
+    others = {}
+    for name in (name for name in pilots_in(log, study) if name != experiment.id):
+        with suppress(BrokenLog, DamagedFile, Refused):
+            others[name] = list(_movements(log, name))
+    if not others:
         return
     known, total = dict[str, int](), 0
-    changes = merge(*(list(_movements(log, name)) for name in others))
+    changes = merge(*others.values())
     coming = next(changes, None)
     for entry in log.chain(experiment.id).entries():
         match entry.event:
             case events.Frozen(pilots=listed):
-                known |= {one.id: sum(one.spent.values()) for one in listed}
+                known |= {one.id: sum(one.spent.values()) for one in listed if one.id in others}
             case events.PilotsCounted(spent=spent):
-                known |= {name: sum(by_seat.values()) for name, by_seat in spent.items()}
+                known |= {name: sum(by_seat.values()) for name, by_seat in spent.items() if name in others}
             case events.Reserved(reason="call"):
                 while coming is not None and coming[0] < entry.seq:
                     total, coming = total + coming[1], next(changes, None)

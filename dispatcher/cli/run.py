@@ -49,8 +49,6 @@ def run(
 
     Ctrl-C stops new calls and waits for those in flight. Exits 3 if any cell is left without a valid answer.
     """
-    if pilot and simulate:
-        raise click.UsageError("a pilot is for seeing real replies; --simulate alone rehearses the design for free")
     if to_end and simulate:
         raise click.UsageError("a rehearsal shows where the design would stop, so it takes no --to-end")
     if detach:
@@ -60,7 +58,7 @@ def run(
         following = f"{started.id} is running in the daemon; `earmark status {started.id}` shows how it goes"
         return show(structs.replace(started, message=following), as_json)
     if simulate:
-        return _rehearse(target, ledger, as_json)
+        return _rehearse(target, pilot, ledger, as_json)
     result = watch(
         lambda watcher: api.run(target, pilot=pilot, wait=not no_wait, to_end=to_end, ledger=ledger, watcher=watcher),
         ledger,
@@ -89,10 +87,10 @@ def retry(name: str, no_run: bool, ledger: str | None, as_json: bool, **options:
     return _finish(result, _lines(result), as_json)
 
 
-def _rehearse(target: str, ledger: str | None, as_json: bool) -> None:
+def _rehearse(target: str, pilot: int | None, ledger: str | None, as_json: bool) -> None:
     from earmark.dispatcher.rehearsal import open_rehearsal
 
-    with open_rehearsal(target, ledger=ledger) as rehearsal:
+    with open_rehearsal(target, ledger=ledger, pilot=pilot) as rehearsal:
         rehearsed = rehearsal.rehearsed(watch(rehearsal.run, rehearsal.ledger))
     # Nothing carries a rehearsal on, so of the usual next steps only those that read it apply.
     steps = [f"`earmark scores {rehearsal.id}` prints the simulated scores"]

@@ -9,6 +9,7 @@ from itertools import chain, zip_longest
 
 from msgspec import structs
 
+from earmark.dispatcher.registration.cells import purpose
 from earmark.dispatcher.registration.draft import Draft, bearing, make_draft, worst_cases
 from earmark.dispatcher.registration.items import scored_id, stage_items
 from earmark.dispatcher.registration.prepare import departures, prepare
@@ -87,11 +88,10 @@ class PilotDrafter:
         self._new = self._draft(design.id, self.items, None)
 
     def asks_as(self, earlier: Experiment) -> bool:
-        """Whether that pilot has the same items, prompts and requests."""
+        """Whether that pilot has the same templates and requests. Of edited items, only those are bought again."""
         before, now = read_source(earlier), self._new.source
         return (
-            before.items_digest == now.items_digest
-            and _questions(before.design) == _questions(now.design)
+            _questions(before.design) == _questions(now.design)
             and earlier.registration.requests == self._new.registration.requests
             and _addresses(before.design) == _addresses(now.design)
         )
@@ -99,13 +99,19 @@ class PilotDrafter:
     def draft(self, name: str, earlier: Experiment | None = None) -> Draft:
         """A pilot that is carried on keeps the items that it had."""
         had = pilot.items if earlier and (pilot := earlier.registration.pilot) else ()
-        return self._draft(name, max(had, self.items, key=len), earlier)
+        return self._draft(name, tuple(dict.fromkeys((*had, *self.items))), earlier)
 
     def _draft(self, name: str, items: tuple[str, ...], earlier: Experiment | None) -> Draft:
         submission = structs.replace(self._submission, design=pilot_design(self._submission.design, name))
         draft = make_draft(submission, self._snapshots, earlier, only=frozenset(items))
         mark = structs.replace(self._mark, items=items)
         return replace(draft, registration=structs.replace(draft.registration, pilot=mark))
+
+    @staticmethod
+    def keeps_calls(draft: Draft, earlier: Experiment) -> bool:
+        """False if an item that it asked about has left the design, or one of its stages."""
+        kept = {(purpose(cell), cell.order) for cell in draft.cells}
+        return all((purpose(row.cell), row.cell.order) in kept for row in earlier.cells.rows() if row.latest)
 
     @staticmethod
     def departs(draft: Draft, earlier: Experiment) -> bool:

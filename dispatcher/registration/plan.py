@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import aclosing, nullcontext, suppress
 
 import anyio
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from earmark.analysis.notebook import html_lines, html_table
 from earmark.analysis.state.damage import every_summary
@@ -198,7 +198,7 @@ def make_plan(
         stages=dict(Counter(cell.stage for cell in draft.cells)),
         seats=_seats(draft, worst, snapshots, summaries, catalogue_prices(design)),
         worst_case=to_dollars(worst.total()),
-        expected=_expected(worst.total(), summaries),
+        expected=_expected(priced, unsent, worst.total(), summaries),
         batch_savings=_batch_savings(design, priced, unsent),
         headroom=[
             _headroom(limit, worst[limit.name] if limit.kind == "seat_cap" else worst.total()) for limit in limits
@@ -288,7 +288,10 @@ def _batch_savings(design: Design, priced: Design, cells: list[Cell]) -> dict[st
     }
 
 
-def _expected(worst_case: int, summaries: list[Summary]) -> str | None:
+def _expected(design: Design, unsent: list[Cell], worst_case: int, summaries: list[Summary]) -> str | None:
+    if design.failures.ask_again:  # the past ratio is that of one call, and few cells need a second
+        once = structs.replace(design, failures=structs.replace(design.failures, ask_again=0))
+        worst_case = worst_cases(once, unsent).total()
     past_worst_case = sum(summary.priced_worst_case for summary in summaries)
     actual = sum(summary.by_basis["billed"] + summary.by_basis["estimated"] for summary in summaries)
     return to_dollars(-(-worst_case * actual // past_worst_case)) if past_worst_case else None

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from fractions import Fraction
 from math import ceil, inf
 from typing import TYPE_CHECKING
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from earmark.analysis.notebook import html_lines, html_table
+from earmark.analysis.state.damage import UNREADABLE
 from earmark.analysis.state.pilot_findings import mean_costs
 from earmark.analysis.state.pilots import EarlierPilot, pilots_in
 from earmark.analysis.state.replay import Replay
@@ -19,6 +21,7 @@ from earmark.ledger.errors import Refused
 from earmark.ledger.format.cells import Cell
 from earmark.ledger.format.events import RunStarted
 from earmark.ledger.money import money, to_dollars, to_nanos
+from earmark.ledger.rules.pilots import pilot_name
 from earmark.ledger.rules.spend import Spend
 from earmark.ledger.store.reader import Log
 
@@ -96,8 +99,13 @@ def _number(value: float | None) -> str:
 
 
 def spend_of_pilots(study: str, summaries: Iterable[Summary]) -> Spend:
-    """Where a study that is not yet frozen would begin."""
-    by_seat = sum((Counter(one.by_seat) for one in summaries if one.pilot_of == study), Counter[str]())
+    """Where a study that is not yet frozen would begin. A damaged pilot counts at the most that it can have spent."""
+    by_seat = Counter[str]()
+    for one in summaries:
+        if one.pilot_of == study:
+            by_seat.update(one.by_seat)
+        elif one.damage and not one.pilot_of and one.id.startswith(pilot_name(study, "")):
+            by_seat[""] += one.committed
     return Spend(pilots=by_seat.total(), pilots_by_seat=dict(by_seat))
 
 
@@ -105,7 +113,7 @@ def pilots_and_sizing(
     log: Log | None, draft: Draft, spend: Spend, size_from: str | None, gap: float | None
 ) -> tuple[list[EarlierPilot], Sizing | None]:
     design = draft.registration.design
-    replays = [Replay.open(log.chain(name)) for name in pilots_in(log, design.id)] if log else []
+    replays = list(_readable_pilots(log, design.id)) if log else []
     listed = [
         EarlierPilot(one.id, one.head.hex(), pilot.items, to_dollars(one.spend.committed))
         for one in (replay.experiment for replay in replays)
@@ -127,6 +135,12 @@ def pilots_and_sizing(
         return listed, None
     cap = to_nanos(design.budget.cap if design.budget.stop_at is None else design.budget.stop_at)
     return listed, size_claims(draft, source, cap - spend.pilots, gap)
+
+
+def _readable_pilots(log: Log, study: str) -> Iterator[Replay]:
+    for name in pilots_in(log, study):
+        with suppress(*UNREADABLE):
+            yield Replay.open(log.chain(name))
 
 
 def _last_run(replay: Replay) -> int:

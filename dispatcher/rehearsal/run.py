@@ -73,13 +73,17 @@ def rehearse(
     judges: Mapping[str, Judge] | None = None,
     faults: Faults | None = None,
     seed: int = 0,
+    pilot: int | None = None,
     watcher: Watcher | None = None,
 ) -> Rehearsed:
     """Run a design from its start on the simulated marketplace, with no key, in a fresh ledger beside `ledger`.
 
     `judges` replace the seeded judge of the seats that they name, and `faults` says which calls go wrong.
+    With `pilot`, it is a pilot of that many items that is rehearsed.
     """
-    with open_rehearsal(design_or_id, items=items, ledger=ledger, judges=judges, faults=faults, seed=seed) as rehearsal:
+    with open_rehearsal(
+        design_or_id, items=items, ledger=ledger, judges=judges, faults=faults, seed=seed, pilot=pilot
+    ) as rehearsal:
         return rehearsal.rehearsed(rehearsal.run(watcher))
 
 
@@ -93,10 +97,13 @@ def open_rehearsal(
     judges: Mapping[str, Judge] | None = None,
     faults: Faults | None = None,
     seed: int = 0,
+    pilot: int | None = None,
 ) -> Iterator[Rehearsal]:
     """With `scratch`, the rehearsal is kept in that file and takes nothing from any other ledger."""
     real = ledger_path(ledger)
-    freeze = freezing(design_or_id, items=items) if is_design(design_or_id, items) else None
+    freeze = freezing(design_or_id, items=items, pilot=pilot) if is_design(design_or_id, items) else None
+    if freeze is None and pilot is not None:
+        raise Refused(f"a pilot needs the design's file, and {design_or_id} is not one")
     is_read = freeze is None or (scratch is None and real.is_file() and real.stat().st_size > 0)
     with Log(real) if is_read else nullcontext() as log:
         if freeze is not None:
@@ -117,7 +124,7 @@ def open_rehearsal(
     market = RehearsalMarketplace(seed, itemised=bool(faults or judges))
     with market, connect(path, keys, market.reroute) as session:
         rehearsal = Rehearsal(design.id, path, market, session, notes)
-        _freeze_in_turn(freezes, rehearsal)
+        rehearsal = replace(rehearsal, id=_freeze_in_turn(freezes, rehearsal))
         del freeze, freezes, before, in_force  # they hold every item
         _seed_judges(rehearsal)
         market.reset()
@@ -125,15 +132,17 @@ def open_rehearsal(
         yield rehearsal
 
 
-def _freeze_in_turn(freezes: list[commands.Freeze], rehearsal: Rehearsal) -> None:
-    """Those that the rehearsed design reuses are run as well."""
+def _freeze_in_turn(freezes: list[commands.Freeze], rehearsal: Rehearsal) -> str:
+    """Those that the rehearsed design reuses are run as well. Gives the id to run: a pilot has its own."""
+    name = rehearsal.id
     for freeze in freezes:
         design = freeze.submission.design
         rehearsal.market.stand_in_for(design)
-        rehearsal.session.perform(freeze)
+        name = rehearsal.session.perform(freeze).id
         if design.id != rehearsal.id:
             _seed_judges(reused := replace(rehearsal, id=design.id))
             reused.run()
+    return name
 
 
 def _designs_to_reuse(file: Path, design: Design, real: Log | None) -> list[commands.Freeze]:

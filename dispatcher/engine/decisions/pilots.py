@@ -48,7 +48,8 @@ async def pilot(
             for then in (Replay.open(log.chain(name)) for name in reversed(earlier)):
                 if drafter.asks_as(then.experiment):
                     draft = drafter.draft(then.experiment.id, then.experiment)
-                    return draft, Comparison(then, draft) if drafter.departs(draft, then.experiment) else None
+                    if drafter.keeps_calls(draft, then.experiment):
+                        return draft, Comparison(then, draft) if drafter.departs(draft, then.experiment) else None
             return drafter.draft(unused), None
 
         draft, comparison = await freeze.on_snapshot(scheduler, draft_it)

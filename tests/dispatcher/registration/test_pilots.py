@@ -1,6 +1,8 @@
 """A pilot buys a few answers with no freeze, under the study's cap, and is never hidden."""
 
 import json
+import sqlite3
+from contextlib import closing
 from unittest.mock import patch
 
 import pytest
@@ -187,3 +189,65 @@ def test_a_copy_that_may_lack_a_pilots_calls_takes_no_freeze_or_pilot_until_it_i
         assert market.bill == 2 * CENT
         study.perform(commands.Resume("study.pilot-1"))
         assert nanos(study.run().status.spend.pilots) == 2 * CENT
+
+
+def test_an_edit_to_the_items_buys_only_the_drawn_ones_that_changed(tmp_path):
+    items = {f"i{n}": f"Passage {n}." for n in range(20)}
+
+    def pilot_again():
+        study.write_items({"id": name, "text": text} for name, text in items.items())
+        before, result = len(market.charges), pilot(study, 3)
+        assert result.status.id == "study.pilot-1" and result.complete
+        return result.pilot.items, [charge.text for charge in market.charges[before:]]
+
+    with flat("0.01") as market:
+        study = Study(tmp_path, market, seats={"P1": per_call("0.01")})
+        drawn, _ = pilot_again()
+        items[min(set(items) - set(drawn))] = "Not drawn."
+        assert pilot_again() == (drawn, [])
+        items[drawn[0]] = "Mended."
+        assert pilot_again() == (drawn, ["Rate: Mended."])
+        items |= {f"new{n}": f"Added {n}." for n in range(40)}
+        seen, bought = pilot_again()
+        assert seen[:3] == drawn and sorted(bought) == sorted(f"Rate: {items[one]}" for one in seen[3:]) != []
+        study.write_items({"id": name, "text": text} for name, text in items.items() if name != drawn[0])
+        assert pilot(study, 3).status.id == "study.pilot-2"
+        dispatcher.freeze(study.path, ledger=study.ledger)
+    listed, _ = study.status().pilots
+    assert (listed.items, nanos(listed.committed)) == (seen, (len(seen) + 1) * CENT)
+    analysis.audit("study.pilot-1", ledger=study.ledger)
+
+
+@pytest.mark.parametrize("kind", ["frozen", "reserved"])
+@pytest.mark.parametrize("summary_lost", [False, True])
+def test_a_damaged_pilot_still_counts_and_its_study_can_be_planned_and_audited(tmp_path, kind, summary_lost):
+    with flat("0.01") as market:
+        study = Study(tmp_path, market, seats={"P1": per_call("0.01")}, budget={"cap": "0.05"})
+        pilot(study, 2)
+        with closing(sqlite3.connect(study.ledger, isolation_level=None)) as connection:
+            connection.execute("DROP TRIGGER events_no_update")
+            connection.execute("UPDATE events SET body = body || ' ' WHERE kind = ?", (kind,))
+            if summary_lost:
+                connection.execute("DELETE FROM summaries")
+        planned = dispatcher.plan(study.edit(budget={"cap": "0.2"}).path, ledger=study.ledger).headroom[0]
+        assert study.run().complete
+    assert nanos(planned.committed) == nanos(study.audit().spend.pilots) >= 2 * CENT
+    with pytest.raises(BrokenLog):
+        analysis.audit("study.pilot-1", ledger=study.ledger)
+
+
+def test_a_pilot_says_how_many_replies_were_valid_only_when_asked_again(tmp_path):
+    replies = iter(['{"clarity": 4}', "No idea", '{"clarity": 6}', '{"clarity": 2}'])
+    with flat("0.01", lambda _: next(replies)) as market:
+        study = Study(tmp_path, market, items=50, seats={"P1": per_call("0.01")}, failures={"ask_again": 9})
+        shown = study.cli("run", study.path, "--pilot", 3).stdout
+    assert "3 of 3 replies (100%), 1 of them only when asked again." in shown
+    plan = dispatcher.plan(study.path, ledger=study.ledger)
+    assert (nanos(plan.expected), nanos(plan.worst_case)) == (50 * CENT, 625 * CENT)
+
+
+def test_a_rehearsed_pilot_leaves_no_trace_in_the_real_ledger(tmp_path):
+    study = Study(tmp_path, items=20)
+    shown = study.cli("run", study.path, "--pilot", 3, "--simulate").stdout
+    assert "3 of 3 replies" in shown and "This was a rehearsal" in shown
+    assert not study.ledger.exists() and not list(tmp_path.glob("*.earmark.lock"))
