@@ -83,7 +83,7 @@ def corrected_row(
         return row
     row.interval, correction.people_interval = interval(Sample.corrected), interval(Sample.alone)
     if not row.missing:
-        correction.labels_worth = round(sample.labels_worth(bounds))
+        correction.labels_worth = round(sample.labels_worth(bounds, bootstrap))
         correction.labels_saved = correction.labels_worth - row.n
     return row
 

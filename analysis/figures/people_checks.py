@@ -8,6 +8,10 @@ from earmark.ledger.design import Design, Figure, Stage
 CORRECTABLE = ("mean", "share", "win_rate", "ceiling_share", "floor_share", "contrast")
 
 
+def compares_with_people(figure: Figure) -> bool:
+    return figure.corrected_by is not None or figure.statistic == "alt_test"
+
+
 def people_stage(design: Design, figure: Figure) -> Stage | None:
     """The stage whose ratings the figure compares the judges with."""
     imported = [stage for stage in design.stages if stage.imported and stage.kind == "judging"]
@@ -37,6 +41,7 @@ def stages_kept_apart(design: Design, figure: Figure, *, is_agreement: bool) -> 
 def same_question(design: Design, stage: Stage, condition: str, name: str, measure: str) -> tuple[str, str] | None:
     """The condition and measure under which people give this score. Their instrument may have its own wording."""
     judged = design.instruments[name]
+    measure = judged.weighted_measures().get(measure, measure)  # people have no token probabilities
     scale = design.scales_of(name, condition).get(measure)
     asked = design.instruments_of(stage)
     for own in (one for one in (condition, condition.rpartition(".")[2], "") if one in asked):
@@ -52,7 +57,7 @@ def same_question(design: Design, stage: Stage, condition: str, name: str, measu
 
 
 def people_problems(design: Design, figure: Figure) -> Iterator[str]:
-    if figure.corrected_by is None and figure.statistic != "alt_test":
+    if not compares_with_people(figure):
         return
     if figure.corrected_by is not None:
         if figure.statistic not in CORRECTABLE or figure.sources or figure.absolute:

@@ -9,13 +9,16 @@ from earmark.analysis.statistics.bootstrap import Bootstrap, rounded
 from earmark.analysis.statistics.bounded_mean import interval_of_mean
 from earmark.analysis.statistics.ratings import Bounds, Floats
 
-MIN_LABELS = 50  # with fewer, Student's interval holds the truth too seldom
+# Student's interval holds the truth too seldom with fewer labels, or where fewer items make up the judge's error.
+MIN_LABELS = 50
+_MIN_ITEMS_IN_ERROR = 13
+_DEFAULT = Bootstrap()
 
 
 class Estimate(NamedTuple):
     value: float
     weight: float  # of the judge: the slope of people's scores on its own, kept between 0 and 1
-    squares: float  # the sum of squares that the judge leaves unexplained
+    residuals: Floats  # people's scores less the judge's weighted ones
     freedom: int
 
 
@@ -35,30 +38,37 @@ class Sample(NamedTuple):
 
     def _weighted(self, weight: float, freedom: int) -> Estimate:
         residuals = self.people - weight * self.judge
-        mean = float(residuals.mean())
-        return Estimate(mean + weight * self.judge_mean, weight, float(((residuals - mean) ** 2).sum()), freedom)
-
-    def variance(self, estimate: Estimate, bounds: Bounds) -> float:
-        """Half a squared span is added, or a sample with no disagreement would claim to be exact."""
-        n = len(self.people)
-        return (1 - n / self.items) * (estimate.squares + (bounds[1] - bounds[0]) ** 2 / 2) / (estimate.freedom * n)
+        return Estimate(float(residuals.mean()) + weight * self.judge_mean, weight, residuals, freedom)
 
     def interval(self, estimate: Estimate, bounds: Bounds, bootstrap: Bootstrap) -> Bounds:
         from scipy.special import stdtrit  # slow to import
 
-        n = len(self.people)
-        half = float(stdtrit(estimate.freedom, 1 - bootstrap.tail)) * sqrt(self.variance(estimate, bounds))
-        low, high = estimate.value - half, estimate.value + half
+        n, (bottom, top), (value, weight, residuals, freedom) = len(self.people), bounds, estimate
+        squares, shrink = (residuals - residuals.mean()) ** 2, sqrt(1 - n / self.items)
+        # Half a squared span is added, or a sample with no disagreement would claim to be exact.
+        error = shrink * sqrt((squares.sum() + (top - bottom) ** 2 / 2) / (freedom * n))
+        half = float(stdtrit(freedom, 1 - bootstrap.tail)) * error
+        ends = [value - half, value + half]
         if n < min(MIN_LABELS, self.items):
-            safe = interval_of_mean(self.people, np.ones(n), bounds, bootstrap)[0] or bounds
-            low, high = min(low, safe[0]), max(high, safe[1])
-        return within(low, bounds), within(high, bounds)
+            ends += interval_of_mean(self.people, np.ones(n), bounds, bootstrap)[0] or bounds
+        elif _items_in(squares) * min(1, self.items / n - 1) < _MIN_ITEMS_IN_ERROR:
+            # The judge's errors are rare in the sample or in the rest, so their number is far from normal.
+            possible = bottom - weight * top, top - weight * bottom
+            limits = interval_of_mean(residuals, np.ones(n), possible, bootstrap)[0] or possible
+            ends += [value + shrink * (limit - float(residuals.mean())) for limit in limits]
+        return within(min(ends), bounds), within(max(ends), bounds)
 
-    def labels_worth(self, bounds: Bounds) -> float:
-        """How many labels would be as precise without the judge."""
-        if (n := len(self.people)) < MIN_LABELS or not (alone := self.variance(self.alone(), bounds)):
+    def labels_worth(self, bounds: Bounds, bootstrap: Bootstrap = _DEFAULT) -> float:
+        """How many labels would give as narrow an interval without the judge."""
+        corrected, alone = (self.interval(one, bounds, bootstrap) for one in (self.corrected(), self.alone()))
+        if (n := len(self.people)) < MIN_LABELS or corrected[0] == corrected[1] or alone[0] == alone[1]:
             return n
-        return labels_for_gain(alone / self.variance(self.corrected(), bounds), n, self.items)
+        return labels_for_gain(((alone[1] - alone[0]) / (corrected[1] - corrected[0])) ** 2, n, self.items)
+
+
+def _items_in(squares: Floats) -> float:
+    """How many items of equal error would make up this sum of squares."""
+    return float(squares.sum() ** 2 / (squares @ squares)) if squares.sum() > 1e-12 else 0.0
 
 
 def labels_for_gain(gain: float, labels: int, items: int) -> float:

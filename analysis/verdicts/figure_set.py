@@ -10,9 +10,9 @@ from earmark.analysis.figures.corrected import corrected_row
 from earmark.analysis.figures.observations import SHARE, Observations, covering, declared_bounds
 from earmark.analysis.figures.of_intervals import OfIntervals, Source, coded_bounds
 from earmark.analysis.figures.people import People
-from earmark.analysis.figures.people_checks import people_stage
+from earmark.analysis.figures.people_checks import compares_with_people, people_stage
 from earmark.analysis.figures.score_set import Exclusions, ScoreSet
-from earmark.analysis.figures.statistic_table import STATISTICS
+from earmark.analysis.figures.statistic_table import STATISTICS, row_fields
 from earmark.analysis.figures.summaries import bootstrap_of, has_bar_or_arm
 from earmark.analysis.figures.table import FigureTable, Key
 from earmark.analysis.statistics.bootstrap import Bootstrap
@@ -97,7 +97,7 @@ class FigureSet:
         figure, exclusions = self.score_set.design.figures[name], self._with_own(name, inherited)
         found: dict[Key, Observations] = {}
         if not figure.sources:
-            if figure.query is None and people_stage(self.score_set.design, figure) is None:
+            if figure.query is None and not compares_with_people(figure):
                 compute.from_scores(self.score_set, figure, exclusions or frozenset(), None, found)
         elif STATISTICS[figure.statistic].of_rows is exact.mean:
             of = self._of_intervals(figure, exclusions)
@@ -121,7 +121,9 @@ class FigureSet:
     def _compute(self, figure: Figure, exclusions: Exclusions | None, bootstrap: Bootstrap | None) -> FigureTable:
         if figure.query is not None:
             return self.query(figure.query, figure.by, exclusions)
-        if figure.corrected_by or figure.statistic == "alt_test":
+        if compares_with_people(figure):
+            if people_stage(self.score_set.design, figure) is None:  # as when a plan reads a pilot's scores
+                return FigureTable(figure.statistic, row_fields(figure), [], "items", "people have rated nothing")
             people = People(self.score_set, figure, exclusions or frozenset())
             row_of = partial(corrected_row if figure.corrected_by else alt_test_row, self.score_set, people)
             return compute.from_groups(self.score_set, figure, people.judges_scores(), row_of, bootstrap)

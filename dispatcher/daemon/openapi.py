@@ -8,7 +8,9 @@ from msgspec import Struct
 from earmark.analysis.state.generation import TextRow
 from earmark.analysis.state.scores import ScoreRow
 from earmark.analysis.state.status import Status
+from earmark.dispatcher.commands import Done
 from earmark.dispatcher.daemon.protocol import PATHS
+from earmark.dispatcher.sheets.filled import FilledSheet
 from earmark.ledger.format.version import VERSION
 
 Json = dict[str, Any]
@@ -29,7 +31,13 @@ class Error(Struct):
 
 
 def description() -> Json:
-    types = [Error, *PATHS, *(kind.answer for kind in PATHS), *(answer for _, answer in _READINGS.values())]
+    types = [
+        Error,
+        FilledSheet,
+        *PATHS,
+        *(kind.answer for kind in PATHS),
+        *(answer for _, answer in _READINGS.values()),
+    ]
     references, schemas = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
     schema_of = dict(zip(types, references, strict=True))
 
@@ -57,6 +65,10 @@ def description() -> Json:
                 "content": {"application/json": {"schema": schema_of[kind]}},
             },
         }
+    paths["/api/experiments/{id}/sheet"]["post"] = operation("Import a sheet that is filled in.", schema_of[Done]) | {
+        "operationId": "ImportSheet",
+        "requestBody": {"required": True, "content": {"application/json": {"schema": schema_of[FilledSheet]}}},
+    }
     for path, methods in paths.items():
         if "{id}" in path:
             methods["parameters"] = [_parameter("id", "path", _TEXT, "The experiment.") | {"required": True}]

@@ -28,8 +28,10 @@ from earmark.dispatcher.daemon.event_stream import event_stream
 from earmark.dispatcher.daemon.hidden_scores import scores_are_hidden
 from earmark.dispatcher.daemon.idempotency import IdempotentRequests
 from earmark.dispatcher.daemon.protocol import IDEMPOTENCY_HEADER, KEYS_HEADER, PATHS, status_for
+from earmark.dispatcher.engine.decisions.freeze import on_snapshot
 from earmark.dispatcher.engine.service import Dispatcher
 from earmark.dispatcher.sheets.files import make_sheet, sheet_rows
+from earmark.dispatcher.sheets.filled import FilledSheet, ratings_of
 from earmark.ledger.errors import EarmarkError, Refused
 from earmark.ledger.store.reader import Log
 
@@ -60,6 +62,7 @@ class Api:
             Route("/api/experiments/{id}/scores", partial(self._unless_hidden, "scores", score_rows)),
             Route("/api/experiments/{id}/texts", partial(self._unless_hidden, "texts", text_rows)),
             Route("/api/experiments/{id}/sheet", self._sheet),
+            Route("/api/experiments/{id}/sheet", self._filled_sheet, methods=["POST"]),
             *(Route(path, partial(self._command, kind), methods=["POST"]) for kind, path in PATHS.items()),
         ]
 
@@ -113,10 +116,22 @@ class Api:
             lambda log: json_response(sheet_rows(make_sheet(Replay.open(log.chain(name)), stage, None)))
         )
 
+    async def _filled_sheet(self, request: Request) -> Response:
+        name, body = self._named(request), await read_body(request, MAX_MATERIALS_BYTES)
+        try:
+            sheet = msgspec.json.decode(body, type=FilledSheet)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise Refused(f"the request's body: {error}") from None
+        rows = await on_snapshot(self._scheduler, lambda log: ratings_of(Replay.open(log.chain(name)), sheet))
+        return await self._perform(commands.Import(name, sheet.source, rows), request)
+
     async def _command(self, kind: type[Command[Any]], request: Request) -> Response:
         name = self._named(request) if request.path_params else None
         body = await read_body(request, MAX_MATERIALS_BYTES if kind in _WITH_MATERIALS else MAX_BODY_BYTES)
-        command = _decode(kind, body, name)
+        return await self._perform(_decode(kind, body, name), request)
+
+    async def _perform(self, command: Command[Any], request: Request) -> Response:
+        kind = type(command)
         try:
             keys = msgspec.json.decode(request.headers.get(KEYS_HEADER, "{}"), type=dict[str, str])
         except msgspec.DecodeError:

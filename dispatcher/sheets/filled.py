@@ -2,21 +2,33 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
+from typing import Annotated
 
-from msgspec import UNSET
+from msgspec import UNSET, Meta, Struct
 
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.scores import ScoreRow
+from earmark.dispatcher.commands import Reason
 from earmark.dispatcher.engine.decisions.import_table import cell_value, read_import
 from earmark.dispatcher.engine.decisions.imports import ImportValidator, Names, place_of
 from earmark.dispatcher.sheets.questions import CODE, Question, Questions
 from earmark.ledger.design import TIE
 from earmark.ledger.errors import Refused
-from earmark.ledger.tables import Table
+from earmark.ledger.tables import Row, Table
 from earmark.ledger.tables.layout import SPELLINGS, Layout
 from earmark.ledger.tables.rating_tools import read_rating_table
 from earmark.ledger.tables.ratings import column_texts, refuse_two_spellings
+
+
+class FilledSheet(Struct, frozen=True, forbid_unknown_fields=True):
+    """The rows of a sheet, with one rater's scores."""
+
+    source: Reason
+    judge: Annotated[str, Meta(min_length=1)]
+    rows: list[dict[str, str | int | float | None]]
 
 
 def read_ratings_for(replay: Replay, path: Path, source: str, layout: Layout) -> tuple[list[ScoreRow], list[str]]:
@@ -28,18 +40,21 @@ def read_ratings_for(replay: Replay, path: Path, source: str, layout: Layout) ->
 
 
 def _is_sheet(path: Path) -> bool:
-    """Any other table, and any file that cannot be read, is left to the ordinary import."""
+    """Any other table is left to the ordinary import. One that cannot be read is refused as what it seems to be."""
     try:
-        codes = column_texts(read_rating_table(path, ["row"]), "row")
+        table = read_rating_table(path, ["row"], ["prompt"])
     except Refused:
+        with suppress(OSError, ValueError), path.open("rb") if path.is_file() else BytesIO() as file:
+            return re.search(rf'(?m)^"?{CODE}\b'.encode(), file.read(4096)) is not None
         return False
-    return any(re.fullmatch(CODE, code.casefold()) for code in codes)
+    if "prompt" in table.columns and not table.rows:
+        return True
+    return any(re.fullmatch(CODE, code.casefold()) for code in column_texts(table, "row"))
 
 
 def _read_sheet(
     path: Path, replay: Replay, fitting: ImportValidator, layout: Layout
 ) -> tuple[list[ScoreRow], list[str]]:
-    """An empty score is not recorded, so it can come later."""
     if extra := (layout.fixed.keys() - {"judge", "pass", "stage"}) | (layout.columns.keys() - {"judge", "score"}):
         raise Refused(f"{path.name} is a sheet, whose rows already say their {min(extra)}; leave that option out")
     score_columns = list(layout.judge_columns or layout.columns.get("score", ()))
@@ -50,12 +65,25 @@ def _read_sheet(
         ["prompt", *([] if "judge" in layout.columns else [SPELLINGS["judge"]])],
         score_columns,
     )
+    rows = _ratings_in(table, replay, fitting, layout)
+    read = {"row", "prompt", *(score_columns or ["score"]), *[judge_column] * ("judge" not in layout.fixed)}
+    return rows, [column for column in table.columns if column not in read]
+
+
+def ratings_of(replay: Replay, sheet: FilledSheet) -> list[ScoreRow]:
+    lines = [Row(number, dict(values)) for number, values in enumerate(sheet.rows, 1)]
+    table = Table(Path("the sheet"), ("row", "prompt", "score"), lines, unit="row")
+    return _ratings_in(table, replay, ImportValidator(replay, sheet.source), Layout(fixed={"judge": sheet.judge}))
+
+
+def _ratings_in(table: Table, replay: Replay, fitting: ImportValidator, layout: Layout) -> list[ScoreRow]:
+    """An empty score is not recorded, so it can come later."""
     if not (pass_ := layout.fixed.get("pass", "1")).isdecimal() or len(pass_) > 9:
         raise Refused(f"--set pass={pass_[:20]}: the pass must be a whole number")
     questions = list(_questions_of(table, replay))
     rows: dict[tuple[object, ...], ScoreRow] = {}
-    for column in score_columns or ["score"]:
-        judges = _judges(table, layout, column, judge_column)
+    for column in layout.judge_columns or layout.columns.get("score", ["score"]):
+        judges = _judges(table, layout, column, layout.columns.get("judge", ["judge"])[0])
         for line, question, judge, text in zip(table.rows, questions, judges, column_texts(table, column), strict=True):
             try:
                 given = _rating(question, judge, int(pass_), text, table.separator)
@@ -65,9 +93,8 @@ def _read_sheet(
             except ValueError as error:
                 raise Refused(f"{table.place(line)}: {error}.") from None
     if not rows:
-        raise Refused(f"{path.name}: no score is filled in.")
-    read = {"row", "prompt", *(score_columns or ["score"]), *[judge_column] * ("judge" not in layout.fixed)}
-    return list(rows.values()), [column for column in table.columns if column not in read]
+        raise Refused(f"{table.path.name}: no score is filled in.")
+    return list(rows.values())
 
 
 def _judges(table: Table, layout: Layout, column: str, judge_column: str) -> list[str]:

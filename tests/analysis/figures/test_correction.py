@@ -2,8 +2,10 @@
 
 import json
 
+import numpy as np
 import pytest
 
+from benchmarks.correction import measure
 from tests.analysis.imported import figure, outcomes
 from tests.sheets import Sampled, fill, number_in, sheet_of
 
@@ -38,6 +40,13 @@ def test_a_steady_bias_is_removed_reported_and_verified(tmp_path):
     for number, options in enumerate([(), *(("--withhold", part) for part in ("materials", "answers"))]):
         study.cli("export", study.id, "--out", tmp_path / f"bundle{number}", *options)
         study.cli("verify", tmp_path / f"bundle{number}")
+
+
+@pytest.mark.parametrize(("share", "missed", "labels"), [(0.1, 0.3, 50), (0.06, 0.3, 100), (0.5, 0.1, 50)])
+def test_the_interval_covers_where_the_judge_seldom_errs(share, missed, labels):
+    random, place = np.random.RandomState(0), np.arange(2000) / 2000
+    people, judge = (place < share) * 1.0, (place < share * (1 - missed)) * 1.0
+    assert measure(people, judge, [random.permutation(2000)[:labels] for _ in range(300)]).coverage >= 0.93
 
 
 def test_rows_that_raters_skip_cannot_help_a_verdict(tmp_path):

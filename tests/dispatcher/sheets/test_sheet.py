@@ -7,8 +7,9 @@ import pytest
 import earmark
 from earmark.dispatcher.simulator import Marketplace, Model
 from tests.analysis.imported import figure
+from tests.serving import serving
 from tests.sheets import PEOPLE, Sampled, fill, number_in, sheet_of, write_csv
-from tests.support import Study, seat
+from tests.support import Study, flat, seat
 
 PAIRS = [{"id": f"i{n}", "plain": f"short number {n}", "ornate": f"very long number {n}"} for n in range(60)]
 CHOICE = {"kind": "choice", "arms": ["plain", "ornate"], "prompt": "A: {{ A }}\nB: {{ B }}"}
@@ -128,3 +129,25 @@ def test_generated_texts_are_rated_blind_and_correct_a_win_rate(tmp_path):
     fill(study, lambda prompt: "A" if prompt.startswith("A: long") else "B")
     row = figure(study, "wins")["alpha",]
     assert (row.value, row.n, row.missing, row.correction.judge) == (1, 11, 0, 0.5)
+
+
+def test_a_corrected_design_can_be_piloted_planned_and_rehearsed(tmp_path):
+    figures = {"fixed": {"corrected_by": "people"}, "alt": {"statistic": "alt_test"}}
+    predictions = {f"high_{name}": {"figure": name, "above": 0.5} for name in figures}
+    with flat("0.001") as market:
+        study = Study(tmp_path, market, items=12, figures=figures, predictions=predictions)
+        study.edit(stages=[*study.design["stages"], PEOPLE | {"sample": 8}])
+        study.cli("run", study.path, "--pilot", 4)
+        assert "no scores for fixed" in " ".join(study.cli("plan", study.path).output.split())
+    assert earmark.rehearse(study.path).id == study.id
+
+
+def test_a_sheet_goes_out_and_comes_back_over_http(tmp_path):
+    with serving(tmp_path / "ledger.sqlite") as daemon:
+        study, path = Sampled(tmp_path, sample=5).frozen(), "/api/experiments/study/sheet"
+        assert (rows := daemon.api.get(path).json()) == sheet_of(study)
+        for score, status in ((9, False), (4, True)):
+            body = {"source": "a test", "judge": "ann", "rows": [row | {"score": score} for row in rows]}
+            assert daemon.api.post(path, json=body).is_success is status
+        assert "post" in daemon.api.get("/openapi.json").json()["paths"]["/api/experiments/{id}/sheet"]
+    assert [row["value"] for row in study.scores()] == [4] * 5
