@@ -23,7 +23,13 @@ _WIDTH_OVER_STUDENT = 1.09
 
 
 def interval_of_mean(
-    sums: Floats, weights: Floats, bounds: Bounds, bootstrap: Bootstrap, frequency: Floats | None = None
+    sums: Floats,
+    weights: Floats,
+    bounds: Bounds,
+    bootstrap: Bootstrap,
+    frequency: Floats | None = None,
+    *,
+    narrow: bool = True,
 ) -> Interval:
     """Each independent item has a sum of values and their weight, and stands `frequency` times."""
     distinct, inverse = np.unique(sums + 1j * weights, return_inverse=True)  # far quicker than unique rows
@@ -42,7 +48,7 @@ def interval_of_mean(
 
     residuals = sums - mean * weights
     below, above = _gaffke(residuals, weights, frequency, (low - mean, high - mean), bootstrap)
-    if n >= _MIN_ITEMS_TO_NARROW and bootstrap.confidence <= _MAX_CONFIDENCE_TO_NARROW:
+    if narrow and n >= _MIN_ITEMS_TO_NARROW and bootstrap.confidence <= _MAX_CONFIDENCE_TO_NARROW:
         error = sqrt(frequency @ residuals**2 * n / (n - 1)) / total
         if max(mean - low, high - mean) * weights.max() / total <= _MAX_PULL * error:
             from scipy.special import stdtrit  # slow to import

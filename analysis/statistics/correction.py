@@ -54,7 +54,7 @@ class Sample(NamedTuple):
         elif _items_in(squares) * min(1, self.items / n - 1) < _MIN_ITEMS_IN_ERROR:
             # The judge's errors are rare in the sample or in the rest, so their number is far from normal.
             possible = bottom - weight * top, top - weight * bottom
-            limits = interval_of_mean(residuals, np.ones(n), possible, bootstrap)[0] or possible
+            limits = interval_of_mean(residuals, np.ones(n), possible, bootstrap, narrow=False)[0] or possible
             ends += [value + shrink * (limit - float(residuals.mean())) for limit in limits]
         return within(min(ends), bounds), within(max(ends), bounds)
 

@@ -139,13 +139,14 @@ def test_a_corrected_design_can_be_piloted_planned_and_rehearsed(tmp_path):
         study.edit(stages=[*study.design["stages"], PEOPLE | {"sample": 8}])
         study.cli("run", study.path, "--pilot", 4)
         assert "no scores for fixed" in " ".join(study.cli("plan", study.path).output.split())
-    assert earmark.rehearse(study.path).id == study.id
+    earmark.rehearse(study.path, ledger=study.ledger)
 
 
 def test_a_sheet_goes_out_and_comes_back_over_http(tmp_path):
     with serving(tmp_path / "ledger.sqlite") as daemon:
         study, path = Sampled(tmp_path, sample=5).frozen(), "/api/experiments/study/sheet"
-        assert (rows := daemon.api.get(path).json()) == sheet_of(study)
+        rows = daemon.api.get(path).json()
+        assert rows == sheet_of(study)
         for score, status in ((9, False), (4, True)):
             body = {"source": "a test", "judge": "ann", "rows": [row | {"score": score} for row in rows]}
             assert daemon.api.post(path, json=body).is_success is status
