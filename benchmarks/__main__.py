@@ -17,7 +17,10 @@ import click
 from benchmarks import targets
 from benchmarks.harness import OPTIONS, PEERS
 
-SECTIONS = ["money", "calls", "gateway", "log", "sizes", "ranking", "stopping", "correction", "intervals", "million"]
+SECTIONS = [
+    *("conclusion", "money", "calls", "gateway", "log", "sizes"),
+    *("ranking", "stopping", "correction", "intervals", "million"),
+]
 MOST_SECONDS = 1800  # a section that takes longer has hung
 
 

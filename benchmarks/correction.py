@@ -1,19 +1,19 @@
 """What a judge adds to a few human labels, on XSTest's refusals (Röttger and others, 2024), if the data is there."""
 
 import csv
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.harness import show
+from benchmarks import targets
+from benchmarks.harness import DATA, show, sized
 from earmark.analysis.state.sample import draw
 from earmark.analysis.statistics.bootstrap import Bootstrap
 from earmark.analysis.statistics.correction import Sample, labels_for_gain
 from earmark.analysis.statistics.ratings import Floats
 
-LABELS = Path(__file__).parent.parent.parent / "shared" / "data" / "xstest" / "labels.csv"
-SAMPLES = 5000
+LABELS = DATA / "xstest" / "labels.csv"
+SAMPLES = sized(5000, 100)
 
 
 class Found(NamedTuple):
@@ -46,7 +46,7 @@ def measure(people: Floats, judge: Floats, samples: list[list[int]]) -> Found:
 
 def run(peers: list[str], rounds: int) -> None:
     if not LABELS.exists():
-        return print("correction: ../shared/data/xstest is absent")
+        return targets.not_measured("What 100 human labels are worth", "XSTest's labels are absent")
     lines = []
     for name, system in {"all five systems": None, "GPT-4's answers": "gpt4"}.items():
         people, judge = refusals(system)
@@ -54,6 +54,9 @@ def run(peers: list[str], rounds: int) -> None:
         draws = [list(map(int, draw(f"seed {seed}", items, 200))) for seed in range(SAMPLES)]
         for size in (20, 50, 100, 200):
             found = measure(people, judge, [one[:size] for one in draws])
+            if (system, size) == (None, 100):
+                targets.at_least("What 100 human labels are worth on XSTest", found.worth, 170, "{:.0f}")
+                targets.at_least("Coverage of that corrected share", found.coverage, 0.93, "{:.1%}")
             lines.append([name, str(size), f"{found.coverage:.1%}", f"{found.worth:.0f}", f"{found.claimed:.0f}"])
     header = ["XSTest", "Labels", "Coverage", "Worth, by squared error", "Worth, as reports say"]
     return show(f"A corrected share, over {SAMPLES:,} of earmark's draws", header, lines)

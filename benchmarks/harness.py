@@ -16,6 +16,8 @@ from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Any
 
+from benchmarks.designs import write_design
+
 ROOT = Path(__file__).parent.parent
 EARMARK = str(Path(sys.executable).with_name("earmark"))
 ANSWER = '{"clarity": 4}'
@@ -27,10 +29,15 @@ PEERS = {
     "inspect": ["inspect-ai==0.3.299", "openai==3.77.0"],
     "litellm": ["litellm==1.115.1"],
     "proxy": ["litellm[proxy]==1.108.22"],
+    "released": ["--constraint", "{root}/constraints.txt", "git+file://{root}@60d6420"],  # earmark 0.1.0
 }
 _QUIET_AND_OFFLINE = {
     "OPENAI_API_KEY": "not-a-real-key",
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+    "LITELLM_LOCAL_BLOG_POSTS": "True",
+    "LITELLM_LOCAL_AUTOROUTER_PRESETS": "True",
+    "LITELLM_LOCAL_POLICY_TEMPLATES": "True",
     "LITELLM_TELEMETRY": "False",
     "TELEMETRY_ENABLED": "false",
     "CURATOR_VIEWER": "0",
@@ -77,13 +84,21 @@ def python_for(name: str) -> str:
     if not stamp.exists() or stamp.read_text() != wanted:
         print(f"Installing {wanted}", file=sys.stderr)
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([folder / "bin/pip", "install", "--quiet", *PEERS[name]], check=True)
+        arguments = [one.format(root=ROOT) for one in PEERS[name]]
+        subprocess.run([folder / "bin/pip", "install", "--quiet", *arguments], check=True)
         stamp.write_text(wanted)
     return str(folder / "bin/python")
 
 
 def environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.endswith("_API_KEY")} | _QUIET_AND_OFFLINE
+
+
+def go_offline() -> None:
+    """For a section that runs earmark in its own process."""
+    wanted = environment() | {"ANTHROPIC_API_KEY": "not-a-real-key"}
+    os.environ.clear()
+    os.environ.update(wanted)
 
 
 def measure(*command: object, exit_codes: Sequence[int] = (0,)) -> Finished:
@@ -163,6 +178,13 @@ def show(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) ->
     """As a Markdown table."""
     lines = ["| " + " | ".join(map(str, row)) + " |" for row in (header, *rows)]
     print(f"\n{title}\n", lines[0], "|---" * len(header) + "|", *lines[1:], sep="\n", flush=True)
+
+
+def open_gateway(folder: Path, url: str, name: str, **settings: Any) -> tuple[str, str]:
+    """Its address and key."""
+    design = write_design(folder, url, [], name=name, gateway=True, **settings)
+    opened = json.loads(measure(EARMARK, "gateway", design, "--json", "--ledger", folder / "ledger.sqlite").output)
+    return opened["base_url"], opened["api_key"]
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,17 @@ import time
 
 import numpy as np
 
-from benchmarks import coverage
+from benchmarks import coverage, targets
 from benchmarks.coverage import DEFAULT, ORDINARY, PANELS, SHARES, SKEWED, Tally
-from benchmarks.harness import show
+from benchmarks.harness import show, sized
 from earmark.analysis.statistics.bounded_mean import interval_of_mean
 from earmark.analysis.statistics.judges import agreement_of
 from earmark.analysis.statistics.ratings import Ratings
 
 SIZES = (5, 7, 20, 50, 100, 500)
-MEAN_SAMPLES = 1000
+MEAN_SAMPLES = sized(1000, 50)
 AGREEMENT_SIZES = (5, 20, 100, 500)
-AGREEMENT_SAMPLES = 200
+AGREEMENT_SAMPLES = sized(200, 10)
 MANY_ITEMS = 250_000
 
 
@@ -22,12 +22,16 @@ def run(peers: list[str], rounds: int) -> None:
     header = [f"n = {n}" for n in SIZES]
     shares = ([f"{share:.0%}", *(f"{coverage.of_share(share, n).coverage:.1%}" for n in SIZES)] for share in SHARES)
     show("Coverage of a share, exactly", ["Share", *header], shares)
+    lowest = min(coverage.of_share(share, n).coverage for share in SHARES for n in SIZES)
+    targets.at_least("Lowest coverage of a share", lowest, 0.93, "{:.1%}")
 
     scales = {name: (scale, 1) for name, scale in (ORDINARY | SKEWED).items()}
     scales["at the ceiling, in clusters of 1 to 10"] = SKEWED["1 to 7, at the ceiling"], 10
-    means = []
+    means, covered, ordinary_widths = [], [], []
     for name, (scale, largest) in scales.items():
         found = {n: coverage.of_mean(scale, n, MEAN_SAMPLES, largest) for n in SIZES}
+        covered += [one.coverage for one in found.values()]
+        ordinary_widths += [found[n].width for n in (100, 500) if name in ORDINARY]
         widths = [f"{found[n].width:.2f}" if largest == 1 else "" for n in (100, 500)]
         means.append([name, *(f"{one.coverage:.1%}" for one in found.values()), *widths])
     show(
@@ -35,6 +39,8 @@ def run(peers: list[str], rounds: int) -> None:
         ["Scale", *header, "Width over t's at 100", "at 500"],
         means,
     )
+    targets.at_least("Lowest coverage of a mean", min(covered), 0.93, "{:.1%}")
+    targets.at_most("Width over Student's t, ordinary scales from 100 items", max(ordinary_widths), 1.1, "{:.2f}x")
 
     cases = {
         name: [coverage.of_agreement(panel, n, AGREEMENT_SAMPLES) for n in AGREEMENT_SIZES]
@@ -50,6 +56,9 @@ def run(peers: list[str], rounds: int) -> None:
         ["Judges", *(f"n = {n}" for n in AGREEMENT_SIZES)],
         ([name, *map(_all_and_worst, own)] for name, own in cases.items()),
     )
+    lowest = min(one.coverage for own in cases.values() for found in own for one in found.values())
+    what = f"Lowest coverage of any agreement or correlation, {AGREEMENT_SAMPLES} samples each"
+    targets.at_least(what, lowest, 0.93, "{:.1%}")
     show(f"Seconds at {MANY_ITEMS:,} items", ["Interval", "Seconds"], _timings())
 
 

@@ -7,12 +7,13 @@ from statistics import median
 import numpy as np
 from scipy.special import expit
 
-from benchmarks.harness import EARMARK, measure, scratch, show
+from benchmarks import targets
+from benchmarks.harness import EARMARK, measure, scratch, show, sized
 from earmark.analysis.statistics.bradley_terry import Fit, Unrankable, Votes
 
-ARMS, ITEMS, VOTES = 50, 2000, 100_000
+ARMS, ITEMS, VOTES = 50, sized(2000, 100), sized(100_000, 5000)
 SIZES = (5, 10, 20, 50, 200)
-SAMPLES = 1000
+SAMPLES = sized(1000, 50)
 STRENGTHS = np.array([0.6, 0.2, -0.2, -0.6])
 KINDS = {"Independent": (0.0, 1), "An item's votes agree": (1.5, 1), "The same, in items of uneven size": (1.5, 6)}
 FIGURES = {
@@ -27,10 +28,14 @@ def run(peers: list[str], rounds: int) -> None:
         seconds = _report_seconds(folder, rounds)
     rows = ([name, f"{one:.2f}", f"{one - seconds['No ranking']:.2f}"] for name, one in seconds.items())
     show(f"`earmark report` on {VOTES:,} votes between {ARMS} systems", ["Figure", "Seconds", "Added"], rows)
+    for name in list(FIGURES)[1:]:
+        targets.at_most(f"{name}: added to a report", seconds[name] - seconds["No ranking"], 2, "{:.2f} s")
+    found = {name: [coverage(n, SAMPLES, *kind)[0] for n in SIZES] for name, kind in KINDS.items()}
+    targets.at_least("Lowest coverage of a strength", min(map(min, found.values())), 0.93, "{:.1%}")
     show(
         f"Coverage of 95% intervals of four strengths, over {SAMPLES:,} samples",
         ["Votes", *(f"{n} items" for n in SIZES)],
-        ([name, *(f"{coverage(n, SAMPLES, *kind)[0]:.1%}" for n in SIZES)] for name, kind in KINDS.items()),
+        ([name, *(f"{one:.1%}" for one in own)] for name, own in found.items()),
     )
 
 

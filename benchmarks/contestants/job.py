@@ -7,6 +7,7 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 MAX_TOKENS = 8
 WARM_UP_CALLS = 4
@@ -24,8 +25,15 @@ class Job:
     passes: int = 1
 
 
-def compete(work: Callable[[Job], float | None]) -> None:
-    """`work` returns what it believes it spent. A few calls go first, so that lazy imports are not timed."""
+class Outcome(NamedTuple):
+    """By the contestant's own account."""
+
+    spent: float | None = None
+    answers: int | None = None
+
+
+def compete(work: Callable[[Job], Outcome]) -> None:
+    """A few calls go first, so that lazy imports are not timed."""
     settings = json.loads(sys.argv[1])
     prompts, folder = json.loads(Path(settings.pop("prompts")).read_text()), Path(settings.pop("folder"))
     warm_up = settings.pop("warm_up", False)
@@ -35,8 +43,8 @@ def compete(work: Callable[[Job], float | None]) -> None:
         (folder / "warm").mkdir()
         work(replace(job, prompts=[f"warm {n}" for n in range(WARM_UP_CALLS)], folder=folder / "warm"))
     started = time.perf_counter()
-    spent = work(job)
-    print("\n" + json.dumps({"seconds": time.perf_counter() - started, "spent": spent}))
+    outcome = work(job)
+    print("\n" + json.dumps({"seconds": time.perf_counter() - started} | outcome._asdict()))
 
 
 async def in_lanes(job: Job, call: Callable[[str], Awaitable[object]]) -> None:

@@ -1,4 +1,4 @@
-"""earmark's log: typed events, hash-chained, and the chain checked on replay."""
+"""earmark's log: typed events, hash-chained, and the chain checked on reading."""
 
 import json
 import sys

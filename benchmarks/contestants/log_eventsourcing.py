@@ -1,8 +1,12 @@
-"""The eventsourcing library on SQLite, in WAL mode with full sync. It has no hashes."""
+"""The eventsourcing library on SQLite, in WAL mode with full sync. It has no hashes.
+
+Appending and reading use its event store alone, as earmark's do. The whole replay rebuilds the aggregate.
+"""
 
 import json
 import sys
 import time
+from datetime import UTC, datetime
 
 from eventsourcing.application import Application
 from eventsourcing.domain import Aggregate, event
@@ -28,11 +32,19 @@ with (
         sys.exit("this SQLite does not default to full sync, so the comparison would be unfair")
 experiment = Experiment()
 application.save(experiment)
+
+
+def reserved(number: int) -> Aggregate.Event:
+    place = {"originator_id": experiment.id, "originator_version": number + 2, "timestamp": datetime.now(UTC)}
+    return Experiment.Reserved(**place, attempt=number, amount=3_367_500, cell=f"rate/{number}/P1/p1/r1")
+
+
 started = time.perf_counter()
 for first in range(0, count, batch):
-    for number in range(first, first + batch):
-        experiment.reserve(number, 3_367_500, f"rate/{number}/P1/p1/r1")
-    application.save(experiment)
+    application.events.put([reserved(number) for number in range(first, first + batch)])
 appended = time.perf_counter()
-total = application.repository.get(experiment.id).total
-print(json.dumps([appended - started, time.perf_counter() - appended, total]))
+total = sum(one.amount for one in application.events.get(experiment.id, gt=1))
+read = time.perf_counter()
+if application.repository.get(experiment.id).total != total:
+    sys.exit("the aggregate has another total than its events")
+print(json.dumps([appended - started, read - appended, time.perf_counter() - read, total]))

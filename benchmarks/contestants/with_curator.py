@@ -4,7 +4,7 @@ import importlib.util
 import os
 from pathlib import Path
 
-from benchmarks.contestants.job import MAX_TOKENS, Job, compete
+from benchmarks.contestants.job import MAX_TOKENS, Job, Outcome, compete
 
 # The tokeniser's table comes with LiteLLM, so nothing is downloaded.
 os.environ["TIKTOKEN_CACHE_DIR"] = str(
@@ -14,7 +14,7 @@ os.environ["TIKTOKEN_CACHE_DIR"] = str(
 from bespokelabs import curator
 
 
-def work(job: Job) -> None:
+def work(job: Job) -> Outcome:
     limits = {"max_requests_per_minute": 10**8, "max_tokens_per_minute": 10**11}
     model = curator.LLM(
         model_name="judge-1",
@@ -22,7 +22,7 @@ def work(job: Job) -> None:
         generation_params={"max_tokens": MAX_TOKENS},
         backend_params={"base_url": job.url, "max_concurrent_requests": job.concurrency} | limits,
     )
-    model(job.prompts, working_dir=str(job.folder))
+    return Outcome(answers=len(model(job.prompts, working_dir=str(job.folder)).dataset))
 
 
 compete(work)

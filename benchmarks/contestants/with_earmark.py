@@ -1,11 +1,11 @@
 """earmark from Python. The time includes writing the design, freezing it and every sync."""
 
-from benchmarks.contestants.job import Job, compete
+from benchmarks.contestants.job import Job, Outcome, compete
 from benchmarks.designs import write_design
 from earmark import dispatcher
 
 
-def work(job: Job) -> float:
+def work(job: Job) -> Outcome:
     design = write_design(
         job.folder,
         job.url,
@@ -16,7 +16,8 @@ def work(job: Job) -> float:
         seats=job.seats,
         passes=job.passes,
     )
-    return float(dispatcher.run(design, ledger=job.folder / "ledger.sqlite").status.spend.committed)
+    status = dispatcher.run(design, ledger=job.folder / "ledger.sqlite").status
+    return Outcome(float(status.spend.committed), status.cells.valid)
 
 
 compete(work)

@@ -6,7 +6,7 @@ from inspect_ai.model import ModelCost, ModelInfo, get_model, set_model_info
 from inspect_ai.solver import generate, solver
 from inspect_ai.util import collect
 
-from benchmarks.contestants.job import MAX_TOKENS, Job, compete
+from benchmarks.contestants.job import MAX_TOKENS, Job, Outcome, compete
 
 MODEL = "openai/judge-1"
 
@@ -20,7 +20,7 @@ def every_prompt(prompts):
     return solve
 
 
-def work(job: Job) -> float:
+def work(job: Job) -> Outcome:
     cost = ModelCost(input=0, output=job.output_price, input_cache_write=0, input_cache_read=0)
     set_model_info(MODEL, ModelInfo(cost=cost))
     samples = [Sample("all")] if job.cap else [Sample(prompt, id=n) for n, prompt in enumerate(job.prompts, 1)]
@@ -39,7 +39,8 @@ def work(job: Job) -> float:
         # A large buffer is faster, and loses more in a crash, so it is used only where speed is measured.
         log_buffer=500 if len(job.prompts) > 1000 else None,
     )
-    return sum(usage.total_cost or 0 for usage in log.stats.model_usage.values())
+    spent = sum(usage.total_cost or 0 for usage in log.stats.model_usage.values())
+    return Outcome(spent, None if job.cap else log.results.completed_samples)
 
 
 compete(work)

@@ -1,15 +1,15 @@
-"""LiteLLM's Router, with a provider budget when there is a cap. Its Postgres proxy is not measured."""
+"""LiteLLM's Router, with a provider budget when there is a cap."""
 
 import asyncio
 
 import litellm
 
-from benchmarks.contestants.job import MAX_TOKENS, Job, compete, in_lanes
+from benchmarks.contestants.job import MAX_TOKENS, Job, Outcome, compete, in_lanes
 
 litellm.suppress_debug_info = True
 
 
-async def work(job: Job) -> float:
+async def work(job: Job) -> Outcome:
     prices = {"input_cost_per_token": 0, "output_cost_per_token": job.output_price / 1e6}
     router = litellm.Router(
         [{"model_name": "judge", "litellm_params": {"model": "openai/judge-1", "api_base": job.url} | prices}],
@@ -27,7 +27,7 @@ async def work(job: Job) -> float:
             costs.append(reply._hidden_params["response_cost"] or 0)
 
     await in_lanes(job, call)
-    return sum(costs)
+    return Outcome(sum(costs), len(costs))
 
 
 with asyncio.Runner() as runner:  # its background logger stays bound to the first loop

@@ -7,6 +7,8 @@ from pathlib import Path
 from statistics import mean, quantiles
 from tempfile import TemporaryDirectory
 
+from benchmarks import targets
+from benchmarks.harness import show
 from earmark.analysis.statistics.betting import Draw, SideOfBar
 from tests.stopping import share_of_bill, verdict_at_the_mean
 from tests.support import KEY
@@ -31,25 +33,28 @@ def errs_at_the_mean(seed, size=200):
 
 def main():
     os.environ.update(MARKET_KEY=KEY, EARMARK_NO_PRICE_CHECK="1")
+    rows = []
     with ProcessPoolExecutor() as pool:
-        print(f"Share of the full bill: 800 items, 32 at once, {RUNS} runs with gaps spread evenly over each range")
         for name, (least, most, target) in GAPS.items():
             for scores, is_paired in (("a share against 0.5", False), ("a paired contrast against 0", True)):
                 gaps = [least + (most - least) * (run + 0.5) / RUNS for run in range(RUNS)]
                 runs = [pool.submit(in_folder, share_of_bill, gap, seed, is_paired) for seed, gap in enumerate(gaps)]
                 shares, verdicts = zip(*(run.result() for run in runs), strict=True)
-                print(
-                    f"  {name} points, {scores}: mean {mean(shares):.1%} (target {target:.0%}), "
-                    f"90th percentile {quantiles(shares, n=10)[-1]:.1%}, wrong {RUNS - verdicts.count('held')}",
-                    flush=True,
-                )
-        print("Wrong verdicts with the bar at the true mean")
-        print(
-            f"  the test alone, {ORDERS:,} orders: {mean(pool.map(errs_at_the_mean, range(ORDERS), chunksize=100)):.1%}"
-        )
+                case, wrong = f"A gap of {name} points, {scores}", RUNS - verdicts.count("held")
+                rows.append((case, f"{mean(shares):.1%}", f"{quantiles(shares, n=10)[-1]:.1%}", wrong))
+                targets.at_most(f"{case}: share of the bill", mean(shares), target, "{:.1%}")
+        title = f"Share of the full bill: 800 items, 32 at once, {RUNS} runs with gaps spread evenly over each range"
+        show(title, ("", "Mean", "90th percentile", "Wrong verdicts"), rows)
+        alone = mean(pool.map(errs_at_the_mean, range(ORDERS), chunksize=100))
         runs = [pool.submit(in_folder, verdict_at_the_mean, seed) for seed in range(FAULTY_RUNS)]
-        wrong = mean(run.result() == "held" for run in runs)
-        print(f"  with slow replies, missing replies and crashes, {FAULTY_RUNS} runs: {wrong:.1%}")
+        faulty = mean(run.result() == "held" for run in runs)
+    wrong = {
+        f"The test alone, {ORDERS:,} orders": alone,
+        f"With slow replies, missing replies and crashes, {FAULTY_RUNS} runs": faulty,
+    }
+    show("With the bar at the true mean", ("", "Wrong verdicts"), ((case, f"{one:.1%}") for case, one in wrong.items()))
+    for case, share in wrong.items():
+        targets.at_most(f"{case}: wrong verdicts at the true mean", share, 0.05, "{:.1%}")
 
 
 if __name__ == "__main__":
