@@ -5,16 +5,20 @@ from msgspec import Struct
 
 from earmark.analysis.instruments.parsing import Score
 from earmark.analysis.state.missing import describe_failure, why_missing
+from earmark.analysis.state.pilot_findings import shortened
 from earmark.analysis.state.replay import Replay
 from earmark.dispatcher.daemon.hidden_scores import scores_are_hidden
-from earmark.dispatcher.daemon.page.queries import cell_at
+from earmark.dispatcher.daemon.page.conversation import conversation
+from earmark.dispatcher.daemon.page.queries import cell_at, place_in_seat
 from earmark.dispatcher.registration.blinding import Message, decode_messages
+from earmark.ledger.design import CRITIC_STAGE
 from earmark.ledger.errors import Refused
 from earmark.ledger.format import events
-from earmark.ledger.format.cells import CellState
 from earmark.ledger.format.upgrade import read_event
 from earmark.ledger.money import to_dollars, usd
 from earmark.ledger.rules.attempt import Attempt, Phase
+from earmark.ledger.rules.experiment import Experiment
+from earmark.ledger.rules.tables import CellRow
 from earmark.ledger.store.reader import Log
 
 LONGEST_TEXT = 100_000
@@ -31,6 +35,8 @@ _RESERVATIONS = {
 class AttemptRow(Struct, frozen=True):
     number: int
     seat: str
+    model: str
+    item: str | None
     outcome: str
     committed: str
     basis: events.Basis
@@ -57,24 +63,37 @@ class AttemptView(Struct):
 
 class CellView(Struct, frozen=True):
     id: str
-    state: CellState
+    seat: str
+    place: int | None  # among its seat's cells in force
+    state: str
     why: str | None
     attempts: list[int]
 
 
-def attempt_row(attempt: Attempt) -> AttemptRow:
-    outcome = describe_failure(attempt.failure) if attempt.failure else _OUTCOMES.get(attempt.phase, "in flight")
-    return AttemptRow(attempt.number, attempt.cell.seat, outcome, to_dollars(attempt.committed), attempt.basis)
+def attempt_row(experiment: Experiment, attempt: Attempt) -> AttemptRow:
+    waiting = f"in batch {attempt.batch}" if attempt.batch else "in flight"
+    outcome = describe_failure(attempt.failure) if attempt.failure else _OUTCOMES.get(attempt.phase, waiting)
+    cell, model = attempt.cell, experiment.registration_of(attempt).design.seats[attempt.cell.seat].model
+    item = cell.item if attempt.cell_number else None
+    return AttemptRow(attempt.number, cell.seat, model, item, outcome, to_dollars(attempt.committed), attempt.basis)
 
 
-def view_cell(replay: Replay, seat: str, place: int) -> CellView:
-    experiment, row = replay.experiment, cell_at(replay, seat, place)
+def shown_state(replay: Replay, row: CellRow) -> str:
+    return replay.state_of(row) if row.in_force else "superseded"
+
+
+def view_cell(replay: Replay, cell_id: str, seat: str, place: int) -> CellView:
+    """The cell with that id, or else the one at that place among the seat's."""
+    experiment = replay.experiment
+    if (row := experiment.cells.row(cell_id) if cell_id else cell_at(replay, seat, place)) is None:
+        raise Refused(f"{experiment.id} has no cell {cell_id!r}")
     numbers, attempt = [], experiment.latest.find(row.id)
     while attempt is not None:
         numbers.append(attempt.number)
         attempt = experiment.attempts.get(attempt.previous)
-    state = replay.state_of(row)
-    return CellView(row.id, state, why_missing(replay, row.id, row.cell, state), numbers[::-1])
+    why = why_missing(replay, row.id, row.cell, replay.state_of(row), blind=scores_are_hidden(replay))
+    in_seat = None if not row.in_force else place_in_seat(replay, row) if cell_id else place
+    return CellView(row.id, row.cell.seat, in_seat, shown_state(replay, row), why, numbers[::-1])
 
 
 def view_attempt(log: Log, replay: Replay, number: int) -> AttemptView:
@@ -82,10 +101,15 @@ def view_attempt(log: Log, replay: Replay, number: int) -> AttemptView:
     if (attempt := replay.experiment.attempts.get(number)) is None:
         raise Refused(f"{name} has no attempt {number}")
     steps = _steps(log, name, attempt)
-    view = AttemptView(attempt_row(attempt), _trail(steps), scores_are_hidden(replay))
+    hidden = attempt.cell.stage != CRITIC_STAGE and scores_are_hidden(replay)  # the critic sees no score
+    view = AttemptView(attempt_row(replay.experiment, attempt), _trail(steps), hidden)
+    if attempt.batch:
+        view.facts["Batch"] = f"a line of batch {attempt.batch}, at batch prices"
     for seq, _, event in steps:
         if isinstance(event, events.Reserved) and event.gateway is not None:
-            view.parameters = _cut(msgspec.json.format(log.chain(name).content(event.gateway.request, seq).text))
+            request = log.chain(name).content(event.gateway.request, seq)
+            view.messages = [Message(turn.role, _cut(turn.content)) for turn in conversation(request.data)]
+            view.parameters = _cut(msgspec.json.format(request.text))
         elif isinstance(event, events.Reserved) and event.cell is not None:
             _add_cell(view, log, replay, attempt)
         elif isinstance(event, events.Responded | events.Failed):
@@ -127,7 +151,7 @@ def _facts(event: events.Responded | events.Failed) -> dict[str, object]:
     if isinstance(event, events.Failed):
         return {"Request id": event.request_id}
     usage = event.usage and f"{event.usage.prompt:,} in, {event.usage.completion:,} out"
-    named = {"Model": event.model, "Provider": event.provider, "Finish": event.finish}
+    named = {"Answered as": event.model, "Provider": event.provider, "Finish": event.finish}
     return {**named, "Tokens": usage, "Request id": event.request_id}
 
 
@@ -172,6 +196,4 @@ def _describe(event: events.Event) -> str:
 
 
 def _cut(text: str) -> str:
-    if len(text) <= LONGEST_TEXT:
-        return text
-    return f"{text[:LONGEST_TEXT]}\n[{len(text) - LONGEST_TEXT:,} more characters; `earmark log --attempt` prints all]"
+    return shortened(text, LONGEST_TEXT)

@@ -1,27 +1,46 @@
 """The page's two documents, which hold no data or secret, and the routes that feed them. They only read."""
 
 import re
+import shlex
 from base64 import b64encode
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
+from pathlib import Path
 
 import anyio
+import msgspec
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from earmark.analysis.state.replay import Replay
 from earmark.dispatcher.daemon.bodies import json_response
+from earmark.dispatcher.daemon.page.activity import Activities
 from earmark.dispatcher.daemon.page.attempt_view import view_attempt, view_cell
 from earmark.dispatcher.daemon.page.queries import opened
+from earmark.dispatcher.daemon.page.search import Search, find
+from earmark.dispatcher.daemon.page.situation import Situations
 from earmark.dispatcher.daemon.page.views import view_experiment, view_grid, view_report, view_shared
 from earmark.dispatcher.engine.service import Dispatcher
 from earmark.ledger.errors import Refused
-from earmark.ledger.store.reader import Log
+from earmark.ledger.store.reader import Log, ledger_path
 
-_SCRIPTS = ("dom", "format", "client", "chart", "grid", "inspector", "overview", "experiment", "main")
+_SCRIPTS = (
+    "dom",
+    "format",
+    "client",
+    "chart",
+    "grid",
+    "inspector",
+    "search",
+    "situation",
+    "overview",
+    "experiment",
+    "main",
+)
 _HEADERS = {"cache-control": "no-store", "referrer-policy": "no-referrer", "x-content-type-options": "nosniff"}
 _NOTHING_ELSE = "default-src 'none'; img-src data:; base-uri 'none'; form-action 'none'"
 
@@ -74,13 +93,19 @@ _MOST_THREADS = 2  # the event loop is the ledger's writer, and must keep most o
 def routes(dispatcher: Dispatcher) -> list[Route]:
     scheduler = dispatcher.scheduler
     threads = anyio.CapacityLimiter(_MOST_THREADS)
+    activities, situations, ledger = Activities(scheduler), Situations(dispatcher), scheduler.recorder.log.path
+    about = {"ledger": str(ledger), "ledger_option": _ledger_option(ledger)}
 
     async def pulse(request: Request) -> Response:
         """Cheap enough to ask for every second. The page reads more only when this changes."""
-        seq = scheduler.recorder.log.last_seq()
-        waiting = {name: run.note for name, run in scheduler.runs.items() if run.note}
-        fault = scheduler.fault and str(scheduler.fault)
-        return _json({"seq": seq, "today": scheduler.recorder.now()[:10], "waiting": waiting, "fault": fault})
+        now = {"seq": scheduler.recorder.log.last_seq(), "today": scheduler.recorder.now()[:10]}
+        trouble = {"fault": scheduler.fault and str(scheduler.fault), "draining": scheduler.draining}
+        return _json(about | now | trouble | {"activities": activities.now()})
+
+    async def standing(request: Request) -> Response:
+        names = [request.path_params["id"]] if request.path_params else None
+        asked = names, activities.now(), scheduler.recorder.now()[:10]
+        return _json(await anyio.to_thread.run_sync(situations.of, *asked, limiter=threads))
 
     async def shared(request: Request) -> Response:
         today, day = scheduler.recorder.now()[:10], request.query_params.get("day")
@@ -99,17 +124,35 @@ def routes(dispatcher: Dispatcher) -> list[Route]:
     return [
         Route("/api/page/pulse", pulse),
         Route("/api/page/shared", shared),
-        reading(
-            "", lambda log, replay, asked: view_experiment(dispatcher, log, replay, _number(asked, "before") or None)
-        ),
+        Route("/api/page/situations", standing),
+        Route("/api/page/experiments/{id}/situation", standing),
+        reading("", lambda log, replay, _: view_experiment(dispatcher, log, replay)),
+        reading("/find", lambda _, replay, asked: find(replay, _search(asked))),
         reading("/attempt", lambda log, replay, asked: view_attempt(log, replay, _number(asked, "number"))),
-        reading(
-            "/cell",
-            lambda _, replay, asked: view_cell(replay, asked.query_params.get("seat", ""), _number(asked, "place")),
-        ),
+        reading("/cell", lambda _, replay, asked: _cell(replay, asked)),
         reading("/grid", lambda log, replay, _: view_grid(replay)),
         reading("/report", lambda log, replay, _: view_report(Replay.open(replay.experiment.chain))),
     ]
+
+
+def _ledger_option(ledger: Path) -> str:
+    """What a command needs in order to find this ledger."""
+    with suppress(Refused):
+        if ledger == ledger_path():
+            return ""
+    return f" --ledger {shlex.quote(str(ledger))}"
+
+
+def _cell(replay: Replay, request: Request) -> object:
+    given = request.query_params
+    return view_cell(replay, given.get("id", ""), given.get("seat", ""), _number(request, "place"))
+
+
+def _search(request: Request) -> Search:
+    try:
+        return msgspec.convert(dict(request.query_params), Search, strict=False)
+    except msgspec.ValidationError as error:
+        raise Refused(f"the search: {error}") from None
 
 
 def _number(request: Request, name: str) -> int:

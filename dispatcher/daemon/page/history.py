@@ -1,5 +1,7 @@
 """What was decided about an experiment, in words. None of it gives a score away."""
 
+from collections.abc import Collection
+
 from msgspec import Struct
 
 from earmark.analysis.state.missing import CUT_SHORT
@@ -38,12 +40,13 @@ def view_amendment(at: str, event: events.Amended) -> AmendmentView:
     )
 
 
-def note_of(entry: Entry) -> Note | None:
-    text = _describe(entry)
+def note_of(entry: Entry, untold: Collection[str]) -> Note | None:
+    """`untold` names the stages whose verdicts are still hidden."""
+    text = _describe(entry, untold)
     return None if text is None else Note(entry.at, text, getattr(entry.event, "reason", ""))
 
 
-def _describe(entry: Entry) -> str | None:
+def _describe(entry: Entry, untold: Collection[str]) -> str | None:
     match event := entry.event:
         case events.Frozen():
             return f"Frozen as {entry.hash.hex()[:12]}"
@@ -51,6 +54,8 @@ def _describe(entry: Entry) -> str | None:
             return f"Run stopped: {_STOPS[event.cause]}"
         case events.Paused() | events.Resumed():
             return f"Seat {event.seat} {entry.kind}" if event.seat else entry.kind.capitalize()
+        case events.GateJudged(stage=stage) if stage in untold:
+            return f"The checks of {stage} were judged for seat {event.seat}"
         case events.GateJudged():
             return f"Seat {event.seat} {'passed' if event.passed else 'missed'} the checks of {event.stage}"
         case events.PassDropped():
@@ -59,6 +64,18 @@ def _describe(entry: Entry) -> str | None:
             return f"Stage {event.stage} is settled, and stopped early"
         case events.StoppingWaived():
             return "Every cell was asked for, with no early stop"
+        case events.Settled():
+            return f"Stage {event.stage} stopped early, with its predictions settled"
+        case events.StoppingWaived():
+            return "Early stopping given up: every cell is to be bought"
+        case events.BatchOpened():
+            return f"Batch {event.batch} opened for seat {event.seat}"
+        case events.BatchSubmitted() | events.BatchCancelled():
+            return f"Batch {event.batch} {entry.kind.removeprefix('batch_')}"
+        case events.BatchCreated():
+            return f"Batch {event.batch} accepted by the provider as {event.provider_id}"
+        case events.BatchEnded():
+            return f"Batch {event.batch} ended: {event.end.replace('_', ' ')}"
         case events.RetryAllowed():
             return f"Retry allowed for {len(event.cells):,} of the cells"
         case events.Resolved():

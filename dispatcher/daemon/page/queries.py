@@ -6,6 +6,7 @@ It reads in a thread, and leaves long scans to SQLite, which does not hold Pytho
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import anyio
@@ -15,7 +16,7 @@ from earmark.analysis.state.replay import Replay
 from earmark.dispatcher.engine.service import Dispatcher
 from earmark.ledger.errors import EarmarkError, Refused
 from earmark.ledger.format.cells import Cell, CellState
-from earmark.ledger.rules.rows import Rows
+from earmark.ledger.rules.attempt import Attempt
 from earmark.ledger.rules.tables import CellRow
 from earmark.ledger.rules.timeline import Interval
 from earmark.ledger.store.projections import SqlStore
@@ -31,9 +32,32 @@ _LETTERS: dict[CellState, str] = {
     "dropped": "x",
     "pending": "p",
 }
-_IN_ROW = {name: f"'$[{position}]'" for position, name in enumerate(CellRow.__struct_fields__)}
-_IN_ROW |= {name: f"{_IN_ROW['cell'][:-1]}[{position}]'" for position, name in enumerate(Cell.__struct_fields__)}
-_DECIDING_THE_STATE = ("stage", "seat", "pass_", "in_force", "outcome", "retry_allowed", "ask_again", "counted")
+_DECIDING_THE_STATE = (
+    "stage",
+    "seat",
+    "pass_",
+    "in_force",
+    "outcome",
+    "retry_allowed",
+    "ask_again",
+    "counted",
+    "skipped",
+)
+
+
+def _paths(kind: type[CellRow | Attempt]) -> dict[str, str]:
+    """Where each field, and each field of its cell, stands in a row's JSON."""
+    paths = {name: f"$[{position}]" for position, name in enumerate(kind.__struct_fields__)}
+    return {name: f"{paths['cell']}[{position}]" for position, name in enumerate(Cell.__struct_fields__)} | paths
+
+
+def _fields(paths: dict[str, str], *names: str) -> str:
+    return f"json_extract(CAST(body AS TEXT), {', '.join(repr(paths[name]) for name in names)})"
+
+
+cell_fields = partial(_fields, _paths(CellRow))
+attempt_field = partial(_fields, _paths(Attempt))
+_OF_SEAT = f"FROM state_cells WHERE experiment = ? AND place BETWEEN 1 AND ? AND {cell_fields('seat')} = ?"
 
 
 @contextmanager
@@ -56,21 +80,19 @@ def opened(dispatcher: Dispatcher, name: str) -> Iterator[tuple[Log, Replay]]:
 
 
 def intervals(replay: Replay) -> list[Interval]:
-    experiment = replay.experiment
     query = (
         "SELECT '[' || coalesce(group_concat(CAST(body AS TEXT)), '') || ']' FROM state_intervals WHERE experiment = ?"
     )
-    ((ended,),) = _select(experiment.intervals, query)
-    return [*msgspec.json.decode(ended, type=list[Interval]), experiment.interval]
+    ((ended,),) = select(replay, query)
+    return [*msgspec.json.decode(ended, type=list[Interval]), replay.experiment.interval]
 
 
 def letters(replay: Replay) -> dict[str, str]:
-    """By seat, the state of each cell as one letter, in dispatch order. One cell speaks for all that are like it."""
-    cells = replay.experiment.cells
-    alike = _fields(*_DECIDING_THE_STATE)
-    query = f"SELECT id, json_group_array(place) FROM state_cells WHERE experiment = ? GROUP BY {alike}"
-    by_place = [("", "")] * cells.registered
-    for cell_id, places in _select(cells.all, query):
+    """By seat, the state of each cell in force as one letter, in dispatch order. One cell speaks for all like it."""
+    cells, alike = replay.experiment.cells, cell_fields(*_DECIDING_THE_STATE)
+    query = f"SELECT id, json_group_array(place) FROM state_cells WHERE experiment = ? AND +place <= ? GROUP BY {alike}"
+    by_place = [("", "")] * cells.in_force
+    for cell_id, places in select(replay, query, cells.in_force):
         row = cells.all[cell_id]
         mark = row.cell.seat, _LETTERS[replay.state_of(row)]
         for place in msgspec.json.decode(places):
@@ -81,23 +103,43 @@ def letters(replay: Replay) -> dict[str, str]:
     return {seat: "".join(states) for seat, states in by_seat.items()}
 
 
-def cell_at(replay: Replay, seat: str, place: int) -> CellRow:
-    """`place` counts that seat's cells, from 0."""
+def alike_unsent(replay: Replay) -> dict[str, int]:
+    """Of the cells that wait or were dropped: the first of each set that is so for one reason, and the set's size."""
+    missing = cell_fields("in_force") + " IS NOT 0" if replay.experiment.dropped_passes else "unanswered IS NOT NULL"
+    query = (
+        f"SELECT id, min(place), count(*) FROM state_cells WHERE experiment = ? AND {missing} AND unusable IS NULL "
+        f"GROUP BY {cell_fields(*_DECIDING_THE_STATE, 'sources')}"
+    )
     cells = replay.experiment.cells.all
-    of_seat = f"experiment = ? AND place > 0 AND {_fields('seat')} = ?"
-    if found := _select(
-        cells, f"SELECT id FROM state_cells WHERE {of_seat} ORDER BY place LIMIT 1 OFFSET ?", seat, place
-    ):
-        return cells[found[0][0]]
+    return {cell_id: count for cell_id, _, count in select(replay, query) if cells[cell_id].outcome != "in_flight"}
+
+
+def held_after_ending(replay: Replay) -> tuple[int, int]:
+    """How many attempts, and their amount."""
+    if not replay.experiment.spend.by_basis["held"]:
+        return 0, 0
+    sums = f"count(*), coalesce(sum({attempt_field('committed')}), 0)"
+    ((count, amount),) = select(replay, f"SELECT {sums} FROM state_attempts WHERE experiment = ? AND held > 0")
+    return count, amount
+
+
+def cell_at(replay: Replay, seat: str, place: int) -> CellRow:
+    """`place` counts that seat's cells in force, from 0."""
+    cells = replay.experiment.cells
+    query = f"SELECT id {_OF_SEAT} ORDER BY place LIMIT 1 OFFSET ?"
+    if found := select(replay, query, cells.in_force, seat, place):
+        return cells.all[found[0][0]]
     raise Refused(f"{replay.experiment.id} has no cell at place {place} of seat {seat!r}")
 
 
-def _fields(*names: str) -> str:
-    return f"json_extract(CAST(body AS TEXT), {', '.join(_IN_ROW[name] for name in names)})"
+def place_in_seat(replay: Replay, row: CellRow) -> int:
+    ((count,),) = select(replay, f"SELECT count(*) {_OF_SEAT}", row.place - 1, row.cell.seat)
+    return int(count)
 
 
-def _select(rows: Rows[Any], query: str, *parameters: object) -> list[Any]:
-    assert isinstance(rows.store, SqlStore)
-    if rows.store.temporary:
+def select(replay: Replay, query: str, *parameters: object) -> list[Any]:
+    """The query's first parameter is the experiment, which is supplied here."""
+    assert isinstance(replay.store, SqlStore)
+    for rows in replay.experiment.tables if replay.store.temporary else ():
         rows.spill()
-    return rows.store.query(query, *parameters)
+    return replay.store.query(query, *parameters)

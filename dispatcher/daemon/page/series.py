@@ -29,6 +29,7 @@ class Chart(Struct, frozen=True):
     points: list[Point]
     caps: list[Step]
     stop_at: int | None = None
+    pilots: int = 0  # committed under the same limit, and no part of the points
 
 
 def milliseconds(at: str) -> int:

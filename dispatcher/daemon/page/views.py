@@ -6,14 +6,15 @@ from functools import cache, partial
 from msgspec import Struct
 
 from earmark.analysis.state.damage import UNREADABLE, every_summary
+from earmark.analysis.state.pilot_findings import PilotReply, pilot_findings
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.shared_limits import DAY
 from earmark.analysis.state.status import Status, status_of
 from earmark.analysis.state.summary import Summary, read_summary
 from earmark.dispatcher.daemon.hidden_scores import scores_are_hidden
 from earmark.dispatcher.daemon.page import queries
-from earmark.dispatcher.daemon.page.attempt_view import AttemptRow, attempt_row
 from earmark.dispatcher.daemon.page.history import AmendmentView, Note, note_of, view_amendment
+from earmark.dispatcher.daemon.page.search import ModelSpend, spend_by_model
 from earmark.dispatcher.daemon.page.series import Change, Changes, Chart, Step, milliseconds, points_of
 from earmark.dispatcher.engine.service import Dispatcher
 from earmark.ledger.errors import Refused
@@ -21,8 +22,13 @@ from earmark.ledger.format.events import LEDGER_STREAM, Amended, BudgetSet, Froz
 from earmark.ledger.rules.spend import OwnLimits
 from earmark.ledger.store.reader import Log
 
-ATTEMPTS_A_PAGE = 10
 MOST_NOTES = 100
+
+
+class PilotView(Struct, frozen=True):
+    lines: list[str]
+    replies: list[PilotReply]
+    answered: int
 
 
 class ExperimentView(Struct, frozen=True):
@@ -30,9 +36,9 @@ class ExperimentView(Struct, frozen=True):
     gateway: bool
     models: dict[str, str]
     charts: list[Chart]
-    attempts: list[AttemptRow]
     amendments: list[AmendmentView]
     notes: list[Note]
+    pilot: PilotView | None
 
 
 class GridView(Struct, frozen=True):
@@ -40,6 +46,7 @@ class GridView(Struct, frozen=True):
 
     hidden: bool
     letters: dict[str, str]
+    by_model: list[ModelSpend]
 
 
 class SharedView(Struct, frozen=True):
@@ -48,26 +55,29 @@ class SharedView(Struct, frozen=True):
     charts: list[Chart]
 
 
-def view_experiment(dispatcher: Dispatcher, log: Log, replay: Replay, before: int | None) -> ExperimentView:
-    """Lists the latest attempts, or those just before the one numbered `before`."""
+def view_experiment(dispatcher: Dispatcher, log: Log, replay: Replay) -> ExperimentView:
     experiment = replay.experiment
-    design, history, count = experiment.design, experiment.history, experiment.attempt_count
-    newest = count if before is None else min(before - 1, count)
+    design, history, pilot = experiment.design, experiment.history, pilot_findings(replay)
     # A day's chart reads every experiment of that day, so it is drawn here only where a day cap makes it matter.
     day = max(experiment.spend.by_day, default=None) if DAY in _caps(log) else None
+    # That a seat missed a gate shows in its dropped cells. A control's verdict shows nowhere else.
+    controls = {
+        stage.name for one in experiment.registrations for stage in one.design.stages if stage.kind == "control"
+    }
+    untold = controls if controls and scores_are_hidden(replay) else set()
     return ExperimentView(
         status=status_of(read_summary(log, experiment.id), live=True),
         gateway=not design.stages,
         models={seat: one.model for seat, one in design.seats.items()},
         charts=_own_charts(replay) + _shared_charts(dispatcher, log, day, design.budget.join),
-        attempts=[attempt_row(experiment.attempts[n]) for n in range(newest, max(0, newest - ATTEMPTS_A_PAGE), -1)],
         amendments=[view_amendment(entry.at, entry.event) for entry in history if isinstance(entry.event, Amended)],
-        notes=list(filter(None, map(note_of, reversed(history))))[:MOST_NOTES],
+        notes=list(filter(None, (note_of(entry, untold) for entry in reversed(history))))[:MOST_NOTES],
+        pilot=PilotView(list(pilot.lines()), pilot.replies, pilot.answered) if pilot else None,
     )
 
 
 def view_grid(replay: Replay) -> GridView:
-    return GridView(scores_are_hidden(replay), queries.letters(replay))
+    return GridView(scores_are_hidden(replay), queries.letters(replay), spend_by_model(replay))
 
 
 def view_shared(dispatcher: Dispatcher, today: str, day: str | None) -> SharedView:
@@ -95,10 +105,12 @@ def _own_charts(replay: Replay) -> list[Chart]:
         if isinstance(entry.event, Frozen | Amended)
     ]
     caps: list[Step] = [(time, one.cap) for time, one in limits]
-    charts = [Chart("experiment", "Experiment", points_of(changes.all), caps, experiment.limits.stop_at)]
+    spend, stop_at = experiment.spend, experiment.limits.stop_at
+    charts = [Chart("experiment", "Experiment", points_of(changes.all), caps, stop_at, spend.pilots)]
     for seat in experiment.design.seats:
         caps = [(time, one.seat_caps.get(seat)) for time, one in limits]
-        charts.append(Chart(f"seat {seat}", f"Seat {seat}", points_of(changes.by_seat[seat]), caps))
+        pilots = spend.pilots_by_seat.get(seat, 0)
+        charts.append(Chart(f"seat {seat}", f"Seat {seat}", points_of(changes.by_seat[seat]), caps, pilots=pilots))
     return charts
 
 

@@ -1,131 +1,17 @@
 """The live page and its routes, against a real daemon, the simulated marketplace and headless Chromium."""
 
 import json
-import os
-import re
-import shutil
-import subprocess
-import time
 from collections import Counter
-from contextlib import contextmanager
-from itertools import count
 
 import httpx
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from earmark.dispatcher import commands
-from earmark.dispatcher.simulator import Fault, Marketplace
-from earmark.ledger.store.reader import beside
-from tests.support import EARMARK, KEY, Study, nanos, seat
+from tests.dispatcher.daemon.live_page import MARKUP, confirm, visit
+from tests.support import Study, nanos, seat
 
-MARKUP = "<img src=x onerror=\"document.title='ran'\"><b id=injected>bold</b>"
 STATES = {"v": "valid", "i": "invalid", "f": "failed", "d": "in_doubt", "s": "in_flight", "x": "dropped"}
 STATES |= {"p": "pending"}
-FAULTS = {"timeout": Fault.BILLED_504, "uncharged": Fault.MISSING_CHARGE, "stall": Fault.STALL}
-NUMBERS = count()
-
-
-def judge(question):
-    return MARKUP if "markup" in question.text else '{"clarity": 6}'
-
-
-def fault_named_in(question):
-    return next((fault for word, fault in FAULTS.items() if word in question.text), None)
-
-
-def until(condition):
-    deadline = time.monotonic() + 30
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return found
-
-
-class Served:
-    def __init__(self, ledger, market):
-        self.ledger, self.market = ledger, market
-        address = json.loads(until(lambda: beside(ledger, "daemon").exists() and beside(ledger, "daemon").read_text()))
-        self.url, self.token = address["url"].rstrip("/"), address["token"]
-        self.http = httpx.Client(base_url=self.url, headers={"authorization": f"Bearer {self.token}"}, timeout=60)
-
-    def study(self, *texts, **changes):
-        name = f"study-{next(NUMBERS)}"
-        items = [{"id": f"part/{n}", "text": text} for n, text in enumerate(texts)]
-        stages = [{"name": "rate", "instrument": "quality", "order_by": []}]
-        folder = self.ledger.parent / name
-        return Study(folder, self.market, ledger=self.ledger, id=name, items=items, stages=stages, **changes)
-
-    def unfinished(self):
-        """Its last call is too dear for the cap."""
-        study = self.study("plain", f"markup {MARKUP}", "timeout", "uncharged", "long " * 9000, budget={"cap": "0.05"})
-        assert study.run().stop == "cap"
-        return study
-
-    def get(self, study, path="", **query):
-        return self.http.get(f"/api/page/experiments/{study.id}{path}", params=query)
-
-    def view(self, study, path="", **query):
-        return self.get(study, path, **query).raise_for_status().json()
-
-
-@contextmanager
-def serving(ledger, market):
-    command = [EARMARK, "serve", "--port", "0", "--ledger", ledger]
-    process = subprocess.Popen(command, env=os.environ | {"MARKET_KEY": KEY}, stdout=subprocess.DEVNULL)
-    try:
-        served = Served(ledger, market)
-        with served.http:
-            yield served
-    finally:
-        process.kill()
-        process.wait()
-
-
-@pytest.fixture(scope="module")
-def served(tmp_path_factory):
-    with (
-        Marketplace(judge=judge, faults=fault_named_in) as market,
-        serving(tmp_path_factory.mktemp("page") / "ledger.sqlite", market) as daemon,
-    ):
-        yield daemon
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if (chromium := shutil.which("chromium")) is None:
-        pytest.skip("the page is tested in Chromium, and there is no `chromium` on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=chromium,
-            chromium_sandbox=os.geteuid() != 0,  # Chromium's sandbox does not start as root
-            args=["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
-        )
-
-
-@pytest.fixture
-def page(browser, served):
-    """Any script error, breach of the content policy or request to another host fails the test."""
-    page, problems = browser.new_page(), []
-    page.on("pageerror", lambda error: problems.append(error))
-    page.on("console", lambda line: "Content Security Policy" in line.text and problems.append(line.text))
-    page.on("request", lambda sent: sent.url.startswith((served.url, "data:")) or problems.append(sent.url))
-    expect.set_options(timeout=30_000)
-    yield page
-    page.close()
-    assert problems == []
-
-
-def visit(page, served, study):
-    page.goto(f"{served.url}/#token={served.token}")
-    page.get_by_role("link", name=re.compile(rf"^{study.id}\b")).click()
-    expect(page.get_by_role("heading", name="Money", exact=True)).to_be_visible()
-
-
-def confirm(page, reason):
-    page.get_by_label("Reason").fill(reason)
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("dialog")).to_be_hidden()
 
 
 def last_amounts(view, key):
@@ -156,7 +42,8 @@ def test_charts_and_grid_follow_the_audit_through_every_kind_of_change(served):
             assert last_amounts(view, f"seat {name}") == amounts(audit.by_seat[name])
             states = Counter(STATES[letter] for letter in served.view(study, "/grid")["letters"][name])
             assert all(getattr(audit.seats[name].cells, state) == states[state] for state in STATES.values())
-        rows = [(row["number"], row["seat"], row["committed"], row["basis"]) for row in view["attempts"]]
+        listed = served.view(study, "/find")["attempts"]
+        rows = [(row["number"], row["seat"], row["committed"], row["basis"]) for row in listed]
         assert rows == [(line.attempt, line.seat, line.committed, line.basis) for line in audit.lines[:-11:-1]]
 
     caps = {chart["key"]: [amount for _, amount in chart["caps"]] for chart in view["charts"]}
@@ -209,7 +96,9 @@ def test_bad_requests_are_refused_with_their_cause_and_none_is_answered_without_
     study = served.unfinished()
     for path, query, cause in [
         ("x", {}, "no experiment"),
-        ("", {"before": "-1"}, "whole number"),
+        ("/attempt", {"number": "-1"}, "whole number"),
+        ("/find", {"show": "all"}, "Invalid enum value"),
+        ("/cell", {"id": "nothing"}, "no cell"),
         ("/attempt", {"number": 99}, "no attempt 99"),
         ("/attempt", {}, "no attempt 0"),
         ("/cell", {"seat": "P1", "place": 5}, "no cell"),
@@ -232,13 +121,13 @@ def test_the_token_is_pasted_or_linked_and_leaves_the_address_bar(page, served):
     expect(page.get_by_role("alert")).to_contain_text("did not accept")
     page.get_by_label("Owner token").fill(f" {served.token} ")
     page.keyboard.press("Enter")
-    expect(page.get_by_role("heading", name="Shared limits")).to_be_visible()
+    expect(page.get_by_role("heading", name="Experiments")).to_be_visible()
 
     page.evaluate("sessionStorage.clear()")
     page.goto(f"{served.url}/#token={served.token}")
     expect(page).to_have_url(f"{served.url}/")
     page.reload()
-    expect(page.get_by_role("heading", name="Shared limits")).to_be_visible()
+    expect(page.get_by_role("heading", name="Experiments")).to_be_visible()
 
 
 def test_by_keyboard_on_a_narrow_screen_a_reveal_is_recorded_and_markup_stays_text(page, served):

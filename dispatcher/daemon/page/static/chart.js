@@ -12,19 +12,20 @@ function meter(parts, whole) {
     parts.filter(([, amount]) => amount).map(([kind, amount]) => h(`span.${kind}`, { style: { width: percent(amount / scale) } })));
 }
 
-const moneyMeter = (amounts, cap) => meter(BASES.map((basis, place) => [basis, amounts[place]]), cap);
+const moneyMeter = (amounts, cap, pilots) => meter([["pilots", pilots], ...BASES.map((basis, place) => [basis, amounts[place]])], cap);
 
 function limitsAndChart(charts) {
   const chosen = charts.find((chart) => chart.key === state.view.chart) ?? charts[0];
-  return h("div.money", h("div.limits", charts.map((chart) => limitButton(chart, chart === chosen))), plot(chosen));
+  return h("div.money", h("div.limits", charts.map((chart) => limitButton(chart, chart === chosen))), plot(lessPilots(chosen)));
 }
 
 function limitButton(chart, chosen) {
   const amounts = amountsNow(chart), cap = capNow(chart);
-  return h("button.limit", { "aria-pressed": String(chosen), onclick: () => change({ chart: chart.key, probe: null }) },
+  return h("button.limit", { "aria-pressed": String(chosen), onclick: () => choose({ chart: chart.key, probe: null }) },
     h("span.name", chart.title),
     h("span.amount", nanoDollars(sum(amounts)), h("span.quiet", cap === null ? ", no cap" : ` of ${nanoDollars(cap)}`)),
-    cap !== null && moneyMeter(amounts, cap));
+    chart.pilots > 0 && h("span.quiet", `and ${nanoDollars(chart.pilots)} by pilots`),
+    cap !== null && moneyMeter(amounts, cap, chart.pilots));
 }
 
 /** A round step that cuts `top` into about four. */
@@ -33,8 +34,14 @@ function roundStep(top) {
   return [1, 2, 5, 10].map((factor) => factor * power).find((step) => top / step <= 5);
 }
 
+/** What pilots have committed lowers the limits, since it is not drawn. */
+function lessPilots(chart) {
+  const less = (amount) => (amount === null ? null : Math.max(0, amount - chart.pilots));
+  return { ...chart, caps: chart.caps.map(([time, amount]) => [time, less(amount)]), stop_at: less(chart.stop_at) };
+}
+
 function plot(chart) {
-  const { points } = chart, cap = capNow(chart);
+  const { points } = chart, cap = capNow(chart), lowered = chart.pilots ? ", less pilots," : "";
   if (!points.length) return h("p.empty", "Nothing has been reserved here yet.");
   const start = points[0][0], span = Math.max(1000, points.at(-1)[0] - start) * 1.03, end = start + span;
   const peak = Math.max(1, ...points.map((point) => sum(point.slice(1))));
@@ -89,9 +96,9 @@ function plot(chart) {
         stopFits && h("path.stop", { d: `M0 ${y(chart.stop_at)}H${PLOT}` }),
         probing && h("path.probe", { d: `M${PLOT * across(point[0])} 0V${PLOT}` })),
       ticks.map((tick) => label("tick", tick, nanoDollars(tick))),
-      stopFits && label("line-name.stop", chart.stop_at, `Stop line ${nanoDollars(chart.stop_at)}`),
+      stopFits && label("line-name.stop", chart.stop_at, `Stop line${lowered} ${nanoDollars(chart.stop_at)}`),
       cap !== null && (capFits
-        ? label("line-name", cap, `Cap ${nanoDollars(cap)}`)
-        : label("line-name", top * 0.92, `The cap of ${nanoDollars(cap)} is far above`))),
+        ? label("line-name", cap, `Cap${lowered} ${nanoDollars(cap)}`)
+        : label("line-name", top * 0.92, `The cap${lowered} of ${nanoDollars(cap)} is far above`))),
     h("div.times", [start, start + span / 2, end].map((time) => h("span", when(time)))));
 }

@@ -1,7 +1,7 @@
 // Building and updating the document. Strings only ever become text nodes or attribute values.
 
 const SVG_TAGS = new Set(["svg", "path"]);
-const HANDLERS = ["onclick", "onchange", "onsubmit", "onkeydown", "onpointermove", "onpointerleave", "onblur", "onload"];
+const HANDLERS = ["onclick", "onchange", "oninput", "onsubmit", "onkeydown", "onpointermove", "onpointerleave", "onblur", "onload"];
 const LEFT_ALONE = new Set(["style", "open", "width", "height"]);
 const $ = (selector) => document.querySelector(selector);
 
@@ -43,6 +43,7 @@ function patchElement(old, fresh) {
     if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
+  if (old.type === "search" && old !== document.activeElement) old.value = fresh.value;
   if (old.style.cssText !== fresh.style.cssText) old.style.cssText = fresh.style.cssText;
   for (const name of HANDLERS) old[name] = fresh[name];
   patch(old, fresh);

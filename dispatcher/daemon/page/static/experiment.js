@@ -1,23 +1,28 @@
 // One experiment: its money, cells, attempts, amendments and report.
 
 function experiment() {
-  const { experiment: view, grid } = state.view.data;
-  if (!view) return [h("h1", state.view.id), !state.view.error && h("p.empty", "Reading the log…")];
-  const { status } = view, waiting = state.pulse?.waiting[status.id];
+  const { experiment: view, grid, situation } = state.view.data;
+  if (!view) {
+    const unread = !Object.keys(state.view.errors).length && h("p.empty", "Reading the log…");
+    return [h("h1", state.view.id, " ", situation && badge(situation.label, situation.tone)), situation ? situationPanel(state.view, situation) : unread];
+  }
+  const { status } = view, refused = refusedCalls(status);
   return [
     h("div.heading.top", { "data-key": "top" },
-      h("div", h("h1", status.id, " ", badges(status)), status.title && h("p.quiet", status.title)),
-      h("div.actions", runButtons(view))),
-    typeof waiting === "string" && h("p.notice", { "data-key": "waiting" }, capitalised(waiting)),
-    status.copy && h("p.notice", { "data-key": "copy" }, `Nothing is sent: ${status.copy}.`),
-    status.open_findings > 0 && h("p.notice", { "data-key": "findings" },
-      `Waiting for a disposition of ${counted(status.open_findings, "blocking finding")}: `, h("code", `earmark dispose ${status.id}`)),
+      h("div", h("h1", status.id, " ", badges(status, situation)), status.title && h("p.quiet", status.title)),
+      h("div.actions", situation && runButtons(view, situation))),
+    situation && situationPanel(status, situation),
     h("div.totals", { "data-key": "totals" },
       total("Committed", dollars(status.spend.committed), `of the ${dollars(status.spend.cap)} cap`),
       total("Remaining", dollars(status.spend.remaining), `peak committed ${dollars(status.spend.peak)}`),
       !view.gateway && total("Valid cells", count(status.cells.valid), `of ${count(status.cells.total)}`),
-      total("Attempts", count(status.attempts), `last event ${moment(status.last_at)} UTC`)),
-    section("Money", null, limitsAndChart(view.charts)),
+      total("Attempts", count(status.attempts), `last event ${moment(status.last_at)} UTC`),
+      view.gateway && total("Refused", h(refused ? "span.warning" : "span", count(refused)), "calls that were not sent")),
+    view.pilot && pilotSection(status, view.pilot),
+    status.pilots.length > 0 && section("Pilots", null, table(["Pilot", ">Items", ">Committed"], status.pilots.map(({ id, items, committed }) =>
+      [h("a", { href: linkTo(id) }, id), h("span", { title: items.join(", ") }, count(items.length)), dollars(committed)]))),
+    status.batches.length > 0 && batchesSection(status.batches),
+    section("Money", null, limitsAndChart(view.charts), grid && spendByModel(grid.by_model)),
     h("div.split", { "data-key": "calls" },
       section(view.gateway ? "Seats" : "Cells", cellLegend(status.cells, grid?.letters),
         Object.keys(status.seats).map((seat) => seatBlock(view, seat, grid?.letters[seat]))),
@@ -33,70 +38,37 @@ function experiment() {
 
 const total = (label, figure, under) => h("div", h("span.label", label), h("b", figure), h("span.quiet", under));
 
-function runButtons({ status, gateway }) {
-  if (["closed", "complete"].includes(status.state)) return null;
-  const canStart = !gateway && status.state !== "running" && status.cells.pending > 0;
-  if (status.copy) return resumeButton("button.primary", null, false, "Resume", `${capitalised(status.copy)}. `);
-  if (status.state === "paused") return resumeButton("button.primary", null, !gateway);
-  return [pauseButton("button", null), canStart && resumeButton("button", null, true, status.attempts ? "Resume" : "Run")];
+function spendByModel(rows) {
+  return h("div.by-model", table(["Seat", "Model", ">Committed"], rows.map(({ seat, model, committed, current }) =>
+    [seat, [model, !current && [" ", badge("replaced")]], dollars(committed)])));
 }
 
-function pauseButton(selector, seat) {
-  const title = seat ? `Pause seat ${seat}` : `Pause ${state.view.id}`;
-  const text = "No further call is sent. Calls in flight finish, and are recorded.";
-  return h(selector, { "aria-label": title, onclick: () => decide({ title, text, verb: "Pause", command: "pause", body: { seat } }) }, "Pause");
+function pilotSection({ pilot_of: study }, { lines, replies, answered }) {
+  return section("Pilot", null,
+    h("p", `A trial of the design ${study} before it is frozen. Its replies are there to be read, and count for no result.`),
+    lines.map((line) => h("p.quiet", line)),
+    replies.length > 0 && h("div.replies", table(["Item", "Seat", "Reply", "Read as"], replies.map(({ item, seat, reply, reading, valid }) =>
+      [item, seat, h("pre", reply), h(valid ? "span" : "span.warning", reading)]))),
+    answered > replies.length && h("p.quiet", `Those are ${count(replies.length)} of ${count(answered)} replies.`));
 }
 
-function resumeButton(selector, seat, start, verb = "Resume", warning = "") {
-  const title = seat ? `${verb} seat ${seat}` : `${verb} ${state.view.id}`;
-  const text = `${warning}Paid calls${seat ? " to this seat" : ""} are ${start ? "sent" : "allowed again"}, within the caps.`;
-  return h(selector, { "aria-label": title, onclick: () => decide({ title, text, verb, command: "resume", body: { seat, start, or_seats: false } }) }, verb);
+function batchesSection(batches) {
+  return section("Batches", null,
+    h("p.quiet", `Their worst case is held for the ${counted(sum(batches.map((batch) => batch.waiting)), "line")} still waiting, until the provider gives the results.`),
+    table(["Batch", "Seat", "State", ">Waiting", "Age", "At the provider"], batches.map((batch) =>
+      [String(batch.number), batch.seat, batch.state, `${count(batch.waiting)} of ${count(batch.lines)}`, age(batch.opened_at), batch.provider_id ?? ""])));
 }
 
-function revealButton(selector) {
-  const onclick = () => decide({
-    title: "Reveal the scores of an unfinished run",
-    text: "This is recorded in the log for good and published with it, so readers can tell what was seen before each later decision.",
-    verb: "Reveal", command: "reveal", needsReason: true,
-  });
-  return h(selector, { onclick }, "Reveal scores");
-}
-
-function seatBlock({ status, models, gateway }, seat, letters) {
+function seatBlock({ status, models }, seat, letters) {
   const { cells, paused, halted } = status.seats[seat], open = !["closed", "complete"].includes(status.state);
+  const sends = status.state === "running" || (status.state !== "paused" && state.view.data.situation?.seats_that_would_send.includes(seat));
   return h("div.seat", { "data-key": seat },
     h("div.heading",
-      h("span", h("b", seat), " ", h("span.quiet", models[seat])),
+      h("span", h("b", seat), " ", h("span.quiet", models[seat]), " ", paused && badge("paused", "warning"), halted && badge("halted", "warning")),
       h("span.actions",
         cells.total > 0 && h("span.quiet", `${count(cells.valid)} of ${count(cells.total)} valid`),
-        open && (paused ? resumeButton("button.small", seat, !gateway && status.state !== "paused") : pauseButton("button.small", seat)))),
-    paused && h("p.notice", `Paused: ${paused}`),
-    halted && h("p.notice", "Halted by a gate."),
+        open && (paused ? resumeButton("button.small", seat, Boolean(sends)) : pauseButton("button.small", seat)))),
     cells.total > 0 && (letters ? cellCanvas(seat, letters) : h("p.quiet", "Reading the replies…")));
-}
-
-function attemptsSection({ attempts, status }) {
-  if (!attempts.length) return section("Attempts", null, h("p.quiet", "Nothing has been sent."));
-  const newest = attempts[0].number, oldest = attempts.at(-1).number;
-  const places = Math.max(2, ...attempts.map((row) => row.committed.split(".")[1]?.length ?? 0));
-  const turnTo = (before) => () => {
-    change({ before: before > status.attempts ? 0 : before });
-    refresh();
-  };
-  const onsubmit = (event) => {
-    event.preventDefault();
-    chooseAttempt(event.target.elements.number.valueAsNumber, null);
-  };
-  const tools = h("form.actions", { onsubmit },
-    h("input.small", { name: "number", type: "number", min: 1, max: status.attempts, required: true, placeholder: "Go to", "aria-label": "Go to attempt" }),
-    h("button.small", { type: "button", disabled: newest >= status.attempts, onclick: turnTo(newest + 11) }, "Newer"),
-    h("button.small", { type: "button", disabled: oldest === 1, onclick: turnTo(oldest) }, "Older"));
-  return section("Attempts", tools, table(["Attempt", "Seat", "Outcome", ">Committed"], attempts.map((row) => [
-    h("button.link", { "aria-label": `Attempt ${row.number}`, onclick: () => chooseAttempt(row.number, null) }, String(row.number)),
-    row.seat,
-    row.outcome,
-    [dollars(row.committed, places), " ", h("span.quiet", row.basis)],
-  ])));
 }
 
 function amendment(one, place) {
@@ -126,7 +98,7 @@ function reportSection(status, hidden) {
     report?.error && h("p.error", { role: "alert" }, report.error),
     report?.html
       ? h("iframe", { "data-key": report.head, title: "Report", sandbox: "allow-scripts allow-forms", src: "/report-frame", onload })
-      : h("p.quiet", "Computed from the log when you ask. ", h("code", `earmark report ${status.id} --out DIR`), " saves it."));
+      : h("p.quiet", "Computed from the log when you ask. ", code(`earmark report ${status.id} --out DIR`), " saves it."));
 }
 
 async function loadReport({ id, head }) {

@@ -2,7 +2,7 @@
 
 const count = (number) => number.toLocaleString("en-US");
 const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
+const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 const percent = (share) => `${100 * Math.min(1, Math.max(0, share))}%`;
 
 /** From an exact decimal string, which is never rounded. */
@@ -18,3 +18,8 @@ function nanoDollars(nanos) {
 
 const moment = (time) => new Date(time).toISOString().slice(0, 19).replace("T", " ");
 const timeOfDay = (time) => moment(time).slice(11);
+
+function age(time) {
+  const minutes = Math.max(0, Math.floor((Date.now() - new Date(time)) / 60_000));
+  return minutes < 60 ? `${minutes} min` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+}

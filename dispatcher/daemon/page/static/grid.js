@@ -11,21 +11,25 @@ function cellLegend(cells, letters) {
     h("button.key", {
       "data-key": name, title: `Go to the next ${stateName(name)} cell`, disabled: !letters,
       onclick: () => goToNext(letters, letter),
-    }, h(`i.${name}`), `${count(cells[name])} ${stateName(name)}`)));
+    }, h(`i.${name}`), `${count(cells[name])} ${stateName(name)}`)),
+    cells.superseded > 0 && h("span.quiet.key", { title: "Replaced by an amendment, and not counted" }, `${count(cells.superseded)} superseded`));
 }
 
 function goToNext(letters, letter) {
-  const seats = Object.keys(letters), from = state.view.cell ?? { seat: seats[0], place: -1 };
+  const seats = Object.keys(letters), from = cursor() ?? { seat: seats[0], place: -1 };
   for (let turn = 0; turn <= seats.length; turn++) {
     const seat = seats[(seats.indexOf(from.seat) + turn) % seats.length];
     const place = letters[seat].indexOf(letter, turn ? 0 : from.place + 1);
-    if (place >= 0) return chooseCell(seat, place, { scroll: true });
+    if (place >= 0) return chooseCell({ seat, place }, { scroll: true });
   }
 }
 
-function chooseCell(seat, place, { scroll = false } = {}) {
-  change({ cell: { seat, place }, attempt: null });
-  refresh();
+/** The chosen cell, if it has a place in a grid. */
+const cursor = () => (state.view.cell?.place == null ? null : state.view.cell);
+
+/** By its id, or by its seat and place. */
+function chooseCell(cell, { scroll = false } = {}) {
+  choose({ cell, attempt: null }, "chosen");
   if (scroll) $(".inspector").scrollIntoView({ block: "nearest" });
 }
 
@@ -33,22 +37,22 @@ function cellCanvas(seat, letters) {
   const onclick = (event) => {
     const { pitch, columns } = painted.get(event.currentTarget);
     const column = Math.floor(event.offsetX / pitch), place = Math.floor(event.offsetY / pitch) * columns + column;
-    if (column < columns && place < letters.length) chooseCell(seat, place, { scroll: true });
+    if (column < columns && place < letters.length) chooseCell({ seat, place }, { scroll: true });
   };
   const onkeydown = (event) => {
-    const { columns } = painted.get(event.currentTarget), { cell } = state.view, far = letters.length;
+    const { columns } = painted.get(event.currentTarget), cell = cursor(), far = letters.length;
     const move = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns, Home: -far, End: far, Enter: 0 }[event.key];
     if (move === undefined) return;
     event.preventDefault();
     const from = cell?.seat === seat ? cell.place : event.key === "End" ? 0 : -move;
-    chooseCell(seat, Math.min(far - 1, Math.max(0, from + move)));
+    chooseCell({ seat, place: Math.min(far - 1, Math.max(0, from + move)) });
   };
   return h("div.cells",
     h("canvas", {
       "data-seat": seat, tabindex: 0, role: "application", onclick, onkeydown,
       "aria-label": `The ${counted(letters.length, "cell")} of seat ${seat}. Arrow keys choose one.`,
     }),
-    state.view.cell?.seat === seat && h("span.cursor"));
+    cursor()?.seat === seat && h("span.cursor"));
 }
 
 function paintGrids(lettersBySeat) {
