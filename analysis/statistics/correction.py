@@ -60,8 +60,10 @@ class Sample(NamedTuple):
 
     def labels_worth(self, bounds: Bounds, bootstrap: Bootstrap = _DEFAULT) -> float:
         """How many labels would give as narrow an interval without the judge."""
+        if (n := len(self.people)) < MIN_LABELS:
+            return n
         corrected, alone = (self.interval(one, bounds, bootstrap) for one in (self.corrected(), self.alone()))
-        if (n := len(self.people)) < MIN_LABELS or corrected[0] == corrected[1] or alone[0] == alone[1]:
+        if corrected[0] == corrected[1] or alone[0] == alone[1]:
             return n
         return labels_for_gain(((alone[1] - alone[0]) / (corrected[1] - corrected[0])) ** 2, n, self.items)
 
