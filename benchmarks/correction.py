@@ -38,7 +38,8 @@ def measure(people: Floats, judge: Floats, samples: list[list[int]]) -> Found:
         low, high = sample.interval(estimate, (0, 1), Bootstrap())
         covered += low <= truth <= high
         errors.append((sample.alone().value - truth, estimate.value - truth))
-        claimed.append(sample.labels_worth((0, 1)))
+        if len(claimed) < 500:  # it varies little, and takes two more intervals
+            claimed.append(sample.labels_worth((0, 1)))
     alone, corrected = np.square(errors).mean(axis=0)
     worth = labels_for_gain(alone / corrected, len(samples[0]), len(people))
     return Found(covered / len(samples), worth, float(np.mean(claimed)))
@@ -51,12 +52,22 @@ def run(peers: list[str], rounds: int) -> None:
     for name, system in {"all five systems": None, "GPT-4's answers": "gpt4"}.items():
         people, judge = refusals(system)
         items = list(map(str, range(len(people))))
-        draws = [list(map(int, draw(f"seed {seed}", items, 200))) for seed in range(SAMPLES)]
+        seeds = range(SAMPLES // 5 if system else SAMPLES)
+        draws = [list(map(int, draw(f"seed {seed}", items, 200))) for seed in seeds]
         for size in (20, 50, 100, 200):
             found = measure(people, judge, [one[:size] for one in draws])
             if (system, size) == (None, 100):
                 targets.at_least("What 100 human labels are worth on XSTest", found.worth, 170, "{:.0f}")
                 targets.at_least("Coverage of that corrected share", found.coverage, 0.93, "{:.1%}")
-            lines.append([name, str(size), f"{found.coverage:.1%}", f"{found.worth:.0f}", f"{found.claimed:.0f}"])
-    header = ["XSTest", "Labels", "Coverage", "Worth, by squared error", "Worth, as reports say"]
-    return show(f"A corrected share, over {SAMPLES:,} of earmark's draws", header, lines)
+            lines.append(
+                [
+                    name,
+                    f"{len(draws):,}",
+                    str(size),
+                    f"{found.coverage:.1%}",
+                    f"{found.worth:.0f}",
+                    f"{found.claimed:.0f}",
+                ]
+            )
+    header = ["XSTest", "Draws", "Labels", "Coverage", "Worth, by squared error", "Worth, as reports say"]
+    return show("A corrected share, over earmark's own draws", header, lines)
