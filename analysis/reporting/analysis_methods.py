@@ -77,7 +77,7 @@ def analysis_methods(report: Report, design: Design, cut_short: set[str]) -> Ite
         yield "No figure was registered."
         return
     figures = [f"{name} ({STATISTICS[result.statistic].title})" for name, result in results.items()]
-    yield f"The registered figures were {joined(figures, len(figures))}."
+    yield f"We registered {counted(len(figures), 'figure')}: {joined(figures, len(figures))}."
     if any(one.statistic == "mean" and not one.sources for one in design.figures.values()):
         yield "Means were taken over passes and orders, then over judges, and then over items."
     counting = [name for name, result in results.items() if result.invalid == "count"]
@@ -119,6 +119,8 @@ def _rules(report: Report, design: Design) -> Iterator[str]:
             )
     if design.criteria:
         fired = [one.name for one in report.registered.verdicts if one.verdict == "fired"]
-        yield f"Of the {len(design.criteria):,} registered failure criteria, {joined(fired, 200) or 'none'} fired."
-    notes = (note for one in (*report.registered.verdicts, *report.registered.figures.values()) for note in one.notes)
-    yield from (note for note in dict.fromkeys(notes) if note.startswith("Recomputed without"))
+        yield f"Of the registered failure criteria ({len(design.criteria):,}), {joined(fired, 200) or 'none'} fired."
+    for one in report.registered.verdicts:
+        for without in dict.fromkeys(tested.without for tested in one.rows if tested.without):
+            gone = " and ".join(f"{field} {joined(values, 30)}" for field, values in without)
+            yield f"As registered, {one.name} was tested without {gone}."

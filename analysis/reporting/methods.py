@@ -120,7 +120,7 @@ def _models(report: Report, score_set: ScoreSet) -> Iterator[str]:
         provider = design.providers[seat.provider].kind if seat.provider in design.providers else seat.provider
         others = sorted(model for own, model in served if own == name and model and model != seat.model)
         yield (
-            f"The {seat.role} {name} was {seat.model} (provider kind {provider}; {_settings(seat)})"
+            f"As {seat.role} \u201c{name}\u201d we used {seat.model} (provider kind {provider}; {_settings(seat)})"
             + f", and replies named {joined(others)}" * bool(others)
             + "."
         )
@@ -134,8 +134,9 @@ def _procedure(report: Report, score_set: ScoreSet) -> Iterator[str]:
     for stage in design.stages:
         who = "raters outside earmark" if stage.imported else joined(design.seats_of(stage), 30)
         count = f"for each of {counted(items[stage.name], 'item')}" if items[stage.name] else "for each item"
+        kind = "" if stage.kind == "judging" else f"{stage.kind} "
         yield (
-            f"In the {'' if stage.kind == 'judging' else stage.kind + ' '}stage {stage.name}, {count}, we asked {who} "
+            f"In the {kind}stage {stage.name}, {count}, the design asked {who} "
             f"to {'; and to '.join(asked_in(design, stage))}."
         )
         if stage.conditions:
@@ -168,6 +169,8 @@ def _data(report: Report) -> Iterator[str]:
         causes: Counter[str] = Counter()
         for group in report.missing:
             causes[group.reason] += len(group.cells)
+        if saved := sum(stop.saving.calls_saved for stop in report.registered.stops):
+            causes["not sent, after a registered early stop"] = saved
         if causes:
             yield f"The others had none: {joined([f'{why} ({n:,})' for why, n in causes.most_common()], 5)}."
     if cells.superseded:

@@ -18,12 +18,15 @@ def overview(report: Report, score_set: ScoreSet) -> list[tuple[str, str]]:
     if tasks:
         more = f"; and {len(tasks) - _MAX_TASKS:,} more, under Methods" * (len(tasks) > _MAX_TASKS)
         found.append(
-            ("Asked", f"Of {counted(judged_items(score_set), 'item')}: {'; '.join(tasks[:_MAX_TASKS])}{more}.")
+            ("Asked", f"For {counted(judged_items(score_set), 'item')}: {'; '.join(tasks[:_MAX_TASKS])}{more}.")
         )
+    for stop in report.registered.stops:
+        told = f"Stage {stop.stage} ended after {stop.items_counted:,} of {stop.items:,} items, by a registered rule."
+        found.append(("Early stop", told))
     whom = []
     for role in ("judge", "writer"):
         if seats := [f"{name} ({seat.model})" for name, seat in design.seats.items() if seat.role == role]:
-            whom.append(f"{counted(len(seats), role)}: {joined(seats, 5)}.")
+            whom.append(f"{counted(len(seats), role)}: {joined(seats, 3)}.")
     if design.seats:
         whom.append("Each is a seat: one model with fixed settings. A cell is one question, put once to one seat.")
     if imported := sorted({one.seat for one in report.coverage}):

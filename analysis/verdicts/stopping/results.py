@@ -9,7 +9,7 @@ from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.figures.table import FigureRow, FigureTable, Leaderboard, shown
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.savings import Saving, saving_of
-from earmark.analysis.verdicts.claims import ClaimResult, Truth
+from earmark.analysis.verdicts.claims import ClaimResult, TestedRows, Truth
 from earmark.analysis.verdicts.rule_checks import problems
 from earmark.analysis.verdicts.stopping.checks import figure_problem, stages_read, stopping_problems
 from earmark.analysis.verdicts.stopping.tally import Tally
@@ -102,10 +102,12 @@ class Stops:
         if counted == items and not (tally.missing or test.in_general):
             return None
         intervals = tally.intervals(figure) if len(test.figure.sizes) <= MAX_ROWS_WITH_INTERVALS else {}
+        decisive = [key for key in test.tests if test.truth_of(key) == test.truth]
+        deciding = dict.fromkeys(decisive if len(decisive) < len(test.tests) else ())
         found = [
-            f"{', '.join(key)}{' ' * bool(key)}{_SAID[test.truth_of(key)]}"
+            f"{'[deciding] ' * (key in deciding)}{', '.join(key)}{' ' * bool(key)}{_SAID[test.truth_of(key)]}"
             + (f" (interval {' to '.join(map(shown, intervals[key]))})" if key in intervals else "")
-            for key in list(test.tests)[:_ROWS_QUOTED]
+            for key in sorted(test.tests, key=lambda key: key not in deciding)[:_ROWS_QUOTED]
         ]
         evidence = [
             f"Test: {figure} is {test.claim.describe()}. "
@@ -117,7 +119,9 @@ class Stops:
             evidence.append("The test is one-sided and the interval two-sided, so the interval can still span the bar")
         if tally.missing:
             evidence.append(f"Cells with no valid answer, which count against either verdict: {tally.missing:,}")
-        return ClaimResult(test.truth, tuple(evidence), tally.missing)
+        return ClaimResult(
+            test.truth, tuple(evidence), tally.missing, rows=(TestedRows(figure, (), tuple(deciding), (), ()),)
+        )
 
 
 def _covered(tally: Tally, in_general: bool) -> str:
