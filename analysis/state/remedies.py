@@ -1,6 +1,7 @@
 """What would put a seat's invalid replies right, and the command that settles each class of held money."""
 
 import json
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from heapq import nlargest
@@ -76,7 +77,7 @@ def remedy(replay: Replay, seat: str, cells: Sequence[str], *, blind: bool = Fal
     if not (latest := nlargest(REPLIES_EXAMINED, attempts, key=lambda attempt: attempt.number)):
         return None
     fault, attempt, text = diagnose(replay, latest)
-    shown = f"`earmark log {name} --cell {attempt.cell.id}` shows an invalid reply of seat {seat}"
+    shown = f"`earmark log {name} --cell {shlex.quote(attempt.cell.id)}` shows an invalid reply of seat {seat}"
     if not blind and seat in experiment.paused and experiment.paused[seat].cause == "invalid_replies":
         more = "..." if len(text) > CHARACTERS_SHOWN else ""
         shown += f': "{on_one_line(text[:CHARACTERS_SHOWN])}{more}"' if text else ": it is empty"

@@ -23,6 +23,10 @@ from tests.serving import Daemon, gateway_study, serving, until
 from tests.support import KEY, Study, flat, nanos, per_call, rates_four
 
 
+def waiting_in(daemon):
+    return {name for name, one in daemon.api.get("/api/page/situations").json().items() if one["label"] == "waiting"}
+
+
 def test_twenty_experiments_share_a_day_cap_through_faults_and_kills(tmp_path):
     ledger, rng = tmp_path / "ledger.sqlite", random.Random(6)
     faults = at_random(0.12, [Fault.BILLED_504, Fault.CUT, Fault.RATE_LIMIT, Fault.ERROR_IN_200, Fault.MISSING_USAGE])
@@ -49,7 +53,7 @@ def test_twenty_experiments_share_a_day_cap_through_faults_and_kills(tmp_path):
                 market.wait_for(market.account.calls + rng.randint(30, 70))
                 daemon.kill()
                 daemon = Daemon(ledger)
-            until(lambda: daemon.api.get("/api/page/pulse").json()["waiting"].keys() >= {s.id for s in studies[3:]})
+            until(lambda: waiting_in(daemon) >= {s.id for s in studies[3:]})
         finally:
             assert daemon.stop() == 0
 
