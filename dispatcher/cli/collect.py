@@ -12,7 +12,7 @@ from earmark.dispatcher.cli.decisions import reason_option
 @click.argument("name", metavar="ID")
 @click.option("--no-wait", is_flag=True, help="Look at each batch once, and leave those that are still running.")
 @click.option("--cancel", is_flag=True, help="Cancel the batches first. What they have answered is still billed.")
-@click.option("--abandon", is_flag=True, help="Give up on batches that cannot be read. Their lines stay in doubt.")
+@click.option("--abandon", is_flag=True, help="Give up on batches that cannot be found or read. Their lines stay held.")
 @reason_option
 @ledger_option
 @json_option

@@ -202,6 +202,9 @@ class Scheduler:
                 continue
             if self.fault is not None and not self.in_daemon:
                 run.stop("blocked", str(self.fault))
+            if run.waits_only_for_batches and (why := self.batch_notes[name].decision_needed(run.experiment)):
+                self._act(run, run.stop, "blocked", why)
+                self._commit()
             if run.over:
                 self._finish(name, run)
         return jobs

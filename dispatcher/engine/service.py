@@ -192,8 +192,8 @@ class Dispatcher:
             raise scheduler.fault
         if notes is None or (collector := scheduler.collectors.get(name)) is None:
             return Progress()
-        if notes.blocked:
-            raise Refused(notes.blocked)
+        if why := notes.blocked or notes.decision_needed(collector.experiment):
+            raise Refused(why)
         waiting = notes.describe(collector.experiment) or "collecting"
         return Progress(waiting=waiting, only_batches=notes.saw_all(collector.experiment))
 

@@ -102,7 +102,7 @@ class BatchSimulation:
 
     def _draw_fate(self, _):
         random = self.random
-        fate = BatchFate(random.choice([0, 3, 200]), unlisted_seconds=random.choice([0, 0, 40]))
+        fate = BatchFate(random.choice([0, 3, 200]), unlisted_seconds=random.choice([0, 0, 40, 900]))
         if random.random() >= self.bad_ends:
             return fate
         end, code = random.choice(["completed", "expired", "cancelled", "failed", "failed"]), "token_limit_exceeded"
@@ -288,8 +288,20 @@ class BatchSimulation:
             for _ in range(MOST_STEPS_TO_END):
                 if self._idle:
                     break
+                if self._should_give_up():
+                    for command in (commands.Collect(NAME, abandon=True), commands.Start(NAME)):
+                        await self._step(self._perform, command)
                 await self._step(self._advance)
             require(self._idle, RUNS_END, f"a run is still going after {MOST_STEPS_TO_END} steps")
+
+    def _should_give_up(self):
+        """As a user would who is asked to decide, and can see that no batch of this project names these lines."""
+        experiment = self.scheduler.recorder.replay(NAME).experiment
+        tags = tuple(batch.tag for batch in experiment.batches.open.values())
+        own = (batch for batch in self.market.batches.created if batch.key == self.key)
+        named = (line for batch in own for line in list(batch.lines)[batch.fate.lost_lines if batch.end else 0 :])
+        asked = self.scheduler.batch_notes[NAME].decision_needed(experiment)
+        return asked and not any(line.startswith(tags) for line in named)
 
     def _check_the_end(self):
         on_disk, status = self._events(), analysis.status(NAME, ledger=self.path)

@@ -9,8 +9,7 @@ import pytest
 from earmark.dispatcher.engine.batches import collector
 from earmark.dispatcher.engine.recorder import Recorder
 from earmark.dispatcher.engine.scheduler import Scheduler
-from earmark.dispatcher.providers.batches.anthropic import AnthropicBatches
-from earmark.dispatcher.providers.batches.api import BatchApi, NoAnswer, NotFound
+from earmark.dispatcher.providers.batches.api import BatchApi, NoAnswer
 from earmark.ledger.format.events import BatchEnd
 from tests.simulation.batches import simulate_batches
 from tests.simulation.promises import NOT_INVENTED, NOT_TWICE, NOT_ZERO, RUNS_END, Violation
@@ -20,7 +19,7 @@ MOST_SEEDS = 300
 
 
 def test_the_promises_hold_however_a_batch_ends():
-    wanted = [f"ends.{end}" for end in get_args(BatchEnd) if end != "lost"]
+    wanted = [f"ends.{end}" for end in get_args(BatchEnd)]
     wanted += [f"creates.{loss}" for loss in ("unsent", "lost_request", "lost_response", "bad_gateway", "cut")]
     wanted += ["batches.openai", "batches.anthropic", "faults.restored", "faults.failed_commit", "exports_verified"]
     counts = Counter()
@@ -57,9 +56,10 @@ def _matches_results_by_position(api, progress, results=BatchApi.results):
     return dict(zip(sorted(found), found.values(), strict=True))
 
 
-def _trusts_the_first_listing(api, *arguments, find=AnthropicBatches.find):
-    found = yield from find(api, *arguments)
-    return found if isinstance(found, str) else NotFound.ABSENT
+def _frees_a_batch_that_is_not_found(watcher, batch, watch, find=collector.Collector._find):
+    yield from find(watcher, batch, watch)
+    if batch.number in watcher._notes.not_found:
+        watcher._notes.ended_cells += watcher.recorder.withdraw_batch(watcher.replay, batch)
 
 
 def _takes_a_short_file_for_a_whole_one(
@@ -71,9 +71,7 @@ def _takes_a_short_file_for_a_whole_one(
 
 BUGS = {
     "repeats a create that got no answer": (NOT_TWICE, NoAnswer, "nothing_was_done", True),
-    "takes a batch that is not yet listed for none": (NOT_ZERO, collector, "UNLISTED_SECONDS", 0),
-    "takes a batch that is still running for none": (NOT_ZERO, AnthropicBatches, "find", _trusts_the_first_listing),
-    "trusts the list of another project": (NOT_ZERO, BatchApi, "account", b"any"),
+    "takes an unlisted batch for none": (NOT_ZERO, collector.Collector, "_find", _frees_a_batch_that_is_not_found),
     "frees lines that were lost": (NOT_ZERO, collector.Collector, "_record_lines", _takes_a_short_file_for_a_whole_one),
     "sends before the commit": (NOT_ZERO, Scheduler, "step", _sends_before_the_commit),
     "gives batches up at a crash": (RUNS_END, Recorder, "abandon", _doubts_batches_at_a_crash),

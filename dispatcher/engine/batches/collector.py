@@ -28,8 +28,8 @@ from earmark.ledger.rules.source import addressed
 FIRST_WAIT_SECONDS = 0.5
 LONGEST_WAIT_SECONDS = 60.0
 WAIT_GROWTH = 1.5
-# A create that lost its connection may still be at work. So a batch must stay unlisted for this long, and a second
-# more for each hundred lines, before it is taken not to exist.
+# A create that lost its connection may still be at work. So a run waits this long for the batch to be listed, and a
+# second more for each hundred lines, before it leaves the decision to the user. No wait proves that there is none.
 UNLISTED_SECONDS = 60.0
 LINES_A_STEP = 500
 
@@ -76,6 +76,7 @@ class Collector(Sender):
         super().refresh()
         self._notes.blocked = ""
         self._notes.looked_at.clear()
+        self._notes.not_found.clear()
         for number, watch in self._watches.items():
             watch.due, watch.wait = 0.0, FIRST_WAIT_SECONDS
             if number in self.experiment.batches.open:
@@ -179,6 +180,7 @@ class Collector(Sender):
         watch.others |= {event.provider_id for event in created if isinstance(event, events.BatchCreated)}
         opened = datetime.fromisoformat(batch.at).timestamp()
         found = yield from watch.api.find(batch.tag, batch.lines, opened, watch.others)
+        self._notes.not_found.pop(batch.number, None)
         if isinstance(found, str):
             self.recorder.record(self.replay, events.BatchCreated(batch.number, found))
             return
@@ -187,10 +189,10 @@ class Collector(Sender):
         if found is NotFound.NOT_YET or began - watch.unlisted_since < UNLISTED_SECONDS + batch.lines / 100:
             return
         account = experiment.chain.content(batch.account, batch.submitted_seq)
-        if found is NotFound.ABSENT and account is not None and account.data == watch.api.account:
-            self._notes.ended_cells += self.recorder.withdraw_batch(self.replay, batch)
-        else:  # another project's list shows nothing either way
-            self.recorder.abandon_batch(self.replay, batch)
+        why = "does not list it" if found is NotFound.ABSENT else "lists a batch of its size, with empty results"
+        if account is not None and account.data != watch.api.account:
+            why += " (it was sent with another key, perhaps of another project)"
+        self._notes.not_found[batch.number] = f"{watch.api.adapter.host} {why}"
 
     def _record_lines(self, batch: Batch, api: BatchApi, progress: Progress, results: dict[str, bytes]) -> Round:
         assert progress.end is not None

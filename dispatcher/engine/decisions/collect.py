@@ -19,8 +19,11 @@ def collect(scheduler: Scheduler, command: commands.Collect) -> Done:
         scheduler.collect(replay)
     if (command.cancel or command.abandon) and (run := scheduler.runs.get(command.id)) is not None:
         run.stop("interrupted")  # or it would send the same cells again
-    how_many = ", ".join(f"batch {number}" for number in batches)
-    for batch in list(batches.values()):
+    chosen = list(batches.values())
+    if command.abandon:  # giving up on one that was never found must not throw away the replies of the others
+        chosen = [batch for batch in chosen if batch.submitted_seq and batch.provider_id is None] or chosen
+    how_many = ", ".join(f"batch {batch.number}" for batch in chosen)
+    for batch in chosen:
         if command.abandon and batch.number not in scheduler.batch_notes[command.id].building:
             recorder.abandon_batch(replay, batch)
         elif (command.cancel or command.abandon) and batch.submitted_seq and not batch.cancelled:

@@ -304,8 +304,9 @@ def test_a_failed_line_that_the_results_lack_is_not_taken_for_an_expired_one(tmp
         assert batched(tmp_path, market).run().status.cells.in_doubt == 1
 
 
-def test_a_batch_that_cannot_be_proved_ours_leaves_its_lines_in_doubt(tmp_path, monkeypatch):
+def test_a_batch_that_cannot_be_proved_ours_keeps_its_holds(tmp_path, monkeypatch):
     monkeypatch.setattr(collector, "UNLISTED_SECONDS", 0)
     with serving(BatchFate(create=Delivery.CUT_BEFORE_HEADERS, lost_lines=8)) as market:
-        assert batched(tmp_path, market, "anthropic").run().status.cells.in_doubt == 8
+        result = batched(tmp_path, market, "anthropic").run()
+    assert result.status.cells.in_flight == 8 and "with empty results" in result.note
     assert sizes(market) == [8]
