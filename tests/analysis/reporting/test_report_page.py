@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from earmark.dispatcher.simulator import Marketplace
 from tests.analysis.imported import Imported
-from tests.dispatcher.daemon.test_page import browser  # noqa: F401
+from tests.dispatcher.daemon.conftest import browser  # noqa: F401
 from tests.support import KEY, Study, rates_four, seat
 
 LONG_SEATS = [f"provider-with-a-long-name-model-2026-instruct-{letter}" for letter in "abcdefgh"]
