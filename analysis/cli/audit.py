@@ -6,7 +6,8 @@ from operator import attrgetter
 import click
 
 from earmark.analysis import api
-from earmark.analysis.cli.common import as_of_option, json_option, ledger_option, print_json, say, table
+from earmark.analysis.cli.common import as_of_option, json_option, print_json, say, table
+from earmark.analysis.cli.rehearsals import ledger_or_rehearsal_option
 from earmark.analysis.cli.status import heading, spend_text
 from earmark.analysis.state.audit import Statement, Total
 from earmark.analysis.state.status import CellsWithoutAnswers
@@ -18,7 +19,7 @@ from earmark.ledger.money import money, places_needed
 @click.argument("source", metavar="ID|BUNDLE", type=click.Path(readable=False))
 @as_of_option
 @click.option("--totals", is_flag=True, help="Leave out the line for each attempt.")
-@ledger_option
+@ledger_or_rehearsal_option
 @json_option
 def audit(source: str, as_of: str | None, totals: bool, ledger: str | None, as_json: bool) -> None:
     """Replay the log from nothing, check every hash and rule, and print the spend statement.

@@ -6,7 +6,8 @@ import click
 
 from earmark.analysis.bundle.export import export as export_bundle
 from earmark.analysis.bundle.files import WITHHOLDS
-from earmark.analysis.cli.common import json_option, ledger_option, print_json, say
+from earmark.analysis.cli.common import json_option, print_json, say
+from earmark.analysis.cli.rehearsals import ledger_or_rehearsal_option
 from earmark.analysis.text import counted
 
 
@@ -28,7 +29,7 @@ from earmark.analysis.text import counted
 )
 @click.option("--sqlite", is_flag=True, help="Add the projections as a database, for Datasette.")
 @click.option("--sign", type=click.Path(), metavar="KEY.pem", help="Sign the files with this Ed25519 private key.")
-@ledger_option
+@ledger_or_rehearsal_option
 @json_option
 def export(
     source: str,

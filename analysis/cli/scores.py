@@ -10,7 +10,8 @@ import click
 import msgspec
 
 from earmark.analysis.bundle.sources import moment, open_chain
-from earmark.analysis.cli.common import as_of_option, json_option, ledger_option, print_json, say, table
+from earmark.analysis.cli.common import as_of_option, json_option, print_json, say, table
+from earmark.analysis.cli.rehearsals import ledger_or_rehearsal_option
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.score_table import score_table
 from earmark.analysis.state.scores import SCORE_COLUMNS
@@ -28,7 +29,7 @@ _COLUMNS = ("stage", "condition", "item", "unit", "seat", "pass", "order", "meas
 @click.option("--reply", is_flag=True, help="Add the reply's text.")
 @click.option("--cost", is_flag=True, help="Add the row's share of what its cell cost, in dollars.")
 @as_of_option
-@ledger_option
+@ledger_or_rehearsal_option
 @json_option
 def scores(
     source: str,

@@ -5,7 +5,8 @@ from decimal import Decimal
 import click
 from msgspec import structs
 
-from earmark.analysis.cli.common import json_option, ledger_option, print_json, say, table
+from earmark.analysis.cli.common import json_option, print_json, say, table
+from earmark.analysis.cli.rehearsals import ledger_or_rehearsal_option
 from earmark.analysis.state.damage import every_summary
 from earmark.analysis.state.status import Cells, Status, is_live, read_status, status_of
 from earmark.analysis.text import counted
@@ -18,7 +19,7 @@ from earmark.ledger.store.reader import Log
 @click.command("status")
 @click.argument("name", metavar="[ID]", required=False)
 @click.option("--missing", is_flag=True, help="Also list every cell without a valid answer, and why.")
-@ledger_option
+@ledger_or_rehearsal_option
 @json_option
 def status(name: str | None, missing: bool, ledger: str | None, as_json: bool) -> None:
     """Show where an experiment stands, or list them all."""

@@ -4,7 +4,8 @@ import click
 from msgspec import structs
 
 from earmark.analysis.bundle.sources import moment, open_chain
-from earmark.analysis.cli.common import as_of_option, json_option, ledger_option, print_json, say
+from earmark.analysis.cli.common import as_of_option, json_option, print_json, say
+from earmark.analysis.cli.rehearsals import ledger_or_rehearsal_option
 from earmark.analysis.cli.scores import print_csv
 from earmark.analysis.state.generation import TextRow, text_rows
 from earmark.analysis.state.replay import Replay
@@ -15,7 +16,7 @@ from earmark.analysis.text import counted
 @click.argument("source", metavar="ID|BUNDLE", type=click.Path(readable=False))
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 @as_of_option
-@ledger_option
+@ledger_or_rehearsal_option
 @json_option
 def texts(source: str, as_csv: bool, as_of: str | None, ledger: str | None, as_json: bool) -> None:
     """Print what each writer wrote for each item, and a reason wherever a text is missing."""

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
-from earmark.analysis.cli.common import json_option, ledger_option, say
+from earmark.analysis.cli.common import json_option, say
 from earmark.analysis.cli.layout_options import layout_options
+from earmark.analysis.cli.rehearsals import ledger_or_rehearsal_option
 from earmark.analysis.state.replay import Replay
 from earmark.dispatcher import api, commands
 from earmark.dispatcher.cli.decisions import show
@@ -23,7 +24,7 @@ from earmark.ledger.tables.layout import Layout
 @click.option(
     "--winners", default="", metavar="FIRST,SECOND,TIE", help="A table of votes' words for who won, as 1,2,0."
 )
-@ledger_option
+@ledger_or_rehearsal_option
 @json_option
 def import_ratings(
     name: str,

@@ -96,8 +96,9 @@ def _rehearse(target: str, pilot: int | None, ledger: str | None, as_json: bool)
     steps = [f"`earmark scores {rehearsal.id}` prints the simulated scores"]
     steps += [step for step in rehearsed.result.next_steps if _READING_COMMAND.match(step)]
     result, path = structs.replace(rehearsed.result, next_steps=steps), str(rehearsed.ledger)
+    where = f"--ledger {shlex.quote(path)}" if ledger else "--rehearsal"
     lines = [
-        _READING_COMMAND.sub(lambda command: f"`{command[1]} --ledger {shlex.quote(path)}`", "\n".join(_lines(result))),
+        _READING_COMMAND.sub(lambda command: f"`{command[1]} {where}`", "\n".join(_lines(result))),
         f"\nThis was a rehearsal: the scores are made up, and so is the bill of {money(rehearsed.bill)}.",
         "It proves nothing about real replies: a real model may be cut off at `max_tokens`, or answer in another form.",
         "It is kept in a ledger of its own, which the next rehearsal of this design replaces.",

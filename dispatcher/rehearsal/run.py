@@ -23,7 +23,7 @@ from earmark.ledger.design.load import MAX_TEXT_BYTES, GivenDesign, path_of
 from earmark.ledger.errors import Refused
 from earmark.ledger.money import to_dollars
 from earmark.ledger.rules.source import addressed, read_source
-from earmark.ledger.store.reader import LedgerPath, Log, ledger_path
+from earmark.ledger.store.reader import LedgerPath, Log, ledger_path, rehearsal_path
 from earmark.ledger.store.writer import LogWriter
 
 
@@ -114,7 +114,7 @@ def open_rehearsal(
         require_stages(design)
         if unknown := set(judges or ()) - set(design.seats):
             raise Refused(f"{design.id} has no seat {min(unknown)!r} (it has: {', '.join(design.seats)})")
-        path = scratch or scratch_ledger.scratch_path(real, design.id)
+        path = scratch or rehearsal_path(real, design.id)
         before = [] if freeze is None else _designs_to_reuse(path_of(design_or_id), design, log)
         freezes = [*before, freeze] if freeze else []
         notes = _make_ledger(path, log, [one.submission.design for one in freezes] or [design], in_force)

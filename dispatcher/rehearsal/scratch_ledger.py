@@ -28,10 +28,6 @@ _COPIED = "for a rehearsal"
 _CONTENTS_A_PACK = 16
 
 
-def scratch_path(real: Path, name: str) -> Path:
-    return real.with_name(f"{real.stem}.rehearsal-{name}.sqlite")
-
-
 def clear(path: Path) -> None:
     """Remove an earlier rehearsal's ledger, and refuse to remove anything else."""
     if not path.exists():

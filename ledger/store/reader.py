@@ -31,6 +31,10 @@ def ledger_path(path: LedgerPath = None) -> Path:
     return user_data_path("earmark").resolve() / "ledger.sqlite"
 
 
+def rehearsal_path(real: Path, name: str) -> Path:
+    return real.with_name(f"{real.stem}.rehearsal-{name}.sqlite")
+
+
 def beside(path: Path, suffix: str) -> Path:
     return path.with_name(f"{path.name}.{suffix}")
 
