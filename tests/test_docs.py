@@ -1,5 +1,6 @@
-"""The manual's commands exist, its links lead somewhere, and the tutorial does what it says."""
+"""The manual's commands exist, its links lead somewhere, and its task pages and tutorial do what they say."""
 
+import json
 import re
 import shlex
 from pathlib import Path
@@ -9,10 +10,11 @@ import pytest
 
 from earmark.dispatcher.cli import earmark
 from earmark.dispatcher.simulator import Fault, Marketplace, Model, on_calls
-from tests.support import ROOT, Study, nanos
+from tests.manual import reference
+from tests.manual.task_pages import BLOCK, TASKS, files_of, follow, steady
+from tests.support import KEY, ROOT, Study, nanos
 
-PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"```(\w+)\n(.*?)```", re.DOTALL)
+PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
@@ -40,41 +42,74 @@ def test_source_files_named_in_the_docs_exist(page):
     assert [path for path in named if not (ROOT / path).exists()] == []
 
 
-def test_the_tutorial_runs_as_written(tmp_path, monkeypatch, capsys):
+def test_the_readme_links_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
+
+
+def test_the_reference_pages_match_the_code():
+    for path, text in reference.pages().items():
+        assert path.read_text() == text, "`python -m tests.manual` rewrites it"
+
+
+@pytest.mark.parametrize("page", TASKS, ids=lambda page: page.stem)
+def test_a_task_page_prints_what_it_shows(page, tmp_path):
+    outputs = follow(page, tmp_path)
+    assert outputs and "simulated.**" in page.read_text()
+    for prose, shown, printed in outputs:
+        assert steady(printed, prose) == steady(shown, prose), "`python -m tests.manual` rewrites it"
+    if check := CLAIMS.get(page.stem):
+        check(json.loads((tmp_path / "report/report.json").read_text())["registered"]["figures"])
+
+
+def the_control_removes_the_lead_of_the_wordy_writer(figures):
+    [ranking] = figures["ranking"]["rankings"]
+    assert ranking["uncontrolled"]["rows"][0]["key"] == ["wordy"]
+    assert ranking["uncontrolled"]["gaps"][0]["interval"][0] > 0
+    assert all(low < 0 < high for low, high in (row["interval"] for row in ranking["board"]["rows"]))
+
+
+def people_correct_the_lenient_judge(figures):
+    [row] = figures["share_right"]["rows"]
+    assert row["correction"]["judge"] == pytest.approx(0.85)
+    assert row["value"] == pytest.approx(0.7, abs=0.12)  # five standard errors, since each run draws its own sample
+
+
+CLAIMS = {
+    "compare-systems": the_control_removes_the_lead_of_the_wordy_writer,
+    "check-a-judge": people_correct_the_lenient_judge,
+}
+
+
+def test_the_tutorial_runs_as_written(tmp_path, monkeypatch):
     def judge(question):
-        score = 2 if "Owing" in question.text or "requested" in question.text else 6
-        return f"Clarity: {score}" if "small" in question.model else f'{{"clarity": {score}}}'
+        return "Quality is 3, out of a possible 10" if "rust" in question.text else '{"quality": 8}'
 
     monkeypatch.chdir(tmp_path)
-    design = Path("notices.toml")
+    monkeypatch.setenv("OPENROUTER_API_KEY", KEY)
+    for name, content in files_of(ROOT / "docs/tasks/grade-answers.md").items():
+        Path(name).write_text(content)
+    design = Path("grading.toml")
     with Marketplace({}, judge, on_calls({5: Fault.STALL}), any_model=Model("0.2", "0.8")) as market:
-        study = Study(tmp_path / "unused", id="notices", ledger=tmp_path / "ledger.sqlite")
-        monkeypatch.setenv("EARMARK_LEDGER", str(study.ledger))
+        study = Study(tmp_path / "unused", id="grading", ledger=tmp_path / "ledger.sqlite")
+        simulated = f'[providers.openrouter]\nkind = "openrouter"\nbase_url = "{market.url("openrouter")}"\n'
+        design.write_text(design.read_text() + simulated)
         for language, block in BLOCK.findall((ROOT / "docs/tutorial.md").read_text()):
-            if language == "csv":
-                Path("notices.csv").write_text(block)
-            elif language == "toml" and design.exists():
-                design.write_text(
-                    design.read_text().replace("[instruments.clarity]\n", f"[instruments.clarity]\n{block}")
-                )
-            elif language == "toml":
-                simulated = f'[providers.market]\nbase_url = "{market.url("openrouter")}"\n'
-                design.write_text(block.replace("[providers.market]\n", simulated))
-            elif language == "python":
-                exec(block, {})
+            if language == "toml":
+                assert (study.status().cells.valid, study.status().cells.invalid) == (7, 1)
+                design.write_text(design.read_text().replace("[instruments.grade]\n", f"[instruments.grade]\n{block}"))
             else:
                 for line in block.splitlines():
-                    follow(line, study, market)
+                    run_line(line, study, market)
 
     status = study.status()
-    assert (status.state, status.cells.valid, status.amendments) == ("closed", 16, 1)
+    assert (status.state, status.cells.valid, status.amendments) == ("closed", 8, 1)
     assert nanos(status.spend.held) > 0
     assert nanos(status.spend.committed) >= market.bill
-    assert capsys.readouterr().out.splitlines()[-1] == status.spend.committed
     assert "held" in Path("report/report.md").read_text().lower()
 
 
-def follow(line, study, market):
+def run_line(line, study, market):
     _, *arguments = shlex.split(line, comments=True)
     if "the machine dies" in line:
         with study.spawn(*arguments) as process:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from earmark.analysis.cli.common import table
-from earmark.analysis.figures.table import Correction, FigureRow, Key, Ranking, shown
+from earmark.analysis.figures.table import Correction, FigureRow, Key, Leaderboard, Ranking, shown
 
 _MAX_LEADERBOARDS = 5
 _MAX_ROWS = 10
@@ -24,10 +24,10 @@ def figure_text(name: str, figure: PrintedFigure) -> Iterator[str]:
         place = ", ".join((title, *ranking.key))
         controls = " and ".join(effect.key[-1] for effect in ranking.board.effects)
         if ranking.uncontrolled:
-            yield _leaderboard(f"{place}, controlled for {controls}" if controls else place, ranking.board.rows)
-            yield _leaderboard(f"{place}, without controls", ranking.uncontrolled.rows)
+            yield _leaderboard(f"{place}, controlled for {controls}" if controls else place, ranking.board)
+            yield _leaderboard(f"{place}, without controls", ranking.uncontrolled)
         else:
-            yield _leaderboard(place, ranking.board.rows)
+            yield _leaderboard(place, ranking.board)
     if figure.rankings or not 0 < len(figure.rows) <= _MAX_ROWS:
         return
     lines = [
@@ -39,9 +39,11 @@ def figure_text(name: str, figure: PrintedFigure) -> Iterator[str]:
     yield "\n".join([table(header, lines, "<>>>>"), *_reasons(figure.rows), *corrections, ""])
 
 
-def _leaderboard(title: str, rows: list[FigureRow]) -> str:
-    lines = ((*row.key, shown(row.value), _span(row.interval)) for row in rows)
-    return "\n".join([table((title, "Strength", "Interval"), lines, "<>>"), *_reasons(rows), ""])
+def _leaderboard(title: str, board: Leaderboard) -> str:
+    lines = ((*row.key, shown(row.value), _span(row.interval)) for row in board.rows)
+    close = [" and ".join(gap.key) for gap in board.gaps if gap.interval and gap.interval[0] <= 0 <= gap.interval[1]]
+    ties = [f"Cannot be told apart: {'; '.join(close)}."] if close else []
+    return "\n".join([table((title, "Strength", "Interval"), lines, "<>>"), *ties, *_reasons(board.rows), ""])
 
 
 def _correction(key: Key, correction: Correction) -> str:
