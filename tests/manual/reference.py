@@ -12,7 +12,8 @@ from tests.support import ROOT
 
 _COMMANDS = """# Command reference
 
-This page is generated from `earmark COMMAND --help` by `python -m tests.manual`. [Concepts](concepts.md) explains the words.
+This page is generated from `earmark COMMAND --help` by `python -m tests.manual`.
+[Concepts](concepts.md) explains the words.
 
 `DESIGN` is a design's file, `ID` is the `id` in it, and `BUNDLE` is a folder or zip file that `earmark export` wrote.
 
