@@ -145,7 +145,7 @@ def test_a_gate_that_was_failed_on_cut_off_replies_is_judged_again(tmp_path):
     gate = {"name": "gate", "kind": "gate", "instrument": "quality"}
     gate["checks"] = [{"item": "i0", "measure": "clarity", "at_least": 3}]
     study = study_of(tmp_path, items=4, stages=[gate, {"name": "rate", "instrument": "quality"}])
-    assert run(study, needs_200_tokens)[0].status.cells.superseded == 4
+    assert run(study, needs_200_tokens)[0].status.cells.dropped == 4
 
     study.amend(seats={"P1": seat(max_tokens=200)})
     retry(study)
