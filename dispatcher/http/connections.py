@@ -1,10 +1,12 @@
 """How connections are opened: through which proxy, and with TCP keep-alive."""
 
 import socket
+import ssl
 import urllib.request
 
 import aiohttp
 import httpx
+from aiohttp_socks import ProxyConnector
 from httpx_aiohttp import AiohttpTransport
 
 from earmark.dispatcher.http.messages import is_loopback
@@ -12,19 +14,23 @@ from earmark.dispatcher.http.messages import is_loopback
 # A router drops a connection that is silent for a few minutes, as while a model reasons, and the call is billed.
 IDLE_SECONDS = 60
 _IDLE_OPTION = getattr(socket, "TCP_KEEPIDLE", None) or socket.TCP_KEEPALIVE  # type: ignore[attr-defined]  # macOS
+_SOCKS = {"socks": "socks5", "socks5": "socks5", "socks5h": "socks5", "socks4": "socks4", "socks4a": "socks4"}
+_SOCKS_PORT = 1080
 
 
-def proxy_for(url: httpx.URL) -> httpx.Proxy | None:
+def proxy_for(url: httpx.URL) -> httpx.URL | None:
     """Raises ValueError for a proxy that cannot be used, so that the call never goes around it."""
     if is_loopback(url.host) or urllib.request.proxy_bypass(url.host):
         return None
     proxies = urllib.request.getproxies()
     if not (address := proxies.get(url.scheme) or proxies.get("all")):
         return None
-    address = address if "://" in address else f"http://{address}"
-    if not address.lower().startswith(("http://", "https://")):
-        raise ValueError(f"only HTTP proxies are supported; name one in {url.scheme.upper()}_PROXY")
-    return httpx.Proxy(address)
+    proxy = httpx.URL(address if "://" in address else f"http://{address}")
+    if proxy.scheme in _SOCKS:
+        return proxy.copy_with(scheme=_SOCKS[proxy.scheme], port=proxy.port or _SOCKS_PORT)
+    if proxy.scheme not in ("http", "https"):
+        raise ValueError(f"only HTTP and SOCKS proxies are supported; name one in {url.scheme.upper()}_PROXY")
+    return proxy
 
 
 def open_socket(address: aiohttp.AddrInfoType) -> socket.socket:
@@ -42,3 +48,23 @@ class KeptAlive(AiohttpTransport):
         idle = self.limits.keepalive_expiry
         connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=idle, socket_factory=open_socket)
         return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+
+
+class ThroughSocks(AiohttpTransport):
+    """The proxy resolves the host's name, which this machine may be unable to."""
+
+    def __init__(self, socks: httpx.URL, verify: ssl.SSLContext, limits: httpx.Limits) -> None:
+        super().__init__(verify=verify, limits=limits)
+        self._socks = str(socks)
+
+    def get_client(self) -> aiohttp.ClientSession:
+        idle = self.limits.keepalive_expiry
+        connector = ProxyConnector.from_url(self._socks, rdns=True, limit=0, keepalive_timeout=idle)
+        return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+
+
+def route_to(url: httpx.URL, verify: ssl.SSLContext, limits: httpx.Limits) -> AiohttpTransport:
+    proxy = proxy_for(url)
+    if proxy is not None and proxy.scheme in _SOCKS:
+        return ThroughSocks(proxy, verify, limits)
+    return KeptAlive(verify=verify, limits=limits, proxy=None if proxy is None else httpx.Proxy(proxy))

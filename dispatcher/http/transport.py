@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 
 import aiohttp
+import aiohttp_socks
 import httpx
 from httpx_aiohttp import AiohttpTransport
 
 from earmark.dispatcher.http.call_timer import CallTimer
-from earmark.dispatcher.http.connections import KeptAlive, proxy_for
+from earmark.dispatcher.http.connections import route_to
 from earmark.dispatcher.http.messages import Breakage, Request, Response
 
 CONNECT_SECONDS = 20.0
@@ -24,6 +25,7 @@ _BYTES_SEARCHED_FOR_ID = 65_536
 
 # The transport calls a dropped connection a ConnectError too, so the cause beneath it has to be asked.
 _NEVER_OPENED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
+_SOCKS_FAILED = (aiohttp_socks.ProxyConnectionError, aiohttp_socks.ProxyTimeoutError, aiohttp_socks.ProxyError)
 _FIXED_HEADERS = {"accept-encoding": "identity", "user-agent": "earmark"}
 
 _parse_url = lru_cache(maxsize=256)(httpx.URL)
@@ -105,7 +107,9 @@ class Transport:
         except zlib.error as error:
             broke, detail = "unreadable", f"the reply could not be decompressed: {error}"
         except Exception as error:  # whatever it was, the request may have been billed and must be recorded
-            never_opened = status is None and isinstance(error.__cause__, _NEVER_OPENED)
+            never_opened = status is None and (
+                isinstance(error.__cause__, _NEVER_OPENED) or isinstance(error, _SOCKS_FAILED)
+            )
             broke, detail = "unsent" if never_opened else "cut", str(error) or type(error).__name__
         finally:
             self._timer.stop(countdown)
@@ -114,11 +118,11 @@ class Transport:
     def _route(self, url: httpx.URL) -> AiohttpTransport:
         key = (url.scheme, url.host)
         if key not in self._routes:
-            self._routes[key] = KeptAlive(
+            self._routes[key] = route_to(
+                url,
                 # Loading the root certificates takes a while, and plain http has no use for them.
                 verify=_trusted_roots() if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
                 limits=httpx.Limits(max_connections=None, keepalive_expiry=KEEPALIVE_SECONDS),
-                proxy=proxy_for(url),
             )
         return self._routes[key]
 

@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import ClassVar
 
@@ -18,6 +19,7 @@ from earmark.dispatcher.providers.outcome import Outcome, ProviderReply, make_ou
 from earmark.dispatcher.providers.pricing.bounds import Bound, NoPrice
 from earmark.dispatcher.providers.safe_text import Scrubber, admit_request_id
 from earmark.ledger.design import Provider, Seat
+from earmark.ledger.design.seats import SAMPLING
 from earmark.ledger.errors import Refused
 from earmark.ledger.format.events import Offer, PriceSnapshot
 
@@ -42,6 +44,7 @@ class Adapter(ABC):
     defaults: ClassVar[ProviderDefaults]
     is_marketplace: ClassVar[bool] = False
     has_bills: ClassVar[bool] = False
+    lists_settings: ClassVar[bool] = False  # its catalogue says which settings a model takes
     unsupported: ClassVar[tuple[str, ...]] = ()  # fields of a seat that this kind cannot honour
 
     def __init__(self, name: str, provider: Provider, address: ProviderAddress) -> None:
@@ -109,6 +112,10 @@ class Adapter(ABC):
             read_id=self._read_id,
         )
 
+    def with_ceiling(self, request: Request, seat: Seat, prompt_bytes: int) -> Request:
+        """Fits the price ceiling, if the provider enforces one, to the prompt that the call is reserved for."""
+        return request
+
     def standard_tier(self, seat: Seat) -> str | None:
         """The `service_tier` to ask for, where an account's default could be a dearer one."""
         return None
@@ -143,13 +150,22 @@ class Adapter(ABC):
                 f"seats.{name}.price: no price was found for {seat.model}: {reason}. Write its upper bounds in dollars "
                 'a million tokens, like `price = { input = "2.00", output = "12.00" }`. A free seat says 0.'
             ) from None
+        self._refuse_rejected(name, seat, bound)
+        kind = self.provider.kind
+        return PriceSnapshot(kind, seat.model, bound.price, bound.source, bound.pin_aliases, bound.aliases)
+
+    async def check_in_catalogue(self, name: str, seat: Seat, send: Send) -> None:
+        """For a seat with a written price, which may be frozen even if the catalogue cannot be read."""
+        if self.lists_settings and any(getattr(seat, one) not in (None, ()) for one in SAMPLING):
+            with suppress(NoPrice):
+                self._refuse_rejected(name, seat, await self._bound(seat, send))
+
+    def _refuse_rejected(self, name: str, seat: Seat, bound: Bound) -> None:
         if bound.rejected:
             raise Refused(
                 f"seats.{name}.{bound.rejected[0]}: the catalogue at {self.host} lists no endpoint of {seat.model} "
                 f"that takes {' with '.join(f'`{one}`' for one in bound.rejected)}. Take it out, or change the model."
             )
-        kind = self.provider.kind
-        return PriceSnapshot(kind, seat.model, bound.price, bound.source, bound.pin_aliases, bound.aliases)
 
     async def fetch_bills(self, request_ids: Sequence[str], first_day: str, last_day: str, send: Send) -> list[BillRow]:
         """The rows that the provider has so far for requests made on these UTC days, perhaps among others."""

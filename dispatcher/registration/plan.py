@@ -16,10 +16,11 @@ from earmark.analysis.state.summary import Summary, read_budgets
 from earmark.dispatcher.clock import Clock
 from earmark.dispatcher.providers import adapter_for
 from earmark.dispatcher.providers.batches import has_batches
+from earmark.dispatcher.providers.known_rejections import refuse_known_rejections
 from earmark.dispatcher.registration.blinding import Message
 from earmark.dispatcher.registration.draft import Draft, worst_cases
 from earmark.dispatcher.registration.earlier_answers import earlier_answers
-from earmark.dispatcher.registration.prepare import departures, look_up_prices, prepare
+from earmark.dispatcher.registration.prepare import LOOKUP_SECONDS, SKIP_VARIABLE, departures, look_up_prices, prepare
 from earmark.dispatcher.registration.receipt import ReceiptFile
 from earmark.dispatcher.registration.sizing import Sizing, pilots_and_sizing, spend_of_pilots
 from earmark.ledger.design import Design, Price
@@ -31,9 +32,6 @@ from earmark.ledger.format.events import PriceSnapshot
 from earmark.ledger.money import money, to_dollars
 from earmark.ledger.rules.spend import Limit, OwnLimits
 from earmark.ledger.store.reader import LedgerPath, Log, ledger_path
-
-LOOKUP_SECONDS = 5
-SKIP_VARIABLE = "EARMARK_NO_PRICE_CHECK"
 
 
 def catalogue_prices(design: Design) -> dict[str, Price]:
@@ -215,6 +213,8 @@ def make_plan(
 
 
 def _current_prices(design: Design) -> dict[str, PriceSnapshot]:
+    for name, seat in design.seats.items():
+        refuse_known_rejections(name, seat, adapter_for(seat.provider, design.providers[seat.provider]).host)
     if all(seat.price is not None for seat in design.seats.values()):
         return {}
     from anyio.from_thread import start_blocking_portal

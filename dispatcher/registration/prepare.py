@@ -1,11 +1,15 @@
 """Everything that `plan`, `freeze` and `amend` work out before anything is written."""
 
+import os
 from collections.abc import Mapping
 from datetime import UTC, datetime
+
+import anyio
 
 from earmark.analysis.state.replay import Replay
 from earmark.dispatcher.http.messages import Send
 from earmark.dispatcher.providers import adapter_for
+from earmark.dispatcher.providers.known_rejections import refuse_known_rejections
 from earmark.dispatcher.providers.pricing.bounds import NoPrice
 from earmark.dispatcher.registration.draft import Draft, make_draft
 from earmark.dispatcher.registration.reuse import check_reuse, earlier_scores
@@ -13,6 +17,7 @@ from earmark.ledger.design import Design
 from earmark.ledger.design.check_files import changed_check_files
 from earmark.ledger.design.load import IN_MEMORY, UNNAMED, Submission
 from earmark.ledger.design.model import Source, differences
+from earmark.ledger.design.seats import SAMPLING
 from earmark.ledger.errors import Refused
 from earmark.ledger.format.cells import required
 from earmark.ledger.format.events import PriceSnapshot
@@ -46,6 +51,8 @@ def check_price_unit(design: Design, name: str) -> None:
 
 
 _PLACES_SHOWN = 5
+LOOKUP_SECONDS = 5  # for a catalogue that a written price makes optional
+SKIP_VARIABLE = "EARMARK_NO_PRICE_CHECK"
 
 
 async def look_up_prices(
@@ -57,9 +64,14 @@ async def look_up_prices(
         frozen = None if known is None else known.experiment.design.seats.get(name)
         if frozen is None or (frozen.model, frozen.price) != (seat.model, seat.price):  # what is frozen can resume
             check_price_unit(design, name)
+        adapter = adapter_for(seat.provider, design.providers[seat.provider])
+        if frozen is None or any(getattr(frozen, one) != getattr(seat, one) for one in ("model", *SAMPLING)):
+            refuse_known_rejections(name, seat, adapter.host)
+            if seat.price is not None and not os.environ.get(SKIP_VARIABLE):
+                with anyio.move_on_after(LOOKUP_SECONDS):
+                    await adapter.check_in_catalogue(name, seat, send)
         if seat.price is not None or (known is not None and _same_route(design, name, known)):
             continue
-        adapter = adapter_for(seat.provider, design.providers[seat.provider])
         adapter.check_seat(name, seat)
         if environ.get(adapter.key_variable or ""):
             adapter.unlock(environ)

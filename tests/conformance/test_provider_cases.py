@@ -108,7 +108,11 @@ def is_refused_unfrozen(run):
 
 def is_priced_at_the_standard_tier(run):
     answers_all(run)
-    assert run.asked[0]["provider"]["max_price"] == {"prompt": "5", "completion": "30", "request": "0"}
+    assert run.asked[0]["provider"]["max_price"] == {
+        "prompt": "5.000000001",
+        "completion": "30.000000001",
+        "request": "0",
+    }
 
 
 ENDINGS = {
@@ -144,9 +148,12 @@ def test_each_case_ends_rightly(tmp_path, monkeypatch, path):
     ENDINGS[path.stem](first_run(tmp_path, json.loads(path.read_text())))
 
 
-def test_a_setting_that_no_catalogue_was_asked_about_is_named_after_one_free_call(tmp_path):
+def test_with_a_written_price_a_setting_is_refused_by_the_catalogue_or_one_free_call(tmp_path, monkeypatch):
+    monkeypatch.delenv("EARMARK_NO_PRICE_CHECK", raising=False)
     case = json.loads((CASES / "openrouter-temperature-404.json").read_text())
     case["seat"] += "\nprice = { input = 2, output = 10 }"
+    is_refused_unfrozen(first_run(tmp_path / "listed", case))
+    del case["catalogue"]
     stops_for_free("refusals", "temperature")(first_run(tmp_path, case))
 
 

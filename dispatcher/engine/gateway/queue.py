@@ -193,7 +193,7 @@ class Gateway(Sender):
     def _outcome(self, sent_call: SentCall, response: Response) -> Outcome:
         asked = self._readers.pop(number := sent_call.attempt.number)
         reply = (read_chat_reply if isinstance(asked, Chat) else asked.read_reply)(sent_call.adapter, response)
-        self._earlier.remember(reply)
+        self._earlier.remember(reply, 0 if isinstance(asked, Chat) else asked.past_reasoning)
         return sent_call.adapter.outcome(number, response, reply.reading)
 
     def _on_response(self, call: Call, sent_call: SentCall, response: Response) -> None:

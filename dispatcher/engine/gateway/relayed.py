@@ -38,6 +38,7 @@ class Relayed(ABC):
         self.stream = False
         self.limit: int | None = None  # the caller's, on output tokens
         self.pricing: Pricing = "standard"
+        self.past_reasoning = 0  # tokens in the conversation that it continues, which its usage may leave out
         self.schemas: list[object] = []
         self._check()
 
@@ -81,6 +82,7 @@ class Relayed(ABC):
             raise Denial(400, "unsupported_parameter", str(error)) from None
         read_id = None if self.only_counts else chat.read_id
         request = structs.replace(chat, url=self._url(chat.url), body=body, read_id=read_id)
+        request = adapter.with_ceiling(request, seat, prompt_bytes)
         return Purchase(name, self._finish(request, adapter), prompt_bytes, held.max_tokens, self.pricing)
 
     def _url(self, chat_url: str) -> str:
@@ -91,11 +93,6 @@ class Relayed(ABC):
 
 def only(fields: Json, names: tuple[str, ...]) -> Json:
     return {name: value for name, value in fields.items() if name in names}
-
-
-def longest_reply(seat: Seat) -> int:
-    """Bounds the reasoning of a reply that this gateway does not remember."""
-    return seat.max_tokens + (seat.reasoning_allowance or 0)
 
 
 def token_count(adapter: Adapter, response: Response) -> bytes | Denial:

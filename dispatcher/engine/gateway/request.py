@@ -68,6 +68,11 @@ class Turn(_Strict, frozen=True):
     def text(self) -> str:
         return self.content if isinstance(self.content, str) else "".join(part.text for part in self.content or ())
 
+    @property
+    def hides_reasoning(self) -> bool:
+        """Encrypted or signed reasoning stands for tokens that its bytes are not known to bound."""
+        return any(detail.get("data") or detail.get("signature") for detail in self.reasoning_details or ())
+
 
 class _StreamOptions(Struct, frozen=True):
     include_usage: bool | None = None
@@ -155,6 +160,7 @@ def purchase(chat: Chat, name: str, seat: Seat, adapter: Adapter) -> Purchase:
     """The adapter words the request, so the seat's model, pin and price ceiling hold whatever the caller sent."""
     fields = chat.fields
     max_tokens = min(filter(None, (fields.max_tokens, fields.max_completion_tokens, seat.max_tokens)))
+    hidden_tokens = longest_reply(seat) * sum(turn.hides_reasoning for turn in fields.messages)
     try:
         seat = _with_sampling(seat, fields, max_tokens)
         adapter.check_seat(name, seat)
@@ -175,7 +181,14 @@ def purchase(chat: Chat, name: str, seat: Seat, adapter: Adapter) -> Purchase:
         )
     except (Refused, msgspec.ValidationError, RecursionError) as error:
         raise Denial(400, "unsupported_parameter", str(error)) from None
-    return Purchase(name, adapter.chat(seat, parameters, messages), prompt_bytes, max_tokens)
+    prompt_bytes += hidden_tokens
+    request = adapter.with_ceiling(adapter.chat(seat, parameters, messages), seat, prompt_bytes)
+    return Purchase(name, request, prompt_bytes, max_tokens)
+
+
+def longest_reply(seat: Seat) -> int:
+    """Bounds the reasoning of a reply that this gateway does not remember."""
+    return seat.max_tokens + (seat.reasoning_allowance or 0)
 
 
 def _with_sampling(seat: Seat, fields: _Fields, max_tokens: int) -> Seat:

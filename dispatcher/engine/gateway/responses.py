@@ -13,8 +13,8 @@ from earmark.dispatcher.engine.gateway.fields import (
     typed_parts,
     unbounded,
 )
-from earmark.dispatcher.engine.gateway.relayed import Relayed, longest_reply, only
-from earmark.dispatcher.engine.gateway.request import require_bounded_reasoning
+from earmark.dispatcher.engine.gateway.relayed import Relayed, only
+from earmark.dispatcher.engine.gateway.request import longest_reply, require_bounded_reasoning
 from earmark.dispatcher.http.messages import Request, Response
 from earmark.dispatcher.providers import Adapter
 from earmark.dispatcher.providers.adapter import MAX_BYTES
@@ -94,6 +94,7 @@ class Responses(Relayed):
                     part.pop("parsed", None)
                     if (point := part.get("prompt_cache_breakpoint")) is not None:
                         self._note_caching(point, f"{inner}.prompt_cache_breakpoint")
+                        self.pricing = "cache_5m"  # whatever its mode
             if kind == "reasoning":
                 self._thoughts.append(item)
             elif all(item.get(name) is None for name in ("content", "arguments", "output")):
@@ -122,6 +123,7 @@ class Responses(Relayed):
         previous = self.given.get("previous_response_id")
         if previous is not None and (tokens := earlier.tokens_of(previous) or 0) == 0:
             raise unbounded("`previous_response_id` names no recent reply of this gateway; send the whole input")
+        thought = 0
         for item in self._thoughts:
             encrypted = item.get("encrypted_content")
             known = earlier.tokens_of(encrypted or item.get("id"))
@@ -129,8 +131,9 @@ class Responses(Relayed):
                 raise unbounded(
                     "a reasoning item names no recent reply of this gateway; send it with its `encrypted_content`"
                 )
-            tokens += longest_reply(seat) if known is None else known
-        return tokens
+            thought += longest_reply(seat) if known is None else known
+        self.past_reasoning = earlier.reasoning_up_to(previous) + thought
+        return tokens + thought
 
     def _finish(self, request: Request, adapter: Adapter) -> Request:
         """A stream repeats the tools and instructions in three events, and the text in four."""

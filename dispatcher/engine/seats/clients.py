@@ -7,7 +7,9 @@ from msgspec.structs import replace
 from earmark.analysis.instruments.table import reply_schema
 from earmark.dispatcher.http.messages import Request
 from earmark.dispatcher.providers import Adapter, adapter_for
+from earmark.dispatcher.registration.blinding import decode_messages
 from earmark.dispatcher.registration.draft import request_parameters
+from earmark.dispatcher.registration.prompts import prompt_bytes
 from earmark.ledger.design import Design
 from earmark.ledger.errors import Refused
 from earmark.ledger.format.cells import Cell
@@ -55,4 +57,6 @@ class SeatClients:
             instrument = self.design.instruments.get(cell.instrument)
             schema, weighted = (reply_schema(instrument), instrument.weighted) if instrument else (None, False)
             self._parameters[key] = adapter.parameters(seat, max_tokens, schema, weighted)
-        return replace(adapter.chat(seat, self._parameters[key], messages, in_batch=in_batch), cell=cell)
+        request = adapter.chat(seat, self._parameters[key], messages, in_batch=in_batch)
+        size = prompt_bytes(decode_messages(messages)) if cell.sources else cell.prompt_bytes
+        return replace(adapter.with_ceiling(request, seat, size), cell=cell)

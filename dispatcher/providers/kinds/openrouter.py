@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 from urllib.parse import quote
 
-from earmark.dispatcher.http.messages import Response, Send
+import msgspec
+
+from earmark.dispatcher.http.messages import Request, Response, Send
 from earmark.dispatcher.providers.address import ProviderDefaults
 from earmark.dispatcher.providers.bills import BillRow, looked_up
 from earmark.dispatcher.providers.completions import REFUSAL_STATUSES, ChatCompletions
@@ -21,6 +24,9 @@ from earmark.ledger.errors import Refused
 _ROUTING = re.compile(r":(?:nitro|floor)$")  # these sort the model's own endpoints
 _OVER_BUDGET = re.compile(r"(?:budget|key limit) exceeded")
 _NO_ENDPOINT_TAKES_IT = re.compile(r"no endpoints found that (?:can handle|support) the (?:requested|provided) param")
+_NONE_CHEAP_ENOUGH = "no endpoints found that satisfy the max price"
+# OpenRouter has been seen to refuse a ceiling that equals the listed price. This is a nano-dollar a million tokens.
+_JUST_ABOVE = Decimal("1e-9")
 
 # An account's defaults can turn these on unasked. They add fees, or rewrite the prompt or the reply.
 _PLUGINS_OFF = [{"id": plugin, "enabled": False} for plugin in ("web", "response-healing", "context-compression")]
@@ -30,6 +36,7 @@ class OpenRouter(ChatCompletions):
     defaults = ProviderDefaults("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY")
     is_marketplace = True
     has_bills = True
+    lists_settings = True
     unsupported = ("min_discount",)
 
     def _check_parameters(self, name: str, seat: Seat) -> None:
@@ -46,12 +53,11 @@ class OpenRouter(ChatCompletions):
     def _parameters(self, seat: Seat, max_tokens: int, schema: Json | None) -> Json:
         if seat.price is None:
             raise ValueError("a request to OpenRouter needs the seat's price")
-        ceilings = {"prompt": seat.price.input, "completion": seat.price.output, "request": seat.price.request}
         routing: Json = {"only": [seat.pin]} if seat.pin else {}
         routing |= {
             "allow_fallbacks": False,
             "require_parameters": True,
-            "max_price": {name: f"{amount:f}" for name, amount in ceilings.items()},
+            "max_price": _ceilings(seat.price.input, seat.price.output, seat.price.request),
         }
         fields = super()._parameters(seat, max_tokens, schema)
         fields |= {"reasoning_effort": None, "provider": routing, "plugins": _PLUGINS_OFF}
@@ -60,6 +66,19 @@ class OpenRouter(ChatCompletions):
                 {"effort": reasoning.effort} if reasoning.effort else {"max_tokens": reasoning.max_tokens}
             )
         return fields
+
+    def with_ceiling(self, request: Request, seat: Seat, prompt_bytes: int) -> Request:
+        """The frozen ceiling is for a short prompt, and a long one may be tested against its own tier."""
+        assert seat.price is not None
+        price = seat.price
+        prompt, completion = price.input, price.output
+        frozen = _encoded(_ceilings(prompt, completion, price.request))
+        for tier in price.rates:
+            if prompt_bytes > tier.above:
+                prompt, completion = max(prompt, tier.input), max(completion, tier.output)
+        prompt, completion = (rate and rate + _JUST_ABOVE for rate in (prompt, completion))
+        fitted = _encoded(_ceilings(prompt, completion, price.request))
+        return msgspec.structs.replace(request, body=request.body.replace(frozen, fitted, 1))
 
     def _read_dialect(self, response: Response, body: Json, reading: ProviderReply) -> None:
         reading.request_id = response.headers.get("x-generation-id") or body.get("id")
@@ -75,6 +94,8 @@ class OpenRouter(ChatCompletions):
             reading.cause, reading.before_inference = "no_credit", True
         elif response.status == 404 and _NO_ENDPOINT_TAKES_IT.match(words):
             reading.cause, reading.before_inference, reading.setting = "rejected", True, ANY_SETTING
+        elif response.status == 404 and words.startswith(_NONE_CHEAP_ENOUGH):
+            reading.before_inference = True
 
     def _may_hide_reasoning(self, model: object) -> bool:
         return False  # it is inside the completion count
@@ -94,6 +115,14 @@ class OpenRouter(ChatCompletions):
             return looked_up(request_id, cost, *facts, "OpenRouter's generation lookup")
 
         return await find_each(request_ids, find)
+
+
+def _ceilings(prompt: Decimal, completion: Decimal, request: Decimal) -> Json:
+    return {"prompt": f"{prompt:f}", "completion": f"{completion:f}", "request": f"{request:f}"}
+
+
+def _encoded(ceilings: Json) -> bytes:
+    return b'"max_price":' + msgspec.json.encode(ceilings)
 
 
 def _bill(charge: object, own_key: object, upstream: object) -> int | None:

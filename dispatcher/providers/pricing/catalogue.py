@@ -48,7 +48,7 @@ def library_bound(base_url: str, host: str, model_name: str, today: date) -> Bou
                 model.id,
                 list(_rates(model, today)),
                 exact=seller.id not in _PRICED_BY_REGION and "aiplatform" not in host,
-                batch_rates=_batch_rates(model),
+                batch_rates=_batch_rates(model, today),
             )
     raise NoPrice(f"{library} does not list it for {sellers[0].id}")
 
@@ -60,11 +60,13 @@ def _rates(model: ModelInfo, today: date) -> Iterator[Rate]:
         yield Rate("output", Decimal(0), "none")
 
 
-def _batch_rates(model: ModelInfo) -> list[Rate]:
+def _batch_rates(model: ModelInfo, today: date) -> list[Rate]:
     """The highest that were ever listed. None, unless they cover input and output."""
     variants = [one for one in model.price_variants or () if one.when == {"processing": "batch"}]
     rates = [rate for variant in variants for rate in _listed(variant.prices)]
-    return rates if {"input", "output"} <= {rate.side for rate in rates} else []
+    if {"input", "output"} <= {rate.side for rate in rates}:
+        return rates
+    return list(_rates(model, today)) if model.id.startswith("ft:") else []  # a tuned model's discount may be smaller
 
 
 def _listed(prices: ModelPrice) -> Iterator[Rate]:

@@ -103,7 +103,8 @@ def test_a_caller_is_held_to_the_seats_limit_and_never_sees_the_key(opened, kind
         assert call(study.sdk, "Hello") == "Yes\n[redacted]"
     sent = market.requests[0].question.body
     assert sent.get("max_output_tokens", sent.get("max_tokens")) == 50
-    assert ("max_price" in sent.get("provider", {})) == (kind == "openrouter")
+    ceiling = sent.get("provider", {}).get("max_price", {}).get("prompt")
+    assert ceiling == ("2.000000001" if kind == "openrouter" else None)
     assert market.bill <= study.committed() <= 1.25 * market.bill
     assert KEY not in study.cli("log", study.id, "--attempt", 1).output
 
@@ -160,6 +161,19 @@ def test_what_a_request_only_refers_to_is_reserved_for(opened):
     base, *more = (nanos(line.reserved) // 2000 for line in study.audit().lines)
     assert [round(tokens - base, -3) for tokens in more] == [5000, 5000, 9000]
     assert "parsed" not in json.dumps(market.requests[1].question.body)
+
+
+def test_reasoning_that_a_prompt_left_out_is_reserved_for_in_later_turns(opened):
+    with Marketplace({MODEL: Model(reasoning_tokens=5000)}, judge=lambda question: "Yes.") as market:
+        study = opened(market, "openai", seats={"P1": seat(max_tokens=9000)}, budget={"cap": "9", "headroom": "0"})
+        reply = study.sdk.responses.create(**ASK)
+        for context in ("current_turn", "current_turn", "all_turns"):
+            reply = study.sdk.responses.create(**ASK, previous_response_id=reply.id, reasoning={"context": context})
+        details = [{"type": "reasoning.encrypted", "data": "short"}]
+        turn = {"role": "assistant", "content": "Yes.", "reasoning_details": details}
+        study.sdk.chat.completions.create(model=MODEL, messages=[turn, {"role": "user", "content": "Sure?"}])
+    base, *_, last_turn, chat = (nanos(line.reserved) // 2000 for line in study.audit().lines)
+    assert last_turn - base >= 15_000 and round(chat - base, -3) == 9000
 
 
 def user(*parts):

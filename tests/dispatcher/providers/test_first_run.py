@@ -216,9 +216,9 @@ def test_all_proxy_is_used_and_never_bypassed(monkeypatch):
         monkeypatch.delenv(name, raising=False)
         monkeypatch.delenv(name.upper(), raising=False)
     monkeypatch.setenv("ALL_PROXY", "127.0.0.1:3128")
-    assert proxy_for(httpx.URL("https://provider.test")).url == "http://127.0.0.1:3128"
-    monkeypatch.setenv("ALL_PROXY", "socks5://127.0.0.1:1080")
-    with pytest.raises(ValueError, match="only HTTP proxies"):
+    assert proxy_for(httpx.URL("https://provider.test")) == "http://127.0.0.1:3128"
+    monkeypatch.setenv("ALL_PROXY", "ftp://127.0.0.1:1080")
+    with pytest.raises(ValueError, match="only HTTP and SOCKS proxies"):
         proxy_for(httpx.URL("https://provider.test"))
 
 

@@ -47,7 +47,7 @@ def test_a_catalogue_price_is_frozen_as_an_event_and_plan_shows_its_drift(tmp_pa
         study.cli("amend", study.path, "--reprice", "--reason", "the price rose")
         assert study.run().complete
 
-    assert Decimal(market.requests[0].question.body["provider"]["max_price"]["prompt"]) == 3
+    assert Decimal(market.requests[0].question.body["provider"]["max_price"]["prompt"]) == Decimal("3.000000001")
 
 
 def test_long_prompts_are_reserved_at_the_highest_tier(tmp_path):

@@ -3,7 +3,7 @@
 import pytest
 
 from earmark.dispatcher.http.transport import Transport
-from earmark.dispatcher.registration.plan import SKIP_VARIABLE
+from earmark.dispatcher.registration.prepare import SKIP_VARIABLE
 from tests.support import Study
 
 
