@@ -6,6 +6,7 @@ from earmark.analysis.figures.table import FigureRow, Key, Leaderboard, Ranking
 from earmark.analysis.reporting import plots
 from earmark.analysis.reporting.blocks import Block, Folded, Heading, Plot, Plots, TableCell, Text, grid
 from earmark.analysis.reporting.tables import Annotate
+from earmark.analysis.reporting.text_layout import rows_named
 
 _MAX_RANKINGS = 40
 _MAX_ACROSS = 10
@@ -78,7 +79,8 @@ def _standings(boards: dict[str, Leaderboard], annotate: Annotate, before: Key, 
     if main.effects:
         yield Text(" ".join(map(_effect, main.effects)), "note")
     for note in dict.fromkeys(row.interval_note for row in main.rows if row.interval_note):
-        yield Text(f"Intervals: {note}.", "note")
+        arms = rows_named([row.key for row in main.rows if row.interval_note == note])
+        yield Text(f"Intervals ({arms}): {note}.", "note")
     if drawn:
         yield Plots(drawn, "Strengths are log odds, and sum to zero. An arm that is 1 above another wins 73 in 100.")
 
