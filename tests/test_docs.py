@@ -64,7 +64,7 @@ def test_a_task_page_prints_what_it_shows(page, tmp_path):
 
 def the_control_removes_the_lead_of_the_wordy_writer(figures):
     [ranking] = figures["ranking"]["rankings"]
-    assert ranking["uncontrolled"]["rows"][0]["key"] == ["wordy"]
+    assert ranking["uncontrolled"]["rows"][0]["key"] == ["wordy"] != ranking["board"]["rows"][0]["key"]
     assert ranking["uncontrolled"]["gaps"][0]["interval"][0] > 0
     assert all(low < 0 < high for low, high in (row["interval"] for row in ranking["board"]["rows"]))
 
