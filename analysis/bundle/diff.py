@@ -7,7 +7,7 @@ from hashlib import sha256
 from typing import Any
 
 import msgspec
-from msgspec import Struct, structs
+from msgspec import UNSET, Struct, structs
 
 from earmark.analysis.bundle.sources import Source, open_chain
 from earmark.analysis.state.replay import Replay
@@ -115,16 +115,16 @@ class _Side:
         self.spend = structs.asdict(status.spend) | {f"seat {n}": seat.committed for n, seat in status.seats.items()}
         self.cells = {} if replay.answers_withheld else structs.asdict(status.cells)
         self.scores: dict[str, Value | None] = {}
-        given: defaultdict[str, Counter[Value]] = defaultdict(Counter)
+        given: defaultdict[str, list[Value]] = defaultdict(list)
         places = cache(_places)
         for score in compact_scores(replay):
             before, after, result = places(score.context)
             self.scores[f"{before}/{score.item}/{after}"] = value = shown_value(score)
             if value is not None:
-                given[result][value] += 1
+                given[result].append(value)
             if score.context.strength is not None:
                 self.scores[f"{before}/{score.item}/{after}/strength"] = score.context.strength
-        self.results = {place: _result(counts) for place, counts in given.items()}
+        self.results = {place: _result(Counter(values)) for place, values in given.items()}
 
 
 def _place(*parts: str | None) -> str:
@@ -162,12 +162,17 @@ def _differing(a: Mapping[str, object], b: Mapping[str, object]) -> list[Pair]:
 
 
 def _overlap(a: Mapping[str, object], b: Mapping[str, object]) -> Overlap:
-    shared = [place for place in a if place in b]
-    known = [place for place in shared if a[place] is not None and b[place] is not None]
-    changed = [Pair(place, _shown(a[place]), _shown(b[place])) for place in known if a[place] != b[place]]
-    return Overlap(
-        len(known) - len(changed), len(a) - len(shared), len(b) - len(shared), len(shared) - len(known), changed
-    )
+    same, only_a, unknown, changed = 0, 0, 0, []
+    for place, left in a.items():
+        if (right := b.get(place, UNSET)) is UNSET:
+            only_a += 1
+        elif left is None or right is None:
+            unknown += 1
+        elif left == right:
+            same += 1
+        else:
+            changed.append(Pair(place, _shown(left), _shown(right)))
+    return Overlap(same, only_a, len(b) - (len(a) - only_a), unknown, changed)
 
 
 def _shown(value: object) -> object:

@@ -28,7 +28,19 @@ def print_json(value: object) -> None:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], align: str = "") -> str:
     """`align` has a < or > for each column; those it leaves out go left. Plain text, so that any size prints fast."""
-    lines = [header, *(tuple(map(on_one_line, row)) for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    layout = "  ".join(f"{{:{side}{width}}}" for side, width in zip(align.ljust(len(header), "<"), widths, strict=True))
-    return "\n".join(layout.format(*line).rstrip() for line in lines)
+    return table_of_columns(list(zip(header, *rows, strict=True)), align)
+
+
+def table_of_columns(columns: Sequence[Sequence[object]], align: str = "") -> str:
+    """Each column begins with its heading."""
+    padded = [_padded(column, side) for column, side in zip(columns, align.ljust(len(columns), "<"), strict=True)]
+    return "\n".join(map(str.rstrip, map("  ".join, zip(*padded, strict=True))))
+
+
+def _padded(column: Sequence[object], side: str) -> Iterable[str]:
+    """Most cells repeat, so each is formatted once. Other types are made text first, since 1.0 equals 1."""
+    if not {str, int, type(None)}.issuperset(map(type, column)):
+        column = list(map(on_one_line, column))
+    texts = {cell: on_one_line(cell) for cell in set(column)}
+    layout = f"{side}{max(map(len, texts.values()))}"
+    return map({cell: format(text, layout) for cell, text in texts.items()}.__getitem__, column)

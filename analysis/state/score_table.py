@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -12,7 +13,16 @@ import msgspec
 from earmark.analysis.state.as_frozen import replay_as_frozen
 from earmark.analysis.state.generation import text_rows
 from earmark.analysis.state.replay import Replay
-from earmark.analysis.state.scores import SCORE_COLUMNS, has_strengths, score_rows, standing_labels
+from earmark.analysis.state.scores import (
+    SCORE_COLUMNS,
+    CompactScore,
+    ScoreContext,
+    compact_scores,
+    has_strengths,
+    score_row,
+    shown_value,
+    standing_labels,
+)
 from earmark.ledger.errors import Refused
 from earmark.ledger.format.cells import encode_exactly
 from earmark.ledger.money import to_dollars
@@ -37,11 +47,7 @@ def score_table(
 ) -> Iterator[Row]:
     labels = standing_labels(replay, as_frozen=as_frozen)
     replay = replay_as_frozen(replay) if as_frozen else replay
-    rows: Iterator[Row] = map(msgspec.to_builtins, score_rows(replay))
-    if has_strengths(replay.experiment):
-        rows = (row | {"strength": row.get("strength")} for row in rows)
-    if labels:
-        rows = (row | labels for row in rows)
+    rows = _rows(replay, labels)
     if fields:
         rows = _with_fields(rows, replay, () if fields is True else [fields] if isinstance(fields, str) else fields)
     if reply:
@@ -49,13 +55,29 @@ def score_table(
     return with_own_ids(_with_costs(rows, replay) if cost else rows, replay)
 
 
+def _rows(replay: Replay, labels: dict[str, str]) -> Iterator[Row]:
+    with_strength = has_strengths(replay.experiment)
+
+    @lru_cache(maxsize=4096)
+    def shared_part(context: ScoreContext) -> Row:
+        row: Row = msgspec.to_builtins(score_row(CompactScore("", None, None, context)))
+        return row | ({"strength": context.strength} if with_strength else {}) | labels
+
+    for score in compact_scores(replay):
+        row = shared_part(score.context).copy()
+        row["item"], row["value"] = score.item, shown_value(score)
+        row["cell"], row["attempt"] = score.cell, score.attempt
+        yield row
+
+
 def with_own_ids(rows: Iterable[Row], replay: Replay) -> Iterator[Row]:
     """The log holds every id as text. The branches of a `once_per` stage share one that is no number."""
     experiment = replay.experiment
     are_integers = experiment.registration.integer_ids and not any(stage.once_per for stage in experiment.design.stages)
+    own_id = lru_cache(maxsize=16)(lambda item: int(item) if _INTEGER.fullmatch(item) else item)
     for row in rows:
-        if are_integers and _INTEGER.fullmatch(row["item"]):
-            row["item"] = int(row["item"])
+        if are_integers:
+            row["item"] = own_id(row["item"])
         yield row
 
 

@@ -26,7 +26,7 @@ from earmark.ledger.rules.sharing import shared
 from earmark.ledger.rules.tables import CellRow
 
 
-class ScoreContext(Struct, frozen=True, gc=False):
+class ScoreContext(Struct, frozen=True, cache_hash=True, gc=False):
     """All of a score but its item, value and attempt."""
 
     stage: str
@@ -107,10 +107,10 @@ SCORE_COLUMNS = ScoreRow.__struct_encode_fields__[:-1]
 
 def score_rows(replay: Replay, *, as_frozen: bool = False) -> Iterator[ScoreRow]:
     scores = compact_scores(replay_as_frozen(replay) if as_frozen else replay)
-    return map(_row_of, scores)
+    return map(score_row, scores)
 
 
-def _row_of(score: CompactScore) -> ScoreRow:
+def score_row(score: CompactScore) -> ScoreRow:
     of = score.context
     return ScoreRow(*_columns(score, of.evidence), UNSET if of.strength is None else of.strength)  # type: ignore[call-arg]
 
@@ -131,7 +131,7 @@ def flat_row(row: ScoreRow) -> tuple[object, ...]:
 
 
 def shown_value(score: CompactScore) -> Value | None:
-    return rounded(score.value) if isinstance(score.value, Fraction) else score.value
+    return rounded(score.value) if type(score.value) is Fraction else score.value  # type: ignore[return-value]
 
 
 def has_strengths(experiment: Experiment) -> bool:
