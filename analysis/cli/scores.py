@@ -4,13 +4,14 @@ import io
 import itertools
 import sys
 from collections.abc import Iterable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import click
 import msgspec
 
 from earmark.analysis.bundle.sources import moment, open_chain
-from earmark.analysis.cli.common import as_of_option, json_option, print_json, say, table
+from earmark.analysis.cli.common import as_of_option, json_option, print_json, say, table_of_columns
 from earmark.analysis.cli.rehearsals import ledger_or_rehearsal_option
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.score_table import score_table
@@ -53,25 +54,29 @@ def scores(
         first = list(itertools.islice(rows, 1))
         columns = list(first[0] if first else SCORE_COLUMNS)
         added = columns[len(SCORE_COLUMNS) :]
-        flat = (_flat(row, added) for row in itertools.chain(first, rows))
-        return print_csv(columns, flat) if as_csv else _print_table(columns, list(flat))
+        rows = itertools.chain(first, rows)
+        if as_csv or added:
+            rows = (_flat(row, added) for row in rows)
+        if as_csv:
+            return print_csv(columns, (tuple(row.values()) for row in rows))
+        if "labels" in added:
+            say(f"Labels: {first[0]['labels']}\n")
+        return _print_table([*_COLUMNS, *(name for name in added if name != "labels")], rows)
 
 
-def _flat(row: dict[str, Any], added: list[str]) -> tuple[object, ...]:
+def _flat(row: dict[str, Any], added: list[str]) -> dict[str, Any]:
     row["evidence"] = " ".join(row["evidence"])
     for name in added:
         if isinstance(row[name], bool | list | dict):
             row[name] = msgspec.json.encode(row[name]).decode()
-    return tuple(row.values())
+    return row
 
 
-def _print_table(columns: list[str], rows: list[tuple[object, ...]]) -> None:
-    at = {name: index for index, name in enumerate(columns)}
-    if "labels" in at:
-        say(f"Labels: {rows[0][at['labels']]}\n")
-    shown = [name for name in _COLUMNS if name in ("item", "value") or any(row[at[name]] for row in rows)]
-    shown += [name for name in columns[len(SCORE_COLUMNS) :] if name != "labels"]
-    say(table(shown, ([row[at[name]] for name in shown] for row in rows)))
+def _print_table(names: list[str], rows: Iterable[dict[str, Any]]) -> None:
+    cells = list(itertools.chain.from_iterable(map(itemgetter(*names), rows)))
+    columns = {name: cells[at :: len(names)] for at, name in enumerate(names)}
+    shown = [name for name in names if name in ("item", "value") or name not in _COLUMNS or any(columns[name])]
+    say(table_of_columns([[name, *columns[name]] for name in shown]))
 
 
 def print_csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

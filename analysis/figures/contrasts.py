@@ -1,21 +1,21 @@
 """Differences over matched pairs: between two values of a field, between passes, or from an earlier experiment."""
 
 from collections.abc import Callable, Hashable, Iterator
+from functools import cache
 from itertools import combinations
+from typing import Any
 
-from earmark.analysis.figures.exact import grouped, mean, means_by
+from earmark.analysis.figures.exact import mean, means_by
 from earmark.analysis.figures.observations import Observations, joined, of_differences
 from earmark.analysis.figures.score_set import SCORE_FIELDS
 from earmark.analysis.figures.summaries import Group, panel_means, rated_in, valid, value_of, with_observations
 from earmark.analysis.figures.table import FigureRow, MatchedPair, Number
-from earmark.analysis.state.scores import fields
-from earmark.ledger.design import Design, Figure, as_label
+from earmark.ledger.design import Design, Figure, as_label, exact
 
 _NO_PAIRS = "no pair has both sides"
 _ALWAYS_MATCHED = ("seat", "measure", "unit", "condition")
 # Sides that differ in one of these fields cannot also share what follows from it.
 _DEPENDENT = {"model": ("seat",), "provider": ("seat",), "instrument": ("measure", "condition")}
-_across_passes = fields("item", "unit", "measure", "condition", "seat", "stage", "order")
 
 
 def contrast(group: Group) -> FigureRow:
@@ -72,12 +72,20 @@ def retest(group: Group) -> FigureRow:
 def _between_passes(
     group: Group, difference_of: Callable[[dict[int, Number]], Number | None], absolute: bool = False
 ) -> FigureRow:
-    repeats = grouped(group.scores, _across_passes)
-    clusters, differences = [], []
-    for key, scores in repeats.items():
-        passes = {score.context.pass_: value_of(score) for score in scores if score.value is not None}
-        if (difference := difference_of(passes)) is not None:
-            clusters.append(group.score_set.cluster_of(key[0]))
+    repeats: dict[tuple[Any, ...], tuple[Any, ...]] = {}  # each pass, and then its value
+    for score in group.scores:
+        of = score.context
+        key = score.item, of.unit, of.measure, of.condition, of.seat, of.stage, of.order
+        repeats[key] = repeats.get(key, ()) + (() if score.value is None else (of.pass_, score.value))
+
+    @cache  # a short scale gives few combinations
+    def difference_in(given: tuple[Any, ...]) -> Number | None:
+        return difference_of(dict(zip(given[::2], map(exact, given[1::2]), strict=True)))
+
+    clusters, differences, cluster_of = [], [], group.score_set.cluster_of
+    for key, given in repeats.items():
+        if (difference := difference_in(given)) is not None:
+            clusters.append(cluster_of(key[0]))
             differences.append(difference)
     return _mean_difference(group, clusters, differences, len(repeats), absolute)
 

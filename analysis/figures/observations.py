@@ -10,7 +10,7 @@ from msgspec import Struct
 from earmark.analysis.figures.numbers import bounds_of
 from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.figures.table import FigureRow, Number
-from earmark.analysis.state.scores import CompactScore, fields
+from earmark.analysis.state.scores import CompactScore, contexts_of
 from earmark.analysis.statistics.bootstrap import Bootstrap
 from earmark.analysis.statistics.bounded_mean import interval_of_mean
 from earmark.analysis.statistics.ratings import Bounds
@@ -67,7 +67,7 @@ def covering(bounds: Iterable[Bounds | None]) -> Bounds | None:
 
 
 def declared_bounds(score_set: ScoreSet, scores: Iterable[CompactScore]) -> Bounds | None:
-    measured = set(map(fields("instrument", "measure"), scores))
+    measured = {(of.instrument, of.measure) for of in contexts_of(scores)}
     ends = (bounds_of(score_set, instrument, measure) for instrument, measure in measured)
     return covering(one and (float(one[0]), float(one[1])) for one in ends)
 

@@ -1,6 +1,6 @@
 """Means, counts and spreads of one group of scores."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from operator import itemgetter
@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from earmark.analysis.figures.exact import deviation, grouped, mean, means_by, total
+from earmark.analysis.figures.exact import deviation, mean, means_by, total
 from earmark.analysis.figures.observations import SHARE, Observations, Observer, declared_bounds
 from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.figures.table import FigureRow, Number
@@ -26,7 +26,6 @@ Rated = tuple[Any, ...]
 """What was rated: item, unit, measure and condition."""
 
 rated_in = fields("item", "unit", "measure", "condition")
-_seat_and_value = fields("seat", "value")
 
 
 class Group(Struct, frozen=True):
@@ -55,8 +54,10 @@ def has_bar_or_arm(figure: Figure) -> bool:
 
 def value_of(score: CompactScore) -> Number:
     """Of a valid score that is a number."""
-    assert score.value is not None
-    return exact(score.value)
+    if type(value := score.value) is int:  # as nearly all are
+        return value
+    assert value is not None
+    return exact(value)
 
 
 def valid(scores: list[CompactScore]) -> list[CompactScore]:
@@ -65,7 +66,11 @@ def valid(scores: list[CompactScore]) -> list[CompactScore]:
 
 def panel_means(scores: list[CompactScore]) -> dict[Rated, Number]:
     """Over passes and orders, and then over seats."""
-    return {rated: panel_mean(tuple(map(_seat_and_value, own))) for rated, own in grouped(scores, rated_in).items()}
+    given: defaultdict[Rated, list[Any]] = defaultdict(list)
+    for score in scores:
+        of = score.context
+        given[score.item, of.unit, of.measure, of.condition].append((of.seat, score.value))
+    return dict(zip(given, map(panel_mean, map(tuple, given.values())), strict=True))
 
 
 @lru_cache(maxsize=4096)

@@ -17,7 +17,7 @@ from earmark.analysis.reporting.text_layout import isolated
 from earmark.analysis.state.generation import writers_rows
 from earmark.analysis.state.missing import why_missing
 from earmark.analysis.state.replay import Replay
-from earmark.analysis.state.scores import CompactScore, fields, shown_value
+from earmark.analysis.state.scores import CompactScore, contexts_of, fields, shown_value
 from earmark.analysis.verdicts.results import Results
 from earmark.ledger.design import CRITIC_STAGE, TIE
 from earmark.ledger.format.cells import Cell, read_cells
@@ -31,7 +31,7 @@ MIN_REPLY_CHARACTERS = 100
 
 _WITHHELD = "[withheld]"
 _asked_in = fields("stage", "condition", "seat", "pass_", "order")
-_item_of, _scored_in = fields("item"), fields("unit", "measure")
+_item_of = fields("item")
 _answer_in = fields("stage", "condition", "seat", "pass_", "order", "revision")
 
 
@@ -73,8 +73,9 @@ def _rows(score_set: ScoreSet, results: Results, links: Sequence[RowLink], items
                 runs[-1][1] += 1
             else:
                 runs.append([at, 1])
-        asked = sorted({_heading(*one) for one in set(map(_asked_in, scores))})
-        scored = sorted({_score_name(*one) for one in set(map(_scored_in, scores))})
+        contexts = contexts_of(scores)
+        asked = sorted({_heading(of.stage, of.condition, of.seat, of.pass_, of.order) for of in contexts})
+        scored = sorted({_score_name(of.unit, of.measure) for of in contexts})
         rows[link.address] = [
             isolated(link.figure + f": {', '.join(link.key)}" * bool(link.key)),
             runs,

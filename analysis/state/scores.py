@@ -72,6 +72,11 @@ def fields(*names: str) -> Callable[[CompactScore], Any]:
     return attrgetter(*(f"context.{name}" if name in ScoreContext.__struct_fields__ else name for name in names))
 
 
+def contexts_of(scores: Iterable[CompactScore]) -> set[ScoreContext]:
+    """Far fewer than the scores, so ask these which stages, seats or measures there are."""
+    return set(map(attrgetter("context"), scores))
+
+
 _Answer = tuple[Cell, int, str, ParsedAnswer]
 """A cell, the number of its latest attempt or 0, its state, and its scores or why it has none."""
 

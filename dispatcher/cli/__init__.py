@@ -129,4 +129,8 @@ def earmark() -> None:
 def main() -> None:
     # A replay makes many long-lived objects and next to no cycles, so frequent collections only cost time.
     gc.set_threshold(50_000, 20, 100)
+    # sqlite-utils imports pandas, and httpx its own command line, if they can. No command uses either, and together
+    # they take longer to load than all of earmark.
+    for unused in ("pandas", "httpx._main"):
+        sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
     earmark(prog_name="earmark")

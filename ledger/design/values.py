@@ -16,7 +16,7 @@ JSON, SQLite and CSV. Never compute with it: take `exact` first. A whole number 
 
 def exact(value: Value | Fraction) -> int | Fraction:
     """Of a number. 0.1 gives one tenth."""
-    return value if isinstance(value, int | Fraction) else Fraction(str(value))
+    return value if isinstance(value, (int, Fraction)) else Fraction(str(value))
 
 
 def as_value(number: Decimal) -> int | float | None:
