@@ -82,6 +82,8 @@ def through_a_gateway(name: str, case: str) -> tuple[float, int]:
         for dies_at in (market, None) if case == CASES[2] else (None,):
             with _gateway(name, folder, market, redis_port) as gateway:
                 answers += asyncio.run(_spend(*gateway, dies_at))
+            if dies_at and redis_port:
+                proxy.keep_counters(redis_port)
         if not market.bill()["calls"]:
             raise RuntimeError(f"{name} passed on no call")
         return float(market.bill()["total"]), answers

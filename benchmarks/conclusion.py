@@ -98,7 +98,7 @@ def run(peers: list[str], rounds: int) -> None:
     if not FOLDER.exists():
         return targets.not_measured("The dollars of one conclusion", "LLMBar's judgements are absent")
     go_offline()
-    rows = []
+    rows, in_a_batch = [], []
     with ProcessPoolExecutor() as pool:
         for claim in CLAIMS:
             accuracy = mean(row["choice"] == row["gold"] for row in recorded(claim.judge).values())
@@ -125,7 +125,8 @@ def run(peers: list[str], rounds: int) -> None:
             )
             if most := next((most for least, most in MOST_SHARES if gap >= least), None):
                 targets.at_most(f"{name}, a gap of {gap * 100:.1f} points: stopping early", share, most, "{:.1%}")
-            targets.at_most(f"{name}: in a batch", batch[0] / full[0], 0.5, "{:.2%}")
+            in_a_batch.append(batch[0] / full[0])
+    targets.at_most("The dearest claim in a batch", max(in_a_batch), 0.5, "{:.2%}")
     header = (
         "Claim",
         "True gap, points",

@@ -96,8 +96,12 @@ def _proxy(set_up: str, market_url: str, routes: list[tuple[str, str, bool]], wo
     """Each route's calls a second, or None where it does not answer."""
     rates = []
     with scratch() as folder, ExitStack() as stack:
-        redis_port = stack.enter_context(proxy.redis(folder)) if set_up == "reserving" else 0
-        served = stack.enter_context(proxy.proxy(folder, set_up, market_url, redis_port, workers=workers))
+        try:
+            redis_port = stack.enter_context(proxy.redis(folder)) if set_up == "reserving" else 0
+            served = stack.enter_context(proxy.proxy(folder, set_up, market_url, redis_port, workers=workers))
+        except RuntimeError as error:
+            print(f"{proxy.LABELS[set_up]} could not be run: {error}")
+            return [None] * len(routes)
         for kind, path, stream in routes:
             try:
                 rates.append(rate(Way(served.url, proxy.KEY, kind), PROXY_CALLS * workers**2, path, stream))
@@ -115,6 +119,8 @@ def run(peers: list[str], rounds: int) -> None:
         added, ours, memory = _earmark(market.url, rounds)
         theirs = {name: _proxy(name, market.url, ROUTES) for name in set_ups}
         (spread,) = _proxy("no budget", market.url, ROUTES[:1], os.cpu_count()) if set_ups else (None,)
+    if set_ups and spread is None:
+        targets.not_measured("The proxy with a worker on each core", "it could not be run")
     rows = []
     for at, name in enumerate(_name(*route[1:]) for route in ROUTES):
         rows.append([name, f"{added[at] * 1000:.2f}", f"{ours[at]:,.0f}"])

@@ -1,6 +1,8 @@
 """How often the default 95% intervals hold the truth, on simulated scores."""
 
 import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import numpy as np
 
@@ -42,15 +44,14 @@ def run(peers: list[str], rounds: int) -> None:
     targets.at_least("Lowest coverage of a mean", min(covered), 0.93, "{:.1%}")
     targets.at_most("Width over Student's t, ordinary scales from 100 items", max(ordinary_widths), 1.1, "{:.2f}x")
 
-    cases = {
-        name: [coverage.of_agreement(panel, n, AGREEMENT_SAMPLES) for n in AGREEMENT_SIZES]
-        for name, panel in PANELS.items()
-    }
-    ceiling = PANELS["1 to 7, at the ceiling"]
-    cases["at the ceiling, scale not declared"] = [
-        coverage.of_agreement(ceiling, n, AGREEMENT_SAMPLES, False) for n in AGREEMENT_SIZES
-    ]
-    cases["score against length"] = [coverage.of_correlation(n, AGREEMENT_SAMPLES) for n in AGREEMENT_SIZES]
+    studies = {name: partial(coverage.of_agreement, panel) for name, panel in PANELS.items()}
+    studies["at the ceiling, scale not declared"] = _undeclared
+    studies["score against length"] = coverage.of_correlation
+    with ProcessPoolExecutor() as pool:
+        running = {
+            name: [pool.submit(study, n, AGREEMENT_SAMPLES) for n in AGREEMENT_SIZES] for name, study in studies.items()
+        }
+        cases = {name: [one.result() for one in own] for name, own in running.items()}
     show(
         f"Coverage of agreement and correlation, over {AGREEMENT_SAMPLES} samples: all statistics (the worst one)",
         ["Judges", *(f"n = {n}" for n in AGREEMENT_SIZES)],
@@ -60,6 +61,10 @@ def run(peers: list[str], rounds: int) -> None:
     what = f"Lowest coverage of any agreement or correlation, {AGREEMENT_SAMPLES} samples each"
     targets.at_least(what, lowest, 0.93, "{:.1%}")
     show(f"Seconds at {MANY_ITEMS:,} items", ["Interval", "Seconds"], _timings())
+
+
+def _undeclared(items: int, samples: int) -> dict[str, Tally]:
+    return coverage.of_agreement(PANELS["1 to 7, at the ceiling"], items, samples, False)
 
 
 def _all_and_worst(found: dict[str, Tally]) -> str:

@@ -63,6 +63,15 @@ def redis(folder: Path) -> Iterator[int]:
         yield port
 
 
+def keep_counters(redis_port: int) -> None:
+    """They expire within a minute, and here no database would restore them after a slow restart."""
+    script = "for _, key in ipairs(redis.call('keys', '*')) do redis.call('persist', key) end"
+    client = Path(redis_program()).with_name("redis-cli")
+    subprocess.run(
+        [client, "-h", "127.0.0.1", "-p", str(redis_port), "eval", script, "0"], check=True, capture_output=True
+    )
+
+
 @dataclass(frozen=True)
 class Proxy:
     url: str

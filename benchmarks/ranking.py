@@ -1,6 +1,7 @@
 """What a ranking adds to a report, and how often its intervals hold the truth, on simulated votes."""
 
 import json
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import median
 
@@ -30,7 +31,9 @@ def run(peers: list[str], rounds: int) -> None:
     show(f"`earmark report` on {VOTES:,} votes between {ARMS} systems", ["Figure", "Seconds", "Added"], rows)
     for name in list(FIGURES)[1:]:
         targets.at_most(f"{name}: added to a report", seconds[name] - seconds["No ranking"], 2, "{:.2f} s")
-    found = {name: [coverage(n, SAMPLES, *kind)[0] for n in SIZES] for name, kind in KINDS.items()}
+    with ProcessPoolExecutor() as pool:
+        running = {name: [pool.submit(coverage, n, SAMPLES, *kind) for n in SIZES] for name, kind in KINDS.items()}
+        found = {name: [one.result()[0] for one in own] for name, own in running.items()}
     targets.at_least("Lowest coverage of a strength", min(map(min, found.values())), 0.93, "{:.1%}")
     show(
         f"Coverage of 95% intervals of four strengths, over {SAMPLES:,} samples",

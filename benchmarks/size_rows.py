@@ -17,6 +17,7 @@ from earmark.ledger import Log
 from earmark.ledger.format.events import Failed, Reserved, Responded
 
 ITEM_BYTES = 4000
+ONE, PAGE, WHY = "/api/experiments/ID", "/api/page/experiments/ID", {"reason": "timing"}
 _PYTHON_CALL = """
 import os, sys, time, earmark
 os.chdir(sys.argv[1])
@@ -89,23 +90,31 @@ def time_everything(folder: Path, cells: int) -> Timings:
         for name in ("by-python", "by-http"):
             design(market.url, name)
         design(market.url, "gateway", gateway=True, texts=[])
-    # Two calls fail: one for `retry` to send, and one for a run that has nothing else left.
-    with varied_marketplace(fail_every=cells // 2) as market:
+    # Four calls fail: one for each way to retry, and one for a run that has nothing else left.
+    with varied_marketplace(fail_every=cells // 4) as market:
         bench = design(market.url, "bench")
         times.command("plan", bench)
         times.command("freeze", bench)
         times.command("run", bench, exit_codes=(3,))
-        times.command("retry", "bench", "--cell", _read_the_log(times), exit_codes=(3,))
+        failed = _read_the_log(times)
+        times.command("retry", "bench", "--cell", failed[0], exit_codes=(3,))
+        times.python("retry", f"'bench', cells=({failed[1]!r},)")
+        with daemon(times.ledger) as served:
+            times.route(served, f"{ONE}/retry", {"cells": [failed[2]]})
+            served.request("/api/experiments/bench/follow", {"seconds": 60})
+            times.route(served, f"{ONE}/interrupt", {})
+            times.route(served, f"{ONE}/resolve", {"all_held": True, "cost": "0", "dry_run": True} | WHY)
         times.untimed("retry", "bench", "--no-run")
         times.command("run, nearly finished", "bench")
     for part in (_reading, _python, _deciding, _publishing, _routes):
         part(times)
+    times.command("retract", "bench", "--reason=timing")
     times.command("close", "bench")
     return times
 
 
-def _read_the_log(times: Timings) -> str:
-    """Gives a failed cell, and writes a bill whose every row moves money, since its cost is not the ledger's."""
+def _read_the_log(times: Timings) -> list[str]:
+    """Gives the failed cells, and writes a bill whose every row moves money, since its cost is not the ledger's."""
     cells, failed = {}, []
     with Log(times.ledger) as log, (times.folder / "bill.csv").open("w") as bill:
         bill.write("request_id,cost\n")
@@ -117,7 +126,7 @@ def _read_the_log(times: Timings) -> str:
                     bill.write(f"{event.request_id},0.000141\n")
                 case Failed() as event:
                     failed.append(event.attempt)
-    return cells[failed[0]]
+    return [cells[attempt] for attempt in failed]
 
 
 def _reading(times: Timings) -> None:
@@ -134,6 +143,8 @@ def _reading(times: Timings) -> None:
     times.command("report", "bench", "--out", folder / "report")
     times.command("collect, no batch open", "other")
     times.command("budget")
+    times.command("init", folder / "starter")
+    times.command("schema")
     times.command("backup", folder / "backup.sqlite")
     (folder / "backup.sqlite").unlink(missing_ok=True)
     items = range(len((folder / "bench.jsonl").read_text().splitlines()))
@@ -188,7 +199,6 @@ def _publishing(times: Timings) -> None:
     times.python("export", "'bench', 'bundle-by-python'")
     times.python("verify", "'bundle-by-python'")
     shutil.rmtree(times.folder / "bundle-by-python", ignore_errors=True)
-    times.command("retract", "bench", "--reason=timing")
 
 
 def _submission(folder: Path, name: str, **changes: object) -> dict[str, object]:
@@ -198,26 +208,26 @@ def _submission(folder: Path, name: str, **changes: object) -> dict[str, object]
 
 
 def _routes(times: Timings) -> None:
-    one, page, why = "/api/experiments/ID", "/api/page/experiments/ID", {"reason": "timing"}
     with daemon(times.ledger) as served:
         times.rows["serve, until ready"] = served.ready_seconds, served.resident_mb()
         times.command("pause, the daemon's first use", "bench")
-        times.route(served, f"{one}/resume", {})
+        times.route(served, f"{ONE}/resume", {})
         for path in (
-            *("/", page, f"{page}/grid", f"{page}/cell?seat=P1&place=1", f"{page}/attempt?number=1", f"{page}/report"),
-            *("/api/page/pulse", "/api/page/shared", "/api/experiments", one, f"{one}/scores", f"{one}/sheet"),
+            *("/", PAGE, f"{PAGE}/grid", f"{PAGE}/cell?seat=P1&place=1", f"{PAGE}/attempt?number=1", f"{PAGE}/report"),
+            *("/api/page/pulse", "/api/page/shared", "/api/experiments", ONE, f"{ONE}/scores", f"{ONE}/sheet"),
             *("/api/events?experiment=bench", "/metrics", "/healthz", "/openapi.json"),
         ):
             times.route(served, path)
         for verb in ("start", "follow", "collect"):
-            times.route(served, f"{one}/{verb}", {})
+            times.route(served, f"{ONE}/{verb}", {})
         rows = [line.split(",")[0] for line in (times.folder / "bill.csv").read_text().splitlines()[1:]]
         bill = [{"request_id": request, "cost": 141_000} for request in rows]
-        times.route(served, f"{one}/reconcile", {"rows": bill, "dry_run": True})
+        times.route(served, f"{ONE}/reconcile", {"rows": bill, "dry_run": True})
+        times.route(served, f"{ONE}/retract", {"dry_run": True} | WHY)
         times.route(served, "/api/budgets", {"name": "thesis", "amount": "40"})
         key = {"key_hash": sha256(b"timing").hexdigest()}
         times.route(served, "/api/gateways", _submission(times.folder, "gateway") | key)
         times.route(served, "/api/experiments", _submission(times.folder, "by-http"))
-        times.route(served, f"{one}/amend", _submission(times.folder, "by-http", concurrency=32) | why, "by-http")
+        times.route(served, f"{ONE}/amend", _submission(times.folder, "by-http", concurrency=32) | WHY, "by-http")
         for verb in ("reveal", "pause", "close"):
-            times.route(served, f"{one}/{verb}", why, "by-http")
+            times.route(served, f"{ONE}/{verb}", WHY, "by-http")
