@@ -120,6 +120,7 @@ def proxy(
     (folder / "proxy.yaml").write_text(json.dumps(config))
     port, program = _free_port(), Path(python_for("proxy")).with_name("litellm")
     command = [program, "--config", "proxy.yaml", "--host", "127.0.0.1", "--port", port, "--num_workers", workers]
+    command += ["--timeout_worker_healthcheck", 180] * (workers > 1)  # or a worker that is slow to start is killed
     ready = ["Uvicorn running on", *["Application startup complete"] * workers]
     with _serving(command, folder / "proxy.log", *ready, BENCH_CAP=str(cap), LITELLM_MODE="PRODUCTION") as process:
         yield Proxy(f"http://127.0.0.1:{port}/v1", process)
