@@ -1,6 +1,7 @@
 """The `earmark` command. A subcommand's module is imported only when that subcommand is used."""
 
 import gc
+import os
 import sys
 from importlib import import_module
 from typing import Any
@@ -58,6 +59,7 @@ COMMANDS = {
     ],
 }
 _LISTED = {name: (module, line) for section in COMMANDS.values() for name, module, line in section}
+_STATISTICAL = {"report", "agreement", "export", "verify"}  # none hands its environment to a program of the user's
 _CLOSED_PIPE = 141  # as a shell reports SIGPIPE; click would exit 1, which says that a check failed
 
 
@@ -133,4 +135,6 @@ def main() -> None:
     # they take longer to load than all of earmark.
     for unused in ("pandas", "httpx._main"):
         sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
+    if _STATISTICAL.intersection(sys.argv[1:2]):
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small, and idle threads spin
     earmark(prog_name="earmark")

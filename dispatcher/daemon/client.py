@@ -35,7 +35,7 @@ _NEED_KEYS = (
 )
 
 # An item's 1.10 must arrive as the number that it is, and not as text.
-_encode = msgspec.json.Encoder(decimal_format="number").encode
+_encode = msgspec.json.Encoder(decimal_format="number", enc_hook=list).encode  # stored items are no list
 
 
 class DaemonGone(EarmarkError):

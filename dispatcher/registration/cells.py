@@ -40,14 +40,13 @@ def orders(
 def in_dispatch_order(design: Design, stage: Stage, cells: list[Cell]) -> list[Cell]:
     """Pass by pass. The sort is stable, so cells with the same hash keep the order of the items file and the seats."""
     rank = {seat: position if stage.seat_by_seat else 0 for position, seat in enumerate(design.seats_of(stage))}
-    return sorted(
-        cells,
-        key=lambda cell: (
-            cell.pass_,
-            rank[cell.seat],
-            _digest(design, stage, stage.order_by, cell.condition, cell.item, cell.seat, cell.pass_),
-        ),
-    )
+
+    def position(cell: Cell) -> bytes:
+        """As bytes, which take half the memory of a tuple."""
+        digest = _digest(design, stage, stage.order_by, cell.condition, cell.item, cell.seat, cell.pass_)
+        return cell.pass_.to_bytes(4) + rank[cell.seat].to_bytes(4) + digest
+
+    return sorted(cells, key=position)
 
 
 Purpose = tuple[str, str, str, str, int]

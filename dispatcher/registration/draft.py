@@ -1,7 +1,7 @@
 """A registration that is ready to be recorded. Making one writes nothing, and refuses what cannot be run."""
 
 from collections import Counter
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Collection, Container, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -248,21 +248,23 @@ class _Drafter:
     def stage_cells(self, stage: Stage) -> list[Cell]:
         design, place = self.design, f"{self.submission.name}: stage {stage.name}"
         prompters = [Prompter(design, stage, *pair) for pair in design.instruments_of(stage).items()]
-        groups = stage_items(self.submission, stage)
         whole = self._only is None or stage.kind != "judging"
-        if not whole:
-            groups = [branches for branches in groups if scored_id(branches, stage) in (self._only or ())]
-        seats = design.seats_of(stage)
+
+        def groups() -> Iterator[list[Item]]:
+            every = stage_items(self.submission, stage)
+            return every if whole else (one for one in every if scored_id(one, stage) in (self._only or ()))
+
+        seats, count = design.seats_of(stage), sum(1 for _ in groups())
         both = sum(2 if p.instrument.order == "both" else 1 for p in prompters)
-        self._cell_count += len(groups) * len(seats) * stage.passes * both
+        self._cell_count += count * len(seats) * stage.passes * both
         if self._cell_count > MAX_CELLS:
             pairs = sum(len(prompter.instrument.arms or ()) > 2 for prompter in prompters)
             raise Refused(
                 f"{place}: the design passes the limit of {MAX_CELLS:,} cells; split it into experiments"
                 + f", or ask fewer than {pairs:,} pairs of each item, as a `baseline` does" * bool(pairs)
             )
-        if whole and (stage.sample or 0) > len(groups):
-            raise Refused(f"{place}: `sample` is {stage.sample:,}, and the stage has only {len(groups):,} items")
+        if whole and (stage.sample or 0) > count:
+            raise Refused(f"{place}: `sample` is {stage.sample:,}, and the stage has only {count:,} items")
         for prompter in prompters if stage.sample or not stage.imported else ():
             prompter.first_release = self.first_release
             try:
@@ -272,7 +274,7 @@ class _Drafter:
 
         shown_fields = set().union(*(prompter.shown_fields for prompter in prompters))
         cells: list[Cell] = []
-        for branches in groups:
+        for branches in groups():
             item = shared_item(branches, stage, shown_fields) if stage.once_per else branches[0]
             try:
                 self._note_facts(item, prompters, stage)

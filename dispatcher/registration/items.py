@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from earmark.analysis.instruments.derived import field_number
@@ -14,28 +14,33 @@ from earmark.ledger.errors import Refused
 from earmark.ledger.format.cells import Cell, ItemFacts, UnitFacts, shown_units
 
 
-def stage_items(submission: Submission, stage: Stage) -> list[list[Item]]:
-    """Each inner list is scored as one item: a single item, or the branches that share it under `once_per`."""
+def stage_items(submission: Submission, stage: Stage) -> Iterator[list[Item]]:
+    """Each list is scored as one item: a single item, or the branches that share it under `once_per`."""
     source = stage.items or submission.design.items or ""
     items = submission.items[source]
     for field in (*stage.where, *stage.once_per):
         if not any(field in item for item in items):
             raise Refused(f"{submission.name}: stage {stage.name}: no item of {source} has a field {field!r}")
+    allowed = {}
     for field, wanted in stage.where.items():
-        labels = set(map(as_label, wanted if isinstance(wanted, tuple) else (wanted,)))
-        if unused := labels - {as_label(item.get(field)) for item in submission.items[source]}:
+        allowed[field] = labels = set(map(as_label, wanted if isinstance(wanted, tuple) else (wanted,)))
+        if unused := labels.difference(as_label(item.get(field)) for item in items):
             raise Refused(f"{submission.name}: stage {stage.name}: no item of {source} has {field} = {min(unused)!r}")
-        items = [item for item in items if as_label(item.get(field)) in labels]
-    if not items:
+
+    def meets_where(item: Item) -> bool:
+        return all(as_label(item.get(field)) in labels for field, labels in allowed.items())
+
+    if not any(map(meets_where, items)):
         raise Refused(f"{submission.name}: stage {stage.name}: no item of {source} meets all of `where`")
+    chosen = filter(meets_where, items) if allowed else items
     if not stage.once_per:
-        return [[item] for item in items]
+        return ([item] for item in chosen)
     groups = defaultdict(list)
-    for item in items:
+    for item in chosen:
         if lacking := [field for field in stage.once_per if item.get(field) in (None, "")]:
             raise Refused(f"{source}: item {item['id']!r} has no {lacking[0]!r}, which stage {stage.name} shares by")
         groups[shared_id(item, stage)].append(item)
-    return list(groups.values())
+    return iter(groups.values())
 
 
 def shared_id(item: Item, stage: Stage) -> str:

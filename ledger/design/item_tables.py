@@ -1,10 +1,11 @@
 """A design's items, from its files or from Python, each with an id of its own."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from earmark.ledger.design import Design
+from earmark.ledger.design.stored_items import LARGE_FILE_BYTES, Item, StoredItems
 from earmark.ledger.design.templates import named_fields
 from earmark.ledger.errors import Refused
 from earmark.ledger.tables import Table, read_table
@@ -12,8 +13,6 @@ from earmark.ledger.tables.columns import ColumnNames, list_names
 from earmark.ledger.tables.objects import read_objects
 
 MAX_ID_LENGTH = 200
-
-Item = dict[str, Any]
 
 
 class ItemIds:
@@ -37,12 +36,13 @@ class ItemIds:
         item["id"], self._seen[name] = name, (counted, number)
 
 
-def read_item_tables(design: Design, sources: Mapping[str, object]) -> tuple[dict[str, list[Item]], bool]:
+def read_item_tables(design: Design, sources: Mapping[str, object]) -> tuple[dict[str, Sequence[Item]], bool]:
     """Each source is a Path, or the rows themselves. Also says whether every id is a whole number."""
     used, field = _used_fields(design), design.item_id
     wanted = list(dict.fromkeys([field, "id", *sorted(used)]))
+    stored = {name: StoredItems((field, "id")) for name, given in sources.items() if _is_large(given)}
     tables = {
-        name: read_table(given, (), wanted)
+        name: read_table(given, (), wanted, shorten=stored[name].add if name in stored else None)
         if isinstance(given, Path)
         else read_objects(Path(name), given, ColumnNames((), wanted))
         for name, given in sources.items()
@@ -59,7 +59,18 @@ def read_item_tables(design: Design, sources: Mapping[str, object]) -> tuple[dic
             numbered = f"{Path(name).stem}-{number}" if is_numbered else number
             ids.claim(row.values, row.values.get(column) if column else numbered, counted, row.line)
         is_numbered |= column is None
-    return {name: [row.values for row in table.rows] for name, table in tables.items()}, ids.all_integers
+    for name, items in stored.items():
+        items.ids = [str(row.values["id"]) for row in tables[name].rows]
+    read: dict[str, Sequence[Item]] = {
+        name: stored.get(name) or [row.values for row in table.rows] for name, table in tables.items()
+    }
+    return read, ids.all_integers
+
+
+def _is_large(given: object) -> bool:
+    with suppress(OSError, ValueError):  # reading it says what is wrong
+        return isinstance(given, Path) and given.stat().st_size > LARGE_FILE_BYTES
+    return False
 
 
 def _check_id_field(field: str, table: Table, tables: Mapping[str, Table], used: set[str]) -> None:

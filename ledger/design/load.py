@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from hashlib import sha256
 from pathlib import Path
@@ -15,9 +15,9 @@ from msgspec import Struct
 from earmark.ledger.design import Design, Part
 from earmark.ledger.design.check_files import CheckFiles, hash_check_files
 from earmark.ledger.design.explain import explain
-from earmark.ledger.design.item_tables import Item as Item
 from earmark.ledger.design.item_tables import ItemIds, read_item_tables
 from earmark.ledger.design.model import Source
+from earmark.ledger.design.stored_items import Item as Item
 from earmark.ledger.design.validation import check_design
 from earmark.ledger.design.written import written
 from earmark.ledger.errors import Refused
@@ -39,7 +39,7 @@ _canonical = msgspec.json.Encoder(decimal_format="number", order="sorted").encod
 
 class Submission(Struct, frozen=True, forbid_unknown_fields=True):
     design: Design
-    items: dict[str, list[Item]] = {}  # by the file names that the design uses
+    items: dict[str, Sequence[Item]] = {}  # by the file names that the design uses
     name: str = UNNAMED  # for messages
     text: str = ""  # the file as written
     check_files: CheckFiles = {}

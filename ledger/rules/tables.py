@@ -7,8 +7,9 @@ nothing is migrated.
 from collections.abc import Callable, Iterator, Mapping
 from itertools import chain, takewhile
 from operator import attrgetter
+from sys import intern
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from earmark.ledger.format.cells import Cell, CellState
 from earmark.ledger.format.events import GateJudged, SkipCause
@@ -100,16 +101,16 @@ class Cells(Mapping[str, Cell]):
     def register(self, read: Callable[[], Iterator[Cell]]) -> None:
         """Put these in force, and supersede the rest."""
         places: dict[str, int] = {}
-        for cell in read():
+        is_first = not self.registered
+        for cell in () if is_first else read():
             places.setdefault(cell.id, len(places) + 1)
         gone = [row.id for row in chain(self.by("place", self.in_force), self.rows()) if row.id not in places]
         for place, cell_id in enumerate(gone, len(places) + 1):
             old = self.all[cell_id]
             old.place, old.in_force = place, False
             self.put(old)
-        is_first = not self.registered
-        for cell in read():
-            place = places[cell_id := cell.id]
+        for cell in map(_sharing_names, read()):
+            place = places.setdefault(cell_id := cell.id, len(places) + 1)
             if (row := None if is_first and place > self.registered else self.row(cell_id)) is None:
                 self.registered += 1
                 self.put(CellRow(self.registered, cell_id, cell, place))
@@ -128,6 +129,11 @@ class Cells(Mapping[str, Cell]):
 
     def __len__(self) -> int:
         return self.in_force
+
+
+def _sharing_names(cell: Cell) -> Cell:
+    """A freeze holds all its rows at once, and each would have its own copy of these."""
+    return structs.replace(cell, stage=intern(cell.stage), seat=intern(cell.seat), instrument=intern(cell.instrument))
 
 
 class LatestAttempts:

@@ -9,7 +9,7 @@ from earmark.ledger.errors import Refused
 from earmark.ledger.tables.binary import read_parquet, read_workbook
 from earmark.ledger.tables.columns import ColumnNames, Explain, Spellings
 from earmark.ledger.tables.delimited import read_delimited
-from earmark.ledger.tables.json_rows import read_json_rows
+from earmark.ledger.tables.json_rows import Shorten, read_json_rows
 from earmark.ledger.tables.table import MAX_CELL_CHARACTERS, MAX_FILE_BYTES, MAX_NESTING, MAX_ROWS, Row, Table, place
 
 __all__ = ["MAX_CELL_CHARACTERS", "MAX_FILE_BYTES", "MAX_NESTING", "MAX_ROWS", "Row", "Table", "read_table"]
@@ -27,6 +27,7 @@ def read_table(
     *,
     sometimes: Sequence[str] = (),
     explain: Explain = lambda _: "",
+    shorten: Shorten | None = None,
 ) -> Table:
     """Read a table whole, or raise `Refused` naming the file and line.
 
@@ -34,6 +35,7 @@ def read_table(
     any one of its spellings, the earliest preferred. Required and `wanted` columns match whatever their letter case,
     spaces, hyphens and underscores, and are keyed by the caller's (first) spelling. Other columns keep their own.
     `sometimes` names columns that the table must have, though a JSON object may lack them.
+    `shorten` is given each row's values in turn, and the table keeps only what it gives back.
     """
     if (suffix := path.suffix.lower()) not in _SUFFIXES:
         raise Refused(f"{path.name}: not a kind of table that earmark reads. Save it as one of {', '.join(_SUFFIXES)}.")
@@ -41,14 +43,21 @@ def read_table(
     try:
         _require_plain_file(path)
         if suffix in (".xlsx", ".parquet"):
-            return (read_workbook if suffix == ".xlsx" else read_parquet)(path, names)
+            return _shortened((read_workbook if suffix == ".xlsx" else read_parquet)(path, names), shorten)
         with closing(_read_parts(path)) as parts:
             if suffix in _JSON:
-                return read_json_rows(path, parts, names, one_document=suffix == ".json")
-            return read_delimited(path, "".join(text for _, text in parts), names)
+                return read_json_rows(path, parts, names, one_document=suffix == ".json", shorten=shorten)
+            return _shortened(read_delimited(path, "".join(text for _, text in parts), names), shorten)
     except MemoryError:
         pass  # leaving the handler frees the rows read so far
     raise Refused(f"{path.name}: there is not enough memory to read it whole. Split it.")
+
+
+def _shortened(table: Table, shorten: Shorten | None) -> Table:
+    if shorten:
+        for index, row in enumerate(table.rows):
+            table.rows[index] = Row(row.line, shorten(row.values))
+    return table
 
 
 def _require_plain_file(path: Path) -> None:

@@ -5,7 +5,7 @@ import re
 import reprlib
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
@@ -21,12 +21,21 @@ _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING} levels."
 
+Shorten = Callable[[dict[str, object]], dict[str, object]]
+
 
 class BadValue(Exception):
     """Well-formed enough to parse, but not acceptable in a row."""
 
 
-def read_json_rows(path: Path, parts: Iterable[tuple[int, str]], names: ColumnNames, *, one_document: bool) -> Table:
+def read_json_rows(
+    path: Path,
+    parts: Iterable[tuple[int, str]],
+    names: ColumnNames,
+    *,
+    one_document: bool,
+    shorten: Shorten | None = None,
+) -> Table:
     parts = iter(parts)
     opening = next(parts)
     one_document = one_document and opening[1].startswith("{", _skip_space(opening[1], 0))
@@ -35,11 +44,17 @@ def read_json_rows(path: Path, parts: Iterable[tuple[int, str]], names: ColumnNa
     )
     first = list(islice(objects, 2))
     if one_document and len(first) == 1 and (inner := rows_within(path, first[0][1], names)) is not None:
-        return table_of(path, enumerate(inner, 1), names, "row")
-    return table_of(path, chain(first, objects), names, "line")
+        return table_of(path, enumerate(inner, 1), names, "row", shorten)
+    return table_of(path, chain(first, objects), names, "line", shorten)
 
 
-def table_of(path: Path, objects: Iterable[tuple[int, dict[str, object]]], names: ColumnNames, unit: str) -> Table:
+def table_of(
+    path: Path,
+    objects: Iterable[tuple[int, dict[str, object]]],
+    names: ColumnNames,
+    unit: str,
+    shorten: Shorten | None = None,
+) -> Table:
     rows: list[Row] = []
     columns: dict[str, None] = {}
     renamed: dict[tuple[str, ...], list[str] | None] = {}
@@ -52,10 +67,12 @@ def table_of(path: Path, objects: Iterable[tuple[int, dict[str, object]]], names
             renamed[own_keys] = None if tuple(new_keys) == own_keys else new_keys
         if len(rows) == MAX_ROWS:
             raise too_many_rows(path, line, unit)
-        keys = renamed[own_keys]
-        rows.append(Row(line, dict(zip(keys, values.values(), strict=True)) if keys else values))
+        if keys := renamed[own_keys]:
+            values = dict(zip(keys, values.values(), strict=True))
+        rows.append(Row(line, shorten(values) if shorten else values))
     if rows:
-        _require(names.missing_from(columns), tuple(rows[0].values), names, place(path, rows[0].line, unit))
+        first_keys, new_names = next(iter(renamed.items()))
+        _require(names.missing_from(columns), tuple(new_names or first_keys), names, place(path, rows[0].line, unit))
     return Table(path, tuple(columns), rows, unit=unit)
 
 

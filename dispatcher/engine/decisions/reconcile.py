@@ -98,7 +98,7 @@ def reconcile(
     at, matched, recorded = recorder.now(), 0, 0
     differing, conflicts, unknown = [], [], []
     overruns = [one.number for one in experiment.attempts.by("overran") if only_unbilled and one.basis == "billed"]
-    for attempt in experiment.attempts.by("unbilled") if only_unbilled else _ended(experiment):
+    for attempt in experiment.attempts.by("unbilled") if only_unbilled else _ended(experiment, keep=True):
         row, overran = row_of(attempt), attempt.overran
         if row is not None and row.cost is not None:
             matched += 1
@@ -159,8 +159,8 @@ def _is_news(attempt: Attempt, cost: int, source: str) -> bool:
     return cost != attempt.confirmed_cost or attempt.confirmations[-1].source not in (source, "api")
 
 
-def _ended(experiment: Experiment) -> Iterator[Attempt]:
-    return (attempt for attempt in experiment.attempts.records() if attempt.phase is not Phase.IN_FLIGHT)
+def _ended(experiment: Experiment, *, keep: bool = False) -> Iterator[Attempt]:
+    return (attempt for attempt in experiment.attempts.by("number", keep=keep) if attempt.phase is not Phase.IN_FLIGHT)
 
 
 def _by_request(rows: Sequence[BillRow]) -> dict[str, BillRow]:
