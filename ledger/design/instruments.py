@@ -5,42 +5,15 @@ from collections import Counter
 from collections.abc import Iterator
 from decimal import Decimal
 from fractions import Fraction
-from math import prod
-from typing import Annotated, Literal, cast
+from typing import Annotated, Literal
 
 from msgspec import Meta, structs
 
 from earmark.ledger.design.base import Count, Label, Name, Part, Positive, as_label
 from earmark.ledger.design.formulas import Formula, parse_formulas
+from earmark.ledger.design.patterns import check_pattern
+from earmark.ledger.design.prompted import Prompted
 from earmark.ledger.design.values import Scale, exact, rounded
-
-MAX_PATTERN_CHARACTERS = 10_000
-MAX_WRITTEN_OUT = 250_000
-
-_VERBOSE = re.compile(r"\(\?[\w-]*x")
-_REPEAT = re.compile(r"\+|\{([\d\s]+)(#?)")
-
-
-def check_pattern(pattern: str | None) -> None:
-    """Every repeated group is taken to hold all the others, which errs on the safe side and needs no parser."""
-    if pattern is None:
-        return
-    if len(pattern) > MAX_PATTERN_CHARACTERS:
-        raise ValueError(f"`pattern` passes the limit of {MAX_PATTERN_CHARACTERS:,} characters")
-    verbose = _VERBOSE.search(pattern) is not None
-    of_groups, of_characters = [1], [1]
-    for repeat in _REPEAT.finditer(pattern, 1):
-        least = int("".join((repeat[1] or "1").split()).lstrip("0")[:9] or 0)
-        if verbose and repeat[2]:  # a comment may hide further digits
-            least = MAX_WRITTEN_OUT
-        before = pattern[repeat.start() - 1]
-        (of_groups if before == ")" or (verbose and before.isspace()) else of_characters).append(least + 1)
-    if len(pattern) * prod(of_groups) * max(of_characters) > MAX_WRITTEN_OUT:
-        raise ValueError(
-            f"`pattern` may pass the limit of {MAX_WRITTEN_OUT:,} characters once its required repeats are written "
-            "out; use * or {0,N} for some of them"
-        )
-
 
 MAX_SPANS = 100_000
 
@@ -67,79 +40,7 @@ def _check_range(name: str, bounds: tuple[float, float]) -> None:
         raise ValueError(f"the range of {name} must run from low to high, like [1, 7]")
 
 
-class Turn(Part, frozen=True, kw_only=True):
-    """One message of a prompt. Its content is a template."""
-
-    role: Literal["system", "user", "assistant"]
-    content: str
-
-
-class _Prompted(Part, frozen=True, kw_only=True, tag_field="kind"):
-    """All that other code may ask of any instrument. A kind has a trait by declaring a key of that name."""
-
-    prompt: str = ""
-    system: str = ""
-    messages: tuple[Turn, ...] = ()  # between `system` and `prompt`
-    form: str | None = None
-    strict: bool = False
-
-    # Without annotations these are no keys, only what a kind that lacks the trait answers.
-    order = cast("str | None", None)  # how its arms are put in slots
-    arms = cast("tuple[str, ...] | None", None)
-    baseline = cast("str | None", None)  # of many arms, the one that every pair has
-    weighted = False  # each scale has a second measure, weighted by token probabilities
-    generates = False  # its replies are texts for later stages, and give no score
-    max_bytes = cast("int | None", None)  # that later prompts leave for each of those texts
-    gold = cast("str | None", None)  # the item field that holds the right category
-    units = cast("str | None", None)  # the item field whose parts are scored one by one
-    verdicts = cast("dict[str, int] | None", None)  # the labels of a graded preference, with their strengths
-
-    def turns(self) -> list[Turn]:
-        turns = (Turn(role="system", content=self.system), *self.messages, Turn(role="user", content=self.prompt))
-        return [turn for turn in turns if turn.content]
-
-    def scales_of(self, name: str, arms: tuple[str, ...]) -> dict[str, Scale]:
-        """By measure, of those that a judge gives. `name` is the instrument's own."""
-        raise NotImplementedError
-
-    def formulas(self) -> dict[str, Formula]:
-        """By derived measure."""
-        return {}
-
-    def weighted_measures(self) -> dict[str, str]:
-        """By measure, the scale that it weights."""
-        return {f"{name}_weighted": name for name in self.scales_of("", ())} if self.weighted else {}
-
-    def formula_fields(self) -> list[str]:
-        """The item fields that its derived measures read."""
-        names = (name for formula in self.formulas().values() for name in formula.names)
-        measures = {*self.scales_of("", ()), *self.weighted_measures()}
-        return [name for name in dict.fromkeys(names) if name not in measures]
-
-    def category_of(self, given: object) -> str:
-        """What a gold field or an imported cell stands for. It need not be one of the categories."""
-        return as_label(given)
-
-    def problems(self, groups: set[str]) -> Iterator[str]:
-        """Contradictions among its keys. `groups` are the named groups of its pattern."""
-        yield from ()
-
-    def form_slots(self) -> tuple[str, ...]:
-        """The names that its `form` holds in braces."""
-        return ()
-
-    def measures_of(self, unit: str) -> list[str]:
-        return []
-
-    def named_units(self) -> dict[str, set[str]]:
-        """By measure, the units that it is limited to."""
-        return {}
-
-    def spans(self, unit: str, length: int) -> dict[str, tuple[int, int]]:
-        return {}
-
-
-class Rating(_Prompted, frozen=True, kw_only=True, tag="rating"):
+class Rating(Prompted, frozen=True, kw_only=True, tag="rating"):
     scales: Annotated[dict[Measured, tuple[Number, Number]], Meta(min_length=1)]
     step: Decimal = Decimal(1)
     derived: Annotated[dict[Measured, Annotated[str, Meta(max_length=4000)]], Meta(max_length=50)] = {}
@@ -184,7 +85,7 @@ class Rating(_Prompted, frozen=True, kw_only=True, tag="rating"):
             yield f"the named groups of `pattern` must be the scales: {', '.join(self.scales)}"
 
 
-class Choice(_Prompted, frozen=True, kw_only=True, tag="choice"):
+class Choice(Prompted, frozen=True, kw_only=True, tag="choice"):
     arms: Annotated[tuple[str, ...], Meta(min_length=2)] | None = None
     baseline: str | None = None
     order: Literal["both", "hashed"] = "both"
@@ -225,7 +126,7 @@ class Choice(_Prompted, frozen=True, kw_only=True, tag="choice"):
         return {name: Scale("nominal", categories=(*arms, TIE) if 0 in self.grades.values() else arms)}
 
 
-class Classification(_Prompted, frozen=True, kw_only=True, tag="label"):
+class Classification(Prompted, frozen=True, kw_only=True, tag="label"):
     labels: Annotated[tuple[Label, ...], Meta(max_length=1000)] | Annotated[dict[str, Number], Meta(max_length=1000)]
     gold: str | None = None
     pattern: str | None = None
@@ -291,7 +192,7 @@ class Evidence(Part, frozen=True, kw_only=True):
             raise ValueError("`min` is above `max`")
 
 
-class Annotation(_Prompted, frozen=True, kw_only=True, tag="annotation"):
+class Annotation(Prompted, frozen=True, kw_only=True, tag="annotation"):
     units: str
     measures: Annotated[dict[Measured, Measure], Meta(min_length=1)]
     unit_key: str = "unit"
@@ -332,7 +233,7 @@ class Annotation(_Prompted, frozen=True, kw_only=True, tag="annotation"):
         }
 
 
-class Generation(_Prompted, frozen=True, kw_only=True, tag="generation"):
+class Generation(Prompted, frozen=True, kw_only=True, tag="generation"):
     max_bytes: Positive | None = None
 
     generates = True

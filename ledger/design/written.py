@@ -56,7 +56,7 @@ _FORMAT_1_KEYS = {
         "name kind instrument conditions seats passes imported items where once_per scored shown order_by "
         "slot_by separator seat_by_seat barrier at_cap checks"
     ),
-    "_Prompted": "prompt system",
+    "Prompted": "prompt system",
 }
 
 

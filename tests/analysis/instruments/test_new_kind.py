@@ -19,7 +19,7 @@ SOURCE = Path(earmark.__file__).parent
 STRUCTS = """
 from fractions import Fraction
 
-class Mood(_Prompted, frozen=True, kw_only=True, tag="mood"):
+class Mood(Prompted, frozen=True, kw_only=True, tag="mood"):
     gold: str | None = None
     pattern: str | None = None
     structured: bool = False
@@ -27,7 +27,7 @@ class Mood(_Prompted, frozen=True, kw_only=True, tag="mood"):
     def scales_of(self, name, arms):
         return {"mood": Scale("nominal", categories=("sad", "calm", "glad"))}
 
-class Tenths(_Prompted, frozen=True, kw_only=True, tag="tenths"):
+class Tenths(Prompted, frozen=True, kw_only=True, tag="tenths"):
     pattern: str | None = None
     structured: bool = False
 
