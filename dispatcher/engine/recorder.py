@@ -29,6 +29,7 @@ from earmark.ledger.store.writer import LogWriter
 
 # Their rules would take a cell whose row is lost for a new one, and leave a lost attempt unsettled.
 _READ_EVERY_ROW = (events.Amended, events.BillRetracted)
+_MOVE_MONEY = (events.Reserved, events.Released)
 
 
 def _firmness(pause: events.Paused) -> int:
@@ -167,7 +168,7 @@ class Recorder:
         if isinstance(event, _READ_EVERY_ROW) and isinstance(replay.store, LedgerStore):
             replay.store.require_stamp()
         entry = self._append(replay, event, contents, at)
-        if isinstance(event, events.Reserved | events.Released):
+        if isinstance(event, _MOVE_MONEY):
             change = experiment.spend.committed - committed
             self.shared.by_day[experiment.attempts[event.attempt].day] += change
             self.shared.count(joins, change)

@@ -2,9 +2,10 @@
 
 import heapq
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from itertools import islice
 from operator import attrgetter, itemgetter
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import msgspec
 
@@ -20,7 +21,8 @@ _IN_ORDER_BEFORE_A_PAGE = 8  # fewer may be only the writers' cells for one item
 _number = attrgetter("number")
 
 
-class Table(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Table:
     """Every row has a `number`, from 1, and is looked up by `key`. An index gives a row a position, or None."""
 
     name: str
@@ -68,7 +70,11 @@ class Rows(Generic[Row]):
     ) -> None:
         self.table = table
         self.store = store
-        self._encode = msgspec.json.Encoder(enc_hook=encode_hook).encode
+        self._columns: list[Callable[[Row], object]] = [
+            *map(attrgetter, table.identity),
+            *table.indexes.values(),
+            msgspec.json.Encoder(enc_hook=encode_hook).encode,
+        ]
         self._decoder = msgspec.json.Decoder(kind, dec_hook=decode_hook)
         self._key = attrgetter(table.key)
         self._changed: dict[Key, Row] = {}
@@ -136,12 +142,7 @@ class Rows(Generic[Row]):
 
     def changes(self, limit: int | None = None) -> Iterator[Values]:
         rows = sorted(islice(self._changed.values(), limit), key=_number)
-        columns: list[Callable[[Row], object]] = [
-            *map(attrgetter, self.table.identity),
-            *self.table.indexes.values(),
-            self._encode,
-        ]
-        return zip(*(map(column, rows) for column in columns), strict=True)
+        return zip(*[map(column, rows) for column in self._columns], strict=True)
 
     def written(self, limit: int | None = None) -> None:
         """The store now has `changes(limit)`."""

@@ -8,7 +8,7 @@ its stamp, by a trigger.
 import sqlite3
 import weakref
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
@@ -39,6 +39,14 @@ def _no_room(error: sqlite3.Error) -> Refused:
 def index_sql(table: Table, column: str) -> str:
     name = table.name
     return f"CREATE INDEX {name}_by_{column} ON {name} (experiment, {column}) WHERE {column} IS NOT NULL"
+
+
+@cache
+def _upsert_sql(table: Table, unchanged: tuple[str, ...]) -> str:
+    # SQLite rewrites the index of every column that is set, so the key and the unchanged are left out.
+    columns = (column for column in (*table.indexes, "body") if column not in unchanged)
+    changing = ", ".join(f"{column} = excluded.{column}" for column in columns)
+    return f"INSERT INTO {table.name} VALUES (?{', ?' * len(table.columns)}) ON CONFLICT DO UPDATE SET {changing}"
 
 
 class SqlStore:
@@ -77,14 +85,8 @@ class SqlStore:
             yield from page
             after = page[-1][0]
 
-    def write(self, table: Table, rows: Iterator[Values], unchanged: Sequence[str] = ()) -> None:
-        # SQLite rewrites the index of every column that is set, so the key and the unchanged are left out.
-        columns = (column for column in (*table.indexes, "body") if column not in unchanged)
-        changing = ", ".join(f"{column} = excluded.{column}" for column in columns)
-        self.connection.executemany(
-            f"INSERT INTO {table.name} VALUES (?{', ?' * len(table.columns)}) ON CONFLICT DO UPDATE SET {changing}",
-            map((self.experiment,).__add__, rows),
-        )
+    def write(self, table: Table, rows: Iterator[Values], unchanged: tuple[str, ...] = ()) -> None:
+        self.connection.executemany(_upsert_sql(table, unchanged), map((self.experiment,).__add__, rows))
 
 
 class TemporaryStore(SqlStore):
@@ -121,7 +123,7 @@ class TemporaryStore(SqlStore):
         except sqlite3.OperationalError as error:  # a read can push changed pages out of the cache
             raise _no_room(error) from None
 
-    def write(self, table: Table, rows: Iterator[Values], unchanged: Sequence[str] = ()) -> None:
+    def write(self, table: Table, rows: Iterator[Values], unchanged: tuple[str, ...] = ()) -> None:
         try:
             super().write(table, rows, unchanged)
         except sqlite3.OperationalError as error:
@@ -188,7 +190,8 @@ class LedgerStore(SqlStore):
     def saved(self, projection: Projection, limit: int | None = None) -> None:
         self.empty = False
         for rows in projection.tables:
-            rows.written(limit)
+            if rows.changed_count or rows.reordered:
+                rows.written(limit)
 
     def save_ahead(self, tables: Sequence[Rows[Any]]) -> Iterator[None]:
         """Write all but the last few changes in short transactions. The stamp is void until the next `save`."""

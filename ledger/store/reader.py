@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from earmark.ledger.errors import BrokenLog, DamagedFile, NeedsNewerRelease, Refused, StorageError
 from earmark.ledger.format.chain import GENESIS, Entry, check_chain, read_ahead
-from earmark.ledger.format.content import Content, OpenPack, unpack
+from earmark.ledger.format.content import Content, OpenPack
 from earmark.ledger.format.events import LEDGER_STREAM, Ref
 
 APPLICATION_ID = int.from_bytes(b"ERMK")
@@ -168,9 +168,9 @@ class Log:
         rows = self.query("SELECT body, head FROM summaries WHERE experiment = ?", experiment)
         return rows[0] if rows else None
 
-    def attached(self, seq: int) -> dict[Ref, Content]:
+    def attached(self, seq: int, ref: Ref) -> Content | None:
         rows = self.query("SELECT attached FROM events WHERE seq = ? AND attached IS NOT NULL", seq)
-        return unpack(rows[0][0]) if rows else {}
+        return OpenPack(rows[0][0]).get(ref) if rows else None
 
     def material(self, ref: Ref) -> Content | None:
         rows = self.query("SELECT data FROM contents JOIN packs ON id = pack WHERE ref = ?", bytes.fromhex(ref))
@@ -196,7 +196,7 @@ class StoredChain:
         if self._current is not None and self._current.seq == seq and self._current.attached is not None:
             found = self._open_pack(self._current.attached).get(ref)
         elif seq is not None:
-            found = self.log.attached(seq).get(ref)
+            found = self.log.attached(seq, ref)
         if (found := found or self.log.material(ref)) is None:
             named_by = "" if seq is None else f", named by event {seq},"
             raise BrokenLog(f"content {ref}{named_by} is missing or altered")

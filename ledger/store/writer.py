@@ -63,6 +63,7 @@ class LogWriter(Log):
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA fullfsync = ON")  # on macOS a plain fsync stops at the drive's cache
+        connection.execute("PRAGMA cache_size = -8000")  # in KiB; prompts are looked up in no order
         note_old_backup(connection)
         if is_new or not has_tables(connection):
             from earmark.ledger.store import schema
@@ -160,7 +161,7 @@ class LogWriter(Log):
         if not self.home.is_copy:
             self.home.mark(self._next_seq - 1)
 
-    def attached(self, seq: int) -> dict[Ref, Content]:
+    def attached(self, seq: int, ref: Ref) -> Content | None:
         if seq in self._attached:
-            return {content.ref: content for content in self._attached[seq]}
-        return super().attached(seq)
+            return next((content for content in self._attached[seq] if content.ref == ref), None)
+        return super().attached(seq, ref)

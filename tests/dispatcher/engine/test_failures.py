@@ -8,6 +8,7 @@ import pytest
 
 from earmark.dispatcher.simulator import Fault, Marketplace, Model, Offer, every, on_calls
 from earmark.ledger import Log
+from earmark.ledger.format.content import unpack
 from tests.support import KEY, Study, closed_port, rates_four, time_out
 
 BILLED_FAILURES = [Fault.BILLED_504, Fault.STALL, Fault.CUT, Fault.ERROR_IN_200, Fault.GARBAGE, Fault.ENDLESS]
@@ -154,6 +155,6 @@ def test_a_key_that_the_provider_echoes_is_in_no_content_of_the_ledger(tmp_path)
 
     with Log(study.ledger) as log:
         entries = list(log.entries("study"))
-        contents = [content.data for entry in entries for content in log.attached(entry.seq).values()]
+        contents = [content.data for entry in entries for content in unpack(entry.attached or b"").values()]
     assert len(contents) >= 12
     assert not any(KEY.encode() in data for data in [*contents, *(entry.body for entry in entries), said.encode()])

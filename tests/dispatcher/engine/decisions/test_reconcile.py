@@ -7,6 +7,7 @@ import pytest
 
 from earmark.dispatcher.simulator import Fault, Marketplace, at_random, on_calls
 from earmark.ledger import Log
+from earmark.ledger.format.content import unpack
 from tests.support import Study, flat, nanos, per_call, rates_four
 
 MARKETPLACES = ["openrouter", "surplus"]
@@ -65,7 +66,9 @@ def test_a_blank_cost_releases_nothing_and_other_work_is_not_stored(tmp_path):
         c.request_id for c in market.charges
     }
     with Log(study.ledger) as log:
-        stored = b"".join(e.body + b"".join(c.data for c in log.attached(e.seq).values()) for e in log.entries("study"))
+        stored = b"".join(
+            e.body + b"".join(c.data for c in unpack(e.attached or b"").values()) for e in log.entries("study")
+        )
     assert len(others) == 3
     assert not any(request.encode() in stored for request in others)
 
