@@ -13,6 +13,7 @@ from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
 from itertools import compress, cycle, pairwise, product
+from sys import float_info
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -32,7 +33,7 @@ Bounds = tuple[float, float]
 class Sampling(NamedTuple):
     """What intervals need to know beside the scores."""
 
-    bounds: Bounds | None = None  # of the scale; without them, the lowest and highest scores given
+    bounds: Bounds | None = None  # of the scale; without them, intervals allow for scores beyond those given
     cluster_of: Callable[[str], Hashable] | None = None  # from an item's name; without it, items are independent
     one_scale: bool = True  # False for the two sides of a correlation, where `bounds` are the second's
 
@@ -58,9 +59,9 @@ class Ratings:
         self.values = values  # how many distinct scores were given
         self._sampling = sampling
         if numbers is not None:
-            # Where only one score was given, an extreme still needs another to disagree with.
-            unseen = np.array(sampling.bounds or numbers[: values == 1] + 1, dtype=np.float64)
-            given, numbers = numbers, np.union1d(numbers, unseen)
+            scales = [numbers] if sampling.one_scale else [numbers[entries[entries[:, 1] == at, 2]] for at in (0, 1)]
+            self._ends = np.array(sampling.bounds or [end for one in scales for end in _ends_beyond(one)], np.float64)
+            given, numbers = numbers, np.union1d(numbers, self._ends)
             entries = np.column_stack([entries[:, :2], np.searchsorted(numbers, given)[entries[:, 2]]])
         self.numbers = numbers  # the distinct scores and the scale's ends, ascending; None if any score is text
         self.columns = max(values, 2) if numbers is None else len(numbers)
@@ -89,13 +90,23 @@ class Ratings:
             return []
         if self._sampling.one_scale or self.numbers is None:
             counts = np.bincount(value, minlength=self.columns)
-            commonest = np.argsort(-counts, kind="stable").tolist()
-            notable = sorted({0, self.columns - 1, *commonest[:2], commonest[-1]})
+            # A sample without the scale's far end understates agreement, so judges only agree on a guessed end.
+            guessed = self.numbers is not None and not self._sampling.bounds and self.values > 1
+            known = np.flatnonzero(counts) if guessed else np.arange(self.columns)
+            commonest = known[np.argsort(-counts[known], kind="stable")].tolist()
+            notable = sorted({known[0], known[-1], *commonest[:2], commonest[-1]})
             scores = [*product(notable, repeat=2), tuple(commonest[::-1][: len(judges)])]
+            scores += [(0,), (self.columns - 1,)] * guessed
         else:
             declared = np.searchsorted(self.numbers, self._sampling.bounds or ())
             sides = value[judge == 0], np.append(value[judge == 1], declared)
             scores = list(product(*((side.min(), side.max()) for side in sides)))
+            if not self._sampling.bounds:
+                # Likewise, guessed ends are paired only in the direction of the trend.
+                first = np.flatnonzero(np.diff(self._entries[:, 0]) == 0)
+                x, y = (value[at] - value[at].mean() for at in (first, first + 1))
+                xs, ys = np.searchsorted(self.numbers, self._ends).reshape(2, 2)
+                scores += zip(xs, ys if x @ y >= 0 else ys[::-1], strict=True)
         return [np.array(list(zip(judges, cycle(own))), ">u4").tobytes() for own in scores]
 
     @classmethod
@@ -172,6 +183,15 @@ class Ratings:
 
     def _tally(self, pattern: Indices, value: Indices) -> Sparse:
         return csr_array((np.ones(len(pattern)), (pattern, value)), shape=(len(self.size), self.columns))
+
+
+def _ends_beyond(scores: Floats) -> tuple[float, ...]:
+    """The ends of an undeclared scale: as far again as the scores span, and below zero only if a score is."""
+    if not len(scores):
+        return ()
+    low, high = float(scores.min()), float(scores.max())
+    span = high - low or 1
+    return max(low - span, 0 if low >= 0 else -float_info.max), min(high + span, float_info.max)
 
 
 def scale_rows(matrix: Sparse, factors: Floats | Mask) -> Sparse:

@@ -52,3 +52,9 @@ def test_a_confidence_that_the_resamples_cannot_reach_gets_no_interval():
     interval, reason = interval_of_mean(np.arange(9.0), np.ones(9), (0, 9), Bootstrap(confidence=0.999999))
     assert interval is None
     assert "so high a confidence" in reason
+
+
+def test_a_sample_that_misses_the_floor_of_an_undeclared_scale_is_still_covered():
+    found = coverage.of_agreement(PANELS["1 to 7, at the ceiling"], 20, 200, declared=False)
+    assert min(one.coverage for one in found.values()) >= 0.95
+    assert found["Pearson"].given > 0.9
