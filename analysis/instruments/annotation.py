@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from earmark.analysis.instruments.kind import Kind, object_schema
+from earmark.analysis.instruments.kind import Joiner, Kind, object_schema
 from earmark.analysis.instruments.numbers import exact_number
 from earmark.analysis.instruments.parsing import Invalid, Score, integer_in
 from earmark.analysis.instruments.verdicts import is_lenient, read_object
@@ -81,6 +81,12 @@ class AnnotationKind(Kind[Annotation]):
         sources = [one for one in self.units if one.id == unit or rules.source == "any_unit"]
         sources.sort(key=lambda one: one.id != unit)
         return [span for one in sources for span in self.instrument.spans(one.id, one.characters)]
+
+    def task(self, joined: Joiner) -> tuple[str, str]:
+        annotation = self.instrument
+        scales = [f"{m} from {one.range[0]} to {one.range[1]}" for m, one in annotation.measures.items()]
+        details = ", citing the passages behind each score above zero" * (annotation.evidence is not None)
+        return f"score each of the {annotation.units} for {joined(scales)}", details
 
 
 def _rows(instrument: Annotation, reply: dict[str, Any]) -> dict[str, dict[str, Any]]:

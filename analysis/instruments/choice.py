@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from earmark.analysis.instruments.kind import Kind, object_schema
+from earmark.analysis.instruments.kind import Joiner, Kind, object_schema
 from earmark.analysis.instruments.parsing import Score
 from earmark.analysis.instruments.verdicts import read_label
 from earmark.ledger.design import TIE, Choice
@@ -39,3 +39,12 @@ class ChoiceKind(Kind[Choice]):
         label = rf"(?<![\w'])({'|'.join(map(re.escape, self.instrument.answers))})(?![\w'])"
         named = set(re.findall(rf"{label}(?!(?<=A) (?!is|was|wins)[a-z])", text))  # "A" is also an article
         return len(named) == 1 or bool(re.search(rf"(?i:{_BEFORE_CHOICE})\b[^.\n]{{0,20}}?{label}", text))
+
+    def task(self, joined: Joiner) -> tuple[str, str]:
+        choice = self.instrument
+        task = f"choose between {joined(self.shown)}" + ", two at a time" * (len(self.shown) > 2)
+        task += f", each against {choice.baseline}" * bool(choice.baseline)
+        grades = joined([f"{label} ({grade:+})" for label, grade in (choice.verdicts or {}).items()])
+        orders = "in both orders" if choice.order == "both" else "in one order, set by a hash"
+        details = f", shown {orders}, with {'a' if 0 in choice.grades.values() else 'no'} tie allowed"
+        return task, details + f", by the graded verdicts {grades}" * bool(grades)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from earmark.analysis.instruments.kind import Kind
+from earmark.analysis.instruments.kind import Joiner, Kind
 from earmark.analysis.instruments.parsing import Score
 from earmark.ledger.design.instruments import Generation
 
@@ -17,3 +17,6 @@ class GenerationKind(Kind[Generation]):
 
     def schema(self) -> dict[str, Any]:
         return {"type": "string"}
+
+    def task(self, joined: Joiner) -> tuple[str, str]:
+        return "write a text", ""

@@ -1,7 +1,7 @@
 """What a kind of instrument must say about replies. Its keys and scales are in its design struct."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -10,6 +10,7 @@ from earmark.ledger.design import Instrument
 from earmark.ledger.format.cells import UnitFacts
 
 Keys = TypeVar("Keys", bound=Instrument)
+Joiner = Callable[[Sequence[str]], str]  # lists words in a sentence
 
 
 @dataclass
@@ -53,6 +54,10 @@ class Kind(ABC, Generic[Keys]):
     def seems_answered(self, text: str) -> bool:
         """A guess about an invalid reply, which only chooses the advice. No score ever comes from it."""
         return False
+
+    def task(self, joined: Joiner) -> tuple[str, str]:
+        """For a report's methods: the words after "asked to", and the details that may follow them."""
+        return "answer the prompt", ""
 
 
 def object_schema(properties: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from earmark.analysis.instruments.kind import Kind, object_schema
+from earmark.analysis.instruments.kind import Joiner, Kind, object_schema
 from earmark.analysis.instruments.parsing import Score
 from earmark.analysis.instruments.verdicts import is_lenient, read_label
 from earmark.ledger.design import Classification
@@ -42,3 +42,8 @@ class LabelKind(Kind[Classification]):
     def seems_answered(self, text: str) -> bool:
         found = (re.search(rf"(?<!\w){re.escape(label)}(?!\w)", text, re.I) for label in self.instrument.answers)
         return sum(map(bool, found)) == 1
+
+    def task(self, joined: Joiner) -> tuple[str, str]:
+        labels = self.instrument.labels
+        details = f", valued {joined(list(map(str, labels.values())))}" if isinstance(labels, dict) else ""
+        return f"give one of the labels {joined(self.instrument.answers)}", details

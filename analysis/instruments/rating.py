@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-from earmark.analysis.instruments.kind import Kind, object_schema
+from earmark.analysis.instruments.kind import Joiner, Kind, object_schema
 from earmark.analysis.instruments.parsing import Invalid, Score, compiled, integer_in
 from earmark.analysis.instruments.verdicts import read_numbers
 from earmark.ledger.design import Rating, Scale, Value
@@ -38,6 +38,14 @@ class RatingKind(Kind[Rating]):
     def seems_answered(self, text: str) -> bool:
         scales = self.instrument.scales.items()
         return all(any(low <= n <= high for n in _scores_in(text, name)) for name, (low, high) in scales)
+
+    def task(self, joined: Joiner) -> tuple[str, str]:
+        rating = self.instrument
+        task = "rate " + joined([f"{m} from {low} to {high}" for m, (low, high) in rating.scales.items()])
+        step = f" in steps of {rating.step}" if rating.step else " with any decimal"
+        derived = joined([f"{name} = {formula}" for name, formula in rating.derived.items()])
+        weighted = ", also weighted by the probabilities of the score's tokens" * rating.weighted
+        return task, step * (rating.step != 1) + weighted + f", from which we derived {derived}" * bool(derived)
 
 
 def number_on(given: object, scale: Scale, name: str) -> Value:

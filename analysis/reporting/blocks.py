@@ -111,3 +111,7 @@ def grid(
     ]
     left_off = sum(1 for _ in remaining) if count is None else count - len(cells)
     return TableBlock(header, cells, align.ljust(len(header), "<"), left_off, rest)
+
+
+def when(at: str) -> str:
+    return f"{at[:10]} {at[11:16]} UTC"

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from earmark.analysis.figures.score_set import ScoreSet
+from earmark.analysis.instruments.table import kind_of
 from earmark.analysis.reporting.analysis_methods import analysis_methods
 from earmark.analysis.reporting.blocks import Block, Heading, Text
 from earmark.analysis.reporting.report_data import Report
@@ -11,7 +12,6 @@ from earmark.analysis.reporting.text_layout import joined
 from earmark.analysis.state.scores import fields
 from earmark.analysis.text import counted
 from earmark.ledger.design import Design, Instrument, Seat, Stage
-from earmark.ledger.design.instruments import Annotation, Choice, Classification, Rating
 from earmark.ledger.money import money
 
 
@@ -21,30 +21,7 @@ def judged_items(score_set: ScoreSet) -> int:
 
 
 def _task(instrument: Instrument, arms: list[str], brief: bool) -> str:
-    most = 4 if brief else 30
-    match instrument:
-        case Rating():
-            task = "rate " + joined([f"{m} from {low} to {high}" for m, (low, high) in instrument.scales.items()], most)
-            step = f" in steps of {instrument.step}" if instrument.step else " with any decimal"
-            derived = joined([f"{name} = {formula}" for name, formula in instrument.derived.items()], most)
-            weighted = ", also weighted by the probabilities of the score's tokens" * instrument.weighted
-            details = step * (instrument.step != 1) + weighted + f", from which we derived {derived}" * bool(derived)
-        case Choice():
-            task = f"choose between {joined(arms, most)}" + ", two at a time" * (len(arms) > 2)
-            task += f", each against {instrument.baseline}" * bool(instrument.baseline)
-            grades = joined([f"{label} ({grade:+})" for label, grade in (instrument.verdicts or {}).items()], most)
-            orders = "in both orders" if instrument.order == "both" else "in one order, set by a hash"
-            details = f", shown {orders}, with {'a' if 0 in instrument.grades.values() else 'no'} tie allowed"
-            details += f", by the graded verdicts {grades}" * bool(grades)
-        case Classification():
-            task, labels = f"give one of the labels {joined(instrument.answers, most)}", instrument.labels
-            details = f", valued {joined(list(map(str, labels.values())), most)}" if isinstance(labels, dict) else ""
-        case Annotation():
-            scales = [f"{m} from {one.range[0]} to {one.range[1]}" for m, one in instrument.measures.items()]
-            task = f"score each of the {instrument.units} for {joined(scales, most)}"
-            details = ", citing the passages behind each score above zero" * (instrument.evidence is not None)
-        case _:
-            task, details = "write a text", ""
+    task, details = kind_of(instrument, shown=tuple(arms)).task(lambda words: joined(words, 4 if brief else 30))
     return task if brief else task + details + f", checked against the field {instrument.gold}" * bool(instrument.gold)
 
 

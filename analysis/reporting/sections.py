@@ -1,12 +1,10 @@
 """The order and wording of a report: verdicts first, then figures, then everything that qualifies them."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from earmark.analysis.figures.score_set import ScoreSet
-from earmark.analysis.figures.table import shown
 from earmark.analysis.reporting import plots
-from earmark.analysis.reporting.amendments import replaced_replies, wording_changes
+from earmark.analysis.reporting.amendments import amendments_section
 from earmark.analysis.reporting.blocks import (
     Block,
     Facts,
@@ -17,6 +15,7 @@ from earmark.analysis.reporting.blocks import (
     Text,
     Verbatim,
     grid,
+    when,
 )
 from earmark.analysis.reporting.exploration import has_too_many_pairs
 from earmark.analysis.reporting.figures import exploration, registered_figure
@@ -24,29 +23,23 @@ from earmark.analysis.reporting.methods import methods_section
 from earmark.analysis.reporting.opening import overview
 from earmark.analysis.reporting.pilots import pilots_section
 from earmark.analysis.reporting.replies import Replies
-from earmark.analysis.reporting.report_data import Amendment, Report
+from earmark.analysis.reporting.report_data import Report
 from earmark.analysis.reporting.rulings import verdicts_section
 from earmark.analysis.reporting.stops import early_stops
 from earmark.analysis.state.missing import IN_BATCH, Missing
 from earmark.analysis.state.status import CellsWithoutAnswers
 from earmark.analysis.text import counted
-from earmark.analysis.verdicts.results import Results
 from earmark.ledger.money import money, places_needed
 
 SIMULATED = "Simulated. The replies are from a simulated marketplace: no model judged anything, and no money was spent."
 
 _MAX_CELLS_LISTED = 2000
-_MAX_CHANGE = 300
 
 
 def _state_of(missing: Missing) -> str:
     """Only a line of a batch can outlive the process that sent it."""
     lost = missing.state == "in_flight" and not missing.reason.startswith(IN_BATCH)
     return "in doubt" if lost else missing.state.replace("_", " ")
-
-
-def when(at: str) -> str:
-    return f"{at[:10]} {at[11:16]} UTC"
 
 
 def opening(report: Report, score_set: ScoreSet) -> Iterator[Block]:
@@ -120,7 +113,7 @@ def lay_out(report: Report, score_set: ScoreSet, replies: Replies) -> Iterator[B
         yield Text("There are too many pairs of arms to give each an exploratory section.", "note")
     yield from _safeguards(report)
     yield from pilots_section(report.status)
-    yield from _amendments(report, score_set, replies)
+    yield from amendments_section(report, score_set, replies)
     yield from _missing(report)
     yield from _spend(report)
     yield from methods_section(report, score_set)
@@ -148,65 +141,6 @@ def _safeguards(report: Report) -> Iterator[Block]:
         )
         if critic.findings:
             yield grid(("Finding", "Text", "Disposition"), findings)
-
-
-def _amendments(report: Report, score_set: ScoreSet, replies: Replies) -> Iterator[Block]:
-    if report.as_frozen is None:
-        return
-    yield Heading("Amendments")
-    for number, amendment in enumerate(report.amendments, 1):
-        yield from _amendment(number, amendment)
-        experiment = score_set.replay.experiment
-        yield from wording_changes(experiment.chain, *experiment.registrations[number - 1 : number + 1])
-        yield from replaced_replies(replies, number)
-    yield Heading("As frozen and as amended", 3)
-    yield from _side_by_side(report.as_frozen, report.registered)
-
-
-def _amendment(number: int, one: Amendment) -> Iterator[Block]:
-    yield Heading(f"Amendment {number}", 3, sorted({change.kind for change in one.changes}))
-    yield Text(one.reason)
-    facts = [f"{when(one.at)}, event {one.event:,}. Seen by then: {one.seen}."]
-    facts.append("It changed what judges see." if one.judge_visible else "It changed nothing that judges see.")
-    if one.new_cells or one.superseded_cells:
-        facts.append(f"{counted(one.new_cells, 'new cell')}, {one.superseded_cells:,} superseded.")
-    if one.adaptive_seats:
-        facts.append(f"Chosen after replies were seen: {', '.join(one.adaptive_seats)}.")
-    if one.reread:
-        moves = Counter((reread.was_valid, reread.is_valid) for reread in one.reread)
-        facts.append(
-            f"Replies read differently: {len(one.reread):,} "
-            f"({moves[False, True]:,} became valid, {moves[True, False]:,} invalid)."
-        )
-    yield Text(" ".join(facts), "note")
-
-    def short(value: str | None) -> str:
-        return "(wording or a file)" if value is None else value[:_MAX_CHANGE] + "\u2026" * (len(value) > _MAX_CHANGE)
-
-    changes = ((change.place, short(change.before), short(change.after)) for change in one.changes)
-    yield Folded(counted(len(one.changes), "change"), [grid(("Place", "Before", "After"), changes)])
-
-
-def _side_by_side(frozen: Results, amended: Results) -> Iterator[Block]:
-    before, after = frozen.outcomes(), amended.outcomes()
-    if before or after:
-        rows = ((name, *(side.get(name, "not registered") for side in (before, after))) for name in before | after)
-        yield grid(("Rule", "As frozen", "As amended"), rows)
-    old, new = (
-        {(name, row.key): (row.value, row.n) for name, result in results.figures.items() for row in result.rows}
-        for results in (frozen, amended)
-    )
-    moved = [
-        (name, ", ".join(key), *(f"{shown(one[0])} (n {one[1]:,})" if one else "none" for one in sides))
-        for name, key in old | new
-        if (sides := (old.get((name, key)), new.get((name, key))))[0] != sides[1]
-    ]
-    if moved:
-        yield Folded(
-            f"Values that differ ({len(moved):,})", [grid(("Figure", "Row", "As frozen", "As amended"), moved, "<<>>")]
-        )
-    else:
-        yield Text("No registered figure differs.")
 
 
 def _missing(report: Report) -> Iterator[Block]:

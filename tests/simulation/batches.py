@@ -47,17 +47,22 @@ LINE_FAULTS = (Fault.RATE_LIMIT, Fault.BILLED_504, Fault.MISSING_USAGE)
 
 def simulate_batches(seed, crash_at=None, trace=None):
     """Counts of what happened. Raises `Violation` at the first broken promise."""
-    with TemporaryDirectory(dir=_IN_MEMORY) as folder, ExitStack() as small:
+    with ExitStack() as small:
         small.enter_context(patch.object(builder, "MOST_LINES", (3, 100)[seed % 2]))
         small.enter_context(patch.object(collector, "LINES_A_STEP", 2))
         if seed % 3 == 0:
             small.enter_context(patch.object(rows, "ROWS_IN_MEMORY", 2))
+        return run_seed(BatchSimulation, "--batches", seed, crash_at, trace)
+
+
+def run_seed(kind, flag, seed, crash_at, trace):
+    with TemporaryDirectory(dir=_IN_MEMORY) as folder:
         (path := Path(folder) / "ledger.sqlite").write_bytes(_empty_ledger())
-        simulation = BatchSimulation(seed, path, crash_at, trace or (lambda *words: None))
+        simulation = kind(seed, path, crash_at, trace or (lambda *words: None))
         try:
             anyio.run(simulation.run)
         except Exception as error:
-            error.add_note(f"Replay it with `python -m tests.simulation --batches --seed {seed}`")
+            error.add_note(f"Replay it with `python -m tests.simulation {flag} --seed {seed}`")
             raise
         finally:
             simulation.die()

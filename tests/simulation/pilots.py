@@ -8,36 +8,21 @@ import sqlite3
 from collections import Counter
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
-import anyio
 
 from earmark import analysis
 from earmark.dispatcher import commands, simulator
 from earmark.dispatcher.http.messages import Response
 from earmark.dispatcher.simulator.records import dollars
-from tests.simulation.batches import NAME, BatchSimulation
+from tests.simulation.batches import NAME, BatchSimulation, run_seed
 from tests.simulation.outside import check_stored_rows, nanos
 from tests.simulation.promises import CAP_HOLDS, CHECKABLE, NOT_TWICE, RUNS_END, require
-from tests.simulation.simulation import _IN_MEMORY, _empty_ledger
 
 MOST_STEPS_TO_END = 3000
 
 
 def simulate_pilots(seed, crash_at=None, trace=None):
     """Counts of what happened. Raises `Violation` at the first broken promise."""
-    with TemporaryDirectory(dir=_IN_MEMORY) as folder:
-        (path := Path(folder) / "ledger.sqlite").write_bytes(_empty_ledger())
-        simulation = PilotSimulation(seed, path, crash_at, trace or (lambda *words: None))
-        try:
-            anyio.run(simulation.run)
-        except Exception as error:
-            error.add_note(f"Replay it with `python -m tests.simulation --pilots --seed {seed}`")
-            raise
-        finally:
-            simulation.die()
-        return simulation.counts
+    return run_seed(PilotSimulation, "--pilots", seed, crash_at, trace)
 
 
 class PilotSimulation(BatchSimulation):
