@@ -19,6 +19,10 @@ def on_one_line(cell: object) -> str:
     return text if text.isprintable() else inert(text).replace("\n", "\\n")
 
 
+def clipped(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

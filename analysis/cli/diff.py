@@ -9,6 +9,7 @@ import msgspec
 from earmark.analysis.bundle.diff import Comparison, Overlap, Pair
 from earmark.analysis.bundle.diff import diff as compare
 from earmark.analysis.cli.common import json_option, ledger_option, print_json, say, table
+from earmark.analysis.text import clipped
 from earmark.ledger.money import money
 
 _ROWS_SHOWN = 10
@@ -62,4 +63,4 @@ def _counts(title: str, overlap: Overlap, why_unknown: str) -> str:
 
 def _short(value: object) -> str:
     text = "-" if value is None else value if isinstance(value, str) else msgspec.json.encode(value).decode()
-    return text if len(text) <= _VALUE_WIDTH else f"{text[: _VALUE_WIDTH - 3]}..."
+    return clipped(text, _VALUE_WIDTH)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import click
 
 from earmark.analysis.cli.common import json_option, ledger_option, print_json, say, table
-from earmark.analysis.text import counted
+from earmark.analysis.text import clipped, counted
 from earmark.dispatcher import api
 from earmark.dispatcher.cli.decisions import required_reason_option, show
 from earmark.dispatcher.commands import Amendment
@@ -69,4 +69,4 @@ def _lines(amendment: Amendment) -> Iterator[str]:
 def _short(value: str | None) -> str:
     if value is None:
         return "(text)"
-    return value if len(value) <= _VALUE_WIDTH else f"{value[: _VALUE_WIDTH - 3]}..."
+    return clipped(value, _VALUE_WIDTH)
