@@ -64,7 +64,7 @@ def _lines(planned: Plan) -> Iterator[str]:
             yield f"Drift: the catalogue lists {name} at {_price(listed)}, and the design says {_price(written)}.{risk}"
     yield f"\nWorst case: {money(planned.worst_case)}"
     if planned.expected is not None:
-        yield f"Expected:   {money(planned.expected)}, at this ledger's past ratio of actual to worst case"
+        yield f"Expected:   {planned.describe_expected()}"
     for name, one in planned.batch_savings.items():
         saves = "Batches save" if one.used else "`batch = true` would save"
         yield (

@@ -109,6 +109,7 @@ class Plan(Struct, frozen=True):
     seats: dict[str, SeatPlan]
     worst_case: str  # of the cells still to send
     expected: str | None  # at this ledger's past ratio of actual to worst case
+    expected_at_size_bound: bool  # it takes writers' texts at `max_bytes`, so shorter ones cost less
     batch_savings: dict[str, BatchSaving]  # for each seat whose provider has batches
     headroom: list[Headroom]
     providers: dict[str, Destination]
@@ -119,6 +120,13 @@ class Plan(Struct, frozen=True):
     elsewhere: str | None  # why the design's receipt bars this ledger
     pilots: list[EarlierPilot]
     sizing: Sizing | None  # of its predictions, where there is a pilot or another experiment to go by
+
+    def describe_expected(self) -> str:
+        assert self.expected is not None
+        said = f"{money(self.expected)}, at this ledger's past ratio of actual to worst case"
+        if self.expected_at_size_bound:
+            return f"up to {said}, if every writer's text fills `max_bytes`. Shorter texts cost less"
+        return said
 
     def _repr_html_(self) -> str:
         seats = [
@@ -137,7 +145,7 @@ class Plan(Struct, frozen=True):
         ]
         notes = [
             *(f"Earlier pilot {one.describe()}" for one in self.pilots),
-            self.expected and f"Expected: {money(self.expected)}, at this ledger's past ratio of actual to worst case.",
+            self.expected and f"Expected: {self.describe_expected()}.",
             f"It differs from the frozen design in {', '.join(self.departures)}." if self.departures else None,
             self.elsewhere and f"A run here would be refused: {self.elsewhere}",
             *(
@@ -197,6 +205,7 @@ def make_plan(
         seats=_seats(draft, worst, snapshots, summaries, catalogue_prices(design)),
         worst_case=to_dollars(worst.total()),
         expected=_expected(priced, unsent, worst.total(), summaries),
+        expected_at_size_bound=any(cell.sources for cell in unsent),
         batch_savings=_batch_savings(design, priced, unsent),
         headroom=[
             _headroom(limit, worst[limit.name] if limit.kind == "seat_cap" else worst.total()) for limit in limits

@@ -354,3 +354,14 @@ def test_the_fields_of_the_scores_include_the_writers_texts(tmp_path):
 
     row = study.json("scores", "study", "--fields")[0]
     assert (row["text"], row["alpha"]) == ("Passage number 0.", "Zebra0 on Answer: Passage number 0.")
+
+
+def test_an_expected_cost_that_rests_on_the_size_bound_says_so(tmp_path):
+    with Market() as market:
+        study = study_of(tmp_path, market)
+        study.cli("run", study.path, "--pilot", 1)
+        plan = earmark.plan(study.path, ledger=study.ledger)
+        assert plan.expected_at_size_bound and "Expected: up to " in plan._repr_html_()
+        assert re.search(r"Expected: +up to \$.*fills `max_bytes`", study.cli("plan", study.path).stdout)
+        study.cli("run", study.path)
+        assert "max_bytes" not in earmark.plan(study.path, ledger=study.ledger).describe_expected()
