@@ -17,6 +17,7 @@ from earmark.ledger.design.validation import refuse_first
 from earmark.ledger.errors import NeedsNewerRelease
 
 _COLUMNS = ("value", "low", "high", "n", "missing", "floor", "reason")
+_CORRECTION_COLUMNS = ("judge_alone", "people_alone", "people_alone_low", "people_alone_high")
 
 
 class Result(Struct, frozen=True):
@@ -43,7 +44,8 @@ class Result(Struct, frozen=True):
 
     def table(self) -> Rows:
         """A row for each group: the columns of `by`, then the value, the ends of its interval, and the counts."""
-        keys = [f"by_{name}" if name in _COLUMNS else name for name in self.by]
+        beside = _CORRECTION_COLUMNS if any(row.correction for row in self.rows) else ()
+        keys = [f"by_{name}" if name in _COLUMNS + beside else name for name in self.by]
         return Rows(
             dict(zip(keys, row.key, strict=False))
             | dict(
@@ -54,6 +56,7 @@ class Result(Struct, frozen=True):
                 )
             )
             | ({"standard_error": row.standard_error} if self.rankings else {})
+            | dict(zip(beside, _uncorrected(row), strict=False))
             for row in self.rows
         )
 
@@ -117,3 +120,9 @@ def results_of(score_set: ScoreSet) -> Results:
             )
             results[name] = structs.replace(results[name], recomputed=tuple(recomputed))
     return Results(verdicts, results, tuple(stops.stops()))
+
+
+def _uncorrected(row: FigureRow) -> tuple[float | None, ...]:
+    if (own := row.correction) is None:
+        return (None,) * len(_CORRECTION_COLUMNS)
+    return own.judge, own.people, *(own.people_interval or (None, None))

@@ -1,10 +1,12 @@
 """A corrected figure claims no more than its labels support."""
 
+import csv
 import json
 
 import numpy as np
 import pytest
 
+import earmark
 from benchmarks.correction import measure
 from tests.analysis.imported import figure, outcomes
 from tests.sheets import Sampled, fill, number_in, sheet_of
@@ -137,3 +139,16 @@ def test_a_judge_as_good_as_the_raters_passes_the_alt_test_and_a_poor_one_fails(
 def test_what_cannot_be_corrected_is_refused_at_the_freeze(tmp_path, keys, said):
     study = Sampled(tmp_path, figures={"fixed": FIGURES["fixed"] | keys})
     assert said in study.cli("freeze", study.path, exit_code=2).stderr
+
+
+def test_the_table_and_its_csv_give_the_judge_and_the_people_alone(tmp_path):
+    study = study_of(tmp_path)
+    fill(study, truth)
+    own = figure(study, "fixed")[()].correction
+    alone = {"judge_alone": 3, "people_alone": own.people}
+    alone |= dict(zip(("people_alone_low", "people_alone_high"), own.people_interval, strict=True))
+    assert alone.items() <= earmark.figure(study.id, "fixed", ledger=study.ledger)[0].items()
+    assert "judge_alone" not in earmark.figure(study.id, "raw", ledger=study.ledger)[0]
+    earmark.report(study.id, tmp_path / "out", ledger=study.ledger)
+    (saved,) = csv.DictReader((tmp_path / "out/tables/fixed.csv").read_text("utf-8-sig").splitlines())
+    assert {name: float(saved[name]) for name in alone} == pytest.approx(alone)
