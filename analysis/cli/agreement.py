@@ -33,9 +33,9 @@ _TOO_MANY_PAIRS = f"Cohen's kappa is given for each pair only up to {MAX_JUDGES_
 @click.option("--categories", type=click.IntRange(2, 10**9), metavar="N", help="Size of the scale, for Gwet's AC1.")
 @click.option("--scale", type=(float, float), metavar="LOW HIGH", help="Ends of the scale, for the intervals.")
 @click.option("--cluster", metavar="COLUMN", help="Items that share its value count as one in the intervals.")
-@click.option("--resamples", default=1000, show_default=True, help="Bootstrap resamples; 0 for no intervals.")
+@click.option("--resamples", default=1000, show_default=True, help="Draws of random item weights; 0 for no intervals.")
 @click.option("--confidence", default=0.95, show_default=True, help="Level of the intervals.")
-@click.option("--seed", default=0, show_default=True, help="Seed of the bootstrap.")
+@click.option("--seed", default=0, show_default=True, help="Seed of the intervals' random weights.")
 @json_option
 @click.option("--ledger", metavar="PATH", expose_value=False, help="Ignored: this command reads no ledger.")
 def agreement(
