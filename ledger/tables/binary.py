@@ -1,7 +1,7 @@
 """Excel workbooks and Parquet files. Their libraries are imported only when one is read."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime, time
 from decimal import Decimal
@@ -13,7 +13,7 @@ from earmark.ledger.errors import Refused
 from earmark.ledger.tables.columns import ColumnNames, list_names
 from earmark.ledger.tables.delimited import MAX_LINES_ABOVE_HEADER
 from earmark.ledger.tables.json_rows import table_of
-from earmark.ledger.tables.objects import plain, read_objects
+from earmark.ledger.tables.objects import plain, read_objects, shortest_float32
 from earmark.ledger.tables.table import MAX_FILE_BYTES, MAX_ROWS, Table, place, too_many_rows
 
 _PARQUET_END = b"PAR1"
@@ -36,11 +36,40 @@ def read_parquet(path: Path, names: ColumnNames) -> Table:
         file.seek(max(0, path.stat().st_size - len(_PARQUET_END)))
         if file.read() != _PARQUET_END:  # the library would say so on stderr, in its own terms
             raise ValueError("it is cut short, or is another kind of file")
-        return read_objects(path, (row for batch in read_parquet(path) for row in _records(batch)), names)
+        return read_objects(path, (row for batch in read_parquet(path) for row in _records(batch, names)), names)
 
 
-def _records(batch: Any) -> list[dict[str, object]]:
-    return batch.to_struct_array().to_pylist()  # type: ignore[no-any-return]
+def _records(batch: Any, names: ColumnNames) -> list[dict[str, object]]:
+    """Without the columns of bytes, such as images, that nobody asked for."""
+    from arro3.core import DataType
+
+    binary = DataType.is_binary, DataType.is_large_binary, DataType.is_binary_view, DataType.is_fixed_size_binary
+    fields = list(batch.schema)
+    kept = [at for at, one in enumerate(fields) if names.count_in([one.name]) or not _holds(one.type, binary)]
+    if not kept:
+        raise ValueError("every column holds bytes")
+    rows: list[dict[str, object]] = batch.select(kept).to_struct_array().to_pylist()
+    for field in (fields[at] for at in kept if _holds(fields[at].type, [DataType.is_float32])):
+        for row in rows:
+            row[field.name] = _as_printed(row[field.name], field.type)
+    return rows
+
+
+def _holds(kind: Any, tests: Sequence[Callable[[Any], bool]]) -> bool:
+    """Whether this Arrow type, or one inside it, passes any of the tests."""
+    inside = [field.type for field in kind.fields] if kind.is_struct(kind) else [kind.value_type]
+    return any(test(kind) for test in tests) or any(_holds(one, tests) for one in inside if one is not None)
+
+
+def _as_printed(value: Any, kind: Any) -> object:
+    """Python widens a 32-bit 0.1 to 0.10000000149011612."""
+    if isinstance(value, float) and kind.is_float32(kind):
+        return shortest_float32(value)
+    if isinstance(value, dict) and kind.is_struct(kind):
+        return {field.name: _as_printed(value[field.name], field.type) for field in kind.fields}
+    if isinstance(value, list) and (inner := kind.value_type) is not None:
+        return [_as_printed(member, inner) for member in value]
+    return value
 
 
 def read_workbook(path: Path, names: ColumnNames) -> Table:

@@ -27,13 +27,13 @@ def read_objects(path: Path, given: object, names: ColumnNames) -> Table:
 def _records(path: Path, given: Any) -> Iterable[object]:
     """No library is imported: each is known by its methods."""
     if hasattr(type(given), "iter_rows"):  # polars
-        return given.iter_rows(named=True)  # type: ignore[no-any-return]
+        return _with_short_floats(given.iter_rows(named=True), given)
     if hasattr(type(given), "itertuples"):  # pandas, whose index is data only if it has a name
         named = [name for name in given.index.names if name is not None and name not in given.columns]
         frame = given.reset_index(level=named) if named else given
         if not frame.columns.is_unique:
             raise Refused(f"{path.name}: two columns are called {frame.columns[frame.columns.duplicated()][0]!r}.")
-        return frame.to_dict("records")  # type: ignore[no-any-return]
+        return _with_short_floats(frame.to_dict("records"), frame)
     if hasattr(type(given), "to_pylist"):  # Arrow
         return given.to_pylist()  # type: ignore[no-any-return]
     if hasattr(type(given), "to_list"):  # a Hugging Face dataset, whatever its format, or a series of texts
@@ -49,6 +49,19 @@ def _records(path: Path, given: Any) -> Iterable[object]:
     if isinstance(given, Iterable) and not isinstance(given, str | bytes | set | frozenset):
         return given
     raise Refused(f"{path.name}: give a list of dicts, a data frame or a dataset, not a {type(given).__name__}.")
+
+
+def _with_short_floats(rows: Iterable[dict[str, Any]], frame: Any) -> Iterator[dict[str, Any]]:
+    narrow = [name for name, kind in zip(frame.columns, frame.dtypes, strict=True) if str(kind).lower() == "float32"]
+    for row in rows:
+        yield row | {name: shortest_float32(row[name]) for name in narrow if isinstance(row[name], float)}
+
+
+def shortest_float32(value: float) -> float:
+    """The shortest decimal that is the same 32-bit float."""
+    from numpy import float32  # slow to import
+
+    return float(str(float32(value)))
 
 
 def _rows(path: Path, records: Iterable[object]) -> Iterator[tuple[int, dict[str, object]]]:

@@ -5,12 +5,15 @@ from datetime import datetime
 from decimal import Decimal
 
 import openpyxl
+import pandas
 import polars
 import pytest
 
 from earmark import Refused, read_design
 from earmark.dispatcher.providers import read_bill
+from earmark.ledger.tables.columns import ColumnNames
 from earmark.ledger.tables.layout import Layout
+from earmark.ledger.tables.objects import read_objects
 from earmark.ledger.tables.ratings import read_ratings
 from tests.support import Study
 
@@ -128,3 +131,25 @@ def test_a_bills_named_column_is_the_only_one_read_for_its_role(tmp_path):
     assert (row.request_id, row.cost) == ("g1", 500_000_000)
     with pytest.raises(Refused, match="--column"):
         read_bill(path)
+
+
+def test_a_32_bit_float_reads_as_it_prints(tmp_path):
+    narrow, wide = polars.Float32, 0.10000000149011612
+    kinds = {"x": narrow, "xs": polars.List(narrow), "o": polars.Struct({"a": narrow, "b": polars.Float64})}
+    rows = [{"text": "a", "x": 0.1, "xs": [0.7, None], "o": {"a": 0.3, "b": wide}}, {"text": "b"}]
+    frame = polars.DataFrame(rows, schema_overrides=kinds)
+    frame.write_parquet(tmp_path / "a.parquet")
+    first, second = items_of(tmp_path / "a.parquet")
+    assert (first["x"], first["xs"], second["x"]) == (Decimal("0.1"), [Decimal("0.7"), None], None)
+    assert first["o"] == {"a": Decimal("0.3"), "b": Decimal(str(wide))}
+    for given in (frame, pandas.DataFrame({"x": [0.1]}, dtype="float32")):
+        assert read_objects(tmp_path, given, ColumnNames((), ())).rows[0].values["x"] == Decimal("0.1")
+
+
+def test_a_parquet_column_of_bytes_is_refused_only_if_it_is_used(tmp_path):
+    path = tmp_path / "a.parquet"
+    polars.DataFrame([{"text": "a", "raw": b"\xff", "image": {"bytes": b"\x89", "path": "a.png"}}]).write_parquet(path)
+    assert items_of(path) == [{"id": "1", "text": "a"}]
+    polars.DataFrame([{"text": b"\xff"}]).write_parquet(path)
+    with pytest.raises(Refused, match="row 1: field 'text': a bytes"):
+        items_of(path)
