@@ -45,10 +45,10 @@ def _letter(letter: str) -> str:
     return f"\\earmarkchar{{{ord(letter):04X}}}\\allowbreak{{}}"
 
 
-def escaped(text: str) -> str:
-    """A long word may break anywhere, as the name of a model must in a narrow column."""
+def escaped(text: str, longest: int = _LETTERS_A_LINE // 2) -> str:
+    """A word above `longest` letters may break anywhere, as the name of a model must in a narrow column."""
     words = unicodedata.normalize("NFC", text).split()
-    return " ".join((r"\hspace{0pt}" * (len(word) > _LONG_WORD)).join(map(_letter, word)) for word in words)
+    return " ".join((r"\hspace{0pt}" * (len(word) > longest)).join(map(_letter, word)) for word in words)
 
 
 def _cut(text: str) -> str:
@@ -76,8 +76,8 @@ def as_latex(name: str, title: str, table: TableBlock, notes: Sequence[str]) -> 
 
     def line(cells: Sequence[str]) -> str:
         parts = (
-            re.sub(r"(?<!e)-", "$-$", text) if side == ">" else escaped(text)
-            for text, side in zip(cells, table.align, strict=True)
+            re.sub(r"(?<!e)-", "$-$", text) if side == ">" else escaped(text, _LONG_WORD if one > widest else one)
+            for text, one, side in zip(cells, needed, table.align, strict=True)
         )
         ragged = (
             rf"\raggedright {part}" if one > widest and side == "<" else part

@@ -7,6 +7,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from earmark.analysis.reporting.blocks import TableBlock, TableCell
+from earmark.analysis.reporting.latex import as_latex
 from earmark.dispatcher.simulator import Marketplace
 from tests.analysis.imported import Imported
 from tests.support import KEY, Study, rates_four, seat
@@ -83,3 +85,12 @@ def test_the_methods_name_the_interval_of_each_figure(tmp_path):
 
     assert "Those of mean come from Gaffke's" in text and "Those of kappa come from random Dirichlet" in text
     assert "of total come" not in text and "bootstrap" not in text
+
+
+def test_latex_keeps_a_name_whole_unless_its_column_wraps():
+    def latex(name):
+        return as_latex("f", "Title", TableBlock(["Seat"], [[TableCell(name)]], "<", 0), ["A reproducibility note"])
+
+    assert "\nacme/judge.large.2026 " in latex("acme/judge.large.2026")
+    assert "A reproducibility note" in latex("j")
+    assert r"x\hspace{0pt}x" in latex("x" * 100)
