@@ -19,6 +19,10 @@ _MAX_STEPS = 100
 _CONVERGED = 1e-9
 _SINGULAR = 1e-11  # the least eigenvalue of the information, over the greatest
 _NAMED = 8
+_FAVOURED = {
+    "length": ("the longer text", "the shorter text"),
+    "position": ("the arm in the first position", "the arm in the second position"),
+}
 
 
 class Unrankable(Exception):
@@ -41,6 +45,7 @@ class Fit:
 
     def __init__(self, votes: Votes, controls: Mapping[str, Floats]) -> None:
         _check_connected(votes)
+        self._decisive = [said for name, values in controls.items() if (said := _always_won(votes, name, values))]
         self._votes, self._controls = votes, list(controls)
         count, arms = len(votes.won), len(votes.arms)
         signs, rows = np.repeat([1.0, -1.0], count), np.tile(np.arange(count), 2)
@@ -75,6 +80,8 @@ class Fit:
             while self._likelihood(self.terms + step) < least:
                 step /= 2
             self.terms += step
+        if self._decisive:
+            raise Unrankable(f"{self._decisive[0]}, so these votes cannot say how the arms would do without that")
         raise Unrankable(f"with {named or 'the arms'} known, some votes are certain, so no finite strengths fit")
 
     def _likelihood(self, terms: Floats) -> float:
@@ -104,6 +111,15 @@ class Fit:
         variance = (influence**2 / (1 - share)).sum() + (of_vote * votes.weight).sum() * concentration
         reach, value = stdtrit(1 / concentration - 1, 1 - tail) * np.sqrt(variance), contrast @ self.terms
         return rounded(error), ((rounded(value - reach), rounded(value + reach)), None)
+
+
+def _always_won(votes: Votes, control: str, values: Floats) -> str | None:
+    """Says so if one control alone tells the winner of every vote in which it favours a side."""
+    agrees = (np.sign(values) * (2 * votes.won - 1))[values != 0]
+    for sign, winner in zip((1, -1), _FAVOURED.get(control, ()), strict=False):
+        if (agrees == sign).all():
+            return f"{winner} always won"
+    return None
 
 
 def _check_connected(votes: Votes) -> None:
