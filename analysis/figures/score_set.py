@@ -14,7 +14,7 @@ from earmark.analysis.state.as_frozen import replay_as_frozen
 from earmark.analysis.state.generation import generated_lengths
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.scores import CompactScore, ScoreRow, compact_scores, compacted, decode_rows, fields
-from earmark.ledger.design import Bar, Design, Figure, Where, as_label
+from earmark.ledger.design import Bar, Design, Figure, Instrument, Where, as_label
 from earmark.ledger.format.cells import ItemFacts, read_items, required, stored_items
 from earmark.ledger.tables.numbers import MAX_EXPONENT
 
@@ -22,6 +22,7 @@ SCORE_FIELDS = (
     *("stage", "condition", "instrument", "item", "unit", "seat", "pass", "order"),
     *("measure", "slot", "model", "provider"),
 )
+ABOUT_ARMS = ("win_rate", "bradley_terry", "longer_share", "same_slot_share", "same_slot_count")
 
 STATISTICS_VERSION = 2
 """The version of the statistics. Raise it in a release that changes any figure, interval or verdict for some log.
@@ -81,7 +82,18 @@ def item_field(facts: ItemFacts, field: str) -> object:
 
 
 def wheres(design: Design, figure: Figure) -> list[Where]:
-    return [figure.where, design.subsets.get(figure.subset or "", {})]
+    """A statistic that only some instruments can give reads those, unless the figure names its own questions."""
+    where, subset = figure.where, design.subsets.get(figure.subset or "", {})
+    if figure.corrected_by or {*where, *subset} & {"stage", "condition", "instrument", "measure"}:
+        return [where, subset]
+    able = tuple(name for name, one in design.instruments.items() if _can_give(one, figure.statistic))
+    return [{**where, "instrument": able} if 0 < len(able) < len(design.instruments) else where, subset]
+
+
+def _can_give(instrument: Instrument, statistic: str) -> bool:
+    if statistic == "accuracy":
+        return instrument.gold is not None
+    return statistic not in ABOUT_ARMS or instrument.order is not None
 
 
 def _choosable(design: Design, name: str, condition: str) -> set[str] | None:

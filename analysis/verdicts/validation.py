@@ -165,9 +165,10 @@ class _NameChecks:
         if statistic.level == "choice" and not statistic.needs_gold and not all(one.order for one, _ in choices):
             yield f"{figure.statistic} is about a choice between arms, and it reads labels; narrow it with `where`"
         if statistic.needs_gold:
+            for _, _, name, _ in uses:
+                if design.instruments[name].gold is None:
+                    yield f"{figure.statistic} needs `gold` in instruments.{name}: the item field with the right answer"
             for instrument, _ in choices:
-                if instrument.gold is None:
-                    yield f"{figure.statistic} needs the instrument's `gold`: the item field with the right answer"
                 every_arm = {as_label(arm) for one in design.conditions.values() for arm in one.arms or ()}
                 allowed = {*map(as_label, arms), *every_arm, TIE, ""}
                 if (
