@@ -47,7 +47,9 @@ def test_reading_commands_take_a_bundle_with_no_ledger(harbour, tmp_path, monkey
     assert stranger.json("scores", harbour.bundle) == harbour.json("scores", harbour.id)
     assert NOTICES["plain"] in stranger.cli("log", harbour.bundle, "--attempt", 2).output
     stranger.cli("report", harbour.bundle, "--out", tmp_path / "report")
-    assert files(tmp_path / "report") == files(harbour.bundle / "report")
+    written, published = files(tmp_path / "report"), files(harbour.bundle / "report")
+    assert {name: written.pop(name) for name in published} == published
+    assert set(written) == {"figures/clarity.svg", "tables/clarity.csv", "tables/clarity.tex"}
     assert "A pass does not prove" in stranger.cli("verify", "published").output
     assert not stranger.ledger.exists()
 
