@@ -1,6 +1,8 @@
 """A damaged answer is invalid, or scored as an independent reading of it would be."""
 
 import json
+import re
+from functools import partial
 
 import pytest
 
@@ -22,14 +24,14 @@ def answers(value, count=600):
 
 
 def test_a_rating_is_the_number_that_the_answer_gives():
-    read = kind_of(Rating(scales={"clarity": (1, 7)})).read
+    read = kind_of(Rating(scales={"clarity": (1, 7)}), parser=1).read
     for answer, (score,) in accepted(read, answers({"clarity": 4, "why": "clear"}), Invalid, at_least=50):
         assert repr(json.loads(answer.strip())["clarity"]) == repr(score.value)
 
 
 def test_a_pattern_never_takes_part_of_a_number():
     read = kind_of(Rating(scales={"clarity": (1, 7)}, pattern=r"Score: (\d)")).read
-    damaged = (damaged_text("Score: 4", chance) for chance in rounds(600))
+    damaged = (damaged_text("Score: 4", chance) for chance in rounds(1200))
     for answer, (score,) in accepted(read, damaged, Invalid, at_least=30):
         before, found, after = answer.partition(f"Score: {score.value}")
         assert found and not after[:1].isdecimal(), (before, after)
@@ -49,7 +51,7 @@ def test_an_annotation_gives_what_its_rows_say():
     instrument = Annotation(units="turns", measures={"heat": Measure(range=(0, 3))}, evidence=Evidence())
     units = {UnitFacts("1", 300, True): True, UnitFacts("2", 5, True): True}
     rows = [{"unit": 1, "heat": 2, "heat_refs": ["u1s2"]}, {"unit": "2", "heat": 0, "heat_refs": []}]
-    read = kind_of(instrument, units=units).read
+    read = kind_of(instrument, units=units, parser=1).read
     for answer, scores in accepted(read, answers({"rows": rows, "note": "none"}), Invalid, at_least=15):
         said = [(str(row["unit"]), row["heat"], tuple(row["heat_refs"])) for row in json.loads(answer.strip())["rows"]]
         assert [(score.unit, score.value, score.evidence) for score in scores] == sorted(said)
@@ -57,6 +59,34 @@ def test_an_annotation_gives_what_its_rows_say():
 
 def test_a_critique_keeps_every_blocking_finding():
     damaged = answers({"verdict": "weak", "findings": [{"blocking": True, "text": "No control."}]})
-    for answer, critique in accepted(read_critique, damaged, Invalid, at_least=15):
+    for answer, critique in accepted(partial(read_critique, parser=1), damaged, Invalid, at_least=15):
         read = [finding.blocking for finding in critique.findings]
         assert read == [finding["blocking"] for finding in json.loads(answer.strip())["findings"]]
+
+
+def written_after(key, answer):
+    """Parser 2 forgives slips that `json` does not, so its readings are held against the text itself."""
+    return re.findall(rf'"{key}"\s*:\s*"?\s*([\w.+-]+)', answer)
+
+
+def test_a_forgiven_slip_leaves_a_rating_as_it_is_written():
+    read = kind_of(Rating(scales={"clarity": (1, 7)})).read
+    for answer, (score,) in accepted(read, answers({"clarity": 4, "why": "clear"}), Invalid, at_least=50):
+        assert set(map(float, written_after("clarity", answer))) == {score.value}, answer
+
+
+def test_a_forgiven_slip_leaves_an_annotation_as_it_is_written():
+    instrument = Annotation(units="turns", measures={"heat": Measure(range=(0, 3))})
+    read = kind_of(instrument, units={UnitFacts("1", 300, True): True, UnitFacts("2", 5, True): True}).read
+    damaged = answers({"rows": [{"unit": 1, "heat": 2}, {"unit": "2", "heat": 0}], "note": "none"})
+    for answer, scores in accepted(read, damaged, Invalid, at_least=15):
+        rows = answer.partition('"note"')[0]  # damage can copy a row into the note
+        said = zip(written_after("unit", rows), map(float, written_after("heat", rows)), strict=True)
+        assert [(score.unit, score.value) for score in scores] == sorted(said), answer
+
+
+def test_a_forgiven_slip_loses_no_blocking_finding():
+    damaged = answers({"verdict": "weak", "findings": [{"blocking": True, "text": "No control."}]})
+    for answer, critique in accepted(read_critique, damaged, Invalid, at_least=15):
+        read = [json.dumps(finding.blocking) for finding in critique.findings]
+        assert read == written_after("blocking", answer), answer

@@ -114,8 +114,8 @@ def test_a_shared_opening_is_scored_once_and_is_context_for_its_branches(tmp_pat
     scored = sorted((row["unit"], row["item"]) for row in frozen_rows(study))
     assert scored == [("1", "a"), ("1", "b"), *(("2", f"{topic}{n}") for topic in "ab" for n in range(3))]
     prompts = study.json("plan", study.path)["prompts"]
-    assert prompts["openings"][0]["content"] == "1 True Hello a\n"
-    assert prompts["rest"][0]["content"] == "1 False Hello a\n2 True Branch 0\n"
+    assert prompts["openings"][0]["content"] == "1 true Hello a\n"
+    assert prompts["rest"][0]["content"] == "1 false Hello a\n2 true Branch 0\n"
 
 
 def test_branches_whose_openings_differ_cannot_share_them(tmp_path):

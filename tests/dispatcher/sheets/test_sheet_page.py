@@ -3,7 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.dispatcher.daemon.test_page import MARKUP, browser  # noqa: F401
+from tests.dispatcher.daemon.conftest import browser  # noqa: F401
+from tests.dispatcher.daemon.live_page import MARKUP
 from tests.sheets import Sampled, number_in, read_csv, sheet_of
 
 ITEMS = [{"id": f"i{n}", "text": f'=é </script>{MARKUP}\n"number {n}"'} for n in range(8)]
