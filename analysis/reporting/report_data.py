@@ -20,6 +20,8 @@ from earmark.analysis.state.summary import summarise
 from earmark.analysis.verdicts.results import Results, results_of
 from earmark.ledger.format import events
 
+_DECIDE_NO_RESULT = ("title", "authors", "license", "forecasts", "limits", "labels", "concurrency")
+
 
 class Amendment(Struct, frozen=True):
     event: int
@@ -103,7 +105,7 @@ def gather(score_set: ScoreSet, spending: Spending) -> Report:
         for entry in history
         if isinstance(one := entry.event, events.Amended)
     ]
-    as_frozen = _as_frozen(score_set) if amendments else None
+    as_frozen, registered = _as_frozen_and_in_force(score_set) if amendments else (None, results_of(score_set))
     return Report(
         id=design.id,
         title=design.title or design.id,
@@ -118,7 +120,7 @@ def gather(score_set: ScoreSet, spending: Spending) -> Report:
         status=_status(score_set),
         as_frozen=as_frozen,
         removed=[] if as_frozen is None else removed_rules(score_set, as_frozen),
-        registered=results_of(score_set),
+        registered=registered,
         exploratory=explore(score_set),
         rerouted=_rerouted(score_set),
         gates=[worded(experiment.design, one) for one in experiment.gates.values()],
@@ -148,11 +150,18 @@ def _status(score_set: ScoreSet) -> Status:
     return structs.replace(status, cells=structs.replace(cells, total=cells.total + cells.superseded))
 
 
-def _as_frozen(score_set: ScoreSet) -> Results:
+def _as_frozen_and_in_force(score_set: ScoreSet) -> tuple[Results, Results]:
     frozen = score_set.replay.experiment.registrations[0].design
     if not (frozen.figures or frozen.predictions or frozen.criteria):  # then nothing would read a second replay
-        return Results([], {})
-    return results_of(ScoreSet(score_set.replay, as_frozen=True, statistics=score_set.statistics))
+        return Results([], {}), results_of(score_set)
+    then = ScoreSet(score_set.replay, as_frozen=True, statistics=score_set.statistics)
+    now = structs.replace(score_set.design, **{key: getattr(frozen, key) for key in _DECIDE_NO_RESULT})
+    # As text, since equal designs may list their figures in another order, or write a bar as 3.0 and not 3.
+    if score_set.statistics >= 2 and then.replay is score_set.replay and repr(now) == repr(frozen):
+        return (results := results_of(score_set)), results
+    as_frozen = results_of(then)
+    del then  # or both sets of scores would be in memory at once
+    return as_frozen, results_of(score_set)
 
 
 def _rerouted(score_set: ScoreSet) -> list[Rerouted]:

@@ -114,6 +114,20 @@ def test_an_amendment_shows_the_result_as_frozen_and_as_of_shows_the_past(tmp_pa
     assert "not sent" in report(study, "--as-of", 1)["md"]
 
 
+def test_the_result_as_frozen_is_the_one_in_force_only_until_the_analysis_is_amended(tmp_path):
+    with Marketplace(judge=lambda question: "5") as market:
+        study = Study(tmp_path, market, items=5, **RULES)
+        study.run()
+    frozen = json.loads(report(study)["json"])["registered"]
+    study.amend("more at once", concurrency=13)
+    found = json.loads(report(study)["json"])
+    assert found["as_frozen"] == found["registered"] == frozen
+
+    study.amend("a higher bar", predictions={"P": {"at_least": 6}})
+    found = json.loads(report(study)["json"])
+    assert found["as_frozen"] == frozen != found["registered"]
+
+
 def test_an_amendment_that_renames_the_scale_of_imported_scores_still_gives_a_report(tmp_path):
     study = Imported(tmp_path).rate(a=[4, 5])
     study.amend(instruments={"quality": {"scales": {"clarity": None, "fluency": [1, 7]}}})
