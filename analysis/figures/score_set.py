@@ -2,13 +2,14 @@
 
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
 from functools import cache, cached_property, lru_cache, partial
 from typing import Any, TypeVar
 
-from earmark.analysis.figures.exact import grouped, only
+from earmark.analysis.figures.exact import only
 from earmark.analysis.figures.table import Key
 from earmark.analysis.state.as_frozen import replay_as_frozen
 from earmark.analysis.state.generation import generated_lengths
@@ -203,10 +204,13 @@ class ScoreSet:
         return scores
 
     def groups(self, scores: list[CompactScore], by: Sequence[str]) -> dict[Key, list[CompactScore]]:
-        groups: dict[Key, list[CompactScore]] = {(): scores} if scores else {}
-        for get in map(self.getter, by):
-            groups = {(*key, part): own for key, group in groups.items() for part, own in grouped(group, get).items()}
-        return groups
+        if not by:
+            return {(): scores} if scores else {}
+        groups: defaultdict[Key, list[CompactScore]] = defaultdict(list)
+        keys = zip(*(map(self.getter(field), scores) for field in by), strict=True)
+        for key, score in zip(keys, scores, strict=True):
+            groups[key].append(score)
+        return dict(groups)
 
     def in_order(self, keys: Iterable[Key], by: Sequence[str]) -> list[Key]:
         """Stages, conditions, seats and measures as the design lists them, and the rest by name."""
