@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -37,6 +38,7 @@ class ProviderAddress(NamedTuple):
     query: str = ""  # Azure's API version, with its question mark
 
 
+@lru_cache(maxsize=256)  # asked again for every call
 def is_within(host: str, *domains: str) -> bool:
     return any(host == domain or host.endswith(f".{domain}") for domain in domains)
 

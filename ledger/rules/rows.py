@@ -146,11 +146,13 @@ class Rows(Generic[Row]):
 
     def written(self, limit: int | None = None) -> None:
         """The store now has `changes(limit)`."""
-        for key in list(islice(self._changed, limit)):
-            self._recent[key] = self._changed.pop(key)
-        if not self._changed:
-            self._changed.clear()  # gives its memory back
+        if limit is None or limit >= len(self._changed):
+            self._recent.update(self._changed)
+            self._changed.clear()
             self.reordered = False
+        else:
+            for key in list(islice(self._changed, limit)):
+                self._recent[key] = self._changed.pop(key)
         self._make_room()
 
     def spill(self) -> None:
