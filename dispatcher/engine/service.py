@@ -17,6 +17,7 @@ from earmark.dispatcher import commands
 from earmark.dispatcher.clock import Clock
 from earmark.dispatcher.commands import Amendment, Answer, Command, Done, Progress, Reconciliation
 from earmark.dispatcher.engine.decisions import collect, control, freeze, imports, pilots, reconcile, resolve
+from earmark.dispatcher.engine.garbage import rarer_collections
 from earmark.dispatcher.engine.gateway.keys import Keys
 from earmark.dispatcher.engine.job import Job
 from earmark.dispatcher.engine.loaded_experiments import LoadedExperiments
@@ -274,7 +275,7 @@ async def open_dispatcher(
     reroute: Reroute | None = None,
 ) -> AsyncIterator[Dispatcher]:
     """Takes the writer's lock. On leaving, calls still in flight are recorded as in doubt."""
-    with LogWriter(ledger) as log:
+    with LogWriter(ledger) as log, rarer_collections():
         recorder, report_fault = Recorder(log, clock or Clock()), _log_fault if in_daemon else None
         scheduler = Scheduler(
             recorder, environ, in_daemon=in_daemon, simulated=reroute is not None, report_fault=report_fault
