@@ -133,5 +133,5 @@ addEventListener("storage", () => { load(); show(place); });
 addEventListener("beforeunload", (event) => { if (!keeps && scores.size) event.preventDefault(); });
 
 let place = 0;
-load();
-show(Math.max(0, unrated(0)));
+// Chromium can give a local file an empty store if it asks while it is still opening.
+requestAnimationFrame(() => setTimeout(() => { load(); show(Math.max(0, unrated(0))); }, 100));
