@@ -129,9 +129,12 @@ document.addEventListener("keydown", (event) => {
   else if (!event.repeat) rate(chosen); // a held key must not rate rows unseen
   event.preventDefault();
 });
-addEventListener("storage", () => { load(); show(place); });
 addEventListener("beforeunload", (event) => { if (!keeps && scores.size) event.preventDefault(); });
 
 let place = 0;
-// Chromium can give a local file an empty store if it asks while it is still opening.
-requestAnimationFrame(() => setTimeout(() => { load(); show(Math.max(0, unrated(0))); }, 100));
+// Chromium can give a local file an empty store if it reads it, or listens to it, while it is still opening.
+requestAnimationFrame(() => setTimeout(() => {
+  addEventListener("storage", () => { load(); show(place); });
+  load();
+  show(Math.max(0, unrated(0)));
+}, 100));
