@@ -1,4 +1,9 @@
-"""One seed: what the user, the script and the world do, in an order drawn at random."""
+"""One seed: what the user, the script and the world do, in an order drawn at random.
+
+Every seed draws from all provider faults, short outages, crashes before and after commits, failing commits, clock jumps
+and shared caps. The user amends, retries, pauses, resolves holds, imports late or wrong bills and retracts them.
+`themes.py` lists what only some seeds add.
+"""
 
 import sqlite3
 from collections import Counter
