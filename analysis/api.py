@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def status(name: str, *, ledger: LedgerPath = None) -> Status:
-    """Spend and cell counts, at once whatever the size."""
+    """The spend and the counts of cells. It is quick for an experiment of any size."""
     with Log(ledger) as log:
         return read_status(log, name)
 
@@ -54,7 +54,7 @@ def scores(
     reply: bool = False,
     cost: bool = False,
 ) -> Rows:
-    """The tidy table, as rows that `pandas.DataFrame` and `polars.DataFrame` take directly.
+    """The score table, as rows that `pandas.DataFrame` and `polars.DataFrame` take directly.
 
     `fields` adds the item's fields, all or those named. `reply` adds the reply's text, and `cost` the row's share of
     what its cell cost.

@@ -300,7 +300,7 @@ class Reconcile(Command[Reconciliation], frozen=True):
 
 
 class Retract(Command[Settlement], frozen=True):
-    """Take back an imported bill file, by its number. None is needed where only one stands."""
+    """Take back an imported bill file, by its number. If there is only one, it needs no number."""
 
     answer = Settlement
     id: str
@@ -344,7 +344,7 @@ class Timestamp(Command[Done], frozen=True):
 
 
 class SetBudget(Command[Done], frozen=True):
-    """Set the day cap or a named budget. No amount removes it."""
+    """Set the day cap or a named budget. An `amount` of None removes it."""
 
     name: Name
     amount: str | None

@@ -22,7 +22,7 @@ def to_nanos(dollars: Decimal) -> int:
 
 
 def to_dollars(nanos: int) -> str:
-    """The exact amount, without trailing zeros: 530_000_000 is "0.53"."""
+    """Write nano-dollars as exact dollars, without trailing zeros: 530_000_000 is "0.53"."""
     whole, fraction = divmod(abs(nanos), NANOS_PER_DOLLAR)
     return f"{'-' if nanos < 0 else ''}{whole}.{fraction:09d}".rstrip("0").rstrip(".")
 

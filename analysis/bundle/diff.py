@@ -59,7 +59,7 @@ class Comparison(Struct, frozen=True):
 
 
 def diff(a: Source, b: Source, *, ledger: LedgerPath = None) -> Comparison:
-    """Each side is an experiment's id or a bundle, taken as its design in force."""
+    """Compare two experiments or bundles, each with its latest design."""
     left, right = _Side.read(a, ledger), _Side.read(b, ledger)
     kinds = sorted(set(left.wording) & set(right.wording))
     return Comparison(

@@ -78,7 +78,7 @@ def verify(
     authority: str | os.PathLike[str] | None = None,
     report: str | os.PathLike[str] | None = None,
 ) -> Verification:
-    """Raises BrokenLog, naming the first fault. `key` and `authority` are the paths of PEM files.
+    """Check a bundle offline, and raise BrokenLog at the first fault. `key` and `authority` are paths of PEM files.
 
     `report` is a folder for a fresh report, which is written if the bundle passes.
     """

@@ -42,7 +42,7 @@ def scores(
     every_field: bool,
     **options: bool,
 ) -> None:
-    """Print the tidy table: one row a score, and a reason wherever one is missing."""
+    """Print a row for each score, with a reason wherever one is missing."""
     if as_csv and as_json:
         raise click.UsageError("give --csv or --json, not both")
     with open_chain(source, ledger) as chain:

@@ -22,7 +22,7 @@ from earmark.ledger.tables.layout import Layout
 @click.option("--source", required=True, metavar="TEXT", help="Who or what made the ratings. It is published.")
 @layout_options
 @click.option(
-    "--winners", default="", metavar="FIRST,SECOND,TIE", help="A table of votes' words for who won, as 1,2,0."
+    "--winners", default="", metavar="FIRST,SECOND,TIE", help="The codes in the winner column, such as 1,2,0."
 )
 @ledger_or_rehearsal_option
 @json_option

@@ -106,7 +106,7 @@ def _more(count: int) -> Iterator[str]:
 @click.option("--in-doubt", is_flag=True, help="Held attempts that are in doubt.")
 @click.option("--seat", metavar="NAME", help="Held attempts of this seat only.")
 @click.option("--all-held", is_flag=True, help="Every held attempt.")
-@click.option("--evidence", default="", metavar="TEXT", help="What shows it. Kept in the ledger, and never exported.")
+@click.option("--evidence", default="", metavar="TEXT", help="Proof of the cost. It is kept, but never exported.")
 @click.option("--request-id", metavar="ID", help="The bill's row that is this attempt.")
 @dry_run_option
 @ledger_option

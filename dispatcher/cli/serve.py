@@ -12,7 +12,7 @@ from earmark.ledger.store.reader import ledger_path
 
 
 @click.command("serve")
-@click.option("--port", type=click.IntRange(0, 65535), default=DEFAULT_PORT, show_default=True, help="0: a free one.")
+@click.option("--port", type=click.IntRange(0, 65535), default=DEFAULT_PORT, show_default=True, help="0 picks a port.")
 @click.option("--link", is_flag=True, help="Print the page's link for the daemon that is running, and exit.")
 @click.option(
     "--reconcile-after",

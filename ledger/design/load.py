@@ -82,7 +82,7 @@ def path_of(design: GivenDesign) -> Path:
 
 
 def read_design(design: GivenDesign, items: object = None) -> Submission:
-    """`items` take the place of the design's own: a file's path, a list of dicts, a data frame or a dataset."""
+    """Load and check a design. `items` replace its own: a file's path, a list of dicts, a data frame or a dataset."""
     if isinstance(design, Submission):
         if items is not None:
             raise Refused(f"{design.name} has been read with its items already; give `items` to read_design")

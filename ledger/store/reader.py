@@ -64,7 +64,7 @@ class StorageBoundary:
 
 
 class Log:
-    """One consistent view of the file, as it stood when opened."""
+    """One consistent view of a ledger, as it stood when opened."""
 
     def __init__(self, path: LedgerPath = None) -> None:
         self.path = ledger_path(path)

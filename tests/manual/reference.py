@@ -2,25 +2,18 @@
 
 import inspect
 import re
+from collections import Counter
 
 import click
 
 import earmark
-from earmark.analysis.verdicts.results import Results
 from earmark.dispatcher import cli, commands
 from tests.support import ROOT
 
 _COMMANDS = """# Command reference
 
-This page is generated from `earmark COMMAND --help` by `python -m tests.manual`.
-[Concepts](concepts.md) explains the words.
-
+This page lists every command and option, and `earmark COMMAND --help` says more. `python -m tests.manual` generates it.
 `DESIGN` is a design's file, `ID` is the `id` in it, and `BUNDLE` is a folder or zip file that `earmark export` wrote.
-
-| Common option | Meaning |
-|---|---|
-| `--ledger FILE` | The ledger. The default is `$EARMARK_LEDGER`, or else one file in your data folder. |
-| `--json` | Print JSON. {without_json} |
 
 | Exit code | Meaning |
 |---|---|
@@ -37,16 +30,22 @@ eval "$(_EARMARK_COMPLETE=bash_source earmark)"   # ~/.bashrc
 eval "$(_EARMARK_COMPLETE=zsh_source earmark)"    # ~/.zshrc, after compinit
 _EARMARK_COMPLETE=fish_source earmark | source    # ~/.config/fish/config.fish
 ```
+
+## Shared options
+
+Every command takes `--ledger FILE`, whose default is `$EARMARK_LEDGER`, or else one file in your data folder.
+Every command but `serve` takes `--json`. The options below apply where a command's heading shows them.
 """
 _PYTHON = """# Python reference
 
-This page is generated from the code by `python -m tests.manual`. It lists every name that `import earmark` gives.
-[From Python and notebooks](python.md) shows them in use.
+This page lists every name that `import earmark` gives. `help(earmark.run)` says more about a function, and
+`help(result)` lists a result's fields. `python -m tests.manual` generates the page.
 
 `name` is an experiment's id, and `source` is an id or a bundle's path. `ledger` is a ledger's path: the default is
 `$EARMARK_LEDGER`, or else one file in your data folder. `as_of` is an event's number or a UTC time.
 `Rows` is a list of dicts, and `ReportFiles` is a dict of paths by file name.
 """
+_ALMOST_EVERYWHERE = ("--ledger", "--json")
 
 
 def pages():
@@ -55,83 +54,74 @@ def pages():
 
 def commands_page():
     root = click.Context(cli.earmark, info_name="earmark")
-    found = {name: cli.earmark.get_command(root, name) for name in cli.earmark.list_commands(root)}
-    lacking = [f"`{name}`" for name, one in found.items() if not any("--json" in p.opts for p in one.params)]
-    parts = [_COMMANDS.format(without_json=f"Not for {', '.join(lacking)}." if lacking else "")]
+    found = {
+        name: click.Context(cli.earmark.get_command(root, name), root, info_name=name)
+        for name in cli.earmark.list_commands(root)
+    }
+    uses = Counter((flags, meaning) for context in found.values() for flags, meaning, _ in _options(context))
+    shared = [option for option, count in uses.items() if count > 1]
+    parts = [_COMMANDS, _list(shared)]
     for title, section in cli.COMMANDS.items():
         parts.append(f"## {title}\n")
         for name, _, _ in section:
-            parts += _command(click.Context(found[name], root, info_name=name, show_default=None))
+            parts += _command(found[name], shared)
     return "\n".join(parts)
 
 
-def _command(context):
-    command = context.command
-    usage = [piece for piece in command.collect_usage_pieces(context) if piece != "[OPTIONS]"]
-    yield f"### {context.command_path.removeprefix('earmark ')}\n"
-    yield f"`{' '.join([context.command_path, *usage])}`\n\n{_prose(command.help)}\n"
-    options = [one for one in command.params if not {"--ledger", "--json"} & set(one.opts)]
-    if records := [
-        record for one in options if isinstance(one, click.Option) and (record := one.get_help_record(context))
-    ]:
-        yield _table(("Option", "Meaning"), [(f"`{flags}`", meaning) for flags, meaning in records])
-    for name, inner in getattr(command, "commands", {}).items():
-        yield from _command(click.Context(inner, context, info_name=name))
+def _options(context):
+    """The flags, the meaning, and whether it is required."""
+    for one in context.command.params:
+        listed = isinstance(one, click.Option) and one.opts[0] not in _ALMOST_EVERYWHERE
+        if listed and (record := one.get_help_record(context)):
+            yield record[0], re.sub(r"\s*\[required\]$", "", record[1]), one.required
+
+
+def _command(context, shared):
+    usage = [context.command_path, *context.command.collect_usage_pieces(context)]
+    usage.remove("[OPTIONS]")
+    own = []
+    for flags, meaning, required in _options(context):
+        if required:
+            usage.append(flags)
+        elif (flags, meaning) in shared:
+            usage.append(f"[{flags.split()[0]}]")
+        if (flags, meaning) not in shared:
+            own.append((flags, meaning))
+    yield f"### `{' '.join(usage)}`\n\n{_summary(context.command.help)}\n"
+    if own:
+        yield _list(own)
 
 
 def python_page():
-    public = {name: getattr(earmark, name) for name in sorted(earmark.__all__)}
-    parts = [_PYTHON, "## Functions\n"]
-    for name, one in public.items():
-        if inspect.isfunction(one):
-            parts.append(f"### {name}\n\n`earmark.{name}{_parameters(one)}`{_returns(one)}\n\n{_prose(one.__doc__)}\n")
-    classes = [
-        (f"`earmark.{name}`", _summary(one) or f"Has {_fields(one)}.")
-        for name, one in public.items()
-        if inspect.isclass(one)
+    public = {f"earmark.{name}": getattr(earmark, name) for name in sorted(earmark.__all__)}
+    functions = [(name + _signature(one), one.__doc__) for name, one in public.items() if inspect.isfunction(one)]
+    classes = [(name, one.__doc__ or _fields(one)) for name, one in public.items() if inspect.isclass(one)]
+    kinds = [
+        (name + _signature(one), one.__doc__)
+        for name, one in vars(commands).items()
+        if inspect.isclass(one) and issubclass(one, commands.Command) and one is not commands.Command
     ]
-    parts += ["## Classes and errors\n", _table(("Name", "Meaning"), classes)]
-    results = [(f"`{one.__name__}`", _fields(one)) for one in _results(public.values())]
-    parts += ["## What the functions return\n", _table(("Result", "Fields"), results)]
+    parts = [_PYTHON, "## Functions\n", _list(functions), "## Classes and errors\n", _list(classes)]
     parts.append("## Commands\n\n`earmark.perform` takes these, as in `earmark.perform(earmark.commands.Close(ID))`.\n")
-    kinds = [one for one in vars(commands).values() if inspect.isclass(one) and issubclass(one, commands.Command)]
-    rows = [(f"`{one.__name__}{_parameters(one)}`", _summary(one)) for one in kinds if one is not commands.Command]
-    return "\n".join([*parts, _table(("Command", "Meaning"), rows)])
+    return "\n".join([*parts, _list(kinds)])
 
 
-def _result_of(function):
-    returned = inspect.signature(function).return_annotation
-    return Results if returned == "Results" else returned
+def _fields(struct):
+    return f"Has {', '.join(f'`{name}`' for name in struct.__struct_fields__)}."
 
 
-def _returns(function):
-    return f" returns `{result.__name__}`." if inspect.isclass(result := _result_of(function)) else ""
-
-
-def _results(public):
-    found = {_result_of(one) for one in public if inspect.isfunction(one)}
-    return sorted((one for one in found if inspect.isclass(one) and _fields(one)), key=lambda one: one.__name__)
-
-
-def _fields(one):
-    names = getattr(one, "__struct_fields__", None) or getattr(one, "__dataclass_fields__", ())
-    return ", ".join(f"`{name}`" for name in names if not name.startswith("_"))
-
-
-def _parameters(function):
+def _signature(function):
     signature = inspect.signature(function)
     bare = [one.replace(annotation=one.empty) for one in signature.parameters.values()]
-    return str(signature.replace(parameters=bare, return_annotation=signature.empty))
+    result = signature.return_annotation
+    named = inspect.isfunction(function) and isinstance(result, type | str)
+    returns = f" -> {getattr(result, '__name__', result)}" if named else ""
+    return f"{signature.replace(parameters=bare, return_annotation=signature.empty)}{returns}"
 
 
-def _prose(help_text):
-    return re.sub(r"\x08\n(.*?)(?=\n\n|\Z)", r"```\n\1\n```", inspect.cleandoc(help_text), flags=re.DOTALL)
+def _summary(help_text):
+    return " ".join(inspect.cleandoc(help_text).split("\n\n")[0].split())
 
 
-def _summary(one):
-    return inspect.cleandoc(one.__doc__ or "").split("\n\n")[0]
-
-
-def _table(header, rows):
-    cells = [[" ".join(cell.split()).replace("|", "\\|") for cell in row] for row in [header, ("---", "---"), *rows]]
-    return "".join(f"| {' | '.join(row)} |\n" for row in cells)
+def _list(entries):
+    return "".join(f"- `{name}`: {_summary(meaning)}\n" for name, meaning in entries)
