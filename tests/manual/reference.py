@@ -34,7 +34,7 @@ _EARMARK_COMPLETE=fish_source earmark | source    # ~/.config/fish/config.fish
 ## Shared options
 
 Every command takes `--ledger FILE`, whose default is `$EARMARK_LEDGER`, or else one file in your data folder.
-Every command but `serve` takes `--json`. The options below apply where a command's heading shows them.
+Every command but `serve` takes `--json`. The options below apply where a command's usage line shows them.
 """
 _PYTHON = """# Python reference
 
@@ -87,7 +87,7 @@ def _command(context, shared):
             usage.append(f"[{flags.split()[0]}]")
         if (flags, meaning) not in shared:
             own.append((flags, meaning))
-    yield f"### `{' '.join(usage)}`\n\n{_summary(context.command.help)}\n"
+    yield f"### {context.info_name}\n\n`{' '.join(usage)}`: {_summary(context.command.help)}\n"
     if own:
         yield _list(own)
 
