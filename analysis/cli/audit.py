@@ -6,8 +6,7 @@ from operator import attrgetter
 import click
 
 from earmark.analysis import api
-from earmark.analysis.cli.common import as_of_option, json_option, print_json, say, table
-from earmark.analysis.cli.rehearsals import ledger_or_rehearsal_option
+from earmark.analysis.cli.common import as_of_option, json_option, ledger_or_rehearsal_option, print_json, say, table
 from earmark.analysis.cli.status import heading, spend_text
 from earmark.analysis.state.audit import Statement, Total
 from earmark.analysis.state.status import CellsWithoutAnswers

@@ -6,8 +6,7 @@ import click
 
 from earmark.analysis.bundle.export import export as export_bundle
 from earmark.analysis.bundle.files import WITHHOLDS
-from earmark.analysis.cli.common import json_option, print_json, say
-from earmark.analysis.cli.rehearsals import ledger_or_rehearsal_option
+from earmark.analysis.cli.common import json_option, ledger_or_rehearsal_option, print_json, say
 from earmark.analysis.text import counted
 
 

@@ -8,8 +8,7 @@ import msgspec
 from msgspec import structs
 
 from earmark.analysis.bundle.sources import open_chain
-from earmark.analysis.cli.common import json_option, say
-from earmark.analysis.cli.rehearsals import ledger_or_rehearsal_option
+from earmark.analysis.cli.common import json_option, ledger_or_rehearsal_option, say
 from earmark.analysis.instruments.reasoning import split_reasoning
 from earmark.analysis.text import inert
 from earmark.ledger.errors import Refused

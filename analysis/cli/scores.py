@@ -1,4 +1,4 @@
-"""`earmark scores`."""
+"""`earmark scores` and `texts`."""
 
 import io
 import itertools
@@ -9,14 +9,22 @@ from typing import Any
 
 import click
 import msgspec
+from msgspec import structs
 
 from earmark.analysis.bundle.sources import moment, open_chain
-from earmark.analysis.cli.common import as_of_option, json_option, print_json, say, table_of_columns
-from earmark.analysis.cli.rehearsals import ledger_or_rehearsal_option
+from earmark.analysis.cli.common import (
+    as_of_option,
+    json_option,
+    ledger_or_rehearsal_option,
+    print_json,
+    say,
+    table_of_columns,
+)
+from earmark.analysis.state.generation import TextRow, text_rows
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.score_table import score_table
 from earmark.analysis.state.scores import SCORE_COLUMNS
-from earmark.analysis.text import write_csv
+from earmark.analysis.text import counted, write_csv
 
 _COLUMNS = ("stage", "condition", "item", "unit", "seat", "pass", "order", "measure", "value", "reason")
 
@@ -58,10 +66,33 @@ def scores(
         if as_csv or added:
             rows = (_flat(row, added) for row in rows)
         if as_csv:
-            return print_csv(columns, (tuple(row.values()) for row in rows))
+            return _print_csv(columns, (tuple(row.values()) for row in rows))
         if "labels" in added:
             say(f"Labels: {first[0]['labels']}\n")
         return _print_table([*_COLUMNS, *(name for name in added if name != "labels")], rows)
+
+
+@click.command("texts")
+@click.argument("source", metavar="ID|BUNDLE", type=click.Path(readable=False))
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+@as_of_option
+@ledger_or_rehearsal_option
+@json_option
+def texts(source: str, as_csv: bool, as_of: str | None, ledger: str | None, as_json: bool) -> None:
+    """Print what each writer wrote for each item, and a reason wherever a text is missing."""
+    if as_csv and as_json:
+        raise click.UsageError("give --csv or --json, not both")
+    with open_chain(source, ledger) as chain:
+        rows = text_rows(Replay.open(chain, moment(as_of)))
+    if as_json:
+        return print_json(rows)
+    if as_csv:
+        return _print_csv(TextRow.__struct_fields__, map(structs.astuple, rows))
+    for row in rows:
+        say(f"Item {row.item}, by {row.writer}: {row.reason or counted(row.words or 0, 'word')}")
+        if row.reason is None:
+            say("\n".join(f"  | {line}" for line in ("(withheld)" if row.text is None else row.text).split("\n")))
+    return None if rows else say(f"{chain.id} has no generation stage.")
 
 
 def _flat(row: dict[str, Any], added: list[str]) -> dict[str, Any]:
@@ -79,7 +110,7 @@ def _print_table(names: list[str], rows: Iterable[dict[str, Any]]) -> None:
     say(table_of_columns([[name, *columns[name]] for name in shown]))
 
 
-def print_csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def _print_csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     text = io.StringIO(newline="")
     write_csv(columns, rows, text)
     if sys.stdout.isatty():

@@ -5,8 +5,7 @@ from decimal import Decimal
 import click
 from msgspec import structs
 
-from earmark.analysis.cli.common import json_option, print_json, say, table
-from earmark.analysis.cli.rehearsals import ledger_or_rehearsal_option
+from earmark.analysis.cli.common import json_option, ledger_or_rehearsal_option, print_json, say, table
 from earmark.analysis.state.damage import every_summary
 from earmark.analysis.state.status import Cells, Status, is_live, read_status, status_of
 from earmark.analysis.text import counted

@@ -24,7 +24,7 @@ COMMANDS = {
     "Run": [
         ("run", "earmark.dispatcher.cli.run", "Run or resume an experiment under its caps"),
         ("retry", "earmark.dispatcher.cli.run", "Send failed cells again"),
-        ("collect", "earmark.dispatcher.cli.collect", "Collect or cancel open batches, and buy nothing more"),
+        ("collect", "earmark.dispatcher.cli.run", "Collect or cancel open batches, and buy nothing more"),
         ("pause", "earmark.dispatcher.cli.decisions", "Stop calling a seat, or the whole experiment"),
         ("resume", "earmark.dispatcher.cli.decisions", "Lift a pause"),
         ("dispose", "earmark.dispatcher.cli.decisions", "Answer a finding of the critic"),
@@ -41,10 +41,10 @@ COMMANDS = {
     ],
     "Analyse": [
         ("scores", "earmark.analysis.cli.scores", "Print the tidy score table"),
-        ("texts", "earmark.analysis.cli.texts", "Print what the writers wrote"),
+        ("texts", "earmark.analysis.cli.scores", "Print what the writers wrote"),
         ("report", "earmark.analysis.cli.report", "Write the report, as HTML, Markdown and JSON"),
-        ("sheet", "earmark.dispatcher.cli.sheet", "Write a blind random sample for human raters"),
-        ("import", "earmark.dispatcher.cli.imports", "Add ratings that were made elsewhere"),
+        ("sheet", "earmark.dispatcher.cli.ratings", "Write a blind random sample for human raters"),
+        ("import", "earmark.dispatcher.cli.ratings", "Add ratings that were made elsewhere"),
         ("agreement", "earmark.analysis.cli.agreement", "Measure agreement in any table of ratings"),
     ],
     "Publish": [
