@@ -1,6 +1,7 @@
 """`earmark export`."""
 
 import shlex
+from typing import Any
 
 import click
 
@@ -30,23 +31,12 @@ from earmark.analysis.text import counted
 @click.option("--sign", type=click.Path(), metavar="KEY.pem", help="Sign the files with this Ed25519 private key.")
 @ledger_or_rehearsal_option
 @json_option
-def export(
-    source: str,
-    out: str,
-    withhold: tuple[str, ...],
-    all_answers: bool,
-    sqlite: bool,
-    sign: str | None,
-    ledger: str | None,
-    as_json: bool,
-) -> None:
+def export(source: str, out: str, as_json: bool, **options: Any) -> None:
     """Write the log, design, materials, answers, scores, spend and report as a bundle that anyone can verify.
 
     Raw responses, keys, account data and other experiments are never included.
     """
-    written = export_bundle(
-        source, out, ledger=ledger, withhold=withhold, all_answers=all_answers, sqlite=sqlite, sign=sign
-    )
+    written = export_bundle(source, out, **options)
     if as_json:
         return print_json(written)
     signed = ", signed" if written.signer else ""

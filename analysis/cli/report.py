@@ -40,9 +40,8 @@ class _Written(Struct):
 
 
 def _outcome(verdict: Verdict) -> str:
-    remarks = [f"{verdict.missing:,} missing"] * bool(verdict.missing) + ["interval spans the bar"] * bool(
-        verdict.spans_bar
-    )
+    remarks = [f"{verdict.missing:,} missing"] * bool(verdict.missing)
+    remarks += ["interval spans the bar"] * bool(verdict.spans_bar)
     return verdict.verdict + f" ({'; '.join(remarks)})" * bool(remarks)
 
 
@@ -68,14 +67,8 @@ def report(source: str, out: Path, as_of: str | None, ledger: str | None, as_jso
     written = msgspec.json.decode(files["report.json"].read_bytes(), type=_Written)
     verdicts = written.registered.verdicts
     if as_json:
-        return print_json(
-            {
-                "files": list(map(str, files.values())),
-                "simulated": written.simulated,
-                "verdicts": verdicts,
-                "removed": written.removed,
-            }
-        )
+        paths: dict[str, object] = {"files": list(map(str, files.values()))}
+        return print_json(paths | {"simulated": written.simulated, "verdicts": verdicts, "removed": written.removed})
     if written.simulated:
         say("These results are simulated.")
     rows = [(one.name, _outcome(one), one.text) for one in verdicts]

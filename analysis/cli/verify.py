@@ -1,6 +1,7 @@
 """`earmark verify`."""
 
 import textwrap
+from typing import Any
 
 import click
 
@@ -20,14 +21,12 @@ _WIDTH = 110
 @click.option("--report", type=click.Path(), metavar="DIR", help="Write a fresh report here, if the bundle passes.")
 @click.option("--ledger", hidden=True, expose_value=False)  # every command takes it, and this one reads none
 @json_option
-def verify(
-    bundle: str, expect: tuple[str, ...], key: str | None, authority: str | None, report: str | None, as_json: bool
-) -> None:
+def verify(bundle: str, report: str | None, as_json: bool, **options: Any) -> None:
     """Check a bundle from its own files, with no network, ledger or API key.
 
     Exits 1, naming the first fault, if anything was altered or breaks a rule.
     """
-    found = verify_bundle(bundle, expect=expect, key=key, authority=authority, report=report)
+    found = verify_bundle(bundle, report=report, **options)
     if as_json:
         return print_json(found)
     spend = found.spend

@@ -67,6 +67,4 @@ def _lines(amendment: Amendment) -> Iterator[str]:
 
 
 def _short(value: str | None) -> str:
-    if value is None:
-        return "(text)"
-    return clipped(value, _VALUE_WIDTH)
+    return "(text)" if value is None else clipped(value, _VALUE_WIDTH)

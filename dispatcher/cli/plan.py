@@ -12,6 +12,7 @@ from earmark.ledger.design import Price
 from earmark.ledger.money import money, places_needed
 
 _PROMPT_CHARACTERS = 900
+_COVERS = {True: "yes", False: "no: the run may stop early"}
 
 
 @click.command("plan")
@@ -72,13 +73,7 @@ def _lines(planned: Plan) -> Iterator[str]:
             f"{money(one.ordinary)}, with replies within a day"
         )
     limits = [
-        (
-            one.limit,
-            money(one.amount),
-            money(one.remaining),
-            "yes" if one.covers_worst_case else "no: the run may stop early",
-        )
-        for one in planned.headroom
+        (one.limit, money(one.amount), money(one.remaining), _COVERS[one.covers_worst_case]) for one in planned.headroom
     ]
     yield "\n" + table(("Limit", "Amount", "Headroom", "Covers the worst case"), limits, "<>>") + "\n"
     if sizing := planned.sizing:

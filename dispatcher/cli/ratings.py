@@ -2,6 +2,7 @@
 
 import shlex
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -57,18 +58,7 @@ def sheet(name: str, out: Path, stage: str | None, ledger: str | None, as_json: 
 )
 @ledger_or_rehearsal_option
 @json_option
-def import_ratings(
-    name: str,
-    file: Path,
-    source: str,
-    columns: tuple[str, ...],
-    fixed: tuple[str, ...],
-    judge_columns: tuple[str, ...],
-    orders: str,
-    winners: str,
-    ledger: str | None,
-    as_json: bool,
-) -> None:
+def import_ratings(name: str, file: Path, source: str, ledger: str | None, as_json: bool, **layout_given: Any) -> None:
     """Add ratings that were made elsewhere to a frozen experiment.
 
     FILE is a table with the columns item and judge, and either score (and measure, if there are several)
@@ -78,7 +68,7 @@ def import_ratings(
 
     Votes between arms need only the columns item, first, second and winner. --column can name those too.
     """
-    layout = Layout.from_options(columns, fixed, judge_columns, orders, winners)
+    layout = Layout.from_options(**layout_given)
     with Log(ledger) as log:
         rows, unread = read_ratings_for(Replay.open(log.chain(name)), file, source, layout)
     show(api.perform(commands.Import(name, source, rows), ledger=ledger), as_json)

@@ -31,16 +31,7 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would c
 @dry_run_option
 @ledger_option
 @json_option
-def reconcile(
-    name: str,
-    file: str | None,
-    only_unbilled: bool,
-    trust: str,
-    columns: tuple[str, ...],
-    dry_run: bool,
-    ledger: str | None,
-    as_json: bool,
-) -> None:
+def reconcile(name: str, file: str | None, columns: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Match attempts to the provider's bill by request id: by asking the provider, or from its saved export FILE.
 
     The provider is asked again about bills that it gave before, since they can change. A FILE that is rounded or in
@@ -48,9 +39,7 @@ def reconcile(
     releases nothing. The same bill again changes nothing.
     """
     named = {role: column for role, (column,) in by_role("--column", columns, list(BILL_ROLES)).items()}
-    result = api.reconcile(
-        name, file, columns=named, only_unbilled=only_unbilled, dry_run=dry_run, trust=trust, ledger=ledger
-    )
+    result = api.reconcile(name, file, columns=named, **options)
     return print_json(result) if as_json else say("\n".join(_lines(result)))
 
 

@@ -111,11 +111,9 @@ def retry(name: str, no_run: bool, ledger: str | None, as_json: bool, **options:
 @reason_option
 @ledger_option
 @json_option
-def collect(
-    name: str, no_wait: bool, cancel: bool, abandon: bool, reason: str, ledger: str | None, as_json: bool
-) -> None:
+def collect(name: str, no_wait: bool, as_json: bool, **options: Any) -> None:
     """Wait for the open batches and record their replies. It buys nothing, so it works while paused."""
-    found = api.collect(name, wait=not no_wait, cancel=cancel, abandon=abandon, reason=reason, ledger=ledger)
+    found = api.collect(name, wait=not no_wait, **options)
     return print_json(found) if as_json else say(status_text(found))
 
 
