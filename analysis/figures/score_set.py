@@ -30,6 +30,8 @@ STATISTICS_VERSION = 2
 
 A bundle is checked under the version that it names, so a change to a value, count or verdict keeps the earlier way
 for `score_set.statistics` below the new number. A change to an interval alone need not: those are not recomputed.
+In version 1, that of 0.1.0, a `share` counted choices in which its arm was not offered, and the result as frozen
+could depend on amendments.
 """
 
 Member = TypeVar("Member")

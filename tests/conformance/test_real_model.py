@@ -1,4 +1,7 @@
-"""A real model behind a server that we did not write. Opt in as docs/local-model.md says."""
+"""A real model behind a server that we did not write.
+
+Start the local model of docs/providers.md, and set EARMARK_TEST_LOCAL_MODEL=http://127.0.0.1:8931/v1 to opt in.
+"""
 
 import os
 

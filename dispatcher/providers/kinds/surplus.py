@@ -109,7 +109,7 @@ class Surplus(ChatCompletions):
         response = await self._ask_account(url, send)
         if response.status in (301, 302, 303, 307, 308):
             signed = self._download_url(response.headers.get("location", ""))
-            response = await look_up(Request("GET", signed, {}), send)
+            response = await look_up(Request("GET", signed, {}), send)  # another host may serve it, so no key is sent
         if response.broke or response.status != 200:
             return None
         text = self.scrubber.scrub(response.body).decode("utf-8-sig", errors="replace")
