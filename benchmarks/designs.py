@@ -15,13 +15,13 @@ stages = [
   {{ name = "people", instrument = "quality", imported = true, sample = {sample} }},
 ]
 predictions.clear = {{ figure = "clarity", above = 3, on = "interval" }}
-criteria.noisy = {{ each = "seat", figure = "noise", above = 2, qualifies = ["clear"] }}
-
+criteria.noisy = {{ each = "seat", figure = "noise", above = 2, qualifies = ["clear"] }}"""
+_THREE_SCALES = """
 [instruments.quality]
 kind = "rating"
 prompt = "Rate this text's clarity, accuracy and style from 1 to 7, as JSON. {{{{ text }}}}"
-scales = {{ clarity = [1, 7], accuracy = [1, 7], style = [1, 7] }}
-
+scales = {{ clarity = [1, 7], accuracy = [1, 7], style = [1, 7] }}"""
+_FIGURES = """
 [figures]
 means = {{ by = ["seat", "measure"] }}
 clarity = {{ where = {{ measure = "clarity" }} }}
@@ -32,7 +32,24 @@ gap = {{ statistic = "contrast", between = {{ seat = ["P1", "P2"] }}, by = ["mea
 _WRITING = """
 instruments.answer = {{ kind = "generation", prompt = "{{{{ text }}}}" }}
 stages = [{{ name = "write", instrument = "answer" }}]"""
-STUDIES = {"one scale": _ONE_SCALE, "analysed": _ANALYSED, "writing": _WRITING}
+_CRITIC = """
+critic.seat = "critic"
+seats.critic.provider = "market"
+seats.critic.model = "critic"
+seats.critic.role = "critic"
+seats.critic.max_tokens = 500
+seats.critic.price = {{ input = 0, output = 12 }}"""
+_STOPPING = """
+stages = [{{ name = "rate", instrument = "quality", passes = {passes}, stop_when_settled = ["clear"] }}]
+predictions.clear = {{ figure = "clarity", above = 3 }}
+figures.clarity = {{ where = {{ measure = "clarity" }} }}"""
+STUDIES = {
+    "one scale": _ONE_SCALE,
+    "analysed": _ANALYSED + _THREE_SCALES + _FIGURES,
+    "writing": _WRITING,
+    "criticised": _ONE_SCALE + _CRITIC,
+    "stopping": _STOPPING + _THREE_SCALES,
+}
 
 
 def write_design(
@@ -43,6 +60,7 @@ def write_design(
     name: str = "bench",
     concurrency: int = 64,
     cap: float = 10**6,
+    input_price: float = 0,
     output_price: float = 12.0,
     seats: int = 1,
     passes: int = 1,
@@ -60,7 +78,7 @@ def write_design(
         f'providers.market = {{ kind = "{url.split("/")[-2]}", base_url = "{url}" }}',
         *(
             f'seats.P{seat} = {{ provider = "market", model = "judge-{seat}", max_tokens = {max_tokens}, '
-            f"price = {{ input = 0, output = {output_price} }}{more} }}"
+            f"price = {{ input = {input_price}, output = {output_price} }}{more} }}"
             for seat in range(1, seats + 1)
         ),
     ]

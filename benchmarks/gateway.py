@@ -3,9 +3,12 @@
 import asyncio
 import os
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from statistics import median
 from typing import NamedTuple
+from uuid import uuid4
 
 import aiohttp
 import uvloop
@@ -15,7 +18,8 @@ from benchmarks.calls import CALLS, PROMPT_BYTES
 from benchmarks.contestants.job import MAX_TOKENS
 from benchmarks.harness import daemon, marketplace, open_gateway, passages, scratch, show, sized
 
-LONG_RUN_CALLS, ALONE, PROXY_CALLS = sized(20_000, 400), sized(300, 30), sized(256, 64)
+LONG_RUN_CALLS, ALONE, PROXY_CALLS = sized(20_000, 400), sized(300, 30), sized(192, 64)
+INPUT_PRICE = 2  # at a price of 0 an embedding is free, and the proxy reserves nothing for it
 LEADS = {"no budget": 15, "reserving": 23}
 PROMPTS = passages(CALLS, PROMPT_BYTES)
 READINGS = 4
@@ -67,77 +71,112 @@ def _name(path: str, stream: bool) -> str:
 
 
 def rate(way: Way, count: int, path: str = CHAT, stream: bool = False) -> float:
-    """Calls a second at 64 at once, after some calls to warm it."""
-    uvloop.run(call(way, 32, 32, path, stream))
+    """Calls a second at 64 at once."""
     started = time.perf_counter()
     uvloop.run(call(way, count, 64, path, stream))
     return count / (time.perf_counter() - started)
 
 
-def _earmark(market_url: str, rounds: int) -> tuple[list[float], list[float], list[float]]:
-    """Each route's added seconds and calls a second, then the megabytes during a long run."""
-    added, rates, memory = [], [], []
-    with scratch() as folder, daemon(folder / "ledger.sqlite") as served:
-        for number, (kind, path, stream) in enumerate(ROUTES):
-            url = f"{market_url.rsplit('/', 2)[0]}/{kind}/v1"
-            through = Way(*open_gateway(folder, url, f"route-{number}", max_tokens=LIMIT))
-            ways = through, Way(url, "none")
-            timed = ([median(uvloop.run(call(way, ALONE, 1, path, stream))) for way in ways] for _ in range(rounds))
-            added.append(median(gateway - direct for gateway, direct in timed))
-            rates.append(rate(through, CALLS, path, stream))
-        through = Way(*open_gateway(folder, market_url, "long", max_tokens=LIMIT))
-        for _ in range(READINGS):
-            uvloop.run(call(through, LONG_RUN_CALLS // READINGS, 64))
-            memory.append(served.resident_mb())
-    return added, rates, memory
+def _problem(way: Way, path: str = CHAT, stream: bool = False, count: int = 32) -> str:
+    """Why these calls, which also warm it, were not answered."""
+    try:
+        uvloop.run(call(way, count, count, path, stream))
+    except (RuntimeError, aiohttp.ClientError) as error:
+        return str(error) or repr(error)
+    return ""
 
 
-def _proxy(set_up: str, market_url: str, routes: list[tuple[str, str, bool]], workers: int = 1) -> list[float | None]:
-    """Each route's calls a second, or None where it does not answer."""
-    rates = []
+def _reserves(way: Way, path: str, stream: bool) -> bool:
+    """A new key has spent nothing, so only a reservation can find its budget too small."""
+    return "Estimated request cost" in _problem(way._replace(key=f"sk-{uuid4()}-tiny-budget"), path, stream, 1)
+
+
+@contextmanager
+def _proxy(set_up: str, market_url: str, workers: int = 1) -> Iterator[str]:
+    """Its address, which is empty if it could not be run."""
     with scratch() as folder, ExitStack() as stack:
         try:
             redis_port = stack.enter_context(proxy.redis(folder)) if set_up == "reserving" else 0
-            served = stack.enter_context(proxy.proxy(folder, set_up, market_url, redis_port, workers=workers))
+            settings = {"input_price": INPUT_PRICE, "workers": workers}
+            url = stack.enter_context(proxy.proxy(folder, set_up, market_url, redis_port, **settings)).url
         except RuntimeError as error:
             print(f"{proxy.LABELS[set_up]} could not be run: {error}")
-            return [None] * len(routes)
-        for kind, path, stream in routes:
-            try:
-                rates.append(rate(Way(served.url, proxy.KEY, kind), PROXY_CALLS * workers**2, path, stream))
-            except (RuntimeError, aiohttp.ClientError) as error:
-                print(f"{proxy.LABELS[set_up]} could not serve {path}: {error}")
-                rates.append(None)
-    return rates
+            url = ""
+        yield url
+
+
+def _open(folder: Path, url: str, name: str) -> Way:
+    return Way(*open_gateway(folder, url, name, max_tokens=LIMIT, input_price=INPUT_PRICE))
+
+
+def _added_ms(through: Way, direct: Way, path: str, stream: bool, rounds: int) -> float:
+    timed = (
+        [median(uvloop.run(call(way, ALONE, 1, path, stream))) for way in (through, direct)] for _ in range(rounds)
+    )
+    return 1000 * median(gateway - plain for gateway, plain in timed)
+
+
+def _race(through: Way, proxies: dict[str, Way], path: str, stream: bool, rounds: int) -> tuple[float, list[str]]:
+    """earmark's calls a second, and the table's text for each proxy. They take turns, to meet the same noise."""
+    racers, why_not = {"earmark": (through, CALLS)}, {}
+    for set_up, way in proxies.items():
+        if problem := _problem(way, path, stream) if way.url else "it did not start":
+            print(f"{proxy.LABELS[set_up]} could not serve {path}: {problem}")
+            why_not[set_up] = "could not be run"
+        elif set_up == "reserving" and not _reserves(way, path, stream):
+            why_not[set_up] = "does not reserve on this route"
+        else:
+            racers[set_up] = way, PROXY_CALLS
+    turns = [{name: rate(*racer, path, stream) for name, racer in racers.items()} for _ in range(rounds)]
+    rates, texts = {name: median(turn[name] for turn in turns) for name in racers}, []
+    for set_up in proxies:
+        what = f"{_name(path, stream)}: calls a second over the proxy's, {set_up}"
+        if set_up in why_not:
+            texts.append(why_not[set_up])
+            targets.not_measured(what, f"the proxy {why_not[set_up]}")
+        else:
+            lead = rates["earmark"] / rates[set_up]
+            texts.append(f"{rates[set_up]:,.0f} ({lead:.1f}x)")
+            targets.at_least(what, lead, LEADS[set_up], "{:.1f}x")
+    return rates["earmark"], texts
+
+
+def _on_every_core(market_url: str, through: Way, rounds: int) -> None:
+    with _proxy("no budget", market_url, os.cpu_count()) as url:
+        if not url or _problem(way := Way(url, proxy.KEY, "openai")):
+            return targets.not_measured("The proxy with a worker on each core", "it could not be run")
+        turns = [(rate(through, CALLS), rate(way, PROXY_CALLS * os.cpu_count())) for _ in range(rounds)]
+    ours, theirs = map(median, zip(*turns, strict=True))
+    said = f"the proxy passes {theirs:,.0f} chat calls a second ({ours / theirs:.1f}x)"
+    return print(f"\nWith a worker on each core and no budget, {said}.")
 
 
 def run(peers: list[str], rounds: int) -> None:
     set_ups = [name for name in LEADS if "proxy" in peers and (name != "reserving" or proxy.redis_program())]
     if "proxy" in peers and "reserving" not in set_ups:
         targets.not_measured(f"Calls a second over {proxy.LABELS['reserving']}", proxy.NO_REDIS)
-    with marketplace("--input", 0) as market:
-        added, ours, memory = _earmark(market.url, rounds)
-        theirs = {name: _proxy(name, market.url, ROUTES) for name in set_ups}
-        (spread,) = _proxy("no budget", market.url, ROUTES[:1], os.cpu_count()) if set_ups else (None,)
-    if set_ups and spread is None:
-        targets.not_measured("The proxy with a worker on each core", "it could not be run")
-    rows = []
-    for at, name in enumerate(_name(*route[1:]) for route in ROUTES):
-        rows.append([name, f"{added[at] * 1000:.2f}", f"{ours[at]:,.0f}"])
-        targets.at_most(f"{name}: added to a call", added[at] * 1000, 2, "{:.2f} ms")
-        for set_up, rates in theirs.items():
-            what = f"{name}: calls a second over the proxy's, {set_up}"
-            if rates[at] is None:
-                rows[-1].append("could not be run")
-                targets.not_measured(what, "the proxy did not answer")
-            else:
-                rows[-1].append(f"{rates[at]:,.0f} ({ours[at] / rates[at]:.1f}x)")
-                targets.at_least(what, ours[at] / rates[at], LEADS[set_up], "{:.1f}x")
-    header = ("Route", "Added at the median, ms", "earmark, calls/s", *(proxy.LABELS[name] for name in theirs))
-    show("One process each, 64 calls at once. In brackets, earmark's speed over the proxy's.", header, rows)
-    if spread:
-        print(
-            f"\nWith a worker on each core and no budget, the proxy passes {spread:,.0f} chat calls a second ", end=""
-        )
-        print(f"({ours[0] / spread:.1f}x).")
+    rows, memory = [], []
+    with (
+        marketplace("--input", INPUT_PRICE) as market,
+        scratch() as folder,
+        daemon(folder / "ledger.sqlite") as served,
+    ):
+        with ExitStack() as stack:
+            urls = {name: stack.enter_context(_proxy(name, market.url)) for name in set_ups}
+            for number, (kind, path, stream) in enumerate(ROUTES):
+                url, name = market.url_of(kind), _name(path, stream)
+                through = _open(folder, url, f"route-{number}")
+                added = _added_ms(through, Way(url, "none"), path, stream, rounds)
+                targets.at_most(f"{name}: added to a call", added, 2, "{:.2f} ms")
+                proxies = {set_up: Way(urls[set_up], proxy.KEY, kind) for set_up in set_ups}
+                ours, theirs = _race(through, proxies, path, stream, rounds)
+                rows.append([name, f"{added:.2f}", f"{ours:,.0f}", *theirs])
+        header = ("Route", "Added at the median, ms", "earmark, calls/s", *(proxy.LABELS[name] for name in set_ups))
+        show("One process each, 64 calls at once. In brackets, earmark's speed over the proxy's.", header, rows)
+        through = _open(folder, market.url, "long")
+        for _ in range(READINGS):
+            uvloop.run(call(through, LONG_RUN_CALLS // READINGS, 64))
+            memory.append(served.resident_mb())
+        if set_ups:
+            _on_every_core(market.url, through, rounds)
     print(f"\nOver {LONG_RUN_CALLS:,} more calls the daemon stays at {min(memory):.0f} to {max(memory):.0f} MB.")

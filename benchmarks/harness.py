@@ -126,6 +126,9 @@ def contestant(name: str, market: "Market", folder: Path, prompts: list[str], **
 class Market:
     url: str
 
+    def url_of(self, kind: str) -> str:
+        return f"{self.url.rsplit('/', 2)[0]}/{kind}/v1"
+
     def bill(self) -> dict[str, Any]:
         with urllib.request.urlopen(self.url.rsplit("/", 2)[0] + "/bill") as reply:
             return dict(json.load(reply))

@@ -86,12 +86,13 @@ def proxy(
     redis_port: int = 0,
     *,
     cap: float = 10**6,
+    input_price: float = 0,
     output_price: float = 12.0,
     workers: int = 1,
 ) -> Iterator[Proxy]:
     """Each kind of provider is served as a model of that name. Retries are off, since they would add to its bill."""
     origin = market_url.rsplit("/", 2)[0]
-    prices = {"input_cost_per_token": 0, "output_cost_per_token": output_price / 1e6}
+    prices = {"input_cost_per_token": input_price / 1e6, "output_cost_per_token": output_price / 1e6}
     ways = {
         "openai": {"model": "openai/judge-1", "api_base": f"{origin}/openai/v1"},
         "anthropic": {"model": "anthropic/judge-1", "api_base": f"{origin}/anthropic"},

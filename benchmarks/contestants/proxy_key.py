@@ -15,4 +15,5 @@ litellm.logging_callback_manager.add_litellm_async_success_callback(ProxyDBLogge
 
 
 async def authorise(request: Request, api_key: str) -> UserAPIKeyAuth:
-    return UserAPIKeyAuth(api_key=api_key, max_budget=float(os.environ["BENCH_CAP"]))
+    budget = 1e-9 if api_key.endswith("-tiny-budget") else float(os.environ["BENCH_CAP"])
+    return UserAPIKeyAuth(api_key=api_key, max_budget=budget)
