@@ -58,7 +58,7 @@ def _run_apart(name: str, file: Path, peers: list[str], rounds: int) -> None:
 def main(sections: tuple[str, ...], peers: bool, rounds: int, quick: bool, cells: tuple[int, ...], keep: bool) -> None:
     """Measure earmark beside its peers, which are installed in environments of their own on first use.
 
-    It prints Markdown, ends with a table of every target, and exits 1 if one is missed.
+    It prints Markdown, ends with the targets met and those missed, and exits 1 if there is a miss.
 
     \b
     conclusion  the dollars that one registered conclusion costs, on real judgements

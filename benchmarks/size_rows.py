@@ -1,77 +1,18 @@
-"""One pass through the commands, Python calls and HTTP routes, at one size. A row that fails does not stop the rest."""
+"""One pass through the commands, Python calls and HTTP routes, at one size."""
 
 import csv
-import json
 import shutil
-import sys
-import time
-import tomllib
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from hashlib import sha256
 from pathlib import Path
 
+from benchmarks.authority import timestamp_authority
 from benchmarks.designs import write_design
-from benchmarks.harness import EARMARK, Daemon, daemon, measure, passages, varied_marketplace
+from benchmarks.harness import daemon, passages, varied_marketplace
+from benchmarks.size_routes import WHY, time_routes
+from benchmarks.timings import ONE, Timings
 from earmark.ledger import Log
 from earmark.ledger.format.events import Failed, Reserved, Responded
 
 ITEM_BYTES = 4000
-ONE, PAGE, WHY = "/api/experiments/ID", "/api/page/experiments/ID", {"reason": "timing"}
-_PYTHON_CALL = """
-import os, sys, time, earmark
-os.chdir(sys.argv[1])
-os.environ["EARMARK_LEDGER"] = os.path.abspath("ledger.sqlite")
-getattr(earmark, sys.argv[2])
-started = time.perf_counter()
-eval(f"earmark.{sys.argv[2]}({sys.argv[3]})")
-print(f"\\n{time.perf_counter() - started}")
-"""
-
-
-@dataclass
-class Timings:
-    folder: Path
-    rows: dict[str, tuple[float, float] | None] = field(default_factory=dict)  # seconds and MB; None if it failed
-
-    @property
-    def ledger(self) -> Path:
-        return self.folder / "ledger.sqlite"
-
-    def add(self, name: str, timed: Callable[[], tuple[float, float]]) -> None:
-        try:
-            self.rows[name] = timed()
-        except (RuntimeError, OSError) as error:
-            print(f"{name} FAILED: {error}", file=sys.stderr)
-            self.rows[name] = None
-
-    def untimed(self, *arguments: object) -> None:
-        measure(EARMARK, *arguments, "--ledger", self.ledger)
-
-    def command(self, name: str, *arguments: object, exit_codes: tuple[int, ...] = (0,)) -> None:
-        def timed() -> tuple[float, float]:
-            words = name.partition(",")[0].split()
-            finished = measure(EARMARK, *words, *arguments, "--ledger", self.ledger, exit_codes=exit_codes)
-            return finished.seconds, finished.peak_mb
-
-        self.add(name, timed)
-
-    def python(self, name: str, arguments: str = "'bench'", note: str = "") -> None:
-        def timed() -> tuple[float, float]:
-            finished = measure(sys.executable, "-c", _PYTHON_CALL, self.folder, name, arguments)
-            return finished.reported, finished.peak_mb
-
-        self.add(f"earmark.{name}(){note}", timed)
-
-    def route(self, served: Daemon, path: str, body: object = None, name: str = "bench") -> None:
-        data = None if body is None else json.dumps(body).encode()
-
-        def timed() -> tuple[float, float]:
-            started = time.perf_counter()
-            served.request(path.replace("ID", name), data)
-            return time.perf_counter() - started, served.resident_mb()
-
-        self.add(f"{'GET' if body is None else 'POST'} {path.partition('?')[0]}", timed)
 
 
 def time_everything(folder: Path, cells: int) -> Timings:
@@ -87,6 +28,10 @@ def time_everything(folder: Path, cells: int) -> Timings:
         writing = design(market.url, "writing", study="writing", texts=texts[: max(2, len(texts) // 5)])
         times.command("run, writers with a tenth of the cells", writing)
         times.command("run, a pilot of 5 items", design(market.url, "piloted"), "--pilot", 5)
+        times.command("run, stopping early", design(market.url, "stopping", study="stopping"))
+        times.command("run --simulate", design(market.url, "rehearsed"))
+        design(market.url, "tenth", texts=texts[: max(2, len(texts) // 10)])
+        times.python("rehearse, a tenth of the cells", "'tenth.toml'", beside="run --simulate")
         for name in ("by-python", "by-http"):
             design(market.url, name)
         design(market.url, "gateway", gateway=True, texts=[])
@@ -103,11 +48,15 @@ def time_everything(folder: Path, cells: int) -> Timings:
             times.route(served, f"{ONE}/retry", {"cells": [failed[2]]})
             served.request("/api/experiments/bench/follow", {"seconds": 60})
             times.route(served, f"{ONE}/interrupt", {})
-            times.route(served, f"{ONE}/resolve", {"all_held": True, "cost": "0", "dry_run": True} | WHY)
+            times.route(served, f"{ONE}/resolve, a dry run", {"all_held": True, "cost": "0", "dry_run": True} | WHY)
         times.untimed("retry", "bench", "--no-run")
         times.command("run, nearly finished", "bench")
-    for part in (_reading, _python, _deciding, _publishing, _routes):
+    for part in (_reading, _python, _deciding, _publishing):
         part(times)
+    with varied_marketplace() as market, timestamp_authority(folder) as authority:
+        times.command("freeze --timestamp, already frozen", authority.url, folder / "by-python.toml")
+        design(market.url, "criticised", study="criticised")
+        time_routes(times, market, authority.url)
     times.command("retract", "bench", "--reason=timing")
     times.command("close", "bench")
     return times
@@ -143,6 +92,8 @@ def _reading(times: Timings) -> None:
     times.command("report", "bench", "--out", folder / "report")
     times.command("collect, no batch open", "other")
     times.command("budget")
+    times.command("budget set", "paper", 40)
+    times.command("demo", ledger="demo.sqlite")
     times.command("init", folder / "starter")
     times.command("schema")
     times.command("backup", folder / "backup.sqlite")
@@ -158,18 +109,21 @@ def _python(times: Timings) -> None:
         times.python(name)
     times.python("figure", "'bench', 'means'")
     times.python("report", "'bench', 'report-by-python'")
-    times.python("texts", "'writing'", ", a tenth of the cells")
-    times.python("diff", "'bench', 'other'")
-    times.python("import_ratings", "'bench', 'filled.csv', source='simulated', judge='second'")
+    times.python("texts", "'writing'", beside="texts, a tenth of the cells")
+    times.python("diff", "'bench', 'other'", beside="diff, two experiments")
+    filled = "'bench', 'filled.csv', source='simulated', judge='second'"
+    times.python("import_ratings", filled, beside="import, a filled sheet")
+    times.python("to_dollars", "141_000")
+    times.python("read_design", "'by-python.toml'")
     times.python("plan", "'by-python.toml'")
     times.python("freeze", "'by-python.toml'")
     _edit(times.folder / "by-python.toml", "concurrency = 64", "concurrency = 32")
-    times.python("amend", "'by-python.toml', reason='timing'")
-    times.python("run", note=", finished")
-    times.python("collect", "'other'", ", no batch open")
-    times.python("perform", "earmark.commands.Pause('by-python')")
-    times.python("reconcile", "'bench', 'bill.csv', dry_run=True", ", a dry run")
-    times.python("open_gateway", "'gateway.toml'")
+    times.python("amend", "'by-python.toml', reason='timing'", beside="amend, no prompt or parser")
+    times.python("run", beside="run, finished")
+    times.python("collect", "'other'", beside="collect, no batch open")
+    times.python("perform", "earmark.commands.Pause('by-python')", beside="pause")
+    times.python("reconcile, a dry run", "'bench', 'bill.csv', dry_run=True")
+    times.python("open_gateway", "'gateway.toml'", beside="gateway")
 
 
 def _edit(design: Path, before: str, after: str) -> None:
@@ -199,35 +153,3 @@ def _publishing(times: Timings) -> None:
     times.python("export", "'bench', 'bundle-by-python'")
     times.python("verify", "'bundle-by-python'")
     shutil.rmtree(times.folder / "bundle-by-python", ignore_errors=True)
-
-
-def _submission(folder: Path, name: str, **changes: object) -> dict[str, object]:
-    design = tomllib.loads((folder / f"{name}.toml").read_text(), parse_float=str) | changes
-    items = [json.loads(line) for line in (folder / f"{name}.jsonl").read_text().splitlines()]
-    return {"submission": {"design": design, "items": {f"{name}.jsonl": items} if items else {}}}
-
-
-def _routes(times: Timings) -> None:
-    with daemon(times.ledger) as served:
-        times.rows["serve, until ready"] = served.ready_seconds, served.resident_mb()
-        times.command("pause, the daemon's first use", "bench")
-        times.route(served, f"{ONE}/resume", {})
-        for path in (
-            *("/", PAGE, f"{PAGE}/grid", f"{PAGE}/cell?seat=P1&place=1", f"{PAGE}/attempt?number=1", f"{PAGE}/report"),
-            *("/api/page/pulse", "/api/page/shared", "/api/experiments", ONE, f"{ONE}/scores", f"{ONE}/sheet"),
-            *("/api/events?experiment=bench", "/metrics", "/healthz", "/openapi.json"),
-        ):
-            times.route(served, path)
-        for verb in ("start", "follow", "collect"):
-            times.route(served, f"{ONE}/{verb}", {})
-        rows = [line.split(",")[0] for line in (times.folder / "bill.csv").read_text().splitlines()[1:]]
-        bill = [{"request_id": request, "cost": 141_000} for request in rows]
-        times.route(served, f"{ONE}/reconcile", {"rows": bill, "dry_run": True})
-        times.route(served, f"{ONE}/retract", {"dry_run": True} | WHY)
-        times.route(served, "/api/budgets", {"name": "thesis", "amount": "40"})
-        key = {"key_hash": sha256(b"timing").hexdigest()}
-        times.route(served, "/api/gateways", _submission(times.folder, "gateway") | key)
-        times.route(served, "/api/experiments", _submission(times.folder, "by-http"))
-        times.route(served, f"{ONE}/amend", _submission(times.folder, "by-http", concurrency=32) | WHY, "by-http")
-        for verb in ("reveal", "pause", "close"):
-            times.route(served, f"{ONE}/{verb}", WHY, "by-http")

@@ -28,9 +28,11 @@ def not_measured(what: str, why: str) -> None:
 
 
 def show_all(title: str, files: dict[str, Path]) -> int:
-    """Gives the number of misses."""
+    """Those met, then those missed. Gives the number of misses."""
     found = [(name, *json.loads(line)) for name, file in files.items() for line in file.read_text().splitlines()]
     missed = sum(not is_met for *_, is_met in found)
-    rows = [(f"`{name}`", *texts, "met" if is_met else "**MISSED**") for name, *texts, is_met in found]
-    show(f"{title}: {len(found) - missed} met, {missed} MISSED", ("Section", "What", "Target", "Measured", ""), rows)
+    print(f"\n{title}: {len(found) - missed} met, {missed} MISSED.")
+    for wanted, mark in ((True, "met"), (False, "**MISSED**")):
+        if rows := [(f"`{name}`", *texts, mark) for name, *texts, is_met in found if is_met == wanted]:
+            show(f"Targets {mark}", ("Section", "What", "Target", "Measured", ""), rows)
     return missed

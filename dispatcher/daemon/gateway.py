@@ -30,7 +30,8 @@ _OPENAI_ROUTES: dict[str, _Reader] = {
     "/v1/chat/completions": read_chat,
     **{f"/v1{kind.path}": kind for kind in (Responses, ResponsesCount, Embeddings)},
 }
-_ROUTES = _OPENAI_ROUTES | {f"/v1{kind.path}": kind for kind in (Messages, MessagesCount)}
+ROUTES = _OPENAI_ROUTES | {f"/v1{kind.path}": kind for kind in (Messages, MessagesCount)}
+MODELS_PATH = "/v1/models"
 _HUNG_UP = "hung_up"
 
 
@@ -59,7 +60,7 @@ class Endpoint:
         if (name := keys.experiments.get(hashed)) is None:
             raise Denial(401, "invalid_api_key", "this is not a gateway key; `earmark gateway DESIGN` issues one")
         gateway = self._scheduler.gateways.get(name) or await self._open(name)
-        if request.method == "GET" and request.scope["path"] == "/v1/models":
+        if request.method == "GET" and request.scope["path"] == MODELS_PATH:
             return await json_response(_models(gateway, request))(request.scope, request.receive, send)
         try:
             asked, size = await _read(request)
@@ -183,8 +184,8 @@ def _speaks_anthropic(request: Request) -> bool:
 
 
 async def _read(request: Request) -> tuple[Chat | Relayed, int]:
-    if request.method != "POST" or (read := _ROUTES.get(request.scope["path"])) is None:
-        raise Denial(404, "unknown_url", f"the gateway serves only GET /v1/models, and POST at {', '.join(_ROUTES)}")
+    if request.method != "POST" or (read := ROUTES.get(request.scope["path"])) is None:
+        raise Denial(404, "unknown_url", f"the gateway serves only GET {MODELS_PATH}, and POST at {', '.join(ROUTES)}")
     try:
         body = await read_body(request, MAX_REQUEST_BYTES)
     except HTTPException as error:

@@ -123,10 +123,13 @@ def _listen(port: int) -> socket.socket:
         raise Refused(f"cannot listen on port {port}: {why}. Choose another with --port; 0 takes a free one") from None
 
 
+def owner_routes(dispatcher: Dispatcher, address: Address, closing: anyio.Event) -> list[Route]:
+    documents = [Route(path, lambda request: page.DOCUMENTS[request.scope["path"]]()) for path in page.DOCUMENTS]
+    return [*Api(dispatcher, address, closing).routes(), *page.routes(dispatcher), *documents]
+
+
 def _app(dispatcher: Dispatcher, address: Address, closing: anyio.Event) -> ASGIApp:
-    routes = [*Api(dispatcher, address, closing).routes(), *page.routes(dispatcher)]
-    routes += [Route(path, lambda request: page.DOCUMENTS[request.scope["path"]]()) for path in page.DOCUMENTS]
-    owned = Starlette(routes=routes, exception_handlers=ERROR_HANDLERS)
+    owned = Starlette(routes=owner_routes(dispatcher, address, closing), exception_handlers=ERROR_HANDLERS)
     return Authentication(address.token, owned, Endpoint(dispatcher), page.DOCUMENTS)
 
 

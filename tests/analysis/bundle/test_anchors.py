@@ -1,38 +1,17 @@
 """Signatures and timestamps, with keys and an authority made by `openssl`."""
 
 import shutil
-import subprocess
-import threading
 from base64 import b64decode
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from benchmarks.authority import openssl, timestamp_authority
 from earmark import analysis
 from earmark.ledger.errors import BrokenLog, Refused
 from tests.analysis.bundle.forging import claim_software, read_events
 from tests.support import Study
 
 pytestmark = pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
-
-AUTHORITY = """
-[tsa]
-default_tsa = local
-[local]
-serial = serial
-signer_cert = tsa.pem
-signer_key = tsa.key
-signer_digest = sha256
-default_policy = 1.2.3.4
-digests = sha256
-ess_cert_id_alg = sha256
-[usage]
-extendedKeyUsage = critical,timeStamping
-"""
-
-
-def openssl(folder, arguments):
-    return subprocess.run(["openssl", *arguments.split()], cwd=folder, check=True, capture_output=True).stdout
 
 
 def test_a_signature_is_checked_against_the_given_key(harbour, tmp_path):
@@ -61,31 +40,8 @@ def test_a_signature_is_checked_against_the_given_key(harbour, tmp_path):
 
 @pytest.fixture
 def authority(tmp_path):
-    """Its `answer`, once set, is given in place of a fresh timestamp."""
-    (tmp_path / "tsa.cnf").write_text(AUTHORITY)
-    key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
-    for root in ("root", "stranger"):
-        openssl(tmp_path, f"req -x509 {key} -keyout {root}.key -out {root}.pem -subj /CN={root}")
-    openssl(tmp_path, f"req {key} -keyout tsa.key -out tsa.csr -subj /CN=tsa")
-    issuer = "-CA root.pem -CAkey root.key -set_serial 2"
-    openssl(tmp_path, f"x509 -req -in tsa.csr {issuer} -extfile tsa.cnf -extensions usage -out tsa.pem")
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            (tmp_path / "query").write_bytes(self.rfile.read(int(self.headers["content-length"])))
-            server.last = server.answer or openssl(tmp_path, "ts -reply -config tsa.cnf -queryfile query")
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(server.last)
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.answer, server.url = None, f"http://127.0.0.1:{server.server_port}/"
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+    with timestamp_authority(tmp_path) as server:
         yield server
-        server.shutdown()
 
 
 def test_a_freeze_carries_a_timestamp_that_a_stranger_can_check(tmp_path, authority):
