@@ -1,4 +1,4 @@
-"""The manual's commands exist, its links lead somewhere, and its task pages and tutorial do what they say."""
+"""The manual's commands exist, its links lead somewhere, and its task pages do what they say."""
 
 import json
 import re
@@ -11,7 +11,7 @@ import pytest
 from earmark.dispatcher.cli import earmark
 from earmark.dispatcher.simulator import Fault, Marketplace, Model, on_calls
 from tests.manual import reference
-from tests.manual.task_pages import BLOCK, TASKS, files_of, follow, steady
+from tests.manual.task_pages import BLOCK, PAID_PART, TASKS, files_of, follow, steady
 from tests.support import KEY, ROOT, Study, nanos
 
 PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -81,20 +81,21 @@ CLAIMS = {
 }
 
 
-def test_the_tutorial_runs_as_written(tmp_path, monkeypatch):
+def test_the_paid_study_runs_as_written(tmp_path, monkeypatch):
     def judge(question):
         return "Quality is 3, out of a possible 10" if "rust" in question.text else '{"quality": 8}'
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OPENROUTER_API_KEY", KEY)
-    for name, content in files_of(ROOT / "docs/tasks/grade-answers.md").items():
+    page = ROOT / "docs/tasks/grade-answers.md"
+    for name, content in files_of(page).items():
         Path(name).write_text(content)
     design = Path("grading.toml")
     with Marketplace({}, judge, on_calls({5: Fault.STALL}), any_model=Model("0.2", "0.8")) as market:
         study = Study(tmp_path / "unused", id="grading", ledger=tmp_path / "ledger.sqlite")
         simulated = f'[providers.openrouter]\nkind = "openrouter"\nbase_url = "{market.url("openrouter")}"\n'
         design.write_text(design.read_text() + simulated)
-        for language, block in BLOCK.findall((ROOT / "docs/tutorial.md").read_text()):
+        for language, block in BLOCK.findall(page.read_text().partition(PAID_PART)[2]):
             if language == "toml":
                 assert (study.status().cells.valid, study.status().cells.invalid) == (7, 1)
                 design.write_text(design.read_text().replace("[instruments.grade]\n", f"[instruments.grade]\n{block}"))

@@ -14,6 +14,7 @@ from tests.support import ROOT
 TASKS = sorted((ROOT / "docs/tasks").glob("*.md"))
 BLOCK = re.compile(r"```(\w+)\n(.*?)```", re.DOTALL)
 _PORT = "8400"
+PAID_PART = "\n## With "  # each page ends with what to do with a real provider
 
 
 def blocks(text):
@@ -38,7 +39,7 @@ def follow(page, folder, programs=Path(sys.executable).parent):
     for name, code in files.items():
         (folder / name).write_text(code)
     with ExitStack() as servers:
-        for prose, language, code in blocks(page.read_text()):
+        for prose, language, code in blocks(page.read_text().partition(PAID_PART)[0]):
             if language == "text":
                 outputs.append((prose, code, printed))
             elif language == "sh" and "second terminal" in prose:  # on a free port, in place of the page's
