@@ -23,7 +23,7 @@ from earmark.ledger.format.references import named_contents
 from earmark.ledger.money import to_dollars
 from earmark.ledger.rules.attempt import Attempt, Phase
 from earmark.ledger.rules.rows import edited_cache
-from earmark.ledger.store.projections import LedgerStore
+from earmark.ledger.store.projections import first_difference
 from earmark.ledger.store.reader import StoredChain
 
 _dollars = lru_cache(maxsize=4096)(to_dollars)
@@ -122,10 +122,10 @@ def check_summary(replay: Replay, stored: tuple[bytes, bytes] | None) -> None:
 
 
 def check_rows(replay: Replay, chain: StoredChain) -> None:
-    """Commands trust the stored rows while their stamp is current, so those must be what the events give."""
-    if Replay.stored(chain) is None or replay.answers.some_unread:  # a timeout depends on the machine
+    """Commands trust the stored rows while their stamp holds, so those must be what the events give."""
+    if (stored := Replay.stored(chain)) is None or replay.answers.some_unread:  # a timeout depends on the machine
         return
-    if place := LedgerStore(chain.log, chain.id).difference_from(replay.projection()):
+    if place := first_difference(stored.projection(), replay.projection()):
         raise edited_cache(f"rows of {chain.id} (first {place})")
 
 

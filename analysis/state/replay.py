@@ -33,7 +33,7 @@ _STATE_OF_PHASE: dict[Phase, CellState] = {
 }
 _CHANGE_NO_CELL = {events.Dispatched, events.Identified, events.Released, events.Reconciled}
 _OUTCOMES = (events.Responded, events.Failed, events.Doubted)
-
+MAX_UNWRITTEN_ROWS = 1000  # few enough that whoever opens the experiment soon catches up
 
 _as_read = attrgetter("outcome", "reading", "fixture", "read_otherwise", "counted", "ask_again")
 _encode = msgspec.json.Encoder().encode
@@ -66,25 +66,36 @@ class Replay(CellStates):
 
     @classmethod
     def restored(cls, chain: StoredChain) -> "Replay | None":
-        """None unless the ledger has rows that this code made, as of the last event."""
+        """None unless this code stored the rows. A run writes them late, so any later events are applied."""
         store = LedgerStore(chain.log, chain.id)
-        if (body := store.current_state(rules_hash())) is None:
+        if (state := store.state(rules_hash())) is None:
             return None
-        replay = cls(chain, store)
+        replay, (head, body) = cls(chain, store), state
         experiment = replay.experiment
         try:
-            own, of_experiment = msgspec.json.decode(body)
-            _FIELDS.load(replay, own)
-            experiment.restore(of_experiment, partial(chain.log.entry, chain.id))
+            replay._restore(body, chain)
+            found = head, store.last_number(CELLS), store.last_number(ATTEMPTS)
+            if found != (experiment.head, experiment.cells.registered, experiment.attempt_count):
+                return None
+            for entry in chain.entries(experiment.last_seq, experiment.length, head):
+                replay.apply(entry)
+                if replay.unwritten_rows > MAX_UNWRITTEN_ROWS:
+                    return None
         except (BrokenLog, ValueError, TypeError, LookupError):  # a replay says whether the events are at fault
             return None
-        found = experiment.head, store.last_number(CELLS), store.last_number(ATTEMPTS)
-        if found != (chain.log.head(chain.id), experiment.cells.registered, experiment.attempt_count):
-            return None
-        replay._take_design()
-        started = [entry.event for entry in experiment.history if isinstance(entry.event, events.RunStarted)]
-        replay.run_only = frozenset(started[-1].only if started else ())
-        return replay
+        return replay if experiment.head == chain.log.head(chain.id) else None
+
+    def _restore(self, body: bytes, chain: StoredChain) -> None:
+        own, of_experiment = msgspec.json.decode(body)
+        _FIELDS.load(self, own)
+        self.experiment.restore(of_experiment, partial(chain.log.entry, chain.id))
+        self._take_design()
+        started = [entry.event for entry in self.experiment.history if isinstance(entry.event, events.RunStarted)]
+        self.run_only = frozenset(started[-1].only if started else ())
+
+    @property
+    def unwritten_rows(self) -> int:
+        return sum(rows.changed_count for rows in self.experiment.tables)
 
     def projection(self) -> Projection:
         experiment = self.experiment

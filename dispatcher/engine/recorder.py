@@ -9,7 +9,7 @@ import anyio.lowlevel
 import msgspec
 
 from earmark.analysis.state.damage import UNREADABLE, damaged_summary
-from earmark.analysis.state.replay import Replay, rules_hash
+from earmark.analysis.state.replay import MAX_UNWRITTEN_ROWS, Replay, rules_hash
 from earmark.analysis.state.shared_limits import SharedSpend
 from earmark.analysis.state.summary import Summary, cached_summary, read_budgets, summarise
 from earmark.dispatcher.clock import Clock
@@ -35,6 +35,11 @@ _MOVE_MONEY = (events.Reserved, events.Released)
 def _firmness(pause: events.Paused) -> int:
     """Running again lifts some pauses, a retry or an amendment others, and only `resume` the rest."""
     return 0 if pause.lifts_on_run else 2 if pause.cause in ("user", "overrun") else 1
+
+
+def _rows_can_wait(replay: Replay) -> bool:
+    """A call in flight means that another commit will follow, from this writer or, after a crash, from the next."""
+    return bool(replay.experiment.in_flight) and replay.unwritten_rows <= MAX_UNWRITTEN_ROWS
 
 
 def _apply(replay: Replay, entry: Entry) -> None:
@@ -288,20 +293,23 @@ class Recorder:
             case "day_cap":
                 return any(attempt.day == limit.name for one in others for attempt in one.in_flight.values())
 
-    def commit(self) -> None:
+    def commit(self, *, rows_may_wait: bool = False) -> None:
+        """Events and summaries are always written. Writing the cached rows each time would cost a run a fifth more."""
         for study in sorted(self.pilots.changed - {self._registering}) if self.pilots.changed else ():
             self.pilots.changed.remove(study)
             if self.has(study):  # a pilot's late bill shows in its study at once
                 with suppress(*UNREADABLE):
                     self.count_pilots(self.replay(study))
-        if self._changed or self.log.has_staged:
+        due = [one for one in self._changed.values() if not (rows_may_wait and _rows_can_wait(one))]
+        if due or self.log.has_staged:
             summaries = map(summarise, self._changed.values())
             self.log.commit(
                 [(one.id, one.head, msgspec.json.encode(one)) for one in summaries],
                 [
                     (one.store, one.projection())
-                    for one in self._changed.values()
+                    for one in due
                     if one.reading_fault is None and isinstance(one.store, LedgerStore)
                 ],
             )
-            self._changed.clear()
+            for one in due:
+                del self._changed[one.experiment.id]

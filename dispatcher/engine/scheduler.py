@@ -249,7 +249,7 @@ class Scheduler:
 
     def _commit(self) -> bool:
         try:
-            self.recorder.commit()
+            self.recorder.commit(rows_may_wait=not self.in_daemon)  # the daemon's page queries the tables
             self.fault = None
         except StorageError as error:
             self.fault = error

@@ -1,8 +1,7 @@
 """Where an experiment's rows are kept: in its ledger, or in a temporary database while it is replayed from nothing.
 
-In the ledger they are a cache, written in the commit that they cover. Table `state` stamps them with the head of the
-chain and with the code that made them, and they count only while both are current. Deleting any row deletes
-its stamp, by a trigger.
+In the ledger they are a cache, written in the commit of the last event that they cover. Table `state` stamps them
+with that event's hash and with the code that made them. Deleting any row deletes its stamp, by a trigger.
 """
 
 import sqlite3
@@ -19,6 +18,7 @@ from earmark.ledger.store.reader import Log
 
 _PAGE_ROWS = 256
 _ROWS_PER_COPY = 2048
+_STAMP = "INSERT OR REPLACE INTO state VALUES (?, ?, ?, ?)"
 
 
 def has_tables(connection: sqlite3.Connection) -> bool:
@@ -141,12 +141,20 @@ class Projection(NamedTuple):
 
 
 def _values(rows: Rows[Any]) -> Iterator[Values]:
-    """Of a replay from nothing."""
-    assert isinstance(rows.store, TemporaryStore)
-    if rows.store.empty:
-        return rows.changes()
-    rows.spill()
-    return rows.store.values(rows.table)
+    """Every row by number, as it would be stored now."""
+    assert isinstance(rows.store, SqlStore)
+    changed = {one[0]: one for one in rows.changes()}
+    for stored in rows.store.values(rows.table):
+        yield changed.pop(stored[0], stored)
+    yield from changed.values()
+
+
+def first_difference(stored: Projection, fresh: Projection) -> str | None:
+    for ours, theirs in zip(stored.tables, fresh.tables, strict=True):
+        for number, (found, due) in enumerate(zip_longest(_values(ours), _values(theirs)), 1):
+            if found != due:
+                return f"row {number} of table `{ours.table.name}`"
+    return None if stored.body == fresh.body else "table `state`"
 
 
 class LedgerStore(SqlStore):
@@ -158,13 +166,13 @@ class LedgerStore(SqlStore):
     def query(self, sql: str, *parameters: object) -> list[Any]:
         return self.log.query(sql, self.experiment, *parameters)
 
-    def current_state(self, code: str) -> bytes | None:
+    def state(self, code: str) -> tuple[bytes, bytes] | None:
+        """The stamp's hash and the body, if that code stored them."""
         with self.log.storage:
             if not has_tables(self.connection):
                 return None
-        query = "SELECT CAST(body AS BLOB) FROM state WHERE experiment = ? AND head = ? AND code = ?"
-        found = self.query(query, self.log.head(self.experiment), code)
-        return found[0][0] if found else None
+        found = self.query("SELECT head, CAST(body AS BLOB) FROM state WHERE experiment = ? AND code = ?", code)
+        return found[0] if found else None
 
     def require_stamp(self) -> None:
         """For a writer that has had the experiment open while someone may have deleted its rows."""
@@ -217,16 +225,3 @@ class LedgerStore(SqlStore):
                     self.connection.execute("BEGIN IMMEDIATE")
                     self.write(rows.table, iter(some))
         self.query(_STAMP, *fresh[:3])
-
-    def difference_from(self, fresh: Projection) -> str | None:
-        """The first place at which current rows are not those of a replay from nothing."""
-        if (body := self.current_state(fresh.code)) is None:
-            return None
-        for rows in fresh.tables:
-            for number, (stored, due) in enumerate(zip_longest(self.values(rows.table), _values(rows)), 1):
-                if stored != due:
-                    return f"row {number} of table `{rows.table.name}`"
-        return None if body == fresh.body else "table `state`"
-
-
-_STAMP = "INSERT OR REPLACE INTO state VALUES (?, ?, ?, ?)"

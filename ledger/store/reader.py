@@ -145,9 +145,8 @@ class Log:
             raise Refused(f"{self.path} has no experiment {experiment!r} (it has: {known})")
         return StoredChain(self, experiment)
 
-    def entries(self, experiment: str, after: Entry | None = None) -> Iterator[Entry]:
-        """From the first event, or from the one that follows `after`."""
-        seq, previous, number = (0, GENESIS, 0) if after is None else (after.seq, after.hash, after.number)
+    def entries(self, experiment: str, seq: int = 0, number: int = 0, previous: bytes = GENESIS) -> Iterator[Entry]:
+        """From the first event, or after the one with this sequence number, place in its chain and hash."""
         with self.storage:
             rows = self.connection.execute(
                 f"SELECT {_ROW} FROM events WHERE experiment = ? AND seq > ? ORDER BY seq", (experiment, seq)
@@ -186,8 +185,8 @@ class StoredChain:
         self._current: Entry | None = None  # a replay asks for the contents of the event that it has just read
         self._open_pack = lru_cache(maxsize=1)(OpenPack)
 
-    def entries(self, after: Entry | None = None) -> Iterator[Entry]:
-        for entry in self.log.entries(self.id, after):
+    def entries(self, seq: int = 0, number: int = 0, previous: bytes = GENESIS) -> Iterator[Entry]:
+        for entry in self.log.entries(self.id, seq, number, previous):
             self._current = entry
             yield entry
 

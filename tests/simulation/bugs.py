@@ -208,9 +208,9 @@ def leaves_a_stale_row(changes, rows, limit=None):
 
 
 @bug(LOG_IS_TRUTH, Recorder, "commit")
-def ignores_a_failed_commit(commit, recorder):
+def ignores_a_failed_commit(commit, recorder, **options):
     try:
-        commit(recorder)
+        commit(recorder, **options)
     except StorageError:
         if any(recorder.replay(name).experiment.in_flight for name in recorder.log.experiments()):
             raise

@@ -71,12 +71,16 @@ def opened(dispatcher: Dispatcher, name: str) -> Iterator[tuple[Log, Replay]]:
 
     path = dispatcher.scheduler.recorder.log.path
     with Log(path) as log:
-        if replay := Replay.stored(log.chain(name)):
+        if replay := _in_tables(log, name):
             yield log, replay
             return
     anyio.from_thread.run(rebuild)
     with Log(path) as log:
-        yield log, Replay.open(log.chain(name))
+        yield log, _in_tables(log, name) or Replay.of(log.chain(name))
+
+
+def _in_tables(log: Log, name: str) -> Replay | None:
+    return replay if (replay := Replay.stored(log.chain(name))) and not replay.unwritten_rows else None
 
 
 def intervals(replay: Replay) -> list[Interval]:

@@ -8,7 +8,7 @@ from contextlib import closing
 import anyio
 import pytest
 
-from earmark.analysis.state.replay import Replay
+from earmark.analysis.state.replay import MAX_UNWRITTEN_ROWS, Replay
 from earmark.dispatcher import commands
 from earmark.dispatcher.engine.service import open_dispatcher
 from earmark.dispatcher.simulator import Fault, Marketplace, on_calls
@@ -16,6 +16,7 @@ from earmark.ledger.design.load import read_design
 from earmark.ledger.errors import Refused
 from earmark.ledger.rules.rows import Rows
 from earmark.ledger.store import reader
+from earmark.ledger.store.projections import first_difference
 from earmark.ledger.store.writer import LogWriter
 from tests.support import Study, rates_four
 
@@ -110,6 +111,29 @@ def test_an_audit_names_an_edited_row_and_its_advice_mends_it(study, statement, 
     edit(study, "DELETE FROM state")
     study.cli("pause", "study")
     study.cli("audit", "study")
+
+
+def test_a_killed_run_leaves_rows_that_are_caught_up_from_its_last_events(tmp_path, events_read):
+    answered = MAX_UNWRITTEN_ROWS // 2 + 20  # a call changes two or three rows, so they were written once
+    with Marketplace(judge=rates_four, faults=on_calls({answered + 1: Fault.STALL})) as market:
+        study = Study(tmp_path, market, items=answered + 5, concurrency=1, budget={"cap": "100"})
+        with study.spawn("run", study.path) as process:
+            market.wait_for(answered + 1)
+            process.kill()
+        with reader.Log(study.ledger) as log:
+            stored = Replay.stored(log.chain("study"))
+            assert stored.unwritten_rows > 0
+            assert len(events_read) < stored.experiment.length / 2
+            assert first_difference(stored.projection(), Replay.of(log.chain("study")).projection()) is None
+        assert sum(row["value"] == 4 for row in study.scores()) == answered
+
+        edit(study, "UPDATE state_attempts SET overran = 4 WHERE number = 4")
+        assert "row 4 of table `state_attempts`" in study.cli("audit", "study", exit_code=1).output
+        edit(study, "UPDATE state_attempts SET overran = NULL WHERE number = 4")
+        cells = study.run().status.cells
+        assert (cells.valid, cells.in_doubt, market.arrived) == (answered + 4, 1, answered + 5)
+    with reader.Log(study.ledger) as log:
+        assert Replay.stored(log.chain("study")).unwritten_rows == 0
 
 
 @pytest.mark.parametrize("table", ["state_cells", "state_attempts"])

@@ -15,6 +15,7 @@ from earmark.dispatcher.simulator import Marketplace
 from earmark.ledger.design.load import read_design
 from earmark.ledger.format import events
 from earmark.ledger.store import projections
+from earmark.ledger.store.projections import first_difference
 from earmark.ledger.store.reader import Log
 from tests.support import Study, rates_four
 
@@ -29,7 +30,7 @@ def short_steps(monkeypatch):
 def checked_history(ledger):
     with Log(ledger) as log:
         stored, fresh = Replay.stored(log.chain("study")), Replay.of(log.chain("study"))
-        assert stored.store.difference_from(fresh.projection()) is None
+        assert first_difference(stored.projection(), fresh.projection()) is None
         return [type(entry.event) for entry in stored.experiment.history]
 
 
