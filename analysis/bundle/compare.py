@@ -12,13 +12,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import get_args
 
-from earmark.analysis.bundle.description import DESCRIPTIONS, Checksum, checksum_list, write_descriptions
+from earmark.analysis.bundle.checksums import Checksum, check_sums
+from earmark.analysis.bundle.description import DESCRIPTIONS, write_descriptions
 from earmark.analysis.bundle.files import (
     BUNDLE_FORMAT,
     CONTENT_FILES,
     DATABASE,
     EVENTS,
     MANIFEST,
+    OVERVIEW,
     READINGS,
     RESULTS,
     SIGNATURE,
@@ -103,7 +105,7 @@ def check_files(bundle: Bundle, score_set: ScoreSet) -> tuple[Report, list[str]]
     except BrokenLog as difference:
         if not (manifest.unread or score_set.replay.answers.some_unread):
             raise
-        _check_sums(bundle, files)
+        check_sums(bundle.listing(SUMS), files)
         raise Refused(
             f"{bundle.shown} cannot be checked here: a `pattern` ran out of time, on this machine or on the author's, "
             f"which may be why {difference}. `earmark scores` lists the replies that are unread here"
@@ -119,7 +121,7 @@ def _compare(
     write_descriptions(score_set.replay, manifest, {n: one for n, one in files.items() if n not in DESCRIPTIONS}, fresh)
     expected = {name: Checksum.of(fresh / name) for name in (MANIFEST, *derived, *DESCRIPTIONS)}
     if manifest.format == 1:
-        del expected[RESULTS]
+        del expected[RESULTS], expected[OVERVIEW]
     differing = [name for name in expected if files.get(name) != expected[name]]
 
     for name in filter(_holds_values, differing):
@@ -134,7 +136,7 @@ def _compare(
                     "pattern ran out of time on some replies, here or at the export. Try another machine"
                 )
             raise BrokenLog(f"{name}, {place}, differs from a fresh replay of the log{_software_to_try(bundle)}")
-    _check_sums(bundle, files)
+    check_sums(bundle.listing(SUMS), files)
 
     evidence = (EVENTS, *(name for name in (*CONTENT_FILES.values(), READINGS) if name in files and files[name].size))
     added = [name for name in files if name not in expected and name not in evidence]
@@ -179,18 +181,3 @@ def _first_wrong_value(
 def _software_to_try(bundle: Bundle) -> str:
     other = differences(bundle.manifest.software)
     return other and f". The bundle says it was written with {other}. If it is unedited, it verifies with that software"
-
-
-def _check_sums(bundle: Bundle, files: dict[str, Checksum]) -> None:
-    text = bundle.listing(SUMS)
-    if text == checksum_list(files):
-        return
-    listed = {line[66:]: line[:64] for line in text.decode(errors="replace").split("\n") if line}
-    for name in sorted({*listed, *files}):
-        if name not in files:
-            raise BrokenLog(f"{name[:200]} is listed in {SUMS}, but missing")
-        if name not in listed:
-            raise BrokenLog(f"{name} is no part of the bundle: {SUMS} does not list it")
-        if listed[name] != files[name].sha256:
-            raise BrokenLog(f"{name} does not match its checksum in {SUMS}")
-    raise BrokenLog(f"{SUMS} was altered")

@@ -12,7 +12,14 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from earmark.analysis.bundle.files import CONTENT_FILES, MAX_LINE_BYTES, no_room, read_content_line, too_long
+from earmark.analysis.bundle.files import (
+    CONTENT_FILES,
+    MAX_LINE_BYTES,
+    decode_content_line,
+    no_room,
+    read_content_line,
+    too_long,
+)
 from earmark.analysis.bundle.trusted_answers import Readings
 from earmark.ledger.errors import BrokenLog
 from earmark.ledger.format.chain import Entry
@@ -35,6 +42,10 @@ class Omitted(NamedTuple):
         if type(event := entry.event) is Responded:
             return role == "answers" and event.attempt in self.readings.by_attempt
         return type(event) is Reserved and self.gateway_requests
+
+
+def _place(role: str, offset: int) -> int:
+    return offset * len(_ROLES) + _ROLES.index(role)
 
 
 class Contents:
@@ -61,8 +72,8 @@ class Contents:
                 continue
             if (offset := self.walked_bytes.get(role)) is None:
                 continue
-            place = offset * len(_ROLES) + _ROLES.index(role)
-            if seq is None and not self._sql("INSERT OR IGNORE INTO places VALUES (?, ?)", ref, place).rowcount:
+            place = _place(role, offset)
+            if seq is None and not self._is_new(ref, place):
                 continue  # an earlier event named it
             line, content = self._next(entry, (ref, role, seq), offset)
             self.walked_bytes[role] = offset + len(line)
@@ -73,6 +84,17 @@ class Contents:
                     self._just_named, self._just_named_bytes = {}, 0
                 self._just_named[ref] = content
                 self._just_named_bytes += len(line)
+
+    def index_materials(self) -> None:
+        """In place of a walk, where no reply is wanted. A text is still checked against its hash when it is read."""
+        for role in self.files.keys() - {"answers", "reasoning"}:
+            offset = 0
+            while line := self._line_at(role, offset):
+                self._is_new(decode_content_line(line).ref, _place(role, offset))
+                offset += len(line)
+
+    def _is_new(self, ref: Ref, place: int) -> bool:
+        return self._sql("INSERT OR IGNORE INTO places VALUES (?, ?)", ref, place).rowcount > 0
 
     def _sql(self, statement: str, *parameters: object) -> sqlite3.Cursor:
         try:

@@ -2,20 +2,20 @@
 
 import re
 from collections.abc import Mapping
-from hashlib import file_digest
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote
 
+from earmark.analysis.bundle.checksums import Checksum
 from earmark.analysis.bundle.files import (
     CONTENT_FILES,
     DATABASE,
     EVENTS,
     MANIFEST,
+    OVERVIEW,
     READINGS,
     RESULTS,
     SCORES,
-    SIGNATURE,
     SPEND,
     SUMS,
     VERDICTS,
@@ -56,6 +56,7 @@ _PURPOSES = {
     CONTENT_FILES["reasoning"]: "The reasoning that came with replies",
     READINGS: "What was read from each answer that is left out",
     RESULTS: "The registered figures and verdicts, and the spend, as numbers",
+    OVERVIEW: "Who answered, the spend and the counts of cells, for `earmark diff`",
     SCORES: "One row for each score, with a reason where it is missing",
     SPEND: "One row for each attempt, in US dollars",
     VERDICTS: "The outcome of each registered rule",
@@ -81,16 +82,6 @@ _COLUMN_TYPES = {
 _UNSEEN = re.compile(r"[\x00-\x1f\x7f-\x9f\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\ud800-\udfff\ufeff]")
 
 
-class Checksum(NamedTuple):
-    size: int
-    sha256: str
-
-    @classmethod
-    def of(cls, path: Path) -> "Checksum":
-        with path.open("rb") as file:
-            return cls(path.stat().st_size, file_digest(file, "sha256").hexdigest())
-
-
 def write_descriptions(replay: Replay, manifest: Manifest, files: Mapping[str, Checksum], folder: Path) -> None:
     """`files` are the log and what is derived from it."""
     experiment = replay.experiment
@@ -98,12 +89,6 @@ def write_descriptions(replay: Replay, manifest: Manifest, files: Mapping[str, C
     files = dict(sorted({**files, README: Checksum.of(folder / README)}.items()))
     (folder / PACKAGE).write_bytes(pretty(_package(experiment, manifest, files)))
     (folder / CRATE).write_bytes(pretty(_crate(experiment, manifest, files)))
-
-
-def checksum_list(files: Mapping[str, Checksum]) -> bytes:
-    """As `sha256sum` writes and checks it."""
-    lines = (f"{one.sha256}  {name}\n" for name, one in sorted(files.items()) if name not in (SUMS, SIGNATURE))
-    return "".join(lines).encode(errors="surrogateescape")
 
 
 def cautions(manifest: Manifest, *, simulated: bool) -> list[str]:

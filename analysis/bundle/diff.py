@@ -1,24 +1,26 @@
 """How two experiments differ: in design, prompts, providers, spend and scores."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from hashlib import sha256
 from typing import Any
 
 import msgspec
-from msgspec import UNSET, Struct, structs
+from msgspec import UNSET, Struct
 
+from earmark.analysis.bundle.overview import Overview, overview_of
+from earmark.analysis.bundle.reader import Bundle
 from earmark.analysis.bundle.sources import Source, open_chain
+from earmark.analysis.bundle.stated import stated_overview, stated_scores
 from earmark.analysis.state.replay import Replay
-from earmark.analysis.state.scores import ScoreContext, compact_scores, shown_value
-from earmark.analysis.state.status import status_of
-from earmark.analysis.state.summary import summarise
+from earmark.analysis.state.scores import CompactScore, ScoreContext, compact_scores, shown_value
 from earmark.analysis.verdicts.stopping.audit import audited
 from earmark.ledger.design import Value, exact
 from earmark.ledger.design.model import differences
+from earmark.ledger.format.cells import read_cells, stored_items
 from earmark.ledger.format.chain import Chain
-from earmark.ledger.format.events import Ref
+from earmark.ledger.format.events import Ref, Registration
 from earmark.ledger.store.reader import LedgerPath, StoredChain
 
 Fingerprint = bytes | None
@@ -56,11 +58,12 @@ class Comparison(Struct, frozen=True):
     cells: list[Pair]
     scores: Overlap
     results: list[Pair]  # by stage, seat and measure: the mean score, or the share of each choice
+    taken_as_stated: list[str]  # "a", "b" or both: a bundle whose figures were read from its files, and not replayed
 
 
 def diff(a: Source, b: Source, *, ledger: LedgerPath = None) -> Comparison:
     """Compare two experiments or bundles, each with its latest design."""
-    left, right = _Side.read(a, ledger), _Side.read(b, ledger)
+    left, right = _read(a, ledger), _read(b, ledger)
     kinds = sorted(set(left.wording) & set(right.wording))
     return Comparison(
         a=left.design.id,
@@ -74,50 +77,49 @@ def diff(a: Source, b: Source, *, ledger: LedgerPath = None) -> Comparison:
         wording_withheld=[kind for kind in ("protocol", "templates") if kind not in kinds],
         items=_overlap(left.items, right.items),
         prompts=_overlap(left.prompts, right.prompts),
-        providers=_differing(left.served, right.served),
-        spend=_differing(left.spend, right.spend),
-        cells=_differing(left.cells, right.cells),
+        providers=_differing(left.overview.providers, right.overview.providers),
+        spend=_differing(left.overview.spend, right.overview.spend),
+        cells=_differing(left.overview.cells, right.overview.cells),
         scores=_overlap(left.scores, right.scores),
         results=_differing(left.results, right.results),
+        taken_as_stated=[name for name, side in (("a", left), ("b", right)) if side.is_stated],
     )
+
+
+def _read(source: Source, ledger: LedgerPath) -> "_Side":
+    with open_chain(source, ledger) as chain:
+        if isinstance(chain, Bundle) and (stated := stated_overview(chain)):
+            return _Side(chain, chain.skip_to_registration(), stated, stated_scores(chain, stated), is_stated=True)
+        replay = Replay.open(chain) if isinstance(chain, StoredChain) else audited(chain)
+        return _Side(chain, replay.experiment.registration, overview_of(replay), compact_scores(replay))
 
 
 class _Side:
     """What is compared of one experiment, so that only one replay is in memory at a time."""
 
-    @classmethod
-    def read(cls, source: Source, ledger: LedgerPath) -> "_Side":
-        with open_chain(source, ledger) as chain:
-            return cls(Replay.open(chain) if isinstance(chain, StoredChain) else audited(chain))
-
-    def __init__(self, replay: Replay) -> None:
-        experiment = replay.experiment
-        chain, registration = experiment.chain, experiment.registration
-        self.design = experiment.design
+    def __init__(
+        self,
+        chain: Chain,
+        registration: Registration,
+        overview: Overview,
+        scores: Iterable[CompactScore],
+        is_stated: bool = False,
+    ) -> None:
+        self.design, self.overview, self.is_stated = registration.design, overview, is_stated
         self.wording: dict[str, dict[str, str]] = {}
         if (templates := chain.content(registration.wording)) is not None:
             self.wording["templates"] = msgspec.json.decode(templates.data, type=dict[str, str])
         if (protocol := chain.content(registration.protocol)) is not None:
             self.wording["protocol"] = {"protocol": protocol.text}
 
-        self.items = {name: _item_print(chain, facts.texts) for name, facts in replay.reader.items.items()}
-        prompts = {(one.stage, one.condition, one.item, one.order): one.prompt for one in experiment.cells.records()}
+        self.items = {facts.id: _item_print(chain, facts.texts) for facts in stored_items(chain, registration)}
+        prompts = {(c.stage, c.condition, c.item, c.order): c.prompt for c in read_cells(chain, registration)}
         self.prompts = {_place(*parts): _print(chain, ref) for parts, ref in prompts.items()}
 
-        served: defaultdict[str, set[str]] = defaultdict(set)
-        for attempt in experiment.last_replies():
-            if attempt.answer:
-                via = f" via {attempt.provider}" if attempt.provider else ""
-                served[attempt.cell.seat].add(f"{attempt.model or 'an unnamed model'}{via}")
-        self.served = {seat: ", ".join(sorted(names)) for seat, names in served.items()}
-
-        status = status_of(summarise(replay), live=False)
-        self.spend = structs.asdict(status.spend) | {f"seat {n}": seat.committed for n, seat in status.seats.items()}
-        self.cells = {} if replay.answers_withheld else structs.asdict(status.cells)
         self.scores: dict[str, Value | None] = {}
         given: defaultdict[str, list[Value]] = defaultdict(list)
         places = cache(_places)
-        for score in compact_scores(replay):
+        for score in scores:
             before, after, result = places(score.context)
             self.scores[f"{before}/{score.item}/{after}"] = value = shown_value(score)
             if value is not None:

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from earmark.analysis.bundle.anchors import check_freeze_time, stamps_of
+from earmark.analysis.bundle.checksums import Checksum, checksum_list
 from earmark.analysis.bundle.container import list_files, write_zip
 from earmark.analysis.bundle.contents import Omitted
-from earmark.analysis.bundle.description import DESCRIPTIONS, Checksum, cautions, checksum_list, write_descriptions
+from earmark.analysis.bundle.description import DESCRIPTIONS, cautions, write_descriptions
 from earmark.analysis.bundle.files import (
     BUNDLE_FORMAT,
     MANIFEST,

@@ -31,6 +31,7 @@ SCORES = "scores.csv"
 SPEND = "spend.csv"
 VERDICTS = "verdicts.csv"
 RESULTS = "results.json"
+OVERVIEW = "overview.json"
 DATABASE = "projections.sqlite"
 SUMS = "SHA256SUMS"
 SIGNATURE = "SHA256SUMS.sig"
@@ -86,7 +87,7 @@ _EVENT_OPENING = re.compile(
     rb'"hash":"([0-9a-f]{64})","body":'
 )
 _encode = msgspec.json.Encoder().encode
-_decode_content = msgspec.json.Decoder(ContentLine).decode
+decode_content_line = msgspec.json.Decoder(ContentLine).decode
 
 
 def withheld_roles(choices: Iterable[str]) -> set[Withholdable]:
@@ -133,7 +134,7 @@ def content_line(event: int, ref: Ref, content: Content) -> bytes:
 def read_content_line(line: bytes) -> tuple[int, Ref, Content] | None:
     """None unless the line is well formed and its content matches its hash."""
     try:
-        given = _decode_content(line)
+        given = decode_content_line(line)
         content = Content(bytes.fromhex(given.salt), given.base64 or b"" if given.text is None else given.text.encode())
     except ValueError:
         return None

@@ -1,10 +1,12 @@
 """A bundle as a chain, so that the replay which ran the experiment also checks it."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import msgspec
 from msgspec import Struct
@@ -26,13 +28,15 @@ from earmark.analysis.bundle.trusted_answers import Readings, read_readings
 from earmark.ledger.errors import BrokenLog, NeedsNewerRelease, Refused
 from earmark.ledger.format.chain import GENESIS, Entry, Row, check_chain, read_ahead
 from earmark.ledger.format.content import Content
-from earmark.ledger.format.events import Ref
+from earmark.ledger.format.events import Amended, Frozen, Ref, Registration
 from earmark.ledger.format.references import named_contents
+from earmark.ledger.format.upgrade import Newer, read_event
 
 MAX_LISTING_BYTES = 4 * 10**6
 
 # A stranger can hash anything into a chain, such as a cell whose instrument does not exist.
-_INCONSISTENCIES = (LookupError, ValueError, TypeError, ArithmeticError, RecursionError)
+_INCONSISTENCIES = (LookupError, ValueError, TypeError, ArithmeticError, RecursionError, Newer)
+_REGISTERS = re.compile(rb'\{"event":\d+,"kind":"(?:frozen|amended)"')
 
 
 class _Versioned(Struct):
@@ -104,18 +108,30 @@ class Bundle:
             if self._contents.walked_bytes[role] != (self.folder / CONTENT_FILES[role]).stat().st_size:
                 raise BrokenLog(f"{CONTENT_FILES[role]} ends with a text that no event names")
 
+    def lines(self, name: str) -> Iterator[bytes]:
+        if name not in self.files:
+            raise BrokenLog(f"{name} is missing from {self.shown}")
+        with (self.folder / name).open("rb") as file:
+            for line in iter(partial(file.readline, MAX_LINE_BYTES), b""):
+                if len(line) >= MAX_LINE_BYTES:
+                    raise too_long(self.shown, name)
+                yield line
+
     def _rows(self) -> Iterator[Row]:
-        if EVENTS not in self.files:
-            raise BrokenLog(f"{EVENTS} is missing from {self.shown}")
-        with (self.folder / EVENTS).open("rb") as file:
-            for number, line in enumerate(iter(partial(file.readline, MAX_LINE_BYTES), b""), 1):
-                if (row := read_event_line(line)) is None:
-                    if len(line) >= MAX_LINE_BYTES:
-                        raise too_long(self.shown, EVENTS)
-                    raise BrokenLog(f"{EVENTS}, line {number}: event {number} is not written as the format requires")
-                if row[0] != number:
-                    raise BrokenLog(f"{EVENTS}, line {number}: event {row[0]} stands where event {number} belongs")
-                yield row
+        for number, line in enumerate(self.lines(EVENTS), 1):
+            if (row := read_event_line(line)) is None:
+                raise BrokenLog(f"{EVENTS}, line {number}: event {number} is not written as the format requires")
+            if row[0] != number:
+                raise BrokenLog(f"{EVENTS}, line {number}: event {row[0]} stands where event {number} belongs")
+            yield row
+
+    def skip_to_registration(self) -> Registration:
+        """The one in force, in place of a walk. Its texts can then be read, though the chain is unchecked."""
+        rows = [read_event_line(line) for line in filter(_REGISTERS.match, self.lines(EVENTS))]
+        if not rows or (last := rows[-1]) is None:
+            raise BrokenLog(f"{EVENTS} of {self.shown} has no freeze, or an amendment that is not well formed")
+        self._contents.index_materials()
+        return cast(Frozen | Amended, read_event(last[1], last[3])).registration
 
     def content(self, ref: Ref, seq: int | None = None) -> Content | None:
         return self._contents.get(ref, seq)

@@ -8,7 +8,8 @@ from pathlib import Path
 import msgspec
 from msgspec import structs
 
-from earmark.analysis.bundle.files import DATABASE, RESULTS, SCORES, SPEND, VERDICTS, pretty
+from earmark.analysis.bundle.files import DATABASE, OVERVIEW, RESULTS, SCORES, SPEND, VERDICTS, pretty
+from earmark.analysis.bundle.overview import categories_of, overview_of
 from earmark.analysis.bundle.values import Values
 from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.figures.sql_tables import write_projections
@@ -50,6 +51,7 @@ def write_derived(score_set: ScoreSet, folder: Path, *, database: bool) -> tuple
     report = gather(score_set, tally.result())
     write_table(VERDICTS, _verdict_rows(report))
     pages: dict[str, Iterable[bytes]] = {name: [data] for name, data in _designs(replay)}
+    pages[OVERVIEW] = [pretty(overview_of(replay, categories_of(score_set.rows)))]
     pages[RESULTS] = [msgspec.json.encode(msgspec.convert(report, Values, from_attributes=True)), b"\n"]
     pages |= {f"report/{name}": parts for name, parts in report_files(report, score_set, replies).items()}
     for name, parts in pages.items():

@@ -27,7 +27,6 @@ from earmark.analysis.bundle.trusted_answers import check_possible
 from earmark.analysis.figures.score_set import STATISTICS_VERSION, ScoreSet
 from earmark.analysis.reporting.render import write_report
 from earmark.analysis.reporting.report_data import Report
-from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.status import Cells, Spent
 from earmark.analysis.text import counted
 from earmark.analysis.verdicts.results import Results, results_of
@@ -110,6 +109,9 @@ def verify(
         stamps = stamps_of(experiment, roots)
         verdicts = _verdicts(fresh, score_set)
         trusted = sum(row.value is not None and row.attempt in bundle.readings.by_attempt for row in score_set.rows)
+        if report is not None:
+            del score_set  # or two sets of scores would be in memory at once
+            write_report(replay, Path(report))
     found = Verification(
         id=manifest.id,
         events=manifest.events,
@@ -134,9 +136,6 @@ def verify(
     )
     found.checked.extend(_checked(found))
     found.unchecked.extend(_unchecked(found, experiment, manifest))
-    if report is not None:
-        with open_bundle(path) as bundle:
-            write_report(Replay.of(bundle), Path(report))
     return found
 
 

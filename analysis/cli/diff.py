@@ -28,6 +28,8 @@ def diff(a: str, b: str, ledger: str | None, as_json: bool) -> None:
 
 
 def _sections(found: Comparison) -> Iterator[str]:
+    if sides := " and ".join(map(str.upper, found.taken_as_stated)):
+        yield f"The figures of {sides} are taken as the bundle states them; `earmark verify` checks them."
     yield _pairs("Design", found.design)
     for pair in found.wording:
         changed = list(unified_diff((pair.a or "").splitlines(), (pair.b or "").splitlines(), lineterm="", n=1))[2:]
