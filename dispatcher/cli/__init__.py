@@ -1,6 +1,5 @@
 """The `earmark` command. A subcommand's module is imported only when that subcommand is used."""
 
-import gc
 import os
 import sys
 from importlib import import_module
@@ -9,6 +8,7 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
+from earmark.dispatcher.engine.garbage import rarer_collections
 from earmark.ledger.errors import EarmarkError
 
 # By section: name, module, and the line that `--help` shows without importing the module.
@@ -129,12 +129,11 @@ def earmark() -> None:
 
 
 def main() -> None:
-    # A replay makes many long-lived objects and next to no cycles, so frequent collections only cost time.
-    gc.set_threshold(50_000, 20, 100)
     # sqlite-utils imports pandas, and httpx its own command line, if they can. No command uses either, and together
     # they take longer to load than all of earmark.
     for unused in ("pandas", "httpx._main"):
         sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
     if _STATISTICAL.intersection(sys.argv[1:2]):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small, and idle threads spin
-    earmark(prog_name="earmark")
+    with rarer_collections():
+        earmark(prog_name="earmark")

@@ -1,14 +1,14 @@
-"""Python's cycle collector, run less often while a dispatcher is open.
+"""Python's cycle collector, run less often during a command or while a dispatcher is open.
 
-Calls in flight hold many objects and leave next to no cycles. At the default threshold those objects are scanned
-again and again, and set off scans of the whole program.
+Replays and calls in flight hold many objects and leave next to no cycles. At the default threshold those objects are
+scanned again and again, and set off scans of the whole program.
 """
 
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-OBJECTS_BETWEEN_COLLECTIONS = 20_000
+OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 @contextmanager
