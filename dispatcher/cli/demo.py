@@ -13,12 +13,10 @@ from earmark.analysis.cli.common import json_option, print_json, say
 from earmark.analysis.cli.status import spend_text
 from earmark.analysis.text import counted
 from earmark.dispatcher import commands
-from earmark.dispatcher.demo import early_stop, judges
-from earmark.dispatcher.rehearsal import Rehearsal, open_rehearsal
+from earmark.dispatcher.demo import studies
+from earmark.dispatcher.rehearsal import Rehearsal
 from earmark.ledger.errors import BrokenLog
 from earmark.ledger.money import money, to_dollars
-
-_DESIGN = Path(judges.__file__).with_name("design.toml")
 
 
 @click.command("demo")
@@ -37,7 +35,7 @@ def demo(out: Path | None, ledger: Path | None, as_json: bool) -> None:
     out = out or (ledger.expanduser().parent if ledger else Path()) / "earmark-demo"
     ledger = (ledger or out / "ledger.sqlite").expanduser()
     tell: Callable[[str], None] = (lambda text: None) if as_json else say
-    with open_rehearsal(_DESIGN, scratch=ledger.resolve(), judges=judges.JUDGES, faults=judges.faults) as rehearsal:
+    with studies.open_first(ledger) as rehearsal:
         _run_study(rehearsal, tell)
         name, bill = rehearsal.id, to_dollars(rehearsal.market.bill)
 
@@ -54,7 +52,7 @@ def demo(out: Path | None, ledger: Path | None, as_json: bool) -> None:
         close = " (the interval spans the bar)" * bool(verdict.spans_bar)
         tripped = f" (seat {', '.join(verdict.tripped_by)})" if verdict.tripped_by else ""
         tell(f"   {verdict.kind:<10} {verdict.verdict:<6} {verdict.text}{tripped}{close}")
-    stop = early_stop.run(out / "early-stop")
+    stop = studies.run_second(out / "early-stop")
     tell(f"\n7. Stop early. A second simulated study asks whether a judge is right on most of {stop.items} sums.")
     tell(f"   That was settled after {stop.items_counted} of them, in an order drawn at the freeze, so")
     tell(f"   {stop.saving.describe()}.")

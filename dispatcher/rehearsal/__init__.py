@@ -1,8 +1,7 @@
 """Running any design for free: its requests go to a simulated marketplace on this machine, and seeded judges answer."""
 
 from earmark.dispatcher.rehearsal.run import Rehearsal, Rehearsed, open_rehearsal, rehearse
-from earmark.dispatcher.rehearsal.task import Faults, Judge, Task
-from earmark.dispatcher.rehearsal.writers import likes_length, writes_about
+from earmark.dispatcher.rehearsal.task import Faults, Judge, Task, likes_length, writes_about
 
 __all__ = [
     "Faults",

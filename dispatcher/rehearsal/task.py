@@ -1,4 +1,4 @@
-"""One request as a simulated judge sees it, and scores written out as the reply that its instrument asks for."""
+"""One request as a simulated judge sees it, the reply that its instrument asks for, and some ready-made judges."""
 
 import dataclasses
 import json
@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import chain
+from math import exp, log
 from random import Random
 from typing import Any
 
@@ -25,36 +26,8 @@ CRITIQUE = json.dumps(
     {"verdict": "simulated", "findings": [{"blocking": False, "text": "A simulated critic reads nothing."}]}
 )
 
-_WORDS = [
-    "a",
-    "an",
-    "and",
-    "as",
-    "at",
-    "be",
-    "but",
-    "by",
-    "for",
-    "from",
-    "has",
-    "in",
-    "is",
-    "it",
-    "more",
-    "not",
-    "of",
-    "on",
-    "one",
-    "or",
-    "so",
-    "some",
-    "that",
-    "the",
-    "this",
-    "to",
-    "was",
-    "with",
-]
+_WORDS = "a an and as at be but by for from has in is it more not of on one or so some that the this to was with"
+_LENGTH_BIAS = 3.0  # log odds for each factor of e in length, so a text twice as long wins 8 times in 9
 
 
 @dataclass(frozen=True)
@@ -79,7 +52,7 @@ class Task:
         """A seeded text that means nothing, of between half and one and a half times so many words."""
         random = self.random()
         count = round((words or self.words) * random.uniform(0.5, 1.5))
-        return " ".join(["Simulated:", *random.choices(_WORDS, k=max(1, count - 1))]) + "."
+        return " ".join(["Simulated:", *random.choices(_WORDS.split(), k=max(1, count - 1))]) + "."
 
     def reply(self, value_of: Callable[[Score], Value] = lambda score: score.value) -> str:
         """The seeded judge's reply, or one of the same form with each score's value replaced."""
@@ -114,3 +87,15 @@ def _filled_form(kind: Kind[Any], scores: Sequence[Score]) -> str:
         unstructured = dataclasses.replace(kind, instrument=replace(instrument, structured=False))
         return fill_form(instrument.form, {instrument.form_slots()[0]: unstructured.write(scores)})
     return fill_form(instrument.form, {score.measure: f"{Decimal(str(score.value)):f}" for score in scores})
+
+
+def writes_about(words: int) -> Judge:
+    """A writer whose texts vary around this many words. One that passes the seat's `max_tokens` is cut off."""
+    return lambda task: task.text(words)
+
+
+def likes_length(task: Task) -> str:
+    """A judge of choices who mostly picks the longer text, whoever wrote it and whatever it says."""
+    first, second = (log(max(1, task.lengths.get(arm, 1))) for arm in task.shown)
+    chosen = task.shown[task.random().random() * (1 + exp(_LENGTH_BIAS * (second - first))) >= 1]
+    return task.reply(lambda _: chosen)

@@ -18,14 +18,12 @@ import msgspec
 
 from earmark.dispatcher.simulator.batches import BatchDesk, BatchFate, SimulatedBatch
 from earmark.dispatcher.simulator.dialects import DIALECTS, dialect_at, openrouter, surplus
-from earmark.dispatcher.simulator.dialects.base import Declined, Dialect, Problem, Sale
-from earmark.dispatcher.simulator.exports import export
+from earmark.dispatcher.simulator.dialects.base import Declined, Dialect, Problem, Sale, reported_name
 from earmark.dispatcher.simulator.faults import Fault, FaultPlan
 from earmark.dispatcher.simulator.generation import OVERRUN_FACTOR, count_tokens, generate
 from earmark.dispatcher.simulator.models import Model
 from earmark.dispatcher.simulator.question import Question, read_question
-from earmark.dispatcher.simulator.records import NANOS_A_DOLLAR, Account, Arrival, Charge
-from earmark.dispatcher.simulator.vendors import reported_name
+from earmark.dispatcher.simulator.records import NANOS_A_DOLLAR, Account, Arrival, Charge, export
 from earmark.dispatcher.simulator.wire import Delivery, Reply, Request, Writer
 
 _PATH = re.compile(r"/(\w+)(?:(?<=/surplus)/min(100|[1-9]?\d))?(/.*)")

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import ClassVar
 
-from earmark.dispatcher.simulator.dialects.base import Declined, Dialect, Problem, Route, Sale
+from earmark.dispatcher.simulator.dialects.base import SHORTEST_CACHED_PROMPT, Declined, Dialect, Problem, Route, Sale
 from earmark.dispatcher.simulator.dialects.openai import in_chunks
 from earmark.dispatcher.simulator.generation import Generation
 from earmark.dispatcher.simulator.models import Model
 from earmark.dispatcher.simulator.question import Question
-from earmark.dispatcher.simulator.vendors import SHORTEST_CACHED_PROMPT
 from earmark.dispatcher.simulator.wire import Json, Reply, Writer
 
 _WRITE_FACTORS = {"5m": "1.25", "1h": "2"}

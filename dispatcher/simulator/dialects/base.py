@@ -1,19 +1,32 @@
-"""What a dialect must supply, and the defaults of a provider that sells its own models."""
+"""What a dialect must supply, and the defaults of a provider that sells its own models.
 
+Those include what it does unasked: dated names, service tiers, rejections and caching.
+"""
+
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import Enum
 from typing import ClassVar
 
-from earmark.dispatcher.simulator import vendors
 from earmark.dispatcher.simulator.faults import Fault
 from earmark.dispatcher.simulator.generation import Generation
 from earmark.dispatcher.simulator.models import Model, Offer
 from earmark.dispatcher.simulator.question import Question
 from earmark.dispatcher.simulator.records import Charge
 from earmark.dispatcher.simulator.wire import Json, Reply, Writer
+
+PRIORITY_FACTOR = "1.75"
+SHORTEST_CACHED_PROMPT = 1024
+CACHE_STEP = 128
+
+_REJECTED = {
+    r"claude-[a-z]+-(?:4[.-][7-9]|[5-9])(?![0-9])": ("temperature", "top_p", "top_k"),
+    r"^(?:o[1-9]|gpt-5)(?:-|$)": ("temperature", "top_p"),
+    r"^(?:gemini|mistral)-": ("seed",),
+}
 
 
 class Problem(Enum):
@@ -58,7 +71,7 @@ class Route:
     def nanos(self, generation: Generation) -> Decimal:
         micros = generation.prompt_tokens * Decimal(self.input) + generation.output_tokens * Decimal(self.output)
         micros -= self.cached_tokens * (Decimal(self.input) - Decimal(self.cache_read or self.input))
-        micros *= Decimal(vendors.PRIORITY_FACTOR) if self.priority else 1
+        micros *= Decimal(PRIORITY_FACTOR) if self.priority else 1
         return micros * 1000 + Decimal(self.request_fee) * 10**9
 
 
@@ -97,15 +110,15 @@ class Dialect(ABC):
         return model.max_output
 
     def route(self, question: Question, model: Model, generation: Generation, floor: int, now: float) -> Route:
-        for name in vendors.rejected_fields(question.model, model):
+        for name in rejected_fields(question.model, model):
             if question.body.get(name) not in ((None,) if name == "seed" else (None, 1)):
                 raise Declined(Problem.BAD_REQUEST, f"Unsupported parameter: '{name}' is not supported by this model.")
         return Route(
             model.provider,
             model.input,
             model.output,
-            priority=vendors.is_priority(question, model),
-            cached_tokens=vendors.cached_tokens(question, generation.prompt_tokens),
+            priority=_is_priority(question, model),
+            cached_tokens=_cached_tokens(question, generation.prompt_tokens),
             cache_read=model.cache_read,
         )
 
@@ -129,3 +142,28 @@ class Dialect(ABC):
     @staticmethod
     def reports_cost(sale: Sale) -> bool:
         return sale.charge.fault not in (Fault.MISSING_USAGE, Fault.MISSING_CHARGE)
+
+
+def rejected_fields(name: str, model: Model) -> Sequence[str]:
+    if model.rejects is not None:
+        return model.rejects
+    return next((fields for pattern, fields in _REJECTED.items() if re.search(pattern, name)), ())
+
+
+def reported_name(question: Question, model: Model) -> str:
+    name = question.model
+    if model.reports_as or not model.snapshot or re.search(r"[/:]|[0-9]{4}|-latest$", name):
+        return model.reports_as or name
+    date = {"openai": model.snapshot, "anthropic": model.snapshot.replace("-", "")}.get(question.kind)
+    return f"{name}-{date}" if date else name
+
+
+def _is_priority(question: Question, model: Model) -> bool:
+    asked = question.body.get("service_tier") or "auto"
+    return (model.default_tier if asked == "auto" else asked) == "priority"
+
+
+def _cached_tokens(question: Question, prompt_tokens: int) -> int:
+    """OpenAI caches a long prompt in whole steps, and reads it back when the prompt comes again."""
+    repeated = question.kind == "openai" and question.times_asked > 1 and prompt_tokens >= SHORTEST_CACHED_PROMPT
+    return prompt_tokens // CACHE_STEP * CACHE_STEP if repeated else 0

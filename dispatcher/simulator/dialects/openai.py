@@ -1,13 +1,18 @@
 """OpenAI's chat completions, whole and streamed, on which OpenRouter and Surplus build."""
 
+import re
 from collections.abc import Mapping
+from math import log
 from typing import ClassVar
 
 from earmark.dispatcher.simulator.dialects.base import Dialect, Problem, Sale
-from earmark.dispatcher.simulator.logprobs import logprobs_of
+from earmark.dispatcher.simulator.question import Question
 from earmark.dispatcher.simulator.wire import Json, Reply, Writer
 
 CHARACTERS_A_CHUNK = 8
+
+_TOKEN = re.compile(r"[0-9]{1,3}| ?[^\W0-9]{1,6}|.", re.DOTALL)
+_NOT_RANKED = -9999.0
 
 
 def in_chunks(text: str) -> list[str]:
@@ -98,3 +103,18 @@ class OpenAIDialect(Dialect):
         choice = {"delta": delta, **(finish or {"finish_reason": None})}
         choices = [{"index": index, **choice} for index in range(sale.generation.choices)]
         return self.envelope(sale, "chat.completion.chunk") | {"choices": choices}
+
+
+def logprobs_of(question: Question, text: str) -> Json:
+    """A number was the likeliest choice, and its neighbours share most of the rest."""
+    random, most = question.random_for("logprobs"), question.body.get("top_logprobs") or 0
+    content = []
+    for token in _TOKEN.findall(text):
+        choices = {token: 0.0}
+        if token.isascii() and token.isdigit():
+            number, below, above = int(token), random.uniform(0.01, 0.15), random.uniform(0.01, 0.15)
+            choices = {token: log(0.99 - below - above), str(number + 1): log(above), str(number - 1): log(below)}
+            choices |= {str(number + 10): log(1e-7), "The": _NOT_RANKED}
+        entries = [{"token": one, "logprob": value, "bytes": list(one.encode())} for one, value in choices.items()]
+        content.append(entries[0] | {"top_logprobs": entries[:most]})
+    return {"content": content}

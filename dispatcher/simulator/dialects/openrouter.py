@@ -6,14 +6,20 @@ from typing import ClassVar
 
 import msgspec
 
-from earmark.dispatcher.simulator.dialects.base import Declined, Problem, Route, Sale
+from earmark.dispatcher.simulator.dialects.base import (
+    SHORTEST_CACHED_PROMPT,
+    Declined,
+    Problem,
+    Route,
+    Sale,
+    rejected_fields,
+)
 from earmark.dispatcher.simulator.dialects.openai import OpenAIDialect
 from earmark.dispatcher.simulator.faults import Fault
 from earmark.dispatcher.simulator.generation import Generation
 from earmark.dispatcher.simulator.models import Endpoint, Model, slug
 from earmark.dispatcher.simulator.question import Question
 from earmark.dispatcher.simulator.records import Charge, dollars
-from earmark.dispatcher.simulator.vendors import SHORTEST_CACHED_PROMPT, rejected_fields
 from earmark.dispatcher.simulator.wire import Json, Reply, Writer
 
 PARAMETERS = ["max_tokens", "temperature", "top_p", "seed", "stop", "reasoning", "response_format"]
