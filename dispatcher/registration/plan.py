@@ -16,7 +16,7 @@ from earmark.analysis.state.summary import Summary, read_budgets
 from earmark.dispatcher.clock import Clock
 from earmark.dispatcher.providers import adapter_for
 from earmark.dispatcher.providers.batches import has_batches
-from earmark.dispatcher.providers.known_rejections import refuse_known_rejections
+from earmark.dispatcher.providers.rejections import refuse_known_rejections
 from earmark.dispatcher.registration.blinding import Message
 from earmark.dispatcher.registration.draft import Draft, worst_cases
 from earmark.dispatcher.registration.earlier_answers import earlier_answers

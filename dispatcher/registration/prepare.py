@@ -9,8 +9,8 @@ import anyio
 from earmark.analysis.state.replay import Replay
 from earmark.dispatcher.http.messages import Send
 from earmark.dispatcher.providers import adapter_for
-from earmark.dispatcher.providers.known_rejections import refuse_known_rejections
 from earmark.dispatcher.providers.pricing.bounds import NoPrice
+from earmark.dispatcher.providers.rejections import refuse_known_rejections
 from earmark.dispatcher.registration.draft import Draft, make_draft
 from earmark.dispatcher.registration.reuse import check_reuse, earlier_scores
 from earmark.ledger.design import Design

@@ -1,6 +1,7 @@
-"""Why a caller gets no answer, in the shape that its client reads."""
+"""Why a caller gets no answer, in the shape that its client reads, and the count of such calls."""
 
 import math
+from collections import Counter
 
 import msgspec
 
@@ -22,6 +23,10 @@ _ANTHROPIC_TYPES = {
     413: "request_too_large",
     429: "rate_limit_error",
 }
+
+RECORDED_AT_ONCE = 20
+FIRST_WAIT_SECONDS = 0.1
+LONGEST_WAIT_SECONDS = 60.0
 
 
 class Denial(Exception):
@@ -72,3 +77,24 @@ def denial_of(name: str, failure: Failed, said: str, retry_after: float | None) 
     if not failure.free:
         message += ". It may have been billed, so it is counted against the cap and should not be retried blindly"
     return Denial(400 if failure.cause == "rejected" else NOT_TO_BE_RETRIED, failure.cause, message)
+
+
+class Refusals:
+    """The calls that a gateway did not send, counted in memory so that a script in a loop cannot fill the disk.
+
+    The first few are recorded at once. After that the wait between two records doubles, up to a minute.
+    """
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()  # by error code, since the last record
+        self.due_at = 0.0
+        self._records = 0
+        self._wait = 0.0
+
+    def take(self, now: float) -> dict[str, int]:
+        counts, self.counts = self.counts, Counter()
+        self._records += 1
+        if self._records >= RECORDED_AT_ONCE:
+            self._wait = min(2 * self._wait or FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS)
+        self.due_at = now + self._wait
+        return dict(counts)

@@ -4,9 +4,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, structs
 
-from earmark.dispatcher.engine.gateway.earlier_replies import EarlierReplies
 from earmark.dispatcher.engine.gateway.fields import TokenLimit, convert, require_fields, typed_parts, unbounded
-from earmark.dispatcher.engine.gateway.relayed import Relayed, only
+from earmark.dispatcher.engine.gateway.relayed import EarlierReplies, Relayed, only
 from earmark.dispatcher.engine.gateway.request import longest_reply, require_bounded_reasoning
 from earmark.dispatcher.http.messages import Request, Response
 from earmark.dispatcher.providers import Adapter

@@ -7,11 +7,9 @@ from functools import partial
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.runner_changes import last_runner
 from earmark.dispatcher.engine.gateway.call import Call, ending
-from earmark.dispatcher.engine.gateway.denial import NOT_TO_BE_RETRIED, Denial, denial_at, denial_of
-from earmark.dispatcher.engine.gateway.earlier_replies import EarlierReplies
-from earmark.dispatcher.engine.gateway.refusals import Refusals
+from earmark.dispatcher.engine.gateway.denial import NOT_TO_BE_RETRIED, Denial, Refusals, denial_at, denial_of
 from earmark.dispatcher.engine.gateway.relay import NamedEventRelay, StreamRelay
-from earmark.dispatcher.engine.gateway.relayed import Relayed, token_count
+from earmark.dispatcher.engine.gateway.relayed import EarlierReplies, Relayed, token_count
 from earmark.dispatcher.engine.gateway.request import Chat, Purchase, publishable, purchase, seat_for
 from earmark.dispatcher.engine.job import NEVER_SENT, Job
 from earmark.dispatcher.engine.recorder import Recorder

@@ -1,17 +1,17 @@
 """A request that goes to its provider in the caller's own API, untranslated, within the seat's bounds."""
 
 from abc import ABC, abstractmethod
+from collections import OrderedDict
+from hashlib import blake2b
 from typing import ClassVar
 
 import msgspec
 from msgspec import structs
 
 from earmark.dispatcher.engine.gateway.denial import NOT_TO_BE_RETRIED, Denial
-from earmark.dispatcher.engine.gateway.earlier_replies import EarlierReplies
-from earmark.dispatcher.engine.gateway.fields import read_json
+from earmark.dispatcher.engine.gateway.fields import NOT_SHOWN_OF_ITEMS, read_json, shown_text
 from earmark.dispatcher.engine.gateway.request import Purchase
 from earmark.dispatcher.engine.gateway.schemas import referenced_bytes
-from earmark.dispatcher.engine.gateway.shown import NOT_SHOWN_OF_ITEMS, shown_text
 from earmark.dispatcher.http.messages import Request, Response
 from earmark.dispatcher.providers import Adapter
 from earmark.dispatcher.providers.loose_json import Json, as_count, parse
@@ -21,7 +21,41 @@ from earmark.ledger.design import Seat
 from earmark.ledger.errors import Refused
 from earmark.ledger.format.events import Pricing
 
+MAX_REMEMBERED = 50_000
+
 _CHAT_PATHS = ("/chat/completions", "/messages")
+
+
+class EarlierReplies:
+    """How many tokens an id or a piece of encrypted reasoning stands for, going by the reply that it came in."""
+
+    def __init__(self) -> None:
+        self._tokens: OrderedDict[bytes, int] = OrderedDict()
+
+    def remember(self, reply: RelayedReply, past_reasoning: int = 0) -> None:
+        """A provider may leave earlier turns' reasoning out of one prompt, and bill it in the next."""
+        if (usage := reply.reading.usage) is None or usage.prompt <= 0 or usage.completion <= 0:
+            return
+        output = max(usage.completion, usage.total - usage.prompt, usage.reasoning)
+        sizes = [(name, output) for name in reply.reasoning_ids]
+        if reply.response_id:
+            sizes.append((reply.response_id, usage.prompt + output + past_reasoning))
+            sizes.append((f"reasoning up to {reply.response_id}", past_reasoning + usage.reasoning))
+        for name, tokens in sizes:
+            if name and type(name) is str:
+                self._tokens[_digest(name)] = max(tokens, self.tokens_of(name) or 0)
+        while len(self._tokens) > MAX_REMEMBERED:
+            self._tokens.popitem(last=False)
+
+    def reasoning_up_to(self, response_id: object) -> int:
+        return self.tokens_of(f"reasoning up to {response_id}") or 0
+
+    def tokens_of(self, name: object) -> int | None:
+        return self._tokens.get(_digest(name)) if type(name) is str else None
+
+
+def _digest(name: str) -> bytes:
+    return blake2b(name.encode(errors="surrogatepass"), digest_size=16).digest()
 
 
 class Relayed(ABC):

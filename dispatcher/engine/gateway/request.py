@@ -6,9 +6,8 @@ import msgspec
 from msgspec import Meta, Struct, structs
 
 from earmark.dispatcher.engine.gateway.denial import Denial
-from earmark.dispatcher.engine.gateway.fields import IDENTIFYING, TokenLimit, convert, read_json
+from earmark.dispatcher.engine.gateway.fields import IDENTIFYING, NOT_SHOWN, TokenLimit, convert, read_json, shown_text
 from earmark.dispatcher.engine.gateway.schemas import chat_schemas, referenced_bytes
-from earmark.dispatcher.engine.gateway.shown import NOT_SHOWN, shown_text
 from earmark.dispatcher.http.messages import Request
 from earmark.dispatcher.providers import Adapter
 from earmark.dispatcher.providers.completions import ChatCompletions

@@ -4,7 +4,6 @@ from typing import Any, ClassVar, Literal
 
 from msgspec import Struct, structs
 
-from earmark.dispatcher.engine.gateway.earlier_replies import EarlierReplies
 from earmark.dispatcher.engine.gateway.fields import (
     IDENTIFYING,
     TokenLimit,
@@ -13,7 +12,7 @@ from earmark.dispatcher.engine.gateway.fields import (
     typed_parts,
     unbounded,
 )
-from earmark.dispatcher.engine.gateway.relayed import Relayed, only
+from earmark.dispatcher.engine.gateway.relayed import EarlierReplies, Relayed, only
 from earmark.dispatcher.engine.gateway.request import longest_reply, require_bounded_reasoning
 from earmark.dispatcher.http.messages import Request, Response
 from earmark.dispatcher.providers import Adapter

@@ -9,8 +9,8 @@ import pytest
 
 from earmark.dispatcher.http.messages import Response
 from earmark.dispatcher.providers import adapter_for
-from earmark.dispatcher.providers.known_rejections import refuse_known_rejections
 from earmark.dispatcher.providers.pricing.catalogue import library_bound
+from earmark.dispatcher.providers.rejections import refuse_known_rejections
 from earmark.dispatcher.simulator import Marketplace, Model, Tier
 from earmark.ledger.design import Provider, Seat
 from earmark.ledger.errors import Refused
