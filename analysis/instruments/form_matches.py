@@ -2,13 +2,20 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from itertools import permutations
+from typing import Any
 
-from earmark.analysis.instruments.labels import CONFLICT, Labels, plain
+from msgspec import structs
+
+from earmark.analysis.instruments.kind import Kind
+from earmark.analysis.instruments.labels import CONFLICT, Labels, labels_of, plain
 from earmark.analysis.instruments.numbers import NUMBER, NUMBER_WORDS, OUT_OF, check_end, check_start, exact_number
 from earmark.analysis.instruments.parsing import Invalid
-from earmark.ledger.design.forms import split_form
+from earmark.analysis.instruments.reasoning import split_reasoning
+from earmark.ledger.design.forms import form_problems, split_form
 
 NOT_IN_FORM = "the reply does not hold the form"
 
@@ -22,6 +29,11 @@ _DENIED = re.compile(
 )
 _OTHER_NUMBER = rf"[-+<>~]?\d[^\s\])]{{0,12}}(?: (?:to|or|-) \d+)?|(?:{NUMBER_WORDS}|n/a|none|unknown)(?! ?\w)"
 _OTHER_LABEL = r"[\w<=>/]{1,20}+(?! ?\w)"
+
+_CHARACTERS_SEARCHED = 2000  # at each end
+_MOST_TRIED = 20
+_LEAD_IN = r"\b(?:[A-Za-z]{1,20} )?[A-Za-z]{1,20}(?: ?[:=] ?| is )"
+_OPENS, _CLOSES = r"(?:\[{1,2}|<\w{1,20}>)", r"(?:\]{1,2}|</\w{1,20}>)"
 
 
 class Form:
@@ -135,3 +147,35 @@ def _compile(texts: Sequence[str], value: str, brackets: str = "") -> re.Pattern
 @lru_cache(maxsize=256)
 def form_of(form: str, slots: tuple[str, ...], labels: Labels | None = None) -> Form:
     return Form(form, slots, labels)
+
+
+def suggested_form(kind: Kind[Any], answer: str) -> str | None:
+    """A `form` that would read this invalid reply. It is only ever advice: no score comes from it."""
+    instrument, slots = kind.instrument, kind.instrument.form_slots()
+    text = plain(split_reasoning(answer)[1])
+    if len(text) > 2 * _CHARACTERS_SEARCHED:
+        text = f"{text[:_CHARACTERS_SEARCHED]}\n{text[-_CHARACTERS_SEARCHED:]}"
+    labels = getattr(instrument, "answers", None)
+    value = labels_of(labels).expression if labels else NUMBER
+    if len(slots) == 1:
+        marked = re.findall(rf"((?:{_LEAD_IN})?{_OPENS})(?:{value})({_CLOSES})", text)
+        led = re.findall(rf"({_LEAD_IN})(?:{value})()(?!\w)", text)
+        forms = [f"{before}{{{slots[0]}}}{after}" for before, after in (*marked[::-1], *led[::-1])]
+    else:
+        forms = [_named_scales(text, slots)]
+    for form in forms[:_MOST_TRIED]:
+        if form.isprintable() and not any(form_problems(form, slots)):
+            with suppress(Invalid):
+                replace(kind, instrument=structs.replace(instrument, form=form, pattern=None)).read(text)
+                return form
+    return None
+
+
+def _named_scales(text: str, scales: tuple[str, ...]) -> str:
+    """From the first scale's name to the last one's number, if little stands between them."""
+    for name in scales:
+        text = re.sub(rf"(?i)\b({re.escape(name)}\W{{1,4}}){NUMBER}", "\\1\0", text, count=1)
+    named = sorted(scales, key=lambda name: text.casefold().find(name.casefold()))
+    found = re.search(r"\w+\W{1,4}\0(?:[^\0]{1,60}\0)*", text)
+    pieces = " ".join(found[0].split()).split("\0") if found else []
+    return "".join(f"{before}{{{name}}}" for before, name in zip(pieces, named, strict=False))

@@ -9,13 +9,13 @@ from msgspec import Struct, structs
 
 from earmark.analysis.instruments.critique import Critique, read_critique
 from earmark.analysis.instruments.kind import Kind
-from earmark.analysis.instruments.one_token import is_whole_answer
+from earmark.analysis.instruments.labels import labels_of
 from earmark.analysis.instruments.parsing import Invalid, PatternTimeout, Score
 from earmark.analysis.instruments.reasoning import split_reasoning
 from earmark.analysis.instruments.table import kind_of
 from earmark.analysis.instruments.verdicts import is_lenient
 from earmark.analysis.instruments.weighted import weighted_scores
-from earmark.ledger.design import CRITIC_STAGE, Seat
+from earmark.ledger.design import CRITIC_STAGE, Scale, Seat
 from earmark.ledger.design.local_files import public_name
 from earmark.ledger.format import events
 from earmark.ledger.format.cells import Cell, ItemFacts, encode_exactly, read_items, shown_units
@@ -38,6 +38,8 @@ _SHORT_ANSWER_BYTES = 100
 
 Served = tuple[str | None, str | None]
 """The model and the provider that a reply names."""
+
+_WHOLE_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,9})")
 
 
 class ParsedAnswer(Struct, frozen=True, cache_hash=True, gc=False):
@@ -206,3 +208,23 @@ class Reader:
 
     def expected(self, cell: Cell) -> list[tuple[str | None, str]]:
         return self.kind(cell).expected()
+
+
+def is_whole_answer(kind: Kind[Any], token: str) -> bool:
+    """With `max_tokens = 1` every reply is cut off. One is whole if it is an answer, and no other begins with it."""
+    instrument, token = kind.instrument, token.strip()
+    scales = list(instrument.scales_of(kind.name, kind.shown).values())
+    if len(scales) != 1 or instrument.units is not None:
+        return False
+    if scales[0].categories:
+        beginning = [label for label in instrument.answers if label.casefold().startswith(token.casefold())]
+        return len(beginning) == 1 and labels_of(instrument.answers).named(token) is not None
+    return _WHOLE_NUMBER.fullmatch(token) is not None and not _may_go_on(int(token), scales[0])
+
+
+def _may_go_on(number: int, scale: Scale) -> bool:
+    if scale.bounds is None:
+        return True
+    low, high = scale.bounds
+    reach = -low if number < 0 else high
+    return (abs(number) < reach and not scale.is_whole) or 0 < abs(number) * 10 <= reach

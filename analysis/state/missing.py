@@ -1,17 +1,19 @@
 """Which cells have no valid answer, why, and what can be done about it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 
 from msgspec import Struct
 
 from earmark.analysis.state.gates import worded
-from earmark.analysis.state.next_call import own_limit_in_the_way
 from earmark.analysis.state.remedies import held_attempts, remedy, resolve_steps
 from earmark.analysis.state.replay import Replay
+from earmark.analysis.state.status import Status
 from earmark.ledger.format.cells import Cell, CellState
 from earmark.ledger.format.events import Failed
 from earmark.ledger.rules.generation import skip_cause
+from earmark.ledger.rules.spend import Limit
 from earmark.ledger.rules.tables import CellRow
 
 IN_BATCH = "waiting in batch"
@@ -51,6 +53,8 @@ _SKIPPED = {
     "too_long": "not sent: with the generated text, its prompt passes its frozen bound; raise `max_bytes`",
     "template": "not sent: its template fails on the generated text",
 }
+
+_AMENDING = re.compile(r"`earmark amend[^`]*`(?:,? and (?:run again|`earmark retry[^`]*`))?")
 
 
 class Missing(Struct, frozen=True):
@@ -183,6 +187,19 @@ def next_steps(replay: Replay, missing: list[Missing], *, blind: bool = False) -
     return steps + _steps_for_unsent(replay, [group for group in missing if group.state == "pending"])
 
 
+def closing_steps(status: Status, steps: list[str], *, complete: bool) -> list[str]:
+    """The steps, and what follows once no cell is missing. A pilot is run again where a study would be amended."""
+    if status.pilot_of:
+        steps = [_AMENDING.sub("`earmark run DESIGN --pilot N`", step) for step in steps] + [
+            f"`earmark scores {status.id} --reply` prints every reply",
+            "edit the design and pilot it again, or size its predictions with `earmark plan DESIGN`",
+            "`earmark run DESIGN` freezes it and runs the study",
+        ]
+    elif complete:
+        steps = [*steps, f"`earmark report {status.id} --out DIR` writes the report"]
+    return steps
+
+
 def pause_steps(replay: Replay) -> list[str]:
     experiment = replay.experiment
     name, steps = experiment.id, []
@@ -203,7 +220,7 @@ def pause_steps(replay: Replay) -> list[str]:
 def _steps_for_unsent(replay: Replay, unsent: list[Missing]) -> list[str]:
     """A limit that stopped the run may have room by now, after a bill or an amendment."""
     name, cells = replay.experiment.id, replay.experiment.cells
-    limits = [limit for group in unsent if (limit := own_limit_in_the_way(replay, cells[group.cells[0]]))]
+    limits = [limit for group in unsent if (limit := _own_limit_in_the_way(replay, cells[group.cells[0]]))]
     capped = dict.fromkeys(one.name for one in limits if one.kind == "seat_cap" and one.name in replay.set_aside)
     amend = "in the design, `earmark amend DESIGN --reason TEXT`, and run again"
     steps = [f"to go on with seat {seat}, raise its `cap` {amend}" for seat in capped]
@@ -214,3 +231,21 @@ def _steps_for_unsent(replay: Replay, unsent: list[Missing]) -> list[str]:
     elif any(group.seat not in capped and not _paused_for_replies(replay, group.seat) for group in unsent):
         steps.append(f"`earmark run {name}` goes on from here")
     return steps
+
+
+def worst_case_of(replay: Replay, cell: Cell, prompt_bytes: int | None = None) -> int:
+    """Without `prompt_bytes`, a cell that shows generated text counts at its frozen bound."""
+    experiment = replay.experiment
+    tariff = experiment.tariffs[cell.seat].priced(replay.pricing_of(cell))
+    return tariff.worst_case(prompt_bytes or cell.prompt_bytes, experiment.max_tokens(cell.id, cell.seat))
+
+
+def limit_in_the_way(limits: Iterable[Limit], worst_case: int) -> Limit | None:
+    """A seat's own cap comes first, since a run then goes on with the other seats."""
+    full = [limit for limit in limits if not limit.admits(worst_case)]
+    return min(full, key=lambda limit: limit.kind != "seat_cap", default=None)
+
+
+def _own_limit_in_the_way(replay: Replay, cell: Cell) -> Limit | None:
+    experiment = replay.experiment
+    return limit_in_the_way(experiment.limits.on([cell.seat], experiment.spend), worst_case_of(replay, cell))

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from heapq import nlargest
 from typing import Literal
 
+from earmark.analysis.instruments.form_matches import suggested_form
 from earmark.analysis.instruments.reader import UNREAD, identity_problem
 from earmark.analysis.instruments.reasoning import split_reasoning
-from earmark.analysis.instruments.suggested_form import suggested_form
 from earmark.analysis.instruments.table import kind_of
 from earmark.analysis.instruments.weighted import NO_PROBABILITIES
 from earmark.analysis.state.replay import Replay

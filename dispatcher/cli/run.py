@@ -13,7 +13,7 @@ from msgspec import structs
 
 from earmark.analysis.cli.common import json_option, ledger_option, print_json, say
 from earmark.analysis.cli.status import status_text
-from earmark.analysis.state.closing_steps import closing_steps
+from earmark.analysis.state.missing import closing_steps
 from earmark.analysis.state.pilot_findings import PilotFindings, shortened
 from earmark.analysis.state.status import status_of
 from earmark.analysis.state.summary import read_summary

@@ -7,8 +7,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from earmark.analysis.state.missing import missing_cells, next_steps
-from earmark.analysis.state.next_call import worst_case_of
+from earmark.analysis.state.missing import missing_cells, next_steps, worst_case_of
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.savings import stop_note
 from earmark.dispatcher.daemon.hidden_scores import scores_are_hidden

@@ -4,10 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from earmark.analysis.state.closing_steps import closing_steps
 from earmark.analysis.state.damage import UNREADABLE, every_summary
-from earmark.analysis.state.missing import CUT_SHORT, describe_failure, pause_steps
-from earmark.analysis.state.next_call import limit_in_the_way
+from earmark.analysis.state.missing import CUT_SHORT, closing_steps, describe_failure, limit_in_the_way, pause_steps
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.shared_limits import SharedSpend
 from earmark.analysis.state.status import Status, status_of

@@ -3,8 +3,8 @@ from decimal import Decimal
 
 import pytest
 
-from earmark.analysis.instruments.one_token import is_whole_answer
-from earmark.analysis.instruments.suggested_form import suggested_form
+from earmark.analysis.instruments.form_matches import suggested_form
+from earmark.analysis.instruments.reader import is_whole_answer
 from earmark.analysis.instruments.table import kind_of
 from earmark.dispatcher.simulator import Marketplace
 from earmark.ledger.design import Choice, Classification, Rating
