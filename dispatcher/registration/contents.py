@@ -33,13 +33,18 @@ class ContentBuilder:
         self._open_bytes = 0
         self._refs = {_key(role, data): ref for ref, role, data in _stored(earlier, with_cells)} if earlier else {}
 
-    def put(self, role: Role, data: bytes) -> Ref:
-        key = _key(role, data)
-        if (ref := self._refs.get(key)) is None:
-            content = Content.of(data)
-            self._refs[key] = ref = content.ref
-            self._open[ref] = content
-            self._open_bytes += len(data)
+    def put(self, role: Role, data: bytes, *, once: bool = False) -> Ref:
+        """`once` promises that this draft will not put the same bytes again, so they need not be remembered."""
+        if once and self._earlier is None:
+            return self._add(data)
+        if (ref := self._refs.get(key := _key(role, data))) is None:
+            self._refs[key] = ref = self._add(data)
+        return ref
+
+    def _add(self, data: bytes) -> Ref:
+        content = Content.of(data)
+        self._open[ref := content.ref] = content
+        self._open_bytes += len(data)
         return ref
 
     def put_facts(self, rows: Sequence[Cell] | Sequence[ItemFacts]) -> tuple[Ref, ...]:
@@ -56,7 +61,7 @@ class ContentBuilder:
         """Compress together what was put since the last seal."""
         if self._open and (self._open_bytes >= _PACK_BYTES or not when_full):
             try:
-                pickle.dump(Pack(tuple(self._open), pack(self._open.values())), self._file)
+                pickle.dump((tuple(self._open), pack(self._open.values())), self._file)
                 self._file.flush()
             except OSError as error:
                 raise StorageError(
@@ -70,7 +75,7 @@ class ContentBuilder:
 
     def packs(self) -> Iterator[Pack]:
         self._file.seek(0)
-        return (pickle.load(self._file) for _ in range(self._pack_count))
+        return (Pack(*pickle.load(self._file)) for _ in range(self._pack_count))
 
     @cached_property
     def _pack_of(self) -> dict[Ref, bytes]:

@@ -46,6 +46,7 @@ class Drafter:
         self._banned = BannedStrings(self.design.blinding.banned)
         self._fact_fields = self.design.fact_fields()
         self._cell_count = 0
+        self._makes_ids = any(stage.once_per for stage in self.design.stages)  # or else one id is always one item
         self.first_release: set[str] = set()
         self._alike: dict[str, dict[str, Any]] = {}
 
@@ -142,13 +143,16 @@ class Drafter:
         return self.builder.put(role, msgspec.json.encode(messages)), prompt_bytes(messages)
 
     def _note_facts(self, item: Item, prompters: list[Prompter], stage: Stage) -> None:
-        texts, known = self.builder.put("materials", encode_exactly(item)), self.items.get(item["id"])
+        if (known := self.items.get(item["id"])) is None or self._makes_ids:
+            texts = self.builder.put("materials", encode_exactly(item), once=not self._makes_ids)
+        else:
+            texts = known.texts
         if known is not None and known.texts != texts:
             raise ValueError("another item has this id")
         lengths, units = (dict(known.lengths), dict(known.units)) if known else ({}, {})
         for prompter in prompters:
             instrument = prompter.instrument
-            for field in sorted(prompter.shown_fields):
+            for field in sorted(prompter.shown_fields.difference(lengths)):
                 if isinstance(text := item.get(field), str):
                     lengths[field] = (len(text), len(text.split()))
             if instrument.units is not None and not (stage.imported and instrument.units not in item):

@@ -18,6 +18,7 @@ from earmark.ledger.design.explain import explain
 from earmark.ledger.design.item_tables import ItemIds, read_item_tables
 from earmark.ledger.design.model import Source
 from earmark.ledger.design.stored_items import Item as Item
+from earmark.ledger.design.stored_items import StoredItems
 from earmark.ledger.design.validation import check_design
 from earmark.ledger.design.written import written
 from earmark.ledger.errors import Refused
@@ -53,8 +54,9 @@ class Submission(Struct, frozen=True, forbid_unknown_fields=True):
                 raise Refused(f"{self.name}: `items` must be a bare name here, not a path")
             if not self.items.get(source):
                 raise Refused(f"{source}: it holds no items")
-            counted = f"{source}, item"
-            for number, item in enumerate(self.items[source], 1):
+            counted, items = f"{source}, item", self.items[source]
+            with_ids = ({"id": name} for name in items.ids) if isinstance(items, StoredItems) else items
+            for number, item in enumerate(with_ids, 1):
                 ids.claim(item, item.get("id"), counted, number)
         if self.items and ids.all_integers:
             msgspec.structs.force_setattr(self, "integer_ids", True)

@@ -31,13 +31,15 @@ _WIDTH_FROM_ARGUMENT = re.compile(r"%[-+ #0-9.]{0,20}\*|:[^{}]{0,20}\{")
 class _Allowance:
     def __init__(self) -> None:
         self._characters = MAX_BUILT_CHARACTERS
-        self._deadline = thread_time() + MAX_SECONDS
+        self._deadline = 0.0  # set by the first charge: most templates make none, and this clock is slow to read
 
     def charge(self, characters: int = 0) -> None:
         self._characters -= characters
         if self._characters < 0:
             raise TemplateError(f"the template builds more than the limit of {MAX_BUILT_CHARACTERS:,} characters")
-        if thread_time() > self._deadline:
+        now = thread_time()
+        self._deadline = self._deadline or now + MAX_SECONDS
+        if now > self._deadline:
             raise TemplateError(f"the template takes more than the limit of {MAX_SECONDS:g} seconds for one prompt")
 
 
