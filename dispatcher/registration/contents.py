@@ -1,15 +1,13 @@
 """The contents of a registration, each stored once however many cells or amendments use it."""
 
-import pickle
-import weakref
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from hashlib import sha256
-from tempfile import SpooledTemporaryFile, gettempdir
+from itertools import starmap
 
 from msgspec.structs import replace
 
-from earmark.ledger.errors import StorageError
+from earmark.dispatcher.registration.temporary_records import TemporaryRecords
 from earmark.ledger.format.cells import Cell, ItemFacts, encode_exactly, required
 from earmark.ledger.format.content import Content, Pack, Role, pack, unpack
 from earmark.ledger.format.events import Ref
@@ -17,7 +15,6 @@ from earmark.ledger.format.references import registration_contents
 from earmark.ledger.rules.experiment import Experiment
 
 _ROWS_PER_CONTENT = 5000
-_BYTES_IN_MEMORY = 4_000_000
 _PACK_BYTES = 4000  # a call unpacks the whole pack of its prompt
 
 
@@ -25,9 +22,7 @@ class ContentBuilder:
     def __init__(self, earlier: Experiment | None, *, with_cells: bool = True) -> None:
         """Without `with_cells`, only the earlier source, wording, protocol and copied scores are looked at."""
         self._earlier = earlier
-        self._file = SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115 - it lasts as long as the draft
-        weakref.finalize(self, self._file.close)
-        self._pack_count = 0
+        self._packs = TemporaryRecords[tuple[tuple[Ref, ...], bytes]]()
         self._unpack = lru_cache(maxsize=8)(unpack)
         self._open: dict[Ref, Content] = {}
         self._open_bytes = 0
@@ -60,22 +55,15 @@ class ContentBuilder:
     def seal(self, *, when_full: bool = False) -> None:
         """Compress together what was put since the last seal."""
         if self._open and (self._open_bytes >= _PACK_BYTES or not when_full):
-            try:
-                pickle.dump((tuple(self._open), pack(self._open.values())), self._file)
-                self._file.flush()
-            except OSError as error:
-                raise StorageError(
-                    f"the prompts cannot be drafted in {gettempdir()}: {error.strerror}. Make room, or set TMPDIR"
-                ) from None
-            self._open, self._open_bytes, self._pack_count = {}, 0, self._pack_count + 1
+            self._packs.append((tuple(self._open), pack(self._open.values())))
+            self._open, self._open_bytes = {}, 0
 
     def finish(self) -> None:
         self.seal()
         self._refs.clear()
 
     def packs(self) -> Iterator[Pack]:
-        self._file.seek(0)
-        return (Pack(*pickle.load(self._file)) for _ in range(self._pack_count))
+        return starmap(Pack, self._packs)
 
     @cached_property
     def _pack_of(self) -> dict[Ref, bytes]:

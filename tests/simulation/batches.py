@@ -49,6 +49,7 @@ def simulate_batches(seed, crash_at=None, trace=None):
     """Counts of what happened. Raises `Violation` at the first broken promise."""
     with ExitStack() as small:
         small.enter_context(patch.object(builder, "MOST_LINES", (3, 100)[seed % 2]))
+        small.enter_context(patch.object(builder, "LINES_A_STEP", (2, 5, 100)[seed // 2 % 3]))
         small.enter_context(patch.object(collector, "LINES_A_STEP", 2))
         if seed % 3 == 0:
             small.enter_context(patch.object(rows, "ROWS_IN_MEMORY", 2))

@@ -1,7 +1,7 @@
 """A run's batches, from the first line's reservation until the provider has them."""
 
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -15,6 +15,7 @@ from earmark.dispatcher.http.messages import Request, Response
 from earmark.dispatcher.providers import Adapter
 from earmark.dispatcher.providers.batches import batch_api
 from earmark.dispatcher.providers.batches.api import BatchApi, NoAnswer, Steps
+from earmark.dispatcher.registration.temporary_records import TemporaryRecords
 from earmark.ledger.format import events
 from earmark.ledger.format.cells import Cell
 from earmark.ledger.format.content import Content
@@ -25,6 +26,7 @@ from earmark.ledger.rules.spend import Limit
 MOST_LINES = 10_000
 MOST_BYTES = 50_000_000
 MOST_OUTPUT_TOKENS = 50_000_000
+LINES_A_STEP = 2000  # then the writer commits, and serves others
 FILLING_SECONDS = 60.0  # the longest that lines wait for others, while ordinary calls hold up the queue
 TRIES_OF_A_CELL = 3  # in one run, when its lines keep failing for free
 TRIES_OF_A_REQUEST = 8
@@ -35,14 +37,19 @@ class _Unsent:
     batch: Batch
     api: BatchApi
     due: float  # when it is sealed or, once it is, next tried
-    bodies: dict[str, bytes] = field(default_factory=dict)
-    cells: dict[str, Cell] = field(default_factory=dict)
+    lines: TemporaryRecords[tuple[str, Cell, bytes]] = field(default_factory=TemporaryRecords)
+    cells: dict[str, Cell] = field(default_factory=dict)  # by line, once its request is made
     size: int = 0
     output_tokens: int = 0
     tries: int = 0
     steps: Steps[Request] | None = None
-    request: Request | None = None  # the next to send
+    request: Request | None = None  # the next to send; made only in its turn, since it holds every line
     creates: bool = False  # whether that is the one that buys the batch
+
+    def bodies(self) -> Iterator[tuple[str, bytes]]:
+        for name, cell, body in self.lines:
+            self.cells[name] = cell
+            yield name, body
 
 
 class BatchBuilder:
@@ -52,7 +59,8 @@ class BatchBuilder:
         self._filling: dict[str, _Unsent] = {}
         self._sealed: deque[_Unsent] = deque()
         self._tries: Counter[tuple[str, int | None]] = Counter()
-        self._stopped = self._withdrew = False
+        self._stopped = self._look_again = False
+        self._added = 0  # lines, in this step
 
     def gave_up_on(self, cell_id: str, seat: str) -> bool:
         return bool(self._tries) and self._tries[cell_id, self._notes.most_lines.get(seat)] >= TRIES_OF_A_CELL
@@ -75,9 +83,13 @@ class BatchBuilder:
             for batch in self._experiment.batches.open.values()
         )
 
+    @property
+    def _step_is_full(self) -> bool:
+        return bool(self._filling) and self._added >= LINES_A_STEP
+
     def has_room(self, seat: str) -> bool:
         """One batch is created at a time. Where the provider's queue is short, a seat also has only one out."""
-        if self._sealed:
+        if self._sealed or self._step_is_full:
             return False
         queued = (batch.seat for batch in self._experiment.batches.open.values() if batch.submitted_seq)
         return seat not in self._notes.most_lines or seat not in queued
@@ -102,8 +114,8 @@ class BatchBuilder:
         if cell.id in experiment.latest:
             self._tries[cell.id, most_lines] += 1
         self._recorder.record(self._replay, replace(reserved, batch=batch.number), contents, at)
-        name = line_name(batch, attempt)
-        unsent.bodies[name], unsent.cells[name] = request.body, cell
+        unsent.lines.append((line_name(batch, attempt), cell, request.body))
+        self._added += 1
         unsent.size += len(request.body)
         unsent.output_tokens += experiment.attempts[attempt].max_tokens
         full = unsent.size >= MOST_BYTES or unsent.output_tokens >= MOST_OUTPUT_TOKENS
@@ -112,19 +124,18 @@ class BatchBuilder:
 
     def _seal(self, seat: str) -> None:
         self._sealed.append(unsent := self._filling.pop(seat))
-        unsent.due, unsent.steps = 0.0, unsent.api.prepare(unsent.batch.tag, unsent.bodies)
-        self._advance(unsent, None)
+        unsent.due = 0.0
 
     def _advance(self, unsent: _Unsent, response: Response | None) -> None:
         assert unsent.steps is not None
         try:
             unsent.request = next(unsent.steps) if response is None else unsent.steps.send(response)
         except StopIteration as prepared:
-            unsent.request, unsent.creates, unsent.bodies = prepared.value, True, {}
+            unsent.request, unsent.creates = prepared.value, True
 
     @property
     def wake_at(self) -> float | None:
-        if self._withdrew:  # the run must look at its queue again
+        if self._look_again:  # at the run's queue
             return self._recorder.clock.monotonic()
         waiting = [*self._filling.values(), *([self._sealed[0]] if self._sealed and not self.exchanging else [])]
         return min((unsent.due for unsent in waiting), default=None)
@@ -136,7 +147,9 @@ class BatchBuilder:
             self._withdraw(unsent)
 
     def next_job(self, *, no_more_lines: bool) -> Job | None:
-        self._stopped, self._withdrew, now = False, False, self._recorder.clock.monotonic()
+        self._stopped, now = False, self._recorder.clock.monotonic()
+        self._look_again, self._added = self._step_is_full and not self._sealed, 0
+        no_more_lines = no_more_lines and not self._look_again
         for seat in [seat for seat, unsent in self._filling.items() if no_more_lines or unsent.due <= now]:
             self._seal(seat)
         while self._sealed and not self.exchanging:
@@ -148,6 +161,9 @@ class BatchBuilder:
                 continue
             if unsent.due > now:
                 return None
+            if unsent.request is None:
+                unsent.steps = unsent.api.prepare(batch.tag, unsent.bodies())
+                self._advance(unsent, None)
             if unsent.creates and not batch.submitted_seq:
                 account = Content.of(unsent.api.account)
                 self._recorder.record(self._replay, events.BatchSubmitted(batch.number, account.ref), [account])
@@ -179,8 +195,7 @@ class BatchBuilder:
         if failure.may_pass and unsent.tries < TRIES_OF_A_REQUEST:
             unsent.due = self._recorder.clock.monotonic() + 2 ** (unsent.tries - 1)
             if not unsent.creates:
-                unsent.steps = unsent.api.prepare(unsent.batch.tag, unsent.bodies)
-                self._advance(unsent, None)
+                unsent.request = unsent.steps = None
             return
         self._notes.provider_messages[seat] = unsent.api.describe(response)
         self._withdraw(unsent, "refused")
@@ -189,7 +204,7 @@ class BatchBuilder:
 
     def _withdraw(self, unsent: _Unsent, end: events.BatchEnd = "not_created") -> None:
         self._hand_over(unsent)
-        self._withdrew = True
+        self._look_again = True
         self._notes.ended_cells += self._recorder.withdraw_batch(self._replay, unsent.batch, end)
 
     def _hand_over(self, unsent: _Unsent) -> None:

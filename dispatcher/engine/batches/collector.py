@@ -69,6 +69,7 @@ class Collector(Sender):
     ) -> None:
         self._notes = notes
         self._watches: dict[int, _Watch] = {}
+        self._ended: list[int] = []  # batches whose results are fetched in turn, since each is held whole
         super().__init__(recorder, replay, environ, limiter_of, in_daemon)
 
     def refresh(self) -> None:
@@ -100,6 +101,7 @@ class Collector(Sender):
     def next_job(self) -> Job | None:
         self.wake_at, notes, now = None, self._notes, self.recorder.clock.monotonic()
         dues = []
+        self._ended = [n for n in self._ended if n in self.experiment.batches.open and self._watches[n].round]
         for batch in list(self.experiment.batches.open.values()):
             if notes.blocked or batch.number in notes.building:
                 continue
@@ -111,7 +113,7 @@ class Collector(Sender):
                 self.stop("blocked", f"batch {batch.number} cannot be collected: {refusal}")
                 dues.append(now)
                 continue
-            if watch.exchanging:
+            if watch.exchanging or batch.number in self._ended[1:]:
                 continue
             if watch.due > now:
                 dues.append(watch.due)
@@ -132,7 +134,8 @@ class Collector(Sender):
             if watch.round is None:
                 watch.round = self._round(batch, watch)
                 return next(watch.round)
-            return watch.round.send(watch.response)
+            response, watch.response = watch.response, Response()
+            return watch.round.send(response)
         except StopIteration:
             self._notes.trouble = ""
         except NoAnswer as failure:
@@ -141,7 +144,7 @@ class Collector(Sender):
             watch.round = None
             raise
         self._notes.looked_at.add(batch.number)
-        watch.round, watch.response = None, Response()
+        watch.round = None
         watch.due = self.recorder.clock.monotonic() + watch.wait
         watch.wait = min(WAIT_GROWTH * watch.wait, LONGEST_WAIT_SECONDS)
         return None
@@ -171,6 +174,9 @@ class Collector(Sender):
             if batch.cancelled and not watch.asked_to_cancel:
                 watch.asked_to_cancel = (yield api.cancel(batch.provider_id)).status == 200
             return
+        self._ended.append(batch.number)
+        if self._ended[0] != batch.number:
+            yield None
         results = yield from api.results(progress)
         yield from self._record_lines(batch, api, progress, results)
 

@@ -1,10 +1,11 @@
 """Anthropic's message batches. They carry no metadata, so only the ids in its results prove whose a batch is."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from urllib.parse import quote
 
 from earmark.dispatcher.http.messages import Request
-from earmark.dispatcher.providers.batches.api import BatchApi, NotFound, Progress, Steps, as_response
+from earmark.dispatcher.providers.batches.api import BatchApi, NotFound, Progress, Steps, as_response, joined
 from earmark.dispatcher.providers.loose_json import Json, as_count, as_object, as_text
 from earmark.dispatcher.providers.outcome import Outcome
 from earmark.dispatcher.providers.safe_text import admit_request_id
@@ -28,10 +29,13 @@ class AnthropicBatches(BatchApi):
     page_size = 1000
     cursor = "after_id"
 
-    def prepare(self, tag: str, bodies: dict[str, bytes]) -> Steps[Request]:
+    def prepare(self, tag: str, bodies: Iterable[tuple[str, bytes]]) -> Steps[Request]:
         yield from ()
-        items = b",".join(b'{"custom_id":"%b","params":%b}' % (name.encode(), body) for name, body in bodies.items())
-        return self._request("POST", self.path, b'{"requests":[%b]}' % items, transfer=True)
+        items = (
+            b'%b{"custom_id":"%b","params":%b}' % (b"," if number else b"", name.encode(), body)
+            for number, (name, body) in enumerate(bodies)
+        )
+        return self._request("POST", self.path, joined(b'{"requests":[', items, b"]}"), transfer=True)
 
     def find(self, tag: str, lines: int, opened: float, others: set[str]) -> Steps[str | NotFound]:
         found = NotFound.ABSENT

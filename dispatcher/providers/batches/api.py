@@ -1,9 +1,10 @@
 """What a batch API supplies. A step is a generator, which yields each request and is sent its reply."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from enum import Enum, auto
 from hashlib import sha256
+from io import BytesIO
 from typing import ClassVar, TypeVar
 from urllib.parse import quote
 
@@ -76,7 +77,7 @@ class BatchApi(ABC):
         return sha256(key.encode()).hexdigest().encode()
 
     @abstractmethod
-    def prepare(self, tag: str, bodies: dict[str, bytes]) -> Steps[Request]:
+    def prepare(self, tag: str, bodies: Iterable[tuple[str, bytes]]) -> Steps[Request]:
         """Does what is free and may be repeated, and gives the one request that creates the batch."""
 
     @abstractmethod
@@ -166,6 +167,15 @@ class BatchApi(ABC):
         if response.broke or not 200 <= (response.status or 0) < 300 or not (body := parse(response.body)):
             raise NoAnswer(response)
         return body
+
+
+def joined(opening: bytes, parts: Iterable[bytes], closing: bytes) -> bytes:
+    """Unlike `bytes.join`, this never holds the parts beside the whole."""
+    whole = BytesIO()
+    whole.write(opening)
+    whole.writelines(parts)
+    whole.write(closing)
+    return whole.getvalue()
 
 
 def as_response(status: int, body: object, headers: dict[str, str]) -> Response:

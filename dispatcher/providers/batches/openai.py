@@ -1,11 +1,12 @@
 """OpenAI's batches: a file of requests in, files of replies and errors out. A batch is found by its metadata."""
 
+from collections.abc import Iterable
 from urllib.parse import quote
 
 import msgspec
 
 from earmark.dispatcher.http.messages import Request
-from earmark.dispatcher.providers.batches.api import BatchApi, NotFound, Progress, Steps, as_response
+from earmark.dispatcher.providers.batches.api import BatchApi, NotFound, Progress, Steps, as_response, joined
 from earmark.dispatcher.providers.loose_json import Json, as_count, as_object, as_objects, as_text
 from earmark.dispatcher.providers.outcome import Outcome
 from earmark.dispatcher.providers.safe_text import admit_request_id
@@ -26,10 +27,10 @@ class OpenAIBatches(BatchApi):
     page_size = 100
     cursor = "after"
 
-    def prepare(self, tag: str, bodies: dict[str, bytes]) -> Steps[Request]:
-        lines = b"".join(
+    def prepare(self, tag: str, bodies: Iterable[tuple[str, bytes]]) -> Steps[Request]:
+        lines = (
             b'{"custom_id":"%b","method":"POST","url":"%b","body":%b}\n' % (name.encode(), _ENDPOINT.encode(), body)
-            for name, body in bodies.items()
+            for name, body in bodies
         )
         # No line of JSON starts with two hyphens, so none can be taken for the boundary.
         part = f"--{tag}\r\nContent-Disposition: form-data; name="
@@ -38,7 +39,7 @@ class OpenAIBatches(BatchApi):
             f'{part}"file"; filename="earmark-{tag}.jsonl"\r\nContent-Type: application/jsonl\r\n\r\n'
         )
         upload = self._request(
-            "POST", "/files", opening.encode() + lines + f"\r\n--{tag}--\r\n".encode(), transfer=True
+            "POST", "/files", joined(opening.encode(), lines, f"\r\n--{tag}--\r\n".encode()), transfer=True
         )
         headers = upload.headers | {"content-type": f"multipart/form-data; boundary={tag}"}
         file = self.id_in((yield msgspec.structs.replace(upload, headers=headers)))

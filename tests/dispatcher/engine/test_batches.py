@@ -1,6 +1,7 @@
 """Batches cost half, stay under the cap, outlive their process and are never created twice."""
 
 import signal
+import tempfile
 import time
 
 import pytest
@@ -10,8 +11,11 @@ from earmark.analysis.state.as_frozen import FrozenReplay
 from earmark.analysis.state.replay import Replay
 from earmark.dispatcher import commands
 from earmark.dispatcher.engine.batches import builder, collector
+from earmark.dispatcher.providers.batches.api import BatchApi
+from earmark.dispatcher.registration import temporary_records
 from earmark.dispatcher.simulator import BatchFate, Delivery, Fault, Marketplace, on_calls
 from earmark.ledger.errors import Refused
+from earmark.ledger.format import events
 from earmark.ledger.store.reader import Log
 from tests.serving import serving as daemon_on
 from tests.serving import until
@@ -72,6 +76,48 @@ def test_a_large_stage_is_split(tmp_path, monkeypatch):
     with serving() as market:
         assert batched(tmp_path, market).run().complete
     assert sizes(market) == [3, 3, 2]
+
+
+@both_kinds
+def test_lines_wait_on_disk_and_fill_one_batch_over_many_steps(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(builder, "LINES_A_STEP", 2)
+    monkeypatch.setattr(temporary_records, "BYTES_IN_MEMORY", 1)
+    with serving() as market:
+        assert batched(tmp_path, market, kind).run().complete
+    assert sizes(market) == [8]
+
+
+def test_lines_that_cannot_be_kept_are_withdrawn_for_free(tmp_path, monkeypatch):
+    with serving() as market:
+        study = batched(tmp_path, market)
+        study.cli("freeze", study.path)
+        with monkeypatch.context() as broken:
+            broken.setattr(temporary_records, "BYTES_IN_MEMORY", 1)
+            broken.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
+            result = study.run()
+        assert result.stop == "blocked" and "TMPDIR" in result.note and result.status.spend.held == "0"
+        assert sizes(market) == []
+        assert study.run().complete
+    assert sizes(market) == [8] and market.account.paid_twice == 0
+
+
+def test_results_are_fetched_one_batch_at_a_time(tmp_path, monkeypatch):
+    results, held = BatchApi.results, []
+
+    def counting(api, progress):
+        with Log(study.ledger) as log:
+            ended = sum(isinstance(entry.event, events.Responded) for entry in log.entries("study"))
+        held.append(1 + 2 * len(held) - ended)  # lines fetched but not on disk; the first call is an ordinary one
+        return results(api, progress)
+
+    monkeypatch.setattr(builder, "MOST_LINES", 2)
+    monkeypatch.setattr(BatchApi, "results", counting)
+    with serving(*[NEVER] * 4) as market:
+        study = batched(tmp_path, market)
+        dispatcher.run(study.path, wait=False, ledger=study.ledger)
+        market.batches.end_all()
+        assert study.run().complete
+    assert len(held) == 4 and not any(held)
 
 
 def test_ordinary_seats_do_not_break_a_batch_up(tmp_path):
