@@ -25,7 +25,7 @@ from earmark.dispatcher.engine.gateway.relay import StreamRelay
 from earmark.dispatcher.engine.recorder import Recorder
 from earmark.dispatcher.engine.scheduler import Scheduler
 from earmark.dispatcher.engine.seats.clients import SeatClients
-from earmark.dispatcher.engine.seats.invalid_replies import InvalidReplies
+from earmark.dispatcher.engine.seats.health import InvalidReplies
 from earmark.dispatcher.engine.seats.outages import Outages
 from earmark.dispatcher.engine.sender import Sender
 from earmark.dispatcher.providers import completions

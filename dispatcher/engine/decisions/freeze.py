@@ -23,7 +23,7 @@ from earmark.dispatcher.engine.gateway.keys import Keys
 from earmark.dispatcher.engine.loaded_experiments import LoadedExperiments
 from earmark.dispatcher.engine.scheduler import Scheduler
 from earmark.dispatcher.engine.seats.clients import unlocked_adapters
-from earmark.dispatcher.engine.seats.invalid_replies import InvalidReplies
+from earmark.dispatcher.engine.seats.health import InvalidReplies
 from earmark.dispatcher.http.messages import Send
 from earmark.dispatcher.registration.amendment import Comparison, committed_under, standing_drops, text_differences
 from earmark.dispatcher.registration.draft import Draft
