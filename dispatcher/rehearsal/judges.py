@@ -147,13 +147,13 @@ class SeededJudges:
         if cell.stage == CRITIC_STAGE:
             return Task(cell, question, tries)
         kind, instrument = self._reader.kind(cell), self._design.instruments[cell.instrument]
+        facts = self._items[cell.item]
+        task = partial(Task, cell, question, tries, instrument, facts.covariates, seed=self._seed)
         if instrument.generates:
             # Each writer has a length of its own, well within its limit.
             share = 0.1 + 0.3 * NormalDist().cdf(self._draw("words", cell.seat))
             words = max(1, round(share * min(self._design.seats[cell.seat].max_tokens, MOST_TOKENS_WRITTEN)))
-            return Task(
-                cell, question, tries, instrument, self._items[cell.item].covariates, words=words, seed=self._seed
-            )
+            return task(words=words)
         scales = self._design.scales_of(cell.instrument, cell.condition)
         if kind.shown:
             drawn = [Score(cell.instrument, self._choice(cell, instrument, kind.shown))]
@@ -166,22 +166,11 @@ class SeededJudges:
         if self._design.stage(cell.stage).checks:
             # A control's judge finds what was planted and nothing else.
             drawn = [Score(s.measure, ends[0], s.unit) if (ends := scales[s.measure].bounds) else s for s in drawn]
-        fixed, facts = self._fixed[cell.stage, cell.instrument], self._items[cell.item]
+        fixed = self._fixed[cell.stage, cell.instrument]
         lengths = {name: size for name, (size, _) in facts.lengths.items()}
         lengths |= {seat_of(source): self.written[source] for source in cell.sources if source in self.written}
         scores = (replace(s, value=fixed.get((cell.item, s.unit, s.measure), s.value)) for s in drawn)
-        return Task(
-            cell,
-            question,
-            tries,
-            instrument,
-            facts.covariates,
-            kind.shown,
-            kind.units,
-            tuple(scores),
-            lengths,
-            seed=self._seed,
-        )
+        return task(kind.shown, kind.units, tuple(scores), lengths)
 
     def _draw(self, *key: object) -> float:
         return _normal(self._seed, *key)

@@ -23,6 +23,13 @@ PLACEHOLDER_KEY = "placeholder-for-a-rehearsal"
 
 _CALL_HEADER = "x-rehearsal-call"
 _USUAL_DISCOUNT = 80
+# Providers of different kinds may share an address, so the rest of it tells whose lookup a request is.
+_LOOKUPS = {
+    "/surplus": ("/api/", "/v1/buyer/", "/v1/requests/"),
+    "/openai/v1": ("/batches", "/files"),
+    "/anthropic/v1": ("/messages/batches",),
+    "/openrouter/v1": ("/models/", "/generation?"),
+}
 
 
 class RehearsalMarketplace(Marketplace):
@@ -62,7 +69,7 @@ class RehearsalMarketplace(Marketplace):
             )
         for root, here in sorted(self._roots.values(), key=lambda pair: -len(pair[0])):
             tail = request.url.removeprefix(root)
-            if tail != request.url and tail.startswith(_lookups_of(here)):
+            if tail != request.url and tail.startswith(_LOOKUPS[here.removeprefix(self.origin)]):
                 return replace(request, url=here + tail)
         parts = urlsplit(request.url)
         return replace(request, url=f"{self.origin}/{parts.path.lstrip('/')}?{parts.query}")
@@ -98,17 +105,6 @@ class RehearsalMarketplace(Marketplace):
 def placeholder_keys(*designs: Design) -> dict[str, str]:
     variables = (adapter_for(*named).key_variable for design in designs for named in design.providers.items())
     return dict.fromkeys(filter(None, variables), PLACEHOLDER_KEY)
-
-
-def _lookups_of(here: str) -> tuple[str, ...]:
-    """Providers of different kinds may share an address, so the rest of it tells whose lookup this is."""
-    if here.endswith("/surplus"):
-        return ("/api/", "/v1/buyer/", "/v1/requests/")
-    if here.endswith("/openai/v1"):
-        return ("/batches", "/files")
-    if here.endswith("/anthropic/v1"):
-        return ("/messages/batches",)
-    return ("/models/", "/generation?") if here.endswith("/openrouter/v1") else ()
 
 
 def _on_sale(seats: list[Seat]) -> Model:

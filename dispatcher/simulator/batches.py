@@ -2,21 +2,20 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Literal
 
 import msgspec
 
 from earmark.dispatcher.simulator.dialects.base import Declined, Problem
-from earmark.dispatcher.simulator.wire import Delivery, Json, Reply, Request, Writer
+from earmark.dispatcher.simulator.wire import Delivery, Json, Reply, Request, Writer, encode
 
 End = Literal["completed", "expired", "cancelled", "failed"]
 MOST_LINES = {"openai": 50_000, "anthropic": 100_000}
 MOST_BYTES = {"openai": 200_000_000, "anthropic": 256_000_000}
 
 _CUSTOM_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
-_encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ class SimulatedBatch:
 SellLine = Callable[[SimulatedBatch, str, Writer], Reply]
 
 
-class BatchDesk:
+class Batches:
     def __init__(self, sell: SellLine, fate: Callable[[int], BatchFate], clock: Callable[[], float]) -> None:
         """`fate` is given the batch's number, from 1."""
         self.created: list[SimulatedBatch] = []
@@ -65,9 +64,7 @@ class BatchDesk:
                 return writer.json(200, {"id": name, "object": "file", "purpose": "batch"})
             case "POST", _, ["batches"]:
                 batch = self._create(request, kind, unique)
-                reply = writer.json(200, _described(batch))
-                reply.delivery = batch.fate.create
-                return reply
+                return replace(writer.json(200, _described(batch)), delivery=batch.fate.create)
             case "GET", _, ["batches"]:
                 return writer.json(200, self._page(request, kind, writer))
             case "GET", _, ["batches", name]:
@@ -163,7 +160,7 @@ def _delivered(batch: SimulatedBatch) -> list[str]:
 
 
 def _lines(writer: Writer, lines: list[Json]) -> Reply:
-    return writer.raw(200, "application/jsonl", b"".join(_encode(line) + b"\n" for line in lines))
+    return writer.raw(200, "application/jsonl", b"".join(encode(line) + b"\n" for line in lines))
 
 
 def _openai_line(batch: SimulatedBatch, line: str) -> Json:
@@ -171,11 +168,8 @@ def _openai_line(batch: SimulatedBatch, line: str) -> Json:
         error = {"code": f"batch_{batch.end}", "message": "This request was not run before the batch ended."}
         return {"custom_id": line, "response": None, "error": error}
     status, request_id, body = batch.results[line]
-    return {
-        "custom_id": line,
-        "response": {"status_code": status, "request_id": request_id, "body": body},
-        "error": None,
-    }
+    response = {"status_code": status, "request_id": request_id, "body": body}
+    return {"custom_id": line, "response": response, "error": None}
 
 
 def _anthropic_line(batch: SimulatedBatch, line: str) -> Json:

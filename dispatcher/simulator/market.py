@@ -16,7 +16,7 @@ from typing import Literal
 
 import msgspec
 
-from earmark.dispatcher.simulator.batches import BatchDesk, BatchFate, SimulatedBatch
+from earmark.dispatcher.simulator.batches import Batches, BatchFate, SimulatedBatch
 from earmark.dispatcher.simulator.dialects import DIALECTS, dialect_at, openrouter, surplus
 from earmark.dispatcher.simulator.dialects.base import Declined, Dialect, Problem, Sale, reported_name
 from earmark.dispatcher.simulator.faults import Fault, FaultPlan
@@ -71,7 +71,7 @@ class Market:
         self.account = Account(itemised=self.keep_records)
         self._times_asked: Counter[int] = Counter()
         self._downloads: dict[str, str] = {}
-        self.batches = BatchDesk(self._sell_line, lambda number: self.batch_fate(number), self.clock)
+        self.batches = Batches(self._sell_line, lambda number: self.batch_fate(number), self.clock)
 
     @property
     def bill(self) -> int:

@@ -1,7 +1,7 @@
 """Requests and replies as plain values, between the marketplace's logic and whatever carries them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any
 from urllib.parse import quote
@@ -12,7 +12,7 @@ from earmark.dispatcher.simulator.records import Charge
 
 Json = dict[str, Any]
 
-_encode = msgspec.json.Encoder(decimal_format="number").encode
+encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
 @dataclass(slots=True)
@@ -59,15 +59,14 @@ class Writer:
 
     def events(self, events: list[Json], headers: Mapping[str, str], comment: bytes) -> Reply:
         lines = [b"data: %b\n\n" % self._encode(event) for event in events]
-        reply = self.raw(200, "text/event-stream", b"".join([comment, *lines, b"data: [DONE]\n\n"]), headers)
-        reply.delivery = Delivery.IN_PIECES
-        return reply
+        return self._stream([comment, *lines, b"data: [DONE]\n\n"], headers)
 
     def named_events(self, events: list[Json], headers: Mapping[str, str]) -> Reply:
         lines = [b"event: %b\ndata: %b\n\n" % (event["type"].encode(), self._encode(event)) for event in events]
-        reply = self.raw(200, "text/event-stream", b"".join(lines), headers)
-        reply.delivery = Delivery.IN_PIECES
-        return reply
+        return self._stream(lines, headers)
+
+    def _stream(self, lines: list[bytes], headers: Mapping[str, str]) -> Reply:
+        return replace(self.raw(200, "text/event-stream", b"".join(lines), headers), delivery=Delivery.IN_PIECES)
 
     def page(self, status: int, title: str, headers: Mapping[str, str]) -> Reply:
         return self.raw(status, "text/html", f"<html><h1>{title}</h1>{self.leak}</html>".encode(), headers)
@@ -80,7 +79,7 @@ class Writer:
         return Reply(status, sent, body)
 
     def _encode(self, payload: Json) -> bytes:
-        return _encode(self._plant(payload) if self.leak else payload)
+        return encode(self._plant(payload) if self.leak else payload)
 
     def _plant(self, value: Any, name: str = "") -> Any:
         if isinstance(value, dict) and name != "pricing":

@@ -1,9 +1,8 @@
 """Anthropic's messages, whole and streamed, with tool calls and cache writes."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from decimal import Decimal
-from typing import ClassVar
 
 from earmark.dispatcher.simulator.dialects.base import SHORTEST_CACHED_PROMPT, Declined, Dialect, Problem, Route, Sale
 from earmark.dispatcher.simulator.dialects.openai import in_chunks
@@ -18,7 +17,7 @@ _WRITE_FACTORS = {"5m": "1.25", "1h": "2"}
 class AnthropicDialect(Dialect):
     chat_path = "/v1/messages"
     id_header = "request-id"
-    errors: ClassVar[Mapping[Problem, tuple[int, str]]] = {
+    errors = {
         Problem.BAD_REQUEST: (400, "invalid_request_error"),
         Problem.NO_KEY: (401, "authentication_error"),
         Problem.BAD_KEY: (401, "authentication_error"),
@@ -51,12 +50,10 @@ class AnthropicDialect(Dialect):
         if not sale.question.body.get("stream"):
             return super().error_in_200(sale, writer)
         error = self.error_body(529, "overloaded_error", Problem.UPSTREAM.value, sale.charge.request_id)
-        return writer.named_events(
-            [next(_events(self._message(sale))), error], {self.id_header: sale.charge.request_id}
-        )
+        return writer.named_events([next(_events(self._message(sale))), error], self.headers(sale))
 
     def answer(self, sale: Sale, writer: Writer) -> Reply:
-        message, headers = self._message(sale), {self.id_header: sale.charge.request_id}
+        message, headers = self._message(sale), self.headers(sale)
         if sale.question.body.get("stream"):
             return writer.named_events(list(_events(message)), headers)
         return writer.json(200, message, headers)
@@ -82,7 +79,7 @@ class AnthropicDialect(Dialect):
             "stop_reason": "max_tokens" if generation.truncated else "tool_use" if tool else "end_turn",
             "stop_sequence": None,
         }
-        if self.reports_usage(sale):
+        if sale.reports_usage:
             body["usage"] = {
                 "input_tokens": generation.prompt_tokens - written,
                 "cache_creation_input_tokens": written,

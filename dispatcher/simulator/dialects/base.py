@@ -6,7 +6,7 @@ Those include what it does unasked: dated names, service tiers, rejections and c
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from enum import Enum
 from typing import ClassVar
@@ -85,6 +85,14 @@ class Sale:
     charge: Charge
     reported_model: str
 
+    @property
+    def reports_usage(self) -> bool:
+        return self.charge.fault is not Fault.MISSING_USAGE
+
+    @property
+    def reports_cost(self) -> bool:
+        return self.charge.fault not in (Fault.MISSING_USAGE, Fault.MISSING_CHARGE)
+
 
 class Dialect(ABC):
     chat_path: ClassVar[str] = "/v1/chat/completions"
@@ -131,17 +139,10 @@ class Dialect(ABC):
         return self.error(declined.problem, writer, request_id, str(declined))
 
     def error_in_200(self, sale: Sale, writer: Writer) -> Reply:
-        reply = self.error(Problem.UPSTREAM, writer, sale.charge.request_id)
-        reply.status = 200
-        return reply
+        return replace(self.error(Problem.UPSTREAM, writer, sale.charge.request_id), status=200)
 
-    @staticmethod
-    def reports_usage(sale: Sale) -> bool:
-        return sale.charge.fault is not Fault.MISSING_USAGE
-
-    @staticmethod
-    def reports_cost(sale: Sale) -> bool:
-        return sale.charge.fault not in (Fault.MISSING_USAGE, Fault.MISSING_CHARGE)
+    def headers(self, sale: Sale) -> dict[str, str]:
+        return {self.id_header: sale.charge.request_id}
 
 
 def rejected_fields(name: str, model: Model) -> Sequence[str]:

@@ -1,7 +1,6 @@
 """OpenAI's chat completions, whole and streamed, on which OpenRouter and Surplus build."""
 
 import re
-from collections.abc import Mapping
 from math import log
 from typing import ClassVar
 
@@ -21,7 +20,7 @@ def in_chunks(text: str) -> list[str]:
 
 class OpenAIDialect(Dialect):
     keep_alive: ClassVar[bytes] = b""
-    errors: ClassVar[Mapping[Problem, tuple[int, str]]] = {
+    errors = {
         Problem.BAD_REQUEST: (400, "invalid_request"),
         Problem.NO_KEY: (401, "invalid_api_key"),
         Problem.BAD_KEY: (401, "invalid_api_key"),
@@ -48,7 +47,7 @@ class OpenAIDialect(Dialect):
         body["choices"] = [{"index": i, "message": message, **self.finish(sale)} for i in range(generation.choices)]
         for choice in body["choices"] if sale.question.body.get("logprobs") else ():
             choice["logprobs"] = logprobs_of(sale.question, generation.text)
-        if self.reports_usage(sale):
+        if sale.reports_usage:
             body["usage"] = self.usage(sale)
         return writer.json(200, body, self.headers(sale))
 
@@ -67,9 +66,6 @@ class OpenAIDialect(Dialect):
             "model": sale.reported_model,
             "service_tier": "priority" if sale.route.priority else "default",
         }
-
-    def headers(self, sale: Sale) -> dict[str, str]:
-        return {self.id_header: sale.charge.request_id}
 
     def finish(self, sale: Sale) -> Json:
         return {"finish_reason": "length" if sale.generation.truncated else "stop"}
@@ -95,7 +91,7 @@ class OpenAIDialect(Dialect):
             deltas.append({"reasoning": sale.generation.reasoning})
         deltas += [{"content": piece} for piece in in_chunks(text)]
         events = [*(self._chunk(sale, delta) for delta in deltas), self._chunk(sale, {}, self.finish(sale))]
-        if self.reports_usage(sale) and self.streams_usage(sale):
+        if sale.reports_usage and self.streams_usage(sale):
             events.append(self._chunk(sale, {}) | {"choices": [], "usage": self.usage(sale)})
         return writer.events(events, self.headers(sale), self.keep_alive)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import ClassVar
 
 import msgspec
 
@@ -36,7 +35,7 @@ class _Preferences(msgspec.Struct):
 class OpenRouterDialect(OpenAIDialect):
     id_header = "x-generation-id"
     keep_alive = b": OPENROUTER PROCESSING\n\n"
-    errors: ClassVar[Mapping[Problem, tuple[int, str]]] = {
+    errors = {
         **OpenAIDialect.errors,
         Problem.NO_CREDIT: (402, "payment_required"),
         Problem.NO_ROUTE: (404, "not_found"),
@@ -103,7 +102,7 @@ class OpenRouterDialect(OpenAIDialect):
         usage["completion_tokens"] = generation.output_tokens
         usage["completion_tokens_details"]["reasoning_tokens"] += generation.hidden_tokens
         usage["prompt_tokens_details"]["cache_write_tokens"] = generation.prompt_tokens * sale.route.cache_written
-        if self.reports_cost(sale):
+        if sale.reports_cost:
             cost, own_key = Decimal(dollars(charge.nanos)), charge.fault is Fault.OWN_KEY
             usage["cost"] = 0 if own_key else cost
             usage["is_byok"] = own_key

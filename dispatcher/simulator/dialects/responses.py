@@ -30,7 +30,7 @@ class Responses(OpenAIDialect):
         whole = self._begun(sale) | {"status": "completed", "output": list(_output(sale))}
         if sale.generation.truncated:
             whole |= {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
-        if self.reports_usage(sale):
+        if sale.reports_usage:
             usage = self.usage(sale) | {"completion_tokens": sale.generation.output_tokens}
             whole["usage"] = {
                 name.replace("prompt", "input").replace("completion", "output"): value for name, value in usage.items()
@@ -114,7 +114,7 @@ class Embeddings(OpenAIDialect):
         body: Json = {"object": "list", "data": data, "model": sale.charge.model}
         if provider := self.envelope(sale, "list").get("provider"):
             body["provider"] = provider
-        if self.reports_usage(sale):
+        if sale.reports_usage:
             body["usage"] = {name: value for name, value in self.usage(sale).items() if "completion" not in name}
         return writer.json(200, body, self.headers(sale))
 

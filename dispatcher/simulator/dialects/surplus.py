@@ -1,9 +1,7 @@
 """Surplus: an order book of sellers, charges in whole micro-dollars, and a `usage.cost` that is not the bill."""
 
-from collections.abc import Mapping
 from decimal import Decimal
 from math import ceil
-from typing import ClassVar
 
 import msgspec
 
@@ -21,7 +19,7 @@ SELLERS_FIGURE_FACTOR = 3
 
 class SurplusDialect(OpenAIDialect):
     smallest_charge_nanos = 1000
-    errors: ClassVar[Mapping[Problem, tuple[int, str]]] = {
+    errors = {
         **OpenAIDialect.errors,
         Problem.NO_KEY: (402, "payment_required"),
         Problem.NO_CREDIT: (402, "insufficient_credit"),
@@ -70,14 +68,14 @@ class SurplusDialect(OpenAIDialect):
     def usage(self, sale: Sale) -> Json:
         usage = super().usage(sale)
         usage["cost"] = Decimal(dollars(sale.charge.nanos * SELLERS_FIGURE_FACTOR))
-        if self.reports_cost(sale):
+        if sale.reports_cost:
             usage["buyer_cost_micro"] = sale.charge.nanos // 1000
         return usage
 
     def _marketplace_values(self, sale: Sale) -> Json:
         # In a body, only `truncated` (for x-si-truncated) has been seen; these names follow its pattern.
         values: Json = {"provider_family": slug(sale.charge.provider), "marketplace_attempts": 1}
-        if self.reports_cost(sale):
+        if sale.reports_cost:
             values["buyer_cost_micro"] = sale.charge.nanos // 1000
         return values
 
