@@ -66,13 +66,10 @@ class Endpoint:
             asked, size = await _read(request)
             await self._call(gateway, asked, size, lambda: keys.experiments.get(hashed) != name, request, send)
         except Denial as denial:
-            await self._count_refusal(gateway, denial)
+            if denial.code != _HUNG_UP:
+                gateway.refusals.counts[denial.code] += 1
+                await self._let_the_scheduler_step()
             raise
-
-    async def _count_refusal(self, gateway: Gateway, denial: Denial) -> None:
-        if denial.code != _HUNG_UP:
-            gateway.refusals.counts[denial.code] += 1
-            await self._let_the_scheduler_step()
 
     async def _let_the_scheduler_step(self) -> None:
         self._dispatcher.wake()

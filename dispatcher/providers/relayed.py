@@ -59,16 +59,9 @@ def read_responses_reply(adapter: Adapter, response: Response) -> RelayedReply:
     parts = [part for item in items if item.get("type") == "message" for part in as_objects(item.get("content"))]
     thoughts = [item for item in items if item.get("type") == "reasoning"]
     calls = [(item.get("name"), item.get("arguments")) for item in items if item.get("type") == "function_call"]
-    said = {
-        "content": _joined(parts, "text"),
-        "refusal": _joined(parts, "refusal") or None,
-        "reasoning": "\n\n".join(
-            filter(
-                None,
-                (_joined(as_objects(one.get(name)), "text") for one in thoughts for name in ("summary", "content")),
-            )
-        ),
-    }
+    passages = (_joined(as_objects(one.get(name)), "text") for one in thoughts for name in ("summary", "content"))
+    reasoning = "\n\n".join(filter(None, passages))
+    said = {"content": _joined(parts, "text"), "refusal": _joined(parts, "refusal") or None, "reasoning": reasoning}
     status = whole.get("status")
     finish = as_object(whole.get("incomplete_details")).get("reason") or status
     if status == "completed":
@@ -88,10 +81,8 @@ def read_embeddings_reply(adapter: Adapter, response: Response) -> RelayedReply:
     if type(whole.get("data")) is not list:
         return RelayedReply(adapter.read(response))
     usage = as_object(whole.get("usage"))
-    counts = {
-        "prompt_tokens": as_count(usage.get("prompt_tokens")) or usage.get("total_tokens"),
-        "completion_tokens": 0,
-    }
+    prompt_tokens = as_count(usage.get("prompt_tokens")) or usage.get("total_tokens")
+    counts = {"prompt_tokens": prompt_tokens, "completion_tokens": 0}
     return RelayedReply(_read_as_chat(adapter, response, whole, {"content": ""}, "stop", usage | counts, True))
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 import msgspec
 
 from earmark.analysis.state.missing import describe_failure
+from earmark.dispatcher.providers.kinds.anthropic import REFUSALS
 from earmark.ledger.format.events import Failed
 from earmark.ledger.money import usd
 from earmark.ledger.rules.spend import Limit
@@ -14,15 +15,7 @@ from earmark.ledger.rules.spend import Limit
 NOT_TO_BE_RETRIED = 424
 # A provider's other errors may name the account, its balance, or both ends of its key.
 _ABOUT_THE_REQUEST = (400, 413, 422)
-_ANTHROPIC_TYPES = {
-    400: "invalid_request_error",
-    401: "authentication_error",
-    402: "billing_error",
-    403: "permission_error",
-    404: "not_found_error",
-    413: "request_too_large",
-    429: "rate_limit_error",
-}
+_ANTHROPIC_TYPES = REFUSALS | {400: "invalid_request_error"}
 
 RECORDED_AT_ONCE = 20
 FIRST_WAIT_SECONDS = 0.1

@@ -7,11 +7,11 @@ from msgspec import Meta, Struct, structs
 from earmark.dispatcher.engine.gateway.denial import Denial
 from earmark.dispatcher.engine.gateway.fields import convert, unbounded
 from earmark.dispatcher.engine.gateway.relayed import Relayed, only
-from earmark.dispatcher.http.messages import Request, Response
+from earmark.dispatcher.http.messages import Request
 from earmark.dispatcher.providers import Adapter
 from earmark.dispatcher.providers.adapter import BASE_BYTES
 from earmark.dispatcher.providers.loose_json import Json
-from earmark.dispatcher.providers.relayed import RelayedReply, read_embeddings_reply
+from earmark.dispatcher.providers.relayed import read_embeddings_reply
 from earmark.ledger.design import Seat
 
 MAX_INPUTS = 2048
@@ -30,6 +30,7 @@ class Embeddings(Relayed):
     path = "/embeddings"
     kinds = ("openai", "openrouter")
     shown = ("input",)
+    read_reply = staticmethod(read_embeddings_reply)
 
     def _check(self) -> None:
         fields = convert(self.given, _Fields)
@@ -56,9 +57,6 @@ class Embeddings(Relayed):
     def _finish(self, request: Request, adapter: Adapter) -> Request:
         room = adapter.provider.max_reply_bytes or BASE_BYTES + BYTES_PER_VECTOR * len(self._inputs)
         return structs.replace(request, max_reply_bytes=room)
-
-    def read_reply(self, adapter: Adapter, response: Response) -> RelayedReply:
-        return read_embeddings_reply(adapter, response)
 
 
 def _is_token_ids(value: object) -> bool:

@@ -7,10 +7,10 @@ from msgspec import Meta, Struct, structs
 from earmark.dispatcher.engine.gateway.fields import TokenLimit, convert, require_fields, typed_parts, unbounded
 from earmark.dispatcher.engine.gateway.relayed import EarlierReplies, Relayed, only
 from earmark.dispatcher.engine.gateway.request import longest_reply, require_bounded_reasoning
-from earmark.dispatcher.http.messages import Request, Response
+from earmark.dispatcher.http.messages import Request
 from earmark.dispatcher.providers import Adapter
 from earmark.dispatcher.providers.loose_json import Json, as_count, as_object
-from earmark.dispatcher.providers.relayed import RelayedReply, read_messages_reply
+from earmark.dispatcher.providers.relayed import read_messages_reply
 from earmark.ledger.design import Seat
 from earmark.ledger.errors import Refused
 
@@ -67,6 +67,7 @@ class Messages(Relayed):
     path = "/messages"
     kinds = ("anthropic",)
     shown = ("messages", "system", "tools", "tool_choice", "output_config", "output_format")
+    read_reply = staticmethod(read_messages_reply)
 
     def _check(self) -> None:
         fields = convert(self.given, _Fields)
@@ -121,9 +122,6 @@ class Messages(Relayed):
     def _finish(self, request: Request, adapter: Adapter) -> Request:
         betas = {"anthropic-beta": self._betas} if self._betas else {}
         return structs.replace(request, headers=request.headers | betas)
-
-    def read_reply(self, adapter: Adapter, response: Response) -> RelayedReply:
-        return read_messages_reply(adapter, response)
 
 
 class MessagesCount(Messages):

@@ -155,9 +155,8 @@ class Gateway(Sender):
         at = self.recorder.now()
         if problem := self._wrong_clock(at):
             raise Denial(NOT_TO_BE_RETRIED, "blocked", problem)
-        worst_case = (
-            experiment.tariffs[bought.seat].priced(bought.pricing).worst_case(bought.prompt_bytes, bought.max_tokens)
-        )
+        tariff = experiment.tariffs[bought.seat].priced(bought.pricing)
+        worst_case = tariff.worst_case(bought.prompt_bytes, bought.max_tokens)
         clearance = self._admit(bought.seat, worst_case, at)
         if isinstance(clearance, list):
             raise denial_at(clearance[0], worst_case)
@@ -168,11 +167,8 @@ class Gateway(Sender):
         scrubber = self._clients.adapters[bought.seat].scrubber
         sent = Content.of(scrubber.scrub(publishable(bought.request.body)))
         outside = events.GatewayCall(bought.seat, sent.ref, bought.prompt_bytes, bought.max_tokens)
-        sent_call = self._reserve(
-            events.Reserved(experiment.attempt_count + 1, worst_case, gateway=outside, pricing=bought.pricing),
-            at,
-            [sent],
-        )
+        reserved = events.Reserved(experiment.attempt_count + 1, worst_case, gateway=outside, pricing=bought.pricing)
+        sent_call = self._reserve(reserved, at, [sent])
         self.withdraw(call)
         call.attempt = sent_call.attempt.number
         self._readers[call.attempt] = asked = call.asked

@@ -64,6 +64,7 @@ class Relayed(ABC):
     path: ClassVar[str]
     kinds: ClassVar[tuple[str, ...]]  # of the providers that speak it
     shown: ClassVar[tuple[str, ...]]  # the fields that the model may see
+    read_reply: ClassVar["staticmethod[[Adapter, Response], RelayedReply]"]
     only_counts: ClassVar[bool] = False  # it asks for a count of tokens, and buys nothing
 
     def __init__(self, body: bytes | bytearray) -> None:
@@ -83,9 +84,6 @@ class Relayed(ABC):
     @abstractmethod
     def _fields(self, own: Json, seat: Seat) -> Json:
         """What to send. `own` is a chat as the adapter words it, with the seat's model, tier, pin and ceilings."""
-
-    @abstractmethod
-    def read_reply(self, adapter: Adapter, response: Response) -> RelayedReply: ...
 
     def _unspelt_tokens(self, seat: Seat, earlier: EarlierReplies) -> int:
         """Input that the request stands for and does not spell out."""

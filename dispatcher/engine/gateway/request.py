@@ -168,19 +168,15 @@ def purchase(chat: Chat, name: str, seat: Seat, adapter: Adapter) -> Purchase:
             streaming = {"stream": True, "stream_options": {"include_usage": True}} if fields.stream else {}
             asks_tier = fields.service_tier == "default" and not (adapter.standard_tier(seat) or adapter.is_marketplace)
             tier = {"service_tier": "default"} if asks_tier else {}  # otherwise the adapter sends it, or has no tiers
-            messages, more = (
-                msgspec.json.encode(fields.messages),
-                msgspec.json.encode(chat.passed_on | streaming | tier),
-            )
+            messages = msgspec.json.encode(fields.messages)
+            more = msgspec.json.encode(chat.passed_on | streaming | tier)
             parameters = parameters if more == b"{}" else b"%b,%b" % (parameters[:-1], more[1:])
         else:
             messages, more = _plain_turns(chat, adapter), b""
-        prompt_bytes = (
-            len(messages) + len(more) + (referenced_bytes(chat_schemas(chat.passed_on)) if chat.passed_on else 0)
-        )
+        referenced = referenced_bytes(chat_schemas(chat.passed_on)) if chat.passed_on else 0
     except (Refused, msgspec.ValidationError, RecursionError) as error:
         raise Denial(400, "unsupported_parameter", str(error)) from None
-    prompt_bytes += hidden_tokens
+    prompt_bytes = len(messages) + len(more) + referenced + hidden_tokens
     request = adapter.with_ceiling(adapter.chat(seat, parameters, messages), seat, prompt_bytes)
     return Purchase(name, request, prompt_bytes, max_tokens)
 

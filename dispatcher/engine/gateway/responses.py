@@ -14,11 +14,11 @@ from earmark.dispatcher.engine.gateway.fields import (
 )
 from earmark.dispatcher.engine.gateway.relayed import EarlierReplies, Relayed, only
 from earmark.dispatcher.engine.gateway.request import longest_reply, require_bounded_reasoning
-from earmark.dispatcher.http.messages import Request, Response
+from earmark.dispatcher.http.messages import Request
 from earmark.dispatcher.providers import Adapter
 from earmark.dispatcher.providers.adapter import MAX_BYTES
 from earmark.dispatcher.providers.loose_json import Json, as_object
-from earmark.dispatcher.providers.relayed import RelayedReply, read_responses_reply
+from earmark.dispatcher.providers.relayed import read_responses_reply
 from earmark.ledger.design import Seat
 
 # `parsed` and `parsed_arguments` are the SDK's own additions to a reply, and are taken out.
@@ -72,6 +72,7 @@ class Responses(Relayed):
     path = "/responses"
     kinds: ClassVar[tuple[str, ...]] = ("openai", "openrouter")
     shown = ("input", "instructions", "tools", "tool_choice", "text")
+    read_reply = staticmethod(read_responses_reply)
 
     def _check(self) -> None:
         fields = convert({name: value for name, value in self.given.items() if name not in IDENTIFYING}, _Fields)
@@ -142,9 +143,6 @@ class Responses(Relayed):
         return structs.replace(
             request, max_reply_bytes=min(repeats * request.max_reply_bytes + 3 * len(request.body), MAX_BYTES)
         )
-
-    def read_reply(self, adapter: Adapter, response: Response) -> RelayedReply:
-        return read_responses_reply(adapter, response)
 
 
 class ResponsesCount(Responses):

@@ -18,7 +18,7 @@ SMALLEST_THINKING_BUDGET = 1024
 LOWEST_TOP_P_WITH_THINKING = 0.95
 
 _NO_CREDIT = ("Your credit balance is too low", "You have reached your specified")
-_REFUSALS = {
+REFUSALS = {
     401: "authentication_error",
     402: "billing_error",
     403: "permission_error",
@@ -114,8 +114,8 @@ class Anthropic(Adapter):
                     reading.cause = "no_credit"
                 reading.before_inference = reading.cause is not None or words.startswith("prompt is too long")
                 note_rejected_setting(response.status, reading)
-            elif response.status in _REFUSALS:
-                reading.before_inference = error.get("type") == _REFUSALS[response.status]
+            elif response.status in REFUSALS:
+                reading.before_inference = error.get("type") == REFUSALS[response.status]
         return reading
 
 
