@@ -18,8 +18,7 @@ from earmark.dispatcher.registration.material_checks import checked
 from earmark.dispatcher.registration.plan import Plan, make_plan
 from earmark.dispatcher.registration.receipt import ReceiptFile
 from earmark.dispatcher.session import Session, connect, find_daemon
-from earmark.dispatcher.watchers import InNotebook
-from earmark.dispatcher.watchers import Watcher as Watcher
+from earmark.dispatcher.watchers import InNotebook, Watcher
 from earmark.ledger.design.base import NAME_PATTERN
 from earmark.ledger.design.load import GivenDesign, path_of, read_design
 from earmark.ledger.errors import Refused
@@ -262,8 +261,7 @@ def starting(design_or_id: GivenDesign, items: object = None, pilot: int | None 
     return commands.Start(str(design_or_id))
 
 
-def follow(session: Session, name: str, watcher: Watcher | None, *, wait: bool = True) -> RunResult:
-    watcher = watcher or Watcher()
+def follow(session: Session, name: str, watcher: Watcher, *, wait: bool = True) -> RunResult:
     try:
         return _until_over(session, name, watcher, wait=wait)
     except KeyboardInterrupt:

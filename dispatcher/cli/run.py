@@ -19,11 +19,11 @@ from earmark.analysis.state.status import status_of
 from earmark.analysis.state.summary import read_summary
 from earmark.analysis.text import counted
 from earmark.dispatcher import api, commands
-from earmark.dispatcher.api import Watcher
 from earmark.dispatcher.cli.decisions import reason_option, seat_option, show
 from earmark.dispatcher.commands import Done, RunResult
 from earmark.dispatcher.daemon.hangup import discard_closed_output, hangup_signals
 from earmark.dispatcher.session import find_daemon
+from earmark.dispatcher.watchers import Watcher
 from earmark.ledger.money import money
 from earmark.ledger.store.lock import has_writer
 from earmark.ledger.store.reader import LedgerPath, Log, ledger_path

@@ -1,4 +1,4 @@
-"""Who may ask what. Every request passes here first, before any of its body is read."""
+"""Who may ask what, and when scores may be seen. Every request passes here first, before any of its body is read."""
 
 import hmac
 import re
@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from earmark.analysis.state.replay import Replay
 from earmark.dispatcher.daemon.bodies import error_response
 
 # Any port, so that an SSH tunnel works. A name that merely resolves to this machine is how a web page would get in.
@@ -50,3 +51,17 @@ class Authentication:
             refusal = error_response(401, "send `Authorization: Bearer TOKEN`, with the token in LEDGER.daemon")
         refusal.headers["www-authenticate"] = "Bearer"
         return refusal
+
+
+def scores_are_hidden(replay: Replay) -> bool:
+    """Those of an unfinished run stay out of sight, since seeing them could steer the decision to go on."""
+    experiment = replay.experiment
+    if experiment.unblinded or experiment.registration.pilot:  # a pilot is there to be looked at
+        return False
+    if any(counts.get("pending") or counts.get("in_flight") for counts in replay.counts.values()):
+        return True
+    return any(
+        experiment.wants_attempt(row.id) or experiment.may_retry(row.id, in_doubt=True)
+        for row in experiment.cells.by("unanswered", keep=True)
+        if row.cell.seat not in experiment.halted and not experiment.pass_dropped(row.cell)
+    )

@@ -93,10 +93,8 @@ async def reconcile_late_bills(dispatcher: Dispatcher, first_wait: float) -> Non
                 if not await _awaits_bills(dispatcher, summary):
                     continue
                 result = await dispatcher.perform(commands.Reconcile(name, only_unbilled=True))
-                news, back_off.attempts = (
-                    bool(result.recorded) or summary.attempts > back_off.attempts,
-                    summary.attempts,
-                )
+                news = bool(result.recorded) or summary.attempts > back_off.attempts
+                back_off.attempts = summary.attempts
                 log.info("reconciled", experiment=name, recorded=result.recorded, unknown=len(result.unknown))
             except EarmarkError as error:
                 log.warning("not reconciled", experiment=name, why=str(error))

@@ -64,7 +64,5 @@ class IdempotentRequests:
     def _keep(self, key: str, request: str, answer: object) -> None:
         content = Content.of(msgspec.json.encode(answer))
         served = RequestServed(key, request, content.ref)
-        self._served[key] = (
-            self._recorder.log.append(LEDGER_STREAM, served, self._recorder.now(), [content]).seq,
-            served,
-        )
+        entry = self._recorder.log.append(LEDGER_STREAM, served, self._recorder.now(), [content])
+        self._served[key] = entry.seq, served

@@ -31,13 +31,8 @@ class Error(Struct):
 
 
 def description() -> Json:
-    types = [
-        Error,
-        FilledSheet,
-        *PATHS,
-        *(kind.answer for kind in PATHS),
-        *(answer for _, answer in _READINGS.values()),
-    ]
+    answers = [*(kind.answer for kind in PATHS), *(answer for _, answer in _READINGS.values())]
+    types = [Error, FilledSheet, *PATHS, *answers]
     references, schemas = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
     schema_of = dict(zip(types, references, strict=True))
 

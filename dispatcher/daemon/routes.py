@@ -17,15 +17,15 @@ from earmark.analysis.state.damage import every_summary
 from earmark.analysis.state.generation import text_rows
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.scores import score_rows
-from earmark.analysis.state.status import Status, status_of
+from earmark.analysis.state.status import status_of
 from earmark.analysis.state.summary import read_summary
 from earmark.dispatcher import commands
 from earmark.dispatcher.commands import Command
 from earmark.dispatcher.daemon import openapi
 from earmark.dispatcher.daemon.address import Address
+from earmark.dispatcher.daemon.auth import scores_are_hidden
 from earmark.dispatcher.daemon.bodies import error_response, json_response, read_body
 from earmark.dispatcher.daemon.event_stream import event_stream
-from earmark.dispatcher.daemon.hidden_scores import scores_are_hidden
 from earmark.dispatcher.daemon.idempotency import IdempotentRequests
 from earmark.dispatcher.daemon.protocol import IDEMPOTENCY_HEADER, KEYS_HEADER, PATHS, status_for
 from earmark.dispatcher.engine.decisions.freeze import on_snapshot
@@ -97,7 +97,7 @@ class Api:
 
     async def _experiment(self, request: Request) -> Response:
         name = self._named(request)
-        return await self._read(lambda log: json_response(_status(log, name)))
+        return await self._read(lambda log: json_response(status_of(read_summary(log, name), live=True)))
 
     async def _unless_hidden(self, what: str, rows: Callable[[Replay], Iterable[object]], request: Request) -> Response:
         name = self._named(request)
@@ -153,10 +153,6 @@ class Api:
                 return reading(log)
 
         return await anyio.to_thread.run_sync(read)
-
-
-def _status(log: Log, name: str) -> Status:
-    return status_of(read_summary(log, name), live=True)
 
 
 def _decode(kind: type[Command[Any]], body: bytes | bytearray, name: str | None) -> Command[Any]:

@@ -7,7 +7,7 @@ from earmark.analysis.instruments.parsing import Score
 from earmark.analysis.state.missing import describe_failure, why_missing
 from earmark.analysis.state.pilot_findings import shortened
 from earmark.analysis.state.replay import Replay
-from earmark.dispatcher.daemon.hidden_scores import scores_are_hidden
+from earmark.dispatcher.daemon.auth import scores_are_hidden
 from earmark.dispatcher.daemon.page.conversation import conversation
 from earmark.dispatcher.daemon.page.queries import cell_at, place_in_seat
 from earmark.dispatcher.registration.blinding import Message, decode_messages

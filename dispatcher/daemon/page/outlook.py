@@ -10,7 +10,7 @@ from msgspec import Struct
 from earmark.analysis.state.missing import missing_cells, next_steps, worst_case_of
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.savings import stop_note
-from earmark.dispatcher.daemon.hidden_scores import scores_are_hidden
+from earmark.dispatcher.daemon.auth import scores_are_hidden
 from earmark.dispatcher.daemon.page import queries
 from earmark.dispatcher.engine.prompts import PromptRenderer, Rendered
 from earmark.ledger.rules.tables import CellRow

@@ -11,7 +11,7 @@ from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.shared_limits import DAY
 from earmark.analysis.state.status import Status, status_of
 from earmark.analysis.state.summary import Summary, read_summary
-from earmark.dispatcher.daemon.hidden_scores import scores_are_hidden
+from earmark.dispatcher.daemon.auth import scores_are_hidden
 from earmark.dispatcher.daemon.page import queries
 from earmark.dispatcher.daemon.page.history import AmendmentView, Note, note_of, view_amendment
 from earmark.dispatcher.daemon.page.search import ModelSpend, spend_by_model

@@ -3,7 +3,7 @@
 from unittest.mock import patch
 
 from earmark.analysis.state.replay import Replay
-from earmark.dispatcher.daemon.hidden_scores import scores_are_hidden
+from earmark.dispatcher.daemon.auth import scores_are_hidden
 from earmark.dispatcher.simulator import Fault, Marketplace, on_calls
 from earmark.ledger.rules.experiment import Experiment
 from earmark.ledger.rules.tariff import Tariff
