@@ -8,9 +8,9 @@ from typing import Literal
 import msgspec
 from msgspec import Struct, structs
 
+from earmark.analysis.instruments.table import schema_bytes
 from earmark.analysis.state.missing import describe_failure
 from earmark.analysis.state.pilots import check_pilot_counts
-from earmark.analysis.state.prompt_checks import check_rendered_prompts
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.runner_changes import RunnerChange, runner_changes
 from earmark.analysis.state.status import Status, status_of
@@ -19,6 +19,7 @@ from earmark.ledger.errors import BrokenLog, Refused
 from earmark.ledger.format import events
 from earmark.ledger.format.chain import Chain, Entry
 from earmark.ledger.format.content import Content
+from earmark.ledger.format.outline import FINGERPRINT, filled
 from earmark.ledger.format.references import named_contents
 from earmark.ledger.money import to_dollars
 from earmark.ledger.rules.attempt import Attempt, Phase
@@ -91,7 +92,7 @@ def audited(chain: Chain, as_of: int | str | None = None) -> Replay:
     replay = Replay.of(CheckedChain(chain) if isinstance(chain, StoredChain) else chain, as_of)
     if as_of is None and (unsettled := replay.experiment.unsettled):
         raise BrokenLog(f"{chain.id} ends before attempt {min(unsettled)} is settled: its last events were removed")
-    check_rendered_prompts(replay)
+    _check_rendered_prompts(replay)
     if as_of is None and isinstance(chain, StoredChain):
         check_pilot_counts(chain.log, replay.experiment)
     if entry := replay.unchecked_verdict:
@@ -203,3 +204,48 @@ class Sums:
 
 def _zeros() -> dict[str, int]:
     return dict.fromkeys(Total.__struct_fields__, 0)
+
+
+class _Message(Struct):
+    role: str
+    content: str
+
+
+def _check_rendered_prompts(replay: Replay) -> None:
+    """Against what was frozen, with no template run. Of one that a bundle leaves out, the rules check only the size."""
+    experiment = replay.experiment
+    designs = (registration.design for registration in experiment.registrations)
+    if not any(design.generates(stage) for design in designs for stage in design.stages):
+        return
+    for attempt in experiment.attempts.records():
+        if attempt.cell.sources and (problem := _prompt_problem(replay, attempt)):
+            raise BrokenLog(f"event {attempt.first_seq} (reserved) of {experiment.id} breaks a rule: {problem}")
+
+
+def _prompt_problem(replay: Replay, attempt: Attempt) -> str | None:
+    experiment, cell = replay.experiment, attempt.cell
+    if (logged := experiment.chain.content(cell.prompt, attempt.first_seq)) is None:
+        return None
+    if not (sent := _messages(logged)):
+        return "its prompt is not a list of messages"
+    instrument = experiment.registration_of(attempt).design.instruments[cell.instrument]
+    size = sum(len(one.content.encode()) for one in sent) + schema_bytes(instrument)
+    if size > cell.prompt_bytes:
+        return f"its prompt has {size:,} bytes, and it reserved for {cell.prompt_bytes:,}"
+    frozen = experiment.chain.content(experiment.cells.all[cell.id].cell.prompt)
+    texts = [text for one in cell.sources if (text := replay.answers.text_of(experiment.latest[one])) is not None]
+    if frozen is None or len(texts) < len(cell.sources):
+        return None
+    outline = _messages(frozen)
+    if outline and outline[-1].role == FINGERPRINT:
+        return None
+    if sent != [_Message(one.role, filled(one.content, texts)) for one in outline]:
+        return "its prompt is not the frozen outline with the writers' texts in their places"
+    return None
+
+
+def _messages(content: Content) -> list[_Message]:
+    try:
+        return msgspec.json.decode(content.data, type=list[_Message])
+    except ValueError:
+        return []

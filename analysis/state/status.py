@@ -1,7 +1,6 @@
 """Where an experiment stands, as users see it: money in dollars, and every cell in exactly one count."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -82,6 +81,9 @@ class Status(Struct, frozen=True):
     copy: str | None  # what may be bought again, while this is paused as part of a copied ledger
     damage: str | None  # why its log cannot be replayed; `held` is then the most that it can have spent
     batches: tuple[OpenBatch, ...] = ()
+    read_otherwise: int = 0  # replies that the current parser would score otherwise than the experiment's own
+    pilot_of: str | None = None  # the study, if this is a pilot
+    pilots: tuple[EarlierPilot, ...] = ()  # those that came before
 
     def _repr_html_(self) -> str:
         cells, spend = self.cells, self.spend
@@ -103,10 +105,6 @@ class Status(Struct, frozen=True):
             + html_lines([spent, *(f"Pilot {one.describe()}" for one in self.pilots)])
         )
 
-    read_otherwise: int = 0  # replies that the current parser would score otherwise than the experiment's own
-    pilot_of: str | None = None  # the study, if this is a pilot
-    pilots: tuple[EarlierPilot, ...] = ()  # those that came before
-
 
 def read_status(log: Log, experiment: str) -> Status:
     summary = read_summary(log, experiment)
@@ -120,22 +118,8 @@ def is_live(log: Log, summary: Summary) -> bool:
 def status_of(summary: Summary, *, live: bool) -> Status:
     """`live` says that a writer is at work. Without one, a call in flight will never get an outcome: it is in doubt."""
     paused = {pause.seat: pause.reason or "paused by the user" for pause in summary.paused}
-    batched: Counter[str] = Counter()
-    for batch in summary.batches:
-        batched[batch.seat] += batch.waiting
     seats = {
-        seat: SeatStatus(
-            _cells(
-                (counts for _, of_seat, counts in summary.counts if of_seat == seat),
-                live,
-                summary.withheld.get(seat, 0),
-                batched[seat],
-                summary.superseded.get(seat, 0),
-            ),
-            to_dollars(committed),
-            paused.get(seat),
-            seat in summary.halted,
-        )
+        seat: SeatStatus(_cells(summary, live, seat), to_dollars(committed), paused.get(seat), seat in summary.halted)
         for seat, committed in summary.by_seat.items()
     }
     spend = Spent(
@@ -146,13 +130,7 @@ def status_of(summary: Summary, *, live: bool) -> Status:
         peak=to_dollars(summary.peak),
         **{basis: to_dollars(amount) for basis, amount in summary.by_basis.items()},
     )
-    cells = _cells(
-        (counts for _, _, counts in summary.counts),
-        live,
-        sum(summary.withheld.values()),
-        batched.total(),
-        sum(summary.superseded.values()),
-    )
+    cells = _cells(summary, live)
     return Status(
         summary.id,
         summary.title,
@@ -184,10 +162,15 @@ def _open_batch(batch: Batch) -> OpenBatch:
     return OpenBatch(batch.number, batch.seat, state, batch.lines, batch.waiting, batch.at, batch.provider_id)
 
 
-def _cells(parts: Iterable[Mapping[CellState, int]], live: bool, withheld: int, batched: int, superseded: int) -> Cells:
+def _cells(summary: Summary, live: bool, seat: str | None = None) -> Cells:
+    """Of one seat, or of all."""
     counts: Counter[CellState] = Counter()
-    for part in parts:
-        counts.update(part)
+    for _, name, part in summary.counts:
+        if seat in (None, name):
+            counts.update(part)
+    batched = sum(batch.waiting for batch in summary.batches if seat in (None, batch.seat))
+    withheld = sum(count for name, count in summary.withheld.items() if seat in (None, name))
+    superseded = sum(count for name, count in summary.superseded.items() if seat in (None, name))
     if not live and (lost := counts["in_flight"] - batched) > 0:  # a batch outlives its writer
         counts["in_doubt"] += lost
         counts["in_flight"] -= lost
@@ -210,11 +193,8 @@ def _state(summary: Summary, cells: Cells, live: bool, paused: bool) -> str:
         return "running"
     if summary.batches:
         return "waiting"
-    if (
-        cells.total
-        and cells.valid + cells.dropped + sum(summary.withheld.values()) == cells.total
-        and not (summary.halted or summary.skipped)
-    ):
+    finished = cells.valid + cells.dropped + sum(summary.withheld.values())
+    if cells.total and finished == cells.total and not (summary.halted or summary.skipped):
         return "complete"
     if summary.running or summary.stop == "died":
         return "crashed"
