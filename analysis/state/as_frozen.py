@@ -145,8 +145,8 @@ class FrozenReplay(Replay):
         flying = experiment.awaited(getattr(event, "attempt", 0))
         with suppress(BrokenLog):
             self.apply(replace(entry, event=event))
-        for attempt in list(experiment.unsettled.values()):
-            if (movement := attempt.settlement()) is not None:
+        for number in sorted(experiment.unsettled):
+            if (movement := experiment.attempts[number].settlement()) is not None:
                 self.apply(replace(entry, event=movement))
         if flying is None or experiment.awaited(flying.number):
             return

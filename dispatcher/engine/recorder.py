@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 import anyio
+import anyio.from_thread
 import anyio.lowlevel
 import msgspec
 
@@ -15,12 +16,11 @@ from earmark.analysis.state.summary import Summary, cached_summary, read_budgets
 from earmark.dispatcher.clock import Clock
 from earmark.dispatcher.engine.copies import pause_for_copy
 from earmark.dispatcher.engine.pilot_spend import PilotSpend, study_of
-from earmark.ledger.errors import BrokenLog, Refused, StorageError
+from earmark.ledger.errors import BrokenLog, Refused
 from earmark.ledger.format import events
 from earmark.ledger.format.chain import Entry, timestamp
 from earmark.ledger.format.content import Content
 from earmark.ledger.money import usd
-from earmark.ledger.rules.attempt import Attempt
 from earmark.ledger.rules.batches import Batch
 from earmark.ledger.rules.spend import Limit
 from earmark.ledger.store.projections import LedgerStore
@@ -49,6 +49,11 @@ def _apply(replay: Replay, entry: Entry) -> None:
         if replay.experiment.head == entry.hash or not isinstance(error, BrokenLog):
             replay.reading_fault = error  # its rows may be half changed, so they are no longer stored
         raise
+
+
+async def _take_turns(steps: Iterator[None]) -> None:
+    for _ in steps:
+        await anyio.lowlevel.checkpoint()
 
 
 class Recorder:
@@ -102,7 +107,7 @@ class Recorder:
     def open_stored(self, name: str) -> bool:
         """Whether it is open, or could be opened without a replay."""
         if name not in self.opened and (stored := Replay.stored(self.log.chain(name))):
-            self.opened[name] = stored
+            self._open(stored)
         return name in self.opened
 
     def rebuild(self, fresh: Replay) -> Iterator[None]:
@@ -117,7 +122,12 @@ class Recorder:
         stored = Replay.restored(self.log.chain(name))
         if stored is None:
             raise BrokenLog(f"{name} changed while it was being replayed, and not by this writer")
-        self.opened[name] = stored
+        self._open(stored)
+
+    def _open(self, replay: Replay) -> None:
+        """From now on its rows are written ahead of their events whenever too many have changed."""
+        assert isinstance(replay.store, LedgerStore)
+        self.opened[replay.experiment.id], replay.store.take_steps = replay, list
 
     def put_away(self, name: str) -> None:
         """Free the memory of an experiment at rest. It is opened again when next needed."""
@@ -145,19 +155,19 @@ class Recorder:
 
         def apply() -> None:
             with Log(self.log.path) as snapshot:
+                snapshot.connection.rollback()  # or it would not see the rows that are written meanwhile
                 store.log = chain.log = snapshot  # the writer's connection belongs to the event loop
+                store.take_steps = partial(anyio.from_thread.run, _take_turns)
                 try:
                     _apply(replay, entry)
                 finally:
                     store.log = chain.log = self.log
+                    store.take_steps = list
 
         self._registering = experiment.id
         try:
             with anyio.CancelScope(shield=True):
                 await anyio.to_thread.run_sync(apply)
-                with suppress(StorageError):  # what is left goes with the event, whose commit is tried again
-                    for _ in store.save_ahead(experiment.tables):
-                        await anyio.lowlevel.checkpoint()
         finally:
             self._registering = None
             if experiment.head == entry.hash:
@@ -190,8 +200,8 @@ class Recorder:
         self.shared.count(replay.experiment.design.budget.join, committed)
 
     def _settle_all(self, replay: Replay, at: str) -> None:
-        for _, attempt in sorted(replay.experiment.unsettled.items()):
-            self._settle(replay, attempt, at)
+        for number in sorted(replay.experiment.unsettled):
+            self._settle(replay, number, at)
 
     def _append(self, replay: Replay, event: events.Event, contents: Sequence[Content], at: str) -> Entry:
         experiment = replay.experiment
@@ -206,11 +216,13 @@ class Recorder:
                 self.log.retract(experiment.head)
         return entry
 
-    def _settle(self, replay: Replay, attempt: Attempt, at: str) -> None:
-        if (movement := attempt.settlement()) is None:
+    def _settle(self, replay: Replay, number: int, at: str) -> None:
+        attempts = replay.experiment.attempts
+        if (movement := attempts[number].settlement()) is None:
             return
         self.record(replay, movement, at=at)
-        if isinstance(movement, events.Reserved) and movement.reason != "accounting" and attempt.overran:
+        rose = isinstance(movement, events.Reserved) and movement.reason != "accounting"
+        if rose and (attempt := attempts[number]).overran:
             cost, bound = usd(attempt.committed), usd(attempt.worst_case)
             self.pause(
                 replay,

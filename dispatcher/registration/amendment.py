@@ -23,7 +23,7 @@ from earmark.ledger.errors import Refused
 from earmark.ledger.format.cells import Cell
 from earmark.ledger.format.events import FORMAT, Amended, AmendmentKind, Change, Imported, PassDropped, Reread, Seen
 from earmark.ledger.money import usd
-from earmark.ledger.rules.attempt import Attempt, Phase, SeatAccounting
+from earmark.ledger.rules.attempt import SeatAccounting
 from earmark.ledger.rules.experiment import Experiment
 from earmark.ledger.rules.source import read_source
 from earmark.ledger.rules.spend import OwnLimits
@@ -100,7 +100,6 @@ class Comparison:
         self._in_flight, self._attempt_count = experiment.awaited_numbers(), experiment.attempt_count
         self._compare_cells(experiment)
         self._changes = self._find_changes(replay)
-        self._replies = _replies(experiment.attempts.records())
         self._reread: dict[str, Reread] = {}
         self._read_again(replay, replay.readings())
         unusable = replay.experiment.cells.by("unusable")
@@ -181,7 +180,7 @@ class Comparison:
         self._refuse_orphans(experiment, called)
         _refuse_limits_below_spend(experiment, design)
         self._read_again(replay, ((cell_id, replay.reading(cell_id)) for cell_id in called))
-        seen, old = _seen(experiment, self._replies + _replies(since)), experiment.design.seats
+        seen, old = _seen(experiment), experiment.design.seats
         adaptive = [
             name
             for name, seat in design.seats.items()
@@ -222,12 +221,9 @@ def standing_drops(experiment: Experiment, design: Design) -> list[PassDropped]:
     return [PassDropped(stage, first) for stage, first in experiment.dropped_passes.items() if stage in droppable]
 
 
-def _replies(attempts: Iterable[Attempt]) -> Counter[str | None]:
-    """By stage, or None for a gateway's. Every reply counts, valid or not: its text could have been read."""
-    return Counter(one.cell.stage if one.cell_number else None for one in attempts if one.phase is Phase.RESPONDED)
-
-
-def _seen(experiment: Experiment, replies: Counter[str | None]) -> Seen:
+def _seen(experiment: Experiment) -> Seen:
+    """Every reply counts, valid or not: its text could have been read."""
+    replies = Counter(experiment.replies)
     kinds = {stage.name: stage.kind for one in experiment.registrations for stage in one.design.stages}
     imported = sum(entry.event.rows for entry in experiment.history if isinstance(entry.event, Imported))
     return Seen(

@@ -167,6 +167,8 @@ class CallRules(ExperimentRecord):
         if type(event) is events.Responded:
             key = attempt.terms.amendments, attempt.cell.seat, attempt.model, attempt.provider
             self.replied[key] = max(attempt.number, self.replied.get(key, 0))
+            stage = attempt.cell.stage if attempt.cell_number else None
+            self.replies[stage] = self.replies.get(stage, 0) + 1
         elif type(event) is events.Resolved:
             self._remember(entry)
 
@@ -191,4 +193,4 @@ class CallRules(ExperimentRecord):
         if movement != attempt.settlement():
             raise BrokenLog(f"the amount does not follow from what is known of attempt {attempt.number}")
         self._move_money(attempt, movement, entry)
-        self.unsettled.pop(attempt.number, None)
+        self.unsettled.discard(attempt.number)

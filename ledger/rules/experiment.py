@@ -143,7 +143,7 @@ class Experiment(CallRules):
         self.skip_rounds = {}
         if self._take_terms(registration, tariffs):
             for stored in self.attempts.records():
-                attempt = self.in_flight.get(stored.number) or self.unsettled.get(stored.number) or stored
+                attempt = self.in_flight.get(stored.number) or stored
                 self._note_if_unsettled(attempt)
                 if attempt.committed > attempt.worst_case:  # a higher ceiling may mean that it no longer overran
                     self.attempts.put(attempt)

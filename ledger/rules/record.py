@@ -51,7 +51,7 @@ class ExperimentRecord(ExperimentState):
         self.latest = LatestAttempts(self.cells, self.attempts)
         # These two hold the very objects that the next events change. Any other attempt may be a copy.
         self.in_flight: dict[int, Attempt] = {}
-        self.unsettled: dict[int, Attempt] = {}
+        self.unsettled: set[int] = set()
 
     def dump(self) -> list[object]:
         """All that is not in its rows, for `restore`."""
@@ -72,7 +72,7 @@ class ExperimentRecord(ExperimentState):
         if len(self.history) != decisions:
             raise LookupError("a decision is missing")
         self.in_flight = {number: self.attempts[number] for number in in_flight}
-        self.unsettled = {number: self._attempt(number) for number in unsettled}
+        self.unsettled = set(unsettled)
 
     @property
     def unblinded(self) -> bool:
@@ -99,8 +99,8 @@ class ExperimentRecord(ExperimentState):
         nearby = takewhile(lambda line: line.number <= batch.last, self.attempts.by("batched", max(0, batch.first - 1)))
         return (line for line in nearby if line.batch == batch.number)
 
-    def billed_by(self, bill_file: int) -> list[Attempt]:
-        return [one for one in self.attempts.records() if any(row.file == bill_file for row in one.confirmations)]
+    def billed_by(self, bill_file: int) -> Iterator[Attempt]:
+        return (one for one in self.attempts.records() if any(row.file == bill_file for row in one.confirmations))
 
     def last_replies(self) -> list[Attempt]:
         """One for each registration, seat, and name that the seat answered under. Oldest first."""
@@ -130,13 +130,13 @@ class ExperimentRecord(ExperimentState):
 
     def _note_if_unsettled(self, attempt: Attempt) -> None:
         if attempt.due() == (attempt.committed, attempt.basis):
-            self.unsettled.pop(attempt.number, None)
+            self.unsettled.discard(attempt.number)
         else:
-            self.unsettled[attempt.number] = attempt
+            self.unsettled.add(attempt.number)
 
     def _attempt(self, number: int) -> Attempt:
         try:
-            return self.in_flight.get(number) or self.unsettled.get(number) or self.attempts[number]
+            return self.in_flight.get(number) or self.attempts[number]
         except KeyError:
             raise BrokenLog(f"there is no attempt {number}") from None
 

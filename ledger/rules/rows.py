@@ -40,7 +40,7 @@ class Table:
 
 
 class Store(Protocol):
-    temporary: bool  # it may be written at any time; a ledger is written only by the writer's commit
+    temporary: bool  # it is no ledger's, and may be written at any time
 
     def find(self, table: Table, key: Key) -> bytes | None: ...
 
@@ -48,6 +48,9 @@ class Store(Protocol):
         """The next few rows of an index: position, key and body."""
 
     def write(self, table: Table, rows: Iterator[Values]) -> None: ...
+
+    def relieve(self, rows: "Rows[Any]") -> None:
+        """Write some of their changes, if it can, since they hold too many."""
 
 
 def edited_cache(what: str) -> BrokenLog:
@@ -105,8 +108,8 @@ class Rows(Generic[Row]):
         return row
 
     def put(self, row: Row) -> None:
-        if len(self._changed) >= ROWS_IN_MEMORY and self.store.temporary:
-            self.spill()
+        if len(self._changed) >= ROWS_IN_MEMORY:
+            self.store.relieve(self)
         self._changed[self._key(row)] = row
 
     def records(self) -> Iterator[Row]:

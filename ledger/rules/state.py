@@ -33,6 +33,7 @@ class ExperimentState:
     earliest_call_at: str | None = None
     # The last attempt with a reply, by registration, seat, and the model and provider that the reply names.
     replied: dict[tuple[int, str, str | None, str | None], int] = field(default_factory=dict)
+    replies: dict[str | None, int] = field(default_factory=dict)  # valid or not, by stage; None is the gateway
     # By seat and model, the first snapshot or file that answered for it.
     first_names: dict[tuple[str, str], str] = field(default_factory=dict)
 

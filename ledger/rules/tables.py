@@ -7,9 +7,8 @@ nothing is migrated.
 from collections.abc import Callable, Iterator, Mapping
 from itertools import chain, takewhile
 from operator import attrgetter
-from sys import intern
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from earmark.ledger.format.cells import Cell, CellState
 from earmark.ledger.format.events import GateJudged, SkipCause
@@ -101,7 +100,7 @@ class Cells(Mapping[str, Cell]):
     def register(self, read: Callable[[], Iterator[Cell]]) -> None:
         """Put these in force, and supersede the rest."""
         places: dict[str, int] = {}
-        is_first = not self.registered
+        is_first, self.all.reordered = not self.registered, True
         for cell in () if is_first else read():
             places.setdefault(cell.id, len(places) + 1)
         gone = [row.id for row in chain(self.by("place", self.in_force), self.rows()) if row.id not in places]
@@ -109,7 +108,7 @@ class Cells(Mapping[str, Cell]):
             old = self.all[cell_id]
             old.place, old.in_force = place, False
             self.put(old)
-        for cell in map(_sharing_names, read()):
+        for cell in read():
             place = places.setdefault(cell_id := cell.id, len(places) + 1)
             if (row := None if is_first and place > self.registered else self.row(cell_id)) is None:
                 self.registered += 1
@@ -117,7 +116,7 @@ class Cells(Mapping[str, Cell]):
             elif (row.cell, row.place, row.in_force) != (cell, place, True):
                 row.cell, row.place, row.in_force = cell, place, True
                 self.put(row)
-        self.in_force, self.all.reordered = len(places), True
+        self.in_force = len(places)
 
     def __getitem__(self, cell_id: str) -> Cell:
         if (cell := self.find(cell_id)) is None:
@@ -129,11 +128,6 @@ class Cells(Mapping[str, Cell]):
 
     def __len__(self) -> int:
         return self.in_force
-
-
-def _sharing_names(cell: Cell) -> Cell:
-    """A freeze holds all its rows at once, and each would have its own copy of these."""
-    return structs.replace(cell, stage=intern(cell.stage), seat=intern(cell.seat), instrument=intern(cell.instrument))
 
 
 class LatestAttempts:

@@ -6,12 +6,12 @@ with that event's hash and with the code that made them. Deleting any row delete
 
 import sqlite3
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
 from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
-from earmark.ledger.errors import Refused
+from earmark.ledger.errors import Refused, StorageError
 from earmark.ledger.rules.rows import Key, Rows, Table, Values
 from earmark.ledger.rules.tables import TABLES
 from earmark.ledger.store.reader import Log
@@ -130,6 +130,9 @@ class TemporaryStore(SqlStore):
             raise _no_room(error) from None
         self.empty = False
 
+    def relieve(self, rows: Rows[Any]) -> None:
+        rows.spill()
+
 
 class Projection(NamedTuple):
     """An experiment as of one event."""
@@ -162,6 +165,8 @@ class LedgerStore(SqlStore):
         super().__init__(experiment, empty=empty)
         self.log = log
         self.connection = log.connection
+        self.take_steps: Callable[[Iterator[None]], object] | None = None  # how the writer runs `save_ahead`
+        self._is_failing = False
 
     def query(self, sql: str, *parameters: object) -> list[Any]:
         return self.log.query(sql, self.experiment, *parameters)
@@ -187,24 +192,31 @@ class LedgerStore(SqlStore):
 
     def save(self, projection: Projection, limit: int | None = None) -> None:
         """Within the writer's transaction. A stamp that someone has deleted is not put back."""
+        for table in TABLES if self.empty else ():
+            self.connection.execute(f"DELETE FROM {table.name} WHERE experiment = ?", (self.experiment,))
         for rows in projection.tables:
-            if self.empty:
-                self.connection.execute(f"DELETE FROM {rows.table.name} WHERE experiment = ?", (self.experiment,))
             if rows.changed_count:
                 self.write(rows.table, rows.changes(limit), () if rows.reordered else rows.table.steady)
         update = "UPDATE state SET head = ?2, code = ?3, body = ?4 WHERE experiment = ?1"
         self.connection.execute(_STAMP if self.empty else update, (self.experiment, *projection[:3]))
 
     def saved(self, projection: Projection, limit: int | None = None) -> None:
-        self.empty = False
+        self.empty = self._is_failing = False
         for rows in projection.tables:
             if rows.changed_count or rows.reordered:
                 rows.written(limit)
 
-    def save_ahead(self, tables: Sequence[Rows[Any]]) -> Iterator[None]:
+    def relieve(self, rows: Rows[Any]) -> None:
+        try:
+            if self.take_steps and not self._is_failing:
+                self.take_steps(self.save_ahead(rows))
+        except StorageError:  # what is left goes with the events, whose commit is tried again
+            self._is_failing = True
+
+    def save_ahead(self, rows: Rows[Any]) -> Iterator[None]:
         """Write all but the last few changes in short transactions. The stamp is void until the next `save`."""
-        unstamped = Projection(b"", "", b"", tables)
-        while any(rows.changed_count > _ROWS_PER_COPY for rows in tables):
+        unstamped = Projection(b"", "", b"", [rows])
+        while rows.changed_count > _ROWS_PER_COPY:
             with self.log.storage, self.connection:
                 self.connection.execute("BEGIN IMMEDIATE")
                 self.save(unstamped, _ROWS_PER_COPY)

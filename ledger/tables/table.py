@@ -49,6 +49,8 @@ class Table(msgspec.Struct, frozen=True):
 
     def times(self, column: str) -> list[datetime | None]:
         """A UTC time for each row, None where blank, unreadable, or day and month cannot be told apart."""
+        if column not in self.columns:
+            return [None] * len(self.rows)
         return read_times([row.values.get(column) for row in self.rows])
 
 

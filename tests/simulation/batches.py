@@ -33,6 +33,7 @@ from earmark.ledger.design.load import Submission
 from earmark.ledger.errors import Refused, StorageError
 from earmark.ledger.format import events
 from earmark.ledger.rules import rows
+from earmark.ledger.store import projections
 from earmark.ledger.store.reader import Log
 from tests.simulation.outside import check_stored_rows
 from tests.simulation.promises import CAP_HOLDS, CHECKABLE, NOT_INVENTED, NOT_TWICE, NOT_ZERO, RUNS_END, require
@@ -53,6 +54,7 @@ def simulate_batches(seed, crash_at=None, trace=None):
         small.enter_context(patch.object(collector, "LINES_A_STEP", 2))
         if seed % 3 == 0:
             small.enter_context(patch.object(rows, "ROWS_IN_MEMORY", 2))
+            small.enter_context(patch.object(projections, "_ROWS_PER_COPY", 1))
         return run_seed(BatchSimulation, "--batches", seed, crash_at, trace)
 
 

@@ -18,6 +18,7 @@ import anyio
 from earmark.dispatcher import commands
 from earmark.dispatcher.engine.loaded_experiments import IDLE_SECONDS
 from earmark.ledger.rules import rows
+from earmark.ledger.store import projections
 from earmark.ledger.store.writer import LogWriter
 from tests.simulation.account import BY_HAND
 from tests.simulation.backups import Backups
@@ -48,7 +49,7 @@ def simulate(seed: int, crash_at: tuple[int, str] | None = None, trace=None) -> 
     """Counts of what happened. Raises `Violation` at the first broken promise."""
     # These experiments are small, so in some the rows leave memory as eagerly as a large one's do in time.
     spilling = nullcontext() if seed % SPILLED_EVERY else patch.object(rows, "ROWS_IN_MEMORY", 2)
-    with TemporaryDirectory(dir=_IN_MEMORY) as folder, spilling:
+    with TemporaryDirectory(dir=_IN_MEMORY) as folder, spilling, patch.object(projections, "_ROWS_PER_COPY", 1):
         path = Path(folder) / "ledger.sqlite"
         path.write_bytes(_empty_ledger())
         with closing(Simulation(seed, path, crash_at, trace)) as simulation:

@@ -20,7 +20,9 @@ from earmark.ledger.rules.attempt import Attempt, Phase
 from earmark.ledger.rules.bill_files import BillFile
 from earmark.ledger.rules.experiment import Experiment
 
-_Move = tuple[Attempt, int, str]  # an attempt as it was, what it comes to, and the words that it is listed under
+_Move = tuple[
+    int, int, int, str
+]  # an attempt, what it came to, what it comes to, and the words that it is listed under
 
 
 def resolve(scheduler: Scheduler, command: commands.Resolve) -> Settlement:
@@ -35,8 +37,8 @@ def resolve(scheduler: Scheduler, command: commands.Resolve) -> Settlement:
             _require_unclaimed(experiment, attempts[0], command.request_id)
 
     before = experiment.spend.committed
-    lines = list(_account([(one, cost, f"{one.cell.seat}, {_outcome(one)}") for one in attempts]))
-    after = before + sum(cost - one.committed for one in attempts)
+    moves = [(one.number, one.committed, cost, f"{one.cell.seat}, {_outcome(one)}") for one in attempts]
+    lines = list(_account(moves))
     for attempt in () if command.dry_run else attempts:
         if attempt.resolved and attempt.confirmed_cost == cost and command.request_id in (None, attempt.request_id):
             continue
@@ -48,7 +50,7 @@ def resolve(scheduler: Scheduler, command: commands.Resolve) -> Settlement:
     if passed_over:
         lines.append(f"Left held: {counted(passed_over, 'attempt')} for which the provider stated a higher cost")
     subject = f"attempt {attempts[0].number}" if len(attempts) == 1 else f"each of {len(attempts):,} attempts"
-    return _settlement(experiment, [f"{subject} cost {usd(cost)}", *lines], attempts, before, after, command.dry_run)
+    return _settlement(experiment, [f"{subject} cost {usd(cost)}", *lines], moves, before, command.dry_run)
 
 
 def _chosen(experiment: Experiment, command: commands.Resolve, cost: int) -> tuple[list[Attempt], int]:
@@ -121,10 +123,9 @@ def retract(scheduler: Scheduler, command: commands.Retract) -> Settlement:
     experiment = replay.experiment
     require_reason(command.reason)
     file = _standing_file(experiment, command.file)
-    attempts, before = experiment.billed_by(file.number), experiment.spend.committed
-    dues = (one.without_file(file.number).due() for one in attempts)
-    moves = [(one, amount, f"now {basis}") for one, (amount, basis) in zip(attempts, dues, strict=True)]
-    after = before + sum(amount - one.committed for one, amount, _ in moves)
+    before = experiment.spend.committed
+    dues = ((one, *one.without_file(file.number).due()) for one in experiment.billed_by(file.number))
+    moves = [(one.number, one.committed, amount, f"now {basis}") for one, amount, basis in dues]
     lines = [f"bill file {_describe(file)} is retracted", *_account(moves)]
     if not command.dry_run:
         scheduler.recorder.record(replay, events.BillRetracted(file.number, command.reason))
@@ -134,7 +135,7 @@ def retract(scheduler: Scheduler, command: commands.Retract) -> Settlement:
         for seat, pause in experiment.paused.items()
         if pause.cause == "overrun" and not experiment.closed
     ]
-    return _settlement(experiment, lines, attempts, before, after, command.dry_run)
+    return _settlement(experiment, lines, moves, before, command.dry_run)
 
 
 def _standing_file(experiment: Experiment, number: int | None) -> BillFile:
@@ -157,19 +158,20 @@ def _describe(file: BillFile) -> str:
 def _account(moves: Sequence[_Move]) -> Iterator[str]:
     groups: defaultdict[str, list[_Move]] = defaultdict(list)
     for move in moves:
-        groups[move[2]].append(move)
+        groups[move[-1]].append(move)
     for words, group in groups.items():
-        was, now = sum(one.committed for one, _, _ in group), sum(amount for _, amount, _ in group)
+        was, now = sum(was for _, was, _, _ in group), sum(now for _, _, now, _ in group)
         yield f"  {words}: {counted(len(group), 'attempt')}, from {usd(was)} to {usd(now)}"
 
 
 def _settlement(
-    experiment: Experiment, lines: list[str], attempts: Sequence[Attempt], before: int, after: int, dry_run: bool
+    experiment: Experiment, lines: list[str], moves: Sequence[_Move], before: int, dry_run: bool
 ) -> Settlement:
+    after = before + sum(now - was for _, was, now, _ in moves)
     change = f"frees {usd(before - after)}" if after <= before else f"adds {usd(after - before)}"
     lines = [f"{lines[0]}; {usd(after)} is committed, which {change}", *lines[1:]]
     if dry_run:
         lines.insert(0, "Dry run: nothing is recorded. Otherwise:")
-    numbers = [one.number for one in attempts]
+    numbers = [number for number, *_ in moves]
     message, digest = "\n".join(lines), experiment.head.hex()
     return Settlement(experiment.id, message, digest, numbers, to_dollars(before), to_dollars(after), dry_run)

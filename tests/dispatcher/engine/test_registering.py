@@ -14,6 +14,7 @@ from earmark.dispatcher.engine.service import open_dispatcher
 from earmark.dispatcher.simulator import Marketplace
 from earmark.ledger.design.load import read_design
 from earmark.ledger.format import events
+from earmark.ledger.rules import rows
 from earmark.ledger.store import projections
 from earmark.ledger.store.projections import first_difference
 from earmark.ledger.store.reader import Log
@@ -25,6 +26,7 @@ NEW_PROMPT = {"quality": {"prompt": "Judge: {{ text }}"}}
 @pytest.fixture(autouse=True)
 def short_steps(monkeypatch):
     monkeypatch.setattr(projections, "_ROWS_PER_COPY", 2)
+    monkeypatch.setattr(rows, "ROWS_IN_MEMORY", 3)
 
 
 def checked_history(ledger):
