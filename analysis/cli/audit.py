@@ -6,7 +6,7 @@ from operator import attrgetter
 import click
 
 from earmark.analysis import api
-from earmark.analysis.cli.common import as_of_option, json_option, ledger_or_rehearsal_option, print_json, say, table
+from earmark.analysis.cli.common import as_of_option, print_json, say, table, usual_options_and_rehearsal
 from earmark.analysis.cli.status import heading, spend_text
 from earmark.analysis.state.audit import Statement, Total
 from earmark.analysis.state.status import CellsWithoutAnswers
@@ -18,8 +18,7 @@ from earmark.ledger.money import money, places_needed
 @click.argument("source", metavar="ID|BUNDLE", type=click.Path(readable=False))
 @as_of_option
 @click.option("--totals", is_flag=True, help="Leave out the line for each attempt.")
-@ledger_or_rehearsal_option
-@json_option
+@usual_options_and_rehearsal
 def audit(source: str, as_of: str | None, totals: bool, ledger: str | None, as_json: bool) -> None:
     """Replay the log from nothing, check every hash and rule, and print the spend statement.
 

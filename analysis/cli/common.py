@@ -24,11 +24,16 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 as_of_option = click.option("--as-of", metavar="SEQ|TIME", help="Stop the replay after this event or UTC time.")
 
 
-def ledger_or_rehearsal_option(command: Callable[..., None]) -> Callable[..., None]:
+def usual_options(command: Callable[..., None]) -> Callable[..., None]:
+    return ledger_option(json_option(command))
+
+
+def usual_options_and_rehearsal(command: Callable[..., None]) -> Callable[..., None]:
     """`--rehearsal` names the ledger that `run --simulate` left. The command's `name` or `source` is the id."""
 
     @ledger_option
     @click.option("--rehearsal", is_flag=True, help="Use the last `run --simulate` of ID, not the real experiment.")
+    @json_option
     @wraps(command)
     def with_ledger(rehearsal: bool, ledger: str | None, **options: Any) -> None:
         name = options.get("name") or options.get("source") or ""

@@ -8,7 +8,7 @@ import msgspec
 
 from earmark.analysis.bundle.diff import Comparison, Overlap, Pair
 from earmark.analysis.bundle.diff import diff as compare
-from earmark.analysis.cli.common import json_option, ledger_option, print_json, say, table
+from earmark.analysis.cli.common import print_json, say, table, usual_options
 from earmark.analysis.text import clipped
 from earmark.ledger.money import money
 
@@ -19,8 +19,7 @@ _VALUE_WIDTH = 60
 @click.command("diff")
 @click.argument("a", metavar="A")
 @click.argument("b", metavar="B")
-@ledger_option
-@json_option
+@usual_options
 def diff(a: str, b: str, ledger: str | None, as_json: bool) -> None:
     """Compare two experiments or bundles: design, prompts, providers, spend and scores."""
     found = compare(a, b, ledger=ledger)

@@ -7,7 +7,7 @@ import click
 
 from earmark.analysis.bundle.export import export as export_bundle
 from earmark.analysis.bundle.files import WITHHOLDS
-from earmark.analysis.cli.common import json_option, ledger_or_rehearsal_option, print_json, say
+from earmark.analysis.cli.common import print_json, say, usual_options_and_rehearsal
 from earmark.analysis.text import counted
 
 
@@ -29,8 +29,7 @@ from earmark.analysis.text import counted
 )
 @click.option("--sqlite", is_flag=True, help="Add the projections as a database, for Datasette.")
 @click.option("--sign", type=click.Path(), metavar="KEY.pem", help="Sign the files with this Ed25519 private key.")
-@ledger_or_rehearsal_option
-@json_option
+@usual_options_and_rehearsal
 def export(source: str, out: str, as_json: bool, **options: Any) -> None:
     """Write the log, design, materials, answers, scores, spend and report as a bundle that anyone can verify.
 

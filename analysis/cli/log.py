@@ -8,7 +8,7 @@ import msgspec
 from msgspec import structs
 
 from earmark.analysis.bundle.sources import open_chain
-from earmark.analysis.cli.common import json_option, ledger_or_rehearsal_option, say
+from earmark.analysis.cli.common import say, usual_options_and_rehearsal
 from earmark.analysis.instruments.reasoning import split_reasoning
 from earmark.analysis.text import inert
 from earmark.ledger.errors import Refused
@@ -26,8 +26,7 @@ _UNSHOWN_FIELDS = {*_CONTENT_FIELDS, "envelope", "registration", "token", "score
 @click.option("--kind", multiple=True, type=click.Choice(list(events.KINDS)), metavar="KIND", help="Only this kind.")
 @click.option("--cell", metavar="CELL", help="Only this cell's events, with its prompt and replies.")
 @click.option("--attempt", type=int, metavar="N", help="Only this attempt's events, with its prompt and reply.")
-@ledger_or_rehearsal_option
-@json_option
+@usual_options_and_rehearsal
 def log(
     source: str, kind: tuple[str, ...], cell: str | None, attempt: int | None, ledger: str | None, as_json: bool
 ) -> None:

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from earmark.analysis import api
-from earmark.analysis.cli.common import as_of_option, json_option, ledger_or_rehearsal_option, print_json, say, table
+from earmark.analysis.cli.common import as_of_option, print_json, say, table, usual_options_and_rehearsal
 from earmark.analysis.figures.table import Correction, FigureRow, Key, Leaderboard, Ranking, shown
 from earmark.analysis.verdicts.evaluate import Verdict
 
@@ -51,8 +51,7 @@ def _outcome(verdict: Verdict) -> str:
     "--out", required=True, metavar="DIR", type=click.Path(file_okay=False, path_type=Path), help="Where to write."
 )
 @as_of_option
-@ledger_or_rehearsal_option
-@json_option
+@usual_options_and_rehearsal
 def report(source: str, out: Path, as_of: str | None, ledger: str | None, as_json: bool) -> None:
     """Write report.html, report.md and report.json, and print the verdicts and the short figures.
 

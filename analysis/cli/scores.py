@@ -12,14 +12,7 @@ import msgspec
 from msgspec import structs
 
 from earmark.analysis.bundle.sources import moment, open_chain
-from earmark.analysis.cli.common import (
-    as_of_option,
-    json_option,
-    ledger_or_rehearsal_option,
-    print_json,
-    say,
-    table_of_columns,
-)
+from earmark.analysis.cli.common import as_of_option, print_json, say, table_of_columns, usual_options_and_rehearsal
 from earmark.analysis.state.generation import TextRow, text_rows
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.score_table import score_table
@@ -38,8 +31,7 @@ _COLUMNS = ("stage", "condition", "item", "unit", "seat", "pass", "order", "meas
 @click.option("--reply", is_flag=True, help="Add the reply's text.")
 @click.option("--cost", is_flag=True, help="Add the row's share of what its cell cost, in dollars.")
 @as_of_option
-@ledger_or_rehearsal_option
-@json_option
+@usual_options_and_rehearsal
 def scores(
     source: str,
     as_csv: bool,
@@ -76,8 +68,7 @@ def scores(
 @click.argument("source", metavar="ID|BUNDLE", type=click.Path(readable=False))
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 @as_of_option
-@ledger_or_rehearsal_option
-@json_option
+@usual_options_and_rehearsal
 def texts(source: str, as_csv: bool, as_of: str | None, ledger: str | None, as_json: bool) -> None:
     """Print what each writer wrote for each item, and a reason wherever a text is missing."""
     if as_csv and as_json:

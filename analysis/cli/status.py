@@ -5,7 +5,7 @@ from decimal import Decimal
 import click
 from msgspec import structs
 
-from earmark.analysis.cli.common import json_option, ledger_or_rehearsal_option, print_json, say, table
+from earmark.analysis.cli.common import print_json, say, table, usual_options_and_rehearsal
 from earmark.analysis.state.damage import every_summary
 from earmark.analysis.state.status import Cells, Status, is_live, read_status, status_of
 from earmark.analysis.text import counted
@@ -18,8 +18,7 @@ from earmark.ledger.store.reader import Log
 @click.command("status")
 @click.argument("name", metavar="[ID]", required=False)
 @click.option("--missing", is_flag=True, help="Also list every cell without a valid answer, and why.")
-@ledger_or_rehearsal_option
-@json_option
+@usual_options_and_rehearsal
 def status(name: str | None, missing: bool, ledger: str | None, as_json: bool) -> None:
     """Show where an experiment stands, or list them all."""
     with Log(ledger) as log:

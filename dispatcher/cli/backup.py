@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from earmark.analysis.cli.common import json_option, ledger_option, print_json, say
+from earmark.analysis.cli.common import print_json, say, usual_options
 from earmark.analysis.text import counted
 from earmark.ledger.errors import Refused
 from earmark.ledger.store.copy_detection import forget_home
@@ -17,8 +17,7 @@ from earmark.ledger.store.reader import Log, StorageBoundary
 
 @click.command("backup")
 @click.argument("path", type=click.Path(dir_okay=False, path_type=Path))
-@ledger_option
-@json_option
+@usual_options
 def backup(path: Path, ledger: str | None, as_json: bool) -> None:
     """Copy the ledger as it stands at one moment, even while it is being written, to a new file.
 

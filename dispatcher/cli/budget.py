@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import click
 
-from earmark.analysis.cli.common import json_option, ledger_option, print_json, say, table
+from earmark.analysis.cli.common import print_json, say, table, usual_options
 from earmark.analysis.state.damage import every_summary
 from earmark.analysis.state.shared_limits import SharedSpend
 from earmark.analysis.state.summary import read_budgets
@@ -17,8 +17,7 @@ from earmark.ledger.store.reader import Log
 @click.argument("name", required=False)
 @click.argument("amount", required=False)
 @click.option("--reason", default="", metavar="TEXT", help="Why. It is recorded.")
-@ledger_option
-@json_option
+@usual_options
 def budget(action: str, name: str | None, amount: str | None, reason: str, ledger: str | None, as_json: bool) -> None:
     """Show or set the limits that span experiments.
 

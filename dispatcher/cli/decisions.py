@@ -4,7 +4,7 @@ from typing import Literal
 
 import click
 
-from earmark.analysis.cli.common import json_option, ledger_option, print_json, say
+from earmark.analysis.cli.common import print_json, say, usual_options
 from earmark.dispatcher import api, commands
 from earmark.dispatcher.commands import Done
 
@@ -25,8 +25,7 @@ def show(done: Done, as_json: bool, *, with_digest: bool = False) -> None:
 @click.argument("name", metavar="ID")
 @seat_option
 @reason_option
-@ledger_option
-@json_option
+@usual_options
 def pause(name: str, seat: str | None, reason: str, ledger: str | None, as_json: bool) -> None:
     """Stop calling a seat, or the whole experiment. Calls in flight still finish."""
     show(api.perform(commands.Pause(name, reason, seat), ledger=ledger), as_json)
@@ -36,8 +35,7 @@ def pause(name: str, seat: str | None, reason: str, ledger: str | None, as_json:
 @click.argument("name", metavar="ID")
 @seat_option
 @reason_option
-@ledger_option
-@json_option
+@usual_options
 def resume(name: str, seat: str | None, reason: str, ledger: str | None, as_json: bool) -> None:
     """Lift a pause.
 
@@ -50,8 +48,7 @@ def resume(name: str, seat: str | None, reason: str, ledger: str | None, as_json
 @click.command("close")
 @click.argument("name", metavar="ID")
 @reason_option
-@ledger_option
-@json_option
+@usual_options
 def close(name: str, reason: str, ledger: str | None, as_json: bool) -> None:
     """End an experiment for good, and print a digest to post publicly. Late bills can still be reconciled."""
     show(api.perform(commands.Close(name, reason), ledger=ledger), as_json, with_digest=True)
@@ -62,8 +59,7 @@ def close(name: str, reason: str, ledger: str | None, as_json: bool) -> None:
 @click.argument("finding")
 @click.argument("decision", type=click.Choice(["accept", "reject"]))
 @required_reason_option
-@ledger_option
-@json_option
+@usual_options
 def dispose(
     name: str, finding: str, decision: Literal["accept", "reject"], reason: str, ledger: str | None, as_json: bool
 ) -> None:

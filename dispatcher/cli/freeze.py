@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import click
 
-from earmark.analysis.cli.common import json_option, ledger_option, print_json, say, table
+from earmark.analysis.cli.common import print_json, say, table, usual_options
 from earmark.analysis.text import clipped, counted
 from earmark.dispatcher import api
 from earmark.dispatcher.cli.decisions import required_reason_option, show
@@ -17,8 +17,7 @@ _VALUE_WIDTH = 50
 @click.command("freeze")
 @click.argument("design", type=click.Path(dir_okay=False))
 @click.option("--timestamp", "authority", metavar="URL", help="Have this RFC 3161 authority timestamp the digest.")
-@ledger_option
-@json_option
+@usual_options
 def freeze(design: str, authority: str | None, ledger: str | None, as_json: bool) -> None:
     """Register a design, its items, prompts, cell order and price bounds, and print a digest to post publicly."""
     if authority is None:
@@ -33,8 +32,7 @@ def freeze(design: str, authority: str | None, ledger: str | None, as_json: bool
 @required_reason_option
 @click.option("--reprice", is_flag=True, help="Take fresh bounds from the catalogue, for seats that give no price.")
 @click.option("--dry-run", is_flag=True, help="Show the difference without recording it.")
-@ledger_option
-@json_option
+@usual_options
 def amend(design: str, reason: str, reprice: bool, dry_run: bool, ledger: str | None, as_json: bool) -> None:
     """Record how an edited design differs from the one in force, and what had been seen by then."""
     amendment = api.amend(design, reason=reason, reprice=reprice, dry_run=dry_run, ledger=ledger)

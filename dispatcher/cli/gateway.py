@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from earmark.analysis.cli.common import json_option, ledger_option, print_json, say
+from earmark.analysis.cli.common import print_json, say, usual_options
 from earmark.dispatcher import api
 from earmark.dispatcher.cli.gateway_environment import closing_script, opening_script
 from earmark.ledger.store.reader import ledger_path
@@ -63,8 +63,7 @@ class _Gateway(click.Command):
 @click.argument("design", type=click.Path(dir_okay=False))
 @click.argument("command", nargs=-1, metavar="[-- COMMAND ...]")
 @click.option("--revoke", is_flag=True, help="Revoke the keys issued earlier for this design.")
-@ledger_option
-@json_option
+@usual_options
 def gateway(design: str, command: tuple[str, ...], revoke: bool, ledger: str | None, as_json: bool) -> None:
     """Freeze a design that has a budget and seats but no stages, and run COMMAND under its cap.
 

@@ -8,7 +8,7 @@ from typing import Any
 import click
 import msgspec
 
-from earmark.analysis.cli.common import json_option, ledger_option, print_json, say
+from earmark.analysis.cli.common import print_json, say, usual_options
 from earmark.analysis.figures.statistic_table import STATISTICS
 from earmark.ledger.design import Design
 from earmark.ledger.design.explain import FILE_KEYS
@@ -32,8 +32,7 @@ STARTERS = {
     show_default=True,
     help="; ".join(f"{name}: {purpose}" for name, purpose in STARTERS.items()) + ".",
 )
-@ledger_option
-@json_option
+@usual_options
 def init(folder: Path, starter: str, ledger: str | None, as_json: bool) -> None:
     """Write a commented starter design and a few items, in DIR or here. It never overwrites a file."""
     paths = [folder / name for name in _FILES]
@@ -59,8 +58,7 @@ def init(folder: Path, starter: str, ledger: str | None, as_json: bool) -> None:
 
 
 @click.command("schema")
-@ledger_option
-@json_option
+@usual_options
 def schema(ledger: str | None, as_json: bool) -> None:
     """Print the JSON Schema of a design file.
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import click
 
-from earmark.analysis.cli.common import json_option, ledger_option, print_json, say, table
+from earmark.analysis.cli.common import print_json, say, table, usual_options
 from earmark.analysis.text import counted
 from earmark.dispatcher.registration.plan import Plan, make_plan
 from earmark.dispatcher.registration.sizing import HEADER
@@ -20,8 +20,7 @@ _COVERS = {True: "yes", False: "no: the run may stop early"}
 @click.option("--full", is_flag=True, help="Show the sample prompts whole.")
 @click.option("--from", "size_from", metavar="ID", help="Size the predictions from this, not from the latest pilot.")
 @click.option("--gap", type=float, help="Size them for this distance from the bar, not for the one seen.")
-@ledger_option
-@json_option
+@usual_options
 def plan(design: str, full: bool, size_from: str | None, gap: float | None, ledger: str | None, as_json: bool) -> None:
     """Show what a design would send, where, and the most it could cost. It spends and writes nothing."""
     planned = make_plan(design, ledger, None, size_from, gap)

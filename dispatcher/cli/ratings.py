@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from earmark.analysis.cli.common import json_option, ledger_or_rehearsal_option, print_json, say
+from earmark.analysis.cli.common import print_json, say, usual_options_and_rehearsal
 from earmark.analysis.cli.layout_options import layout_options
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.text import counted
@@ -23,8 +23,7 @@ from earmark.ledger.tables.layout import Layout
 @click.argument("name", metavar="ID")
 @click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help="FILE.csv or FILE.html.")
 @click.option("--stage", metavar="NAME", help="Needed only if several stages have a `sample`.")
-@ledger_or_rehearsal_option
-@json_option
+@usual_options_and_rehearsal
 def sheet(name: str, out: Path, stage: str | None, ledger: str | None, as_json: bool) -> None:
     """Write the items that earmark drew for human raters, blind to the judge's answers and to the arms.
 
@@ -56,8 +55,7 @@ def sheet(name: str, out: Path, stage: str | None, ledger: str | None, as_json: 
 @click.option(
     "--winners", default="", metavar="FIRST,SECOND,TIE", help="The codes in the winner column, such as 1,2,0."
 )
-@ledger_or_rehearsal_option
-@json_option
+@usual_options_and_rehearsal
 def import_ratings(name: str, file: Path, source: str, ledger: str | None, as_json: bool, **layout_given: Any) -> None:
     """Add ratings that were made elsewhere to a frozen experiment.
 

@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import click
 
-from earmark.analysis.cli.common import json_option, ledger_option, print_json, say, table
+from earmark.analysis.cli.common import print_json, say, table, usual_options
 from earmark.analysis.text import counted
 from earmark.dispatcher import api, commands
 from earmark.dispatcher.cli.decisions import required_reason_option, show
@@ -29,8 +29,7 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would c
     "--column", "columns", multiple=True, metavar="ROLE=NAME", help=f"FILE's column for: {', '.join(BILL_ROLES)}."
 )
 @dry_run_option
-@ledger_option
-@json_option
+@usual_options
 def reconcile(name: str, file: str | None, columns: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Match attempts to the provider's bill by request id: by asking the provider, or from its saved export FILE.
 
@@ -98,8 +97,7 @@ def _more(count: int) -> Iterator[str]:
 @click.option("--evidence", default="", metavar="TEXT", help="Proof of the cost. It is kept, but never exported.")
 @click.option("--request-id", metavar="ID", help="The bill's row that is this attempt.")
 @dry_run_option
-@ledger_option
-@json_option
+@usual_options
 def resolve(name: str, attempts: tuple[int, ...], ledger: str | None, as_json: bool, **options: Any) -> None:
     """Record what attempts cost, where no bill can be matched to them.
 
@@ -113,8 +111,7 @@ def resolve(name: str, attempts: tuple[int, ...], ledger: str | None, as_json: b
 @click.argument("file", metavar="[NUMBER]", type=int, required=False)
 @required_reason_option
 @dry_run_option
-@ledger_option
-@json_option
+@usual_options
 def retract(name: str, file: int | None, reason: str, dry_run: bool, ledger: str | None, as_json: bool) -> None:
     """Take back a bill file that `reconcile` imported. Its attempts return to what the other evidence gives.
 

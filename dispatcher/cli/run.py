@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from msgspec import structs
 
-from earmark.analysis.cli.common import json_option, ledger_option, print_json, say
+from earmark.analysis.cli.common import print_json, say, usual_options
 from earmark.analysis.cli.status import status_text
 from earmark.analysis.state.missing import closing_steps
 from earmark.analysis.state.pilot_findings import PilotFindings, shortened
@@ -49,8 +49,7 @@ _LEFT_TO_DAEMON = "Stopped. The daemon sends no more calls, and records those in
 @click.option("--detach", is_flag=True, help="Leave the run to `earmark serve`, and return at once.")
 @click.option("--no-wait", is_flag=True, help="Exit once only batches are left to wait for. Run again to collect them.")
 @click.option("--to-end", is_flag=True, help="Buy every cell, even of a stage that is settled.")
-@ledger_option
-@json_option
+@usual_options
 def run(
     target: str,
     pilot: int | None,
@@ -89,8 +88,7 @@ def run(
 @click.option("--cell", "cells", multiple=True, metavar="CELL", help="Only this cell. May be repeated.")
 @click.option("--no-run", is_flag=True, help="Record the decision, and leave the sending to the next run.")
 @reason_option
-@ledger_option
-@json_option
+@usual_options
 def retry(name: str, no_run: bool, ledger: str | None, as_json: bool, **options: Any) -> None:
     """Send failed cells again, each under a new reservation, and carry on the run.
 
@@ -109,8 +107,7 @@ def retry(name: str, no_run: bool, ledger: str | None, as_json: bool, **options:
 @click.option("--cancel", is_flag=True, help="Cancel the batches first. What they have answered is still billed.")
 @click.option("--abandon", is_flag=True, help="Give up on batches that cannot be found or read. Their lines stay held.")
 @reason_option
-@ledger_option
-@json_option
+@usual_options
 def collect(name: str, no_wait: bool, as_json: bool, **options: Any) -> None:
     """Wait for the open batches and record their replies. It buys nothing, so it works while paused."""
     found = api.collect(name, wait=not no_wait, **options)
