@@ -130,11 +130,6 @@ def _compare(
         if (size := files[name].size) > max(_MAX_GROWTH * expected[name].size, _ALWAYS_PARSED_BYTES):
             raise BrokenLog(f"{name} has {size:,} bytes, and a fresh replay of the log gives {expected[name].size:,}")
         if place := _first_wrong_value(name, bundle.folder / name, fresh / name, score_set, report, ours):
-            if manifest.unread or score_set.replay.answers.some_unread:
-                raise Refused(
-                    f"{bundle.shown} cannot be checked here: {name}, {place}, differs from a fresh replay, and a "
-                    "pattern ran out of time on some replies, here or at the export. Try another machine"
-                )
             raise BrokenLog(f"{name}, {place}, differs from a fresh replay of the log{_software_to_try(bundle)}")
     check_sums(bundle.listing(SUMS), files)
 

@@ -57,7 +57,7 @@ class Bundle:
             for role, name in CONTENT_FILES.items()
             if name in self.files and role not in self.manifest.withheld
         }
-        self.readings = Readings(read_readings(folder / READINGS, shown) if READINGS in self.files else ())
+        self.readings = Readings(read_readings(self.lines(READINGS)) if READINGS in self.files else ())
         self.stated_readings = self.readings.under
         if (given := len(self.readings.by_attempt)) != self.manifest.readings:
             raise BrokenLog(f"{READINGS} has {given:,} readings, and {MANIFEST} says {self.manifest.readings:,}")

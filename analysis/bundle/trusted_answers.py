@@ -6,13 +6,12 @@ A reader of the bundle cannot check them, and `verify` says how many scores rest
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct, structs
 
-from earmark.analysis.bundle.files import MAX_LINE_BYTES, READINGS, too_long
+from earmark.analysis.bundle.files import READINGS
 from earmark.analysis.instruments.critique import Critique
 from earmark.analysis.instruments.parsing import Score
 from earmark.analysis.instruments.reader import ParsedAnswer, Reader
@@ -106,16 +105,13 @@ class Readings:
             file.writelines(msgspec.json.encode(ReadingLine(*line)) + b"\n" for line in self.by_attempt.items())
 
 
-def read_readings(path: Path, shown: Path) -> Iterator[ReadingLine]:
+def read_readings(lines: Iterable[bytes]) -> Iterator[ReadingLine]:
     decode = msgspec.json.Decoder(ReadingLine).decode
-    with path.open("rb") as file:
-        for number, line in enumerate(iter(partial(file.readline, MAX_LINE_BYTES), b""), 1):
-            if len(line) >= MAX_LINE_BYTES:
-                raise too_long(shown, READINGS)
-            try:
-                yield decode(line)
-            except ValueError as error:
-                raise BrokenLog(f"{READINGS}, line {number}, is not well formed: {error}") from None
+    for number, line in enumerate(lines, 1):
+        try:
+            yield decode(line)
+        except ValueError as error:
+            raise BrokenLog(f"{READINGS}, line {number}, is not well formed: {error}") from None
 
 
 def stand_ins(replay: Replay, *, only_reasoning: bool) -> Iterator[ReadingLine]:
