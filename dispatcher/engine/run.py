@@ -155,6 +155,9 @@ class Run(Sender):
                     return None  # what the last stage's calls bring may decide whether this one goes
                 self._stage = cell.stage
                 if self.stopper and not self.stopper.admits(cell):
+                    if self.stopper.is_busy:  # others have their turn, and then it reads on
+                        self.wake_at = self.recorder.clock.monotonic()
+                        return None
                     if cell.stage in experiment.settled:
                         continue
                     break  # until earlier items have ended

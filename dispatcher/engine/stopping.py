@@ -20,15 +20,20 @@ class Stopper:
     def __init__(self, recorder: Recorder, replay: Replay, given_up: Callable[[str], bool]) -> None:
         """`given_up` says of a cell that wants another attempt that this run will make none."""
         self._recorder, self._replay, self._given_up = recorder, replay, given_up
-        self.tallies: dict[str, Tally] = {}
+        self._tallies: dict[str, Tally] = {}
         self._stages: set[str] = set()
+        self.is_busy = False  # it held the last cell back only because it has more to read
+
+    @property
+    def tallies(self) -> dict[str, Tally]:
+        return {name: tally for name, tally in self._tallies.items() if tally.is_read}
 
     def refresh(self) -> None:
         """No amendment can change a tally's terms, so only its counting starts again."""
         experiment = self._replay.experiment
         self._stages = {stage.name for stage in stopping_stages(experiment.design) if not experiment.stopping_waived}
-        self.tallies = {name: tally for name, tally in self.tallies.items() if name in self._stages}
-        for tally in self.tallies.values():
+        self._tallies = {name: tally for name, tally in self.tallies.items() if name in self._stages}
+        for tally in self._tallies.values():
             tally.restart()
 
     def admits(self, cell: Cell) -> bool:
@@ -36,9 +41,11 @@ class Stopper:
         experiment = self._replay.experiment
         if cell.stage not in self._stages:
             return True
-        if (tally := self.tallies.get(cell.stage)) is None:
-            tally = self.tallies[cell.stage] = Tally(self._replay, experiment.design.stage(cell.stage))
-        tally.advance(self._has_ended)
+        if (tally := self._tallies.get(cell.stage)) is None:
+            tally = self._tallies[cell.stage] = Tally(self._replay, experiment.design.stage(cell.stage))
+        self.is_busy = tally.step(self._has_ended)
+        if self.is_busy:
+            return False
         if tally.counted == len(tally.clusters):
             return True
         if tally.is_settled:

@@ -2,19 +2,21 @@
 
 from collections.abc import Hashable, Iterable
 from functools import partial
+from operator import itemgetter
 
 from msgspec import structs
 
 from earmark.analysis.figures.compute import from_scores
 from earmark.analysis.figures.exact import grouped
 from earmark.analysis.figures.observations import Observations
-from earmark.analysis.figures.score_set import Exclusions, ScoreSet
+from earmark.analysis.figures.score_set import Exclusions, ScoreSet, narrowed
+from earmark.analysis.figures.statistic_table import row_fields
 from earmark.analysis.figures.table import FigureTable, Key
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.scores import CompactScore, compact_scores, fields
 from earmark.analysis.statistics.betting import Draw
 from earmark.analysis.verdicts.stopping.checks import score_bounds, value_bounds
-from earmark.ledger.design import Design, Figure, as_label
+from earmark.ledger.design import Design, Figure, Where, as_label
 from earmark.ledger.rules.tables import CellRow
 
 _ballot = fields("condition", "item", "unit", "measure", "seat")
@@ -48,15 +50,28 @@ class SomeScores(ScoreSet):
 
 
 class FigureDraws:
-    """Make it while `scores` holds the whole stage. The weights follow from the design, whatever was answered."""
+    """Weigh each cluster of the stage once, first. The weights follow from the design, whatever was answered."""
 
     def __init__(self, scores: SomeScores, figure: Figure) -> None:
         self._scores, self._figure = scores, figure
         self._ends = score_bounds(scores, figure) or (0.0, 1.0)
         self.bounds = value_bounds(scores, figure)
-        self.table, sums = self._sums(highest=False)
-        self.sizes = {key: len(own) for key, own in sums.items()}  # of each row, in clusters
-        self._heaviest = {key: max(weight for _, weight in own.values()) for key, own in sums.items()}
+        self.sizes: dict[Key, int] = {}  # of each row, in clusters
+        self._heaviest: dict[Key, float] = {}
+        self._keys: set[Key] = set()
+
+    def weigh(self) -> None:
+        """The clusters that `scores` holds now."""
+        table, sums = self._sums(highest=False)
+        self._keys.update(row.key for row in table.rows)
+        for key, own in sums.items():
+            self.sizes[key] = self.sizes.get(key, 0) + len(own)
+            self._heaviest[key] = max(self._heaviest.get(key, 0), *(weight for _, weight in own.values()))
+
+    def keys(self, where: Where) -> list[Key]:
+        """Of the figure's rows, in their order."""
+        by = row_fields(self._figure)
+        return narrowed(self._scores.in_order(self._keys, by), lambda field: itemgetter(by.index(field)), where)
 
     def scaled(self, value: float) -> float:
         return (value - self.bounds[0]) / (self.bounds[1] - self.bounds[0])

@@ -46,7 +46,7 @@ class Stops:
             require_can_stop(self._replay)
         tallies = {stage.name: Tally(self._replay, stage, self._design) for stage in stages}
         for name, tally in tallies.items():
-            tally.advance(until=self._replay.experiment.settled.get(name, len(tally.clusters)))
+            tally.advance(self._replay.experiment.settled.get(name))
         return tallies
 
     def stops(self) -> list[Stop]:

@@ -3,12 +3,11 @@
 The run, the audit and the report all read it, so they cannot disagree.
 """
 
+import sys
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable, Iterator
 from itertools import takewhile
 
-from earmark.analysis.figures.compute import key_getter
-from earmark.analysis.figures.score_set import narrowed
 from earmark.analysis.figures.table import Key
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.statistics.betting import Draw, SideOfBar, interval
@@ -19,23 +18,25 @@ from earmark.ledger.design import Design, Prediction, Stage
 from earmark.ledger.rules.stopping import stopping_stages
 from earmark.ledger.rules.tables import CellRow
 
+CELLS_A_STEP = 1024  # the ledger's writer does nothing else during a step
+
 
 class ClaimTest:
     """One test for each row and bar of a prediction. They share its alpha."""
 
     def __init__(self, claim: Prediction, figure: FigureDraws, alpha: float) -> None:
         self.claim, self.figure = claim, figure
-        rows = narrowed(figure.table.rows, key_getter(figure.table), claim.where)
+        keys = figure.keys(claim.where)
         self.in_general = claim.on == "interval"
-        self.alpha = alpha / max(1, len(rows) * len(claim.bounds())) / (2 if self.in_general else 1)
+        self.alpha = alpha / max(1, len(keys) * len(claim.bounds())) / (2 if self.in_general else 1)
         self.tests = {
-            row.key: {
+            key: {
                 side: SideOfBar(
-                    figure.scaled(float(bar)), None if self.in_general else figure.sizes.get(row.key), self.alpha
+                    figure.scaled(float(bar)), None if self.in_general else figure.sizes.get(key), self.alpha
                 )
                 for side, bar in claim.bounds().items()
             }
-            for row in rows
+            for key in keys
         }
         self.truth: Truth = None
 
@@ -60,23 +61,44 @@ class Tally:
         experiment = replay.experiment
         self._replay, self.stage, self._design = replay, stage, design or experiment.design
         self._scores = SomeScores(replay, self._design)
-        rows = self._rows()
-        order = salted((row.cell for row in rows), self._scores.cluster_of, experiment.registration.order_salt)
-        self.clusters = [(cluster, [cell.id for cell in cells]) for cluster, cells in order.items()]
-        self._items = [len({cell.item for cell in cells}) for cells in order.values()]
-        self._scores.take(rows)
         claims = {name: self._design.predictions[name] for name in stage.stop_when_settled}
         self._claims = {name: (claim, claim.figure or "") for name, claim in claims.items()}
-        self._figures = {name: self._figure(name) for name in {figure for _, figure in self._claims.values()}}
-        self._scores.take(())
+        self._figures = {name: self._figure(name) for _, name in self._claims.values()}
         self._intervals: dict[str, dict[Key, tuple[float, float]]] = {}
         # An amendment may give up another stage's stop, which must not loosen this one's.
         frozen = stopping_stages(experiment.registrations[0].design)
         self._alpha = (1 - self._design.analysis.confidence) / sum(len(one.stop_when_settled) for one in frozen)
-        self.restart()
+        self.clusters: list[tuple[Hashable, list[str]]] = []
+        self._items: list[int] = []
+        self.is_read = False
+        self._reading = self._read()
 
-    def _rows(self) -> list[CellRow]:
-        return [row for row in self._replay.experiment.cells.rows() if row.cell.stage == self.stage.name]
+    def _read(self) -> Iterator[bool]:
+        """Finds the stage's order and weights, and pauses after each step's share of the cells."""
+        experiment, own = self._replay.experiment, []
+        for number, row in enumerate(experiment.cells.rows(), 1):
+            if row.cell.stage == self.stage.name:
+                own.append(row.cell)
+            if number % CELLS_A_STEP == 0:
+                yield True
+        for cluster, cells in salted(own, self._scores.cluster_of, experiment.registration.order_salt).items():
+            self.clusters.append((cluster, [cell.id for cell in cells]))
+            self._items.append(len({cell.item for cell in cells}))
+        yield from self._weigh(self._figures.values())
+        self.restart()
+        self.is_read = True
+
+    def _weigh(self, figures: Collection[FigureDraws]) -> Iterator[bool]:
+        cells, rows = self._replay.experiment.cells.all, []
+        for number, (_, ids) in enumerate(self.clusters, 1):
+            rows += (cells[cell] for cell in ids)
+            if len(rows) >= CELLS_A_STEP or number == len(self.clusters):
+                self._scores.take(rows)
+                for figure in figures:
+                    figure.weigh()
+                if number < len(self.clusters):
+                    rows = []
+                    yield True
 
     def _figure(self, name: str) -> FigureDraws:
         return FigureDraws(self._scores, self._design.figures[name])
@@ -111,9 +133,16 @@ class Tally:
     def has_ended(self, row: CellRow) -> bool:
         return self._replay.state_of(row) not in ("pending", "in_flight")
 
-    def advance(self, has_ended: Callable[[CellRow], bool] | None = None, *, until: int | None = None) -> None:
-        """Count clusters while they have ended: `until` that many are counted or, without it, until it is settled."""
-        cells, has_ended = self._replay.experiment.cells.all, has_ended or self.has_ended
+    def advance(self, until: int | None) -> None:
+        """Count clusters while they have ended, or `until` that many are counted."""
+        while self.step(self.has_ended, sys.maxsize if until is None else until):
+            pass
+
+    def step(self, has_ended: Callable[[CellRow], bool], until: int | None = None) -> bool:
+        """A short part of that work. True if there may be more. Without `until`, it counts until it is settled."""
+        if next(self._reading, False):
+            return True
+        cells, room = self._replay.experiment.cells.all, CELLS_A_STEP
         ready: list[tuple[Hashable, list[CellRow]]] = []
         for place in range(self.counted, len(self.clusters) if until is None else min(until, len(self.clusters))):
             cluster, ids = self.clusters[place]
@@ -122,18 +151,21 @@ class Tally:
                 break
             ready.append((cluster, self._ended))
             self._ended = []
+            if (room := room - len(ids)) <= 0:
+                break
         if not ready:
-            return
+            return False
         self._scores.take(row for _, rows in ready for row in rows)
         draws = {name: figure.draws() for name, figure in self._figures.items()}
         for cluster, rows in ready:
             if until is None and self.is_settled:
                 self._ended = []
-                break
+                return False
             for name, (_, figure) in self._claims.items():
                 self.tests[name].add(draws[figure].get(cluster, {}))
             self.counted, self.cells_counted = self.counted + 1, self.cells_counted + len(rows)
             self.missing += sum(row.outcome != "valid" for row in rows)
+        return room <= 0
 
     def intervals(self, name: str) -> dict[Key, tuple[float, float]]:
         """For each row of a figure that could stop the stage. They are valid wherever it stopped, and why."""
@@ -149,8 +181,8 @@ class Tally:
 
     def _find_intervals(self, name: str) -> dict[Key, tuple[float, float]]:
         if (figure := self._figures.get(name)) is None:
-            self._scores.take(self._rows())
-            figure = self._figure(name)
+            for _ in self._weigh([figure := self._figure(name)]):
+                pass
         counted, cells = self.clusters[: self.counted], self._replay.experiment.cells.all
         self._scores.take(cells[cell] for _, ids in counted for cell in ids)
         draws, by_row = figure.draws(), defaultdict(list)
