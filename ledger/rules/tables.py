@@ -44,6 +44,7 @@ class HistoryRow(Struct, array_like=True, omit_defaults=True, gc=False):
 
 
 _UNUSABLE = {"failed", "in_doubt", "invalid", "unread"}
+_WITHOUT_REPLY = (Phase.FAILED, Phase.IN_DOUBT)
 
 CELLS = Table(
     "state_cells",
@@ -63,6 +64,7 @@ ATTEMPTS = Table(
         "unbilled": lambda one: one.number if one.basis != "billed" and one.phase is not Phase.IN_FLIGHT else None,
         "held": lambda one: one.number if one.basis == "held" and one.phase is not Phase.IN_FLIGHT else None,
         "batched": lambda one: one.number if one.batch and one.phase is Phase.IN_FLIGHT else None,
+        "no_reply": lambda one: one.number if one.phase in _WITHOUT_REPLY else None,
         "overran": lambda one: one.number if one.overran else None,
     },
 )

@@ -57,7 +57,9 @@ def _fields(paths: dict[str, str], *names: str) -> str:
 
 cell_fields = partial(_fields, _paths(CellRow))
 attempt_field = partial(_fields, _paths(Attempt))
-_OF_SEAT = f"FROM state_cells WHERE experiment = ? AND place BETWEEN 1 AND ? AND {cell_fields('seat')} = ?"
+# The seat is ?3. The first test reads no JSON, and rules out most cells.
+CELL_IS_OF_SEAT = f"instr(id, '/' || ?3 || '/') AND {cell_fields('seat')} = ?3"
+_OF_SEAT = f"FROM state_cells WHERE experiment = ?1 AND place BETWEEN 1 AND ?2 AND {CELL_IS_OF_SEAT}"
 
 
 @contextmanager
@@ -130,7 +132,7 @@ def held_after_ending(replay: Replay) -> tuple[int, int]:
 def cell_at(replay: Replay, seat: str, place: int) -> CellRow:
     """`place` counts that seat's cells in force, from 0."""
     cells = replay.experiment.cells
-    query = f"SELECT id {_OF_SEAT} ORDER BY place LIMIT 1 OFFSET ?"
+    query = f"SELECT id {_OF_SEAT} ORDER BY place LIMIT 1 OFFSET ?4"
     if found := select(replay, query, cells.in_force, seat, place):
         return cells.all[found[0][0]]
     raise Refused(f"{replay.experiment.id} has no cell at place {place} of seat {seat!r}")

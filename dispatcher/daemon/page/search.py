@@ -9,25 +9,20 @@ from msgspec import Meta, Struct
 
 from earmark.analysis.state.replay import Replay
 from earmark.dispatcher.daemon.page.attempt_view import AttemptRow, attempt_row, shown_state
-from earmark.dispatcher.daemon.page.queries import attempt_field, cell_fields, select
+from earmark.dispatcher.daemon.page.queries import CELL_IS_OF_SEAT, attempt_field, cell_fields, select
 from earmark.ledger.money import to_dollars
 
 ATTEMPTS_A_PAGE = 10
 MOST_CELLS = 12
 
-_ITEM = cell_fields("item")
-# The text is ?2 and the seat ?3. The first test reads no JSON, and rules out most cells.
-_MATCHING_CELLS = (
-    "FROM state_cells WHERE experiment = ?1 AND instr(lower(id), lower(?2)) "
-    f"AND (id = ?2 OR instr(lower({_ITEM}), lower(?2))) AND (?3 = '' OR {cell_fields('seat')} = ?3)"
-)
 _UNUSABLE = "FROM state_cells WHERE experiment = ?1 AND unusable IS NOT NULL"
 _SHOWN = {
     "held": "held IS NOT NULL",
     "estimated": "unbilled IS NOT NULL AND held IS NULL",
     "overran": "overran IS NOT NULL",
     "invalid": f"number IN (SELECT {cell_fields('latest')} {_UNUSABLE} AND {cell_fields('outcome')} = 'invalid')",
-    **{phase: f"{attempt_field('phase')} = '{phase}'" for phase in ("failed", "in_doubt", "in_flight")},
+    **{phase: f"no_reply IS NOT NULL AND {attempt_field('phase')} = '{phase}'" for phase in ("failed", "in_doubt")},
+    "in_flight": f"{attempt_field('phase')} = 'in_flight'",
 }
 
 
@@ -62,7 +57,8 @@ class ModelSpend(Struct, frozen=True):
 def find(replay: Replay, search: Search) -> Found:
     """Attempts come newest first. Cells are listed only for a text, those of that very item first."""
     experiment, text = replay.experiment, search.q.strip()
-    numbers, cells = _attempts(replay, search, text), _cells(replay, search, text) if text else []
+    cells, cell_numbers = _cells(replay, search, text) if text else ([], "[]")
+    numbers = _attempts(replay, search, text, cell_numbers)
     pages = max(1, -(-len(numbers) // ATTEMPTS_A_PAGE))
     page = min(search.page, pages)
     listed = numbers[(page - 1) * ATTEMPTS_A_PAGE : page * ATTEMPTS_A_PAGE]
@@ -76,21 +72,27 @@ def find(replay: Replay, search: Search) -> Found:
     )
 
 
-def _cells(replay: Replay, search: Search, text: str) -> list[str]:
-    query = f"SELECT json_group_array(id) FROM (SELECT id {_MATCHING_CELLS} ORDER BY {_ITEM} != ?2, place)"
-    ((found,),) = select(replay, query, text, search.seat)
-    return msgspec.json.decode(found, type=list[str])
+def _cells(replay: Replay, search: Search, text: str) -> tuple[list[str], str]:
+    """Their ids, and their numbers as JSON. The first test reads no JSON, and rules out most cells."""
+    item = cell_fields("item")
+    matching = (
+        "SELECT id, number FROM state_cells WHERE experiment = ?1 "
+        f"AND instr(lower(id), lower(?2)) AND (id = ?2 OR instr(lower({item}), lower(?2))) "
+        f"AND (?3 = '' OR {CELL_IS_OF_SEAT}) ORDER BY {item} != ?2, place"
+    )
+    query = f"SELECT json_group_array(id), json_group_array(number) FROM ({matching})"
+    ((ids, numbers),) = select(replay, query, text, search.seat)
+    return msgspec.json.decode(ids, type=list[str]), numbers
 
 
-def _attempts(replay: Replay, search: Search, text: str) -> Sequence[int]:
-    experiment = replay.experiment
+def _attempts(replay: Replay, search: Search, text: str, cell_numbers: str) -> Sequence[int]:
     if not (text or search.seat or search.show):
-        return range(experiment.attempt_count, 0, -1)
+        return range(replay.experiment.attempt_count, 0, -1)
     conditions = [_SHOWN.get(search.show, "1"), f"(?3 = '' OR {attempt_field('seat')} = ?3)"]
-    of_cell = f"{attempt_field('cell_number')} IN (SELECT number {_MATCHING_CELLS})"
+    of_cell = f"{attempt_field('cell_number')} IN (SELECT value FROM json_each(?4))"
     conditions.append(f"(?2 = '' OR {of_cell} OR {attempt_field('request_id')} = ?2)")
     query = f"SELECT json_group_array(number) FROM state_attempts WHERE experiment = ?1 AND {' AND '.join(conditions)}"
-    ((found,),) = select(replay, query, text, search.seat)
+    ((found,),) = select(replay, query, text, search.seat, cell_numbers)
     return sorted(msgspec.json.decode(found, type=list[int]), reverse=True)
 
 

@@ -55,6 +55,8 @@ def test_held_attempts_and_an_items_cells_are_found_and_the_address_keeps_the_ch
     assert (items(show="invalid"), items(show="failed"), items(q=request)) == (["part/5"], ["part/3"], ["part/0"])
     assert items(q="%") == items(q="' OR 1 --") == items(q="P1") == items(seat="P9") == []
     assert len(items(page=3)) == len(items(page=99, seat="P1")) == 5
+    study.cli("retry", study.id, exit_code=3)
+    assert items(q="part/3") == items(q="part/3", seat="P1", show="failed") == ["part/3"] * 2
 
 
 def test_amendments_leave_spend_with_its_model_and_superseded_cells_uncounted(page, served):
