@@ -14,13 +14,15 @@ from fractions import Fraction
 from functools import cached_property
 from itertools import compress, cycle, pairwise, product
 from sys import float_info
-from typing import NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from earmark.ledger.errors import Refused
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 Score = int | float | Decimal | Fraction | str | None
 Floats = NDArray[np.float64]
@@ -160,7 +162,7 @@ class Ratings:
             pattern = np.array([one for own, _ in distinct for one in own], dtype=np.int64)
             cluster = np.repeat(np.arange(len(distinct)), [len(own) for own, _ in distinct])
             frequency = np.array([count for _, count in distinct])
-        holds = csr_array((np.ones(len(pattern)), (pattern, cluster)), shape=(len(self.size), len(frequency)))
+        holds = _sparse((np.ones(len(pattern)), (pattern, cluster)), shape=(len(self.size), len(frequency)))
         return holds, frequency.astype(np.float64)
 
     @cached_property
@@ -182,7 +184,7 @@ class Ratings:
         return tuple(compress(self.items, np.append(~patterns, True)[self._pattern_of_item].tolist()))
 
     def _tally(self, pattern: Indices, value: Indices) -> Sparse:
-        return csr_array((np.ones(len(pattern)), (pattern, value)), shape=(len(self.size), self.columns))
+        return _sparse((np.ones(len(pattern)), (pattern, value)), shape=(len(self.size), self.columns))
 
 
 def _ends_beyond(scores: Floats) -> tuple[float, ...]:
@@ -195,7 +197,7 @@ def _ends_beyond(scores: Floats) -> tuple[float, ...]:
 
 
 def scale_rows(matrix: Sparse, factors: Floats | Mask) -> Sparse:
-    return csr_array(matrix.multiply(factors[:, None]))
+    return _sparse(matrix.multiply(factors[:, None]))
 
 
 def value_totals(tallies: Sparse, weights: Floats) -> Floats:
@@ -212,3 +214,9 @@ def _encode(scores: Sequence[Score]) -> tuple[Floats | None, int, list[int]]:
     if not np.isfinite(numbers).all():
         raise Refused("A score is infinite. Agreement and correlation need finite scores.")
     return numbers, len(numbers), codes.tolist()
+
+
+def _sparse(values: Any, shape: tuple[int, int] | None = None) -> Sparse:
+    from scipy.sparse import csr_array  # slow to import, and checking a design computes nothing
+
+    return csr_array(values, shape=shape)
