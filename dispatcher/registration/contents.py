@@ -26,13 +26,16 @@ class ContentBuilder:
         self._unpack = lru_cache(maxsize=8)(unpack)
         self._open: dict[Ref, Content] = {}
         self._open_bytes = 0
-        self._refs = {_key(role, data): ref for ref, role, data in _stored(earlier, with_cells)} if earlier else {}
+        stored = _stored(earlier, with_cells) if earlier else ()
+        self._stored_refs = {_key(role, data): ref for ref, role, data in stored}
+        self._refs: dict[int, Ref] = {}
 
     def put(self, role: Role, data: bytes, *, once: bool = False) -> Ref:
         """`once` promises that this draft will not put the same bytes again, so they need not be remembered."""
         if once and self._earlier is None:
             return self._add(data)
-        if (ref := self._refs.get(key := _key(role, data))) is None:
+        key = _key(role, data)
+        if (ref := self._stored_refs.get(key) or self._refs.get(key)) is None:
             self._refs[key] = ref = self._add(data)
         return ref
 
@@ -58,9 +61,13 @@ class ContentBuilder:
             self._packs.append((tuple(self._open), pack(self._open.values())))
             self._open, self._open_bytes = {}, 0
 
+    def forget(self) -> None:
+        """Free memory, once nothing that has been put will be put again."""
+        self._refs.clear()
+
     def finish(self) -> None:
         self.seal()
-        self._refs.clear()
+        self._stored_refs.clear()
 
     def packs(self) -> Iterator[Pack]:
         return starmap(Pack, self._packs)

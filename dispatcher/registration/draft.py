@@ -129,7 +129,7 @@ def make_draft(
     else:
         check_spellings(submission)
         drafter.first_release = first_release_templates(earlier)
-        cells, items = [cell for stage in design.stages for cell in drafter.stage_cells(stage)], drafter.items
+        cells, items = drafter.cells(), drafter.items
         if design.critic.seat is not None:
             cells.insert(0, drafter.critic_cell(design, design.critic.seat, earlier))
         if earlier is not None:

@@ -54,7 +54,13 @@ class Drafter:
     def _writers(self) -> Writers:
         return Writers(self.submission)
 
-    def stage_cells(self, stage: Stage) -> list[Cell]:
+    def cells(self) -> list[Cell]:
+        """Of every stage, in dispatch order."""
+        stages = [(stage, self._stage_cells(stage)) for stage in self.design.stages]
+        self.builder.forget()  # first, since sorting takes as much memory again
+        return [cell for stage, own in stages for cell in in_dispatch_order(self.design, stage, own)]
+
+    def _stage_cells(self, stage: Stage) -> list[Cell]:
         design, place = self.design, f"{self.submission.name}: stage {stage.name}"
         prompters = [Prompter(design, stage, *pair) for pair in design.instruments_of(stage).items()]
         whole = self._only is None or stage.kind != "judging"
@@ -98,7 +104,7 @@ class Drafter:
             self.builder.seal(when_full=True)
         if whole:
             check_stage(design, stage, cells, self.items, place)
-        return in_dispatch_order(design, stage, cells)
+        return cells
 
     def _check_sheet(self, prompter: Prompter, item: Item) -> None:
         """Any item may be drawn, so raters must be able to see each."""
