@@ -53,9 +53,10 @@ def _lines(result: Reconciliation) -> Iterator[str]:
     titles = ("Differing from what was committed", "Below an earlier bill, which stands")
     for title, differences in zip(titles, (result.differing, result.conflicts), strict=True):
         if differences:
-            rows = [(one.attempt, one.request_id, one.basis, money(one.before), money(one.bill)) for one in differences]
-            yield f"\n{title}\n{table(('#', 'Request', 'Was', 'Amount', 'Bill'), rows[:_ROWS_SHOWN], '><<>>')}"
-            yield from _more(len(rows))
+            shown = differences[:_ROWS_SHOWN]
+            rows = [(one.attempt, one.request_id, one.basis, money(one.before), money(one.bill)) for one in shown]
+            yield f"\n{title}\n{table(('#', 'Request', 'Was', 'Amount', 'Bill'), rows, '><<>>')}"
+            yield from _more(len(differences))
     if result.unknown:
         yield "\nStill unknown"
         for unknown in result.unknown[:_ROWS_SHOWN]:

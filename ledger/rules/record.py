@@ -49,7 +49,7 @@ class ExperimentRecord(ExperimentState):
         self.intervals = Rows(INTERVALS, Interval, store)
         self.tables: Sequence[Rows[Any]] = self.cells.all, self.attempts, self._history_rows, self.intervals
         self.latest = LatestAttempts(self.cells, self.attempts)
-        # These two hold the very objects that the next events change. Any other attempt may be a copy.
+        # It holds the very objects that the next events change. Any other attempt may be a copy.
         self.in_flight: dict[int, Attempt] = {}
         self.unsettled: set[int] = set()
 

@@ -5,7 +5,7 @@ unit, or most rows far too low. Each seat is looked at alone, or a dear one woul
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from math import gcd, log10
 
 from msgspec import Struct
@@ -25,10 +25,14 @@ _MILLIONTHS_OF_ESTIMATE = 50_000
 _FAR_BELOW_COST, _FAR_BELOW_ESTIMATE = 0.2, 0.01
 
 
-class _Pair(Struct, frozen=True, gc=False):
+class Pair(Struct, frozen=True, gc=False):
+    """A row of the file, beside what its attempt was known to cost."""
+
     row: BillRow
+    seat: str
     billed: int
     known: int
+    exact: bool
     listed: float  # `known`, without the headroom of an estimate
 
     @property
@@ -36,16 +40,21 @@ class _Pair(Struct, frozen=True, gc=False):
         return self.billed / self.known
 
 
-def contradiction(matches: Iterable[tuple[Attempt, BillRow]], rows: Iterable[BillRow]) -> str | None:
+def pairs_of(attempts: Iterable[Attempt], bills: Mapping[str, BillRow]) -> Iterator[Pair]:
+    for attempt in attempts:
+        if attempt.request_id and (row := bills.get(attempt.request_id)) and row.cost is not None:
+            known, exact = _known_cost(attempt)
+            if known:
+                has_headroom = not (exact or attempt.tariff.price.exact)
+                listed = known / (1 + float(attempt.terms.tariff.headroom)) if has_headroom else known
+                yield Pair(row, attempt.terms.seat, row.cost, known, exact, listed)
+
+
+def contradiction(matches: Iterable[Pair], rows: Iterable[BillRow]) -> str | None:
     """The cause, with its numbers. `rows` are all of the file's, since other work also shows how exact it is."""
-    groups: defaultdict[tuple[str, bool], list[_Pair]] = defaultdict(list)
-    for attempt, row in matches:
-        known, exact = _known_cost(attempt)
-        if known and row.cost is not None:
-            listed = (
-                known if exact or attempt.tariff.price.exact else known / (1 + float(attempt.terms.tariff.headroom))
-            )
-            groups[attempt.cell.seat, exact].append(_Pair(row, row.cost, known, listed))
+    groups: defaultdict[tuple[str, bool], list[Pair]] = defaultdict(list)
+    for pair in matches:
+        groups[pair.seat, pair.exact].append(pair)
     common = gcd(NANOS_PER_DOLLAR, *(row.cost or 0 for row in rows))
     unit = max(10**power for power in range(10) if common % 10**power == 0)
     for (seat, exact), pairs in groups.items():
@@ -70,20 +79,20 @@ def _known_cost(attempt: Attempt) -> tuple[int | None, bool]:
     return attempt.tariff.estimate(attempt.usage, attempt.finish, attempt.max_tokens), False
 
 
-def _most(pairs: Sequence[_Pair], test: Callable[[_Pair], bool]) -> list[_Pair]:
+def _most(pairs: Sequence[Pair], test: Callable[[Pair], bool]) -> list[Pair]:
     """Those that pass, if they are more than half."""
     passing = list(filter(test, pairs))
     return passing if 2 * len(passing) > len(pairs) else []
 
 
-def _zeros(pairs: Sequence[_Pair], unit: int) -> tuple[str, list[_Pair]] | None:
+def _zeros(pairs: Sequence[Pair], unit: int) -> tuple[str, list[Pair]] | None:
     """A refunded call is also $0, but it cost enough for the file to have shown it."""
     if lost := [pair for pair in pairs if pair.billed == 0 and pair.known < unit]:
         return "its costs look rounded, so that paid calls come to $0", lost
     return None
 
 
-def _against_costs(pairs: Sequence[_Pair], unit: int) -> tuple[str, list[_Pair]] | None:
+def _against_costs(pairs: Sequence[Pair], unit: int) -> tuple[str, list[Pair]] | None:
     if found := _zeros(pairs, unit):
         return found
     if scaled := _most(pairs, lambda pair: _power_of_ten(pair) >= 2):
@@ -101,7 +110,7 @@ def _against_costs(pairs: Sequence[_Pair], unit: int) -> tuple[str, list[_Pair]]
     return None
 
 
-def _against_estimates(pairs: Sequence[_Pair], unit: int) -> tuple[str, list[_Pair]] | None:
+def _against_estimates(pairs: Sequence[Pair], unit: int) -> tuple[str, list[Pair]] | None:
     if found := _zeros(pairs, unit):
         return found
     cents = _most(pairs, lambda pair: _CENTS_OF_ESTIMATE[0] <= pair.ratio <= _CENTS_OF_ESTIMATE[1])
@@ -114,7 +123,7 @@ def _against_estimates(pairs: Sequence[_Pair], unit: int) -> tuple[str, list[_Pa
     return None
 
 
-def _in_whole_cents(pairs: Sequence[_Pair], unit: int) -> tuple[str, list[_Pair]] | None:
+def _in_whole_cents(pairs: Sequence[Pair], unit: int) -> tuple[str, list[Pair]] | None:
     """Calls of different lengths do not all come to whole cents, however exact the file's other rows are."""
     unit = max(unit, _CENT)
     near = _most(pairs, lambda pair: pair.billed % unit == 0 and abs(pair.billed - pair.listed) < unit)
@@ -124,7 +133,7 @@ def _in_whole_cents(pairs: Sequence[_Pair], unit: int) -> tuple[str, list[_Pair]
     return None
 
 
-def _power_of_ten(pair: _Pair) -> int:
+def _power_of_ten(pair: Pair) -> int:
     """That the row is of the known cost, or 0 if it is near none."""
     exponent = log10(pair.ratio) if pair.billed else 0
     return round(exponent) if abs(exponent - round(exponent)) < _NEAR_A_POWER_OF_TEN else 0

@@ -1,7 +1,7 @@
 """Matching the rows of a provider's bill to attempts, by request id. A missing row or a blank cost releases nothing."""
 
 from bisect import bisect_left, bisect_right
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import chain
@@ -9,7 +9,7 @@ from typing import Literal
 
 from earmark.analysis.state.replay import Replay
 from earmark.dispatcher.commands import Difference, LikelyRow, Reconcile, Reconciliation, Unknown
-from earmark.dispatcher.engine.decisions.bill_checks import contradiction
+from earmark.dispatcher.engine.decisions.bill_checks import contradiction, pairs_of
 from earmark.dispatcher.engine.recorder import Recorder
 from earmark.dispatcher.http.messages import Send
 from earmark.dispatcher.providers import BillRow, adapter_for
@@ -64,16 +64,21 @@ class RequestCount:
     """How many ended attempts have each request id. Most can be counted on a snapshot, and the rest afterwards."""
 
     def __init__(self) -> None:
-        self._uses: Counter[str | None] = Counter()
+        self.uses: Counter[str | None] = Counter()
         self._in_flight: list[int] = []
         self._last = 0
 
-    def update(self, replay: Replay) -> Counter[str | None]:
-        experiment, attempts = replay.experiment, replay.experiment.attempts
-        since = chain(map(attempts.__getitem__, self._in_flight), attempts.by("number", self._last))
-        self._uses.update(one.request_id for one in since if one.phase is not Phase.IN_FLIGHT)
+    def update(self, replay: Replay) -> None:
+        deque(self.counting(replay.experiment), maxlen=0)
+
+    def counting(self, experiment: Experiment) -> Iterator[Attempt]:
+        """The ended attempts that were not yet counted. The count is whole once all have been taken."""
+        attempts = experiment.attempts
+        for attempt in chain(map(attempts.__getitem__, self._in_flight), attempts.by("number", self._last)):
+            if attempt.phase is not Phase.IN_FLIGHT:
+                self.uses[attempt.request_id] += 1
+                yield attempt
         self._in_flight, self._last = experiment.awaited_numbers(), experiment.attempt_count
-        return self._uses
 
 
 def reconcile(
@@ -84,16 +89,17 @@ def reconcile(
     before = after = experiment.spend.committed
     bills = _by_request(rows)
     only_unbilled = command.only_unbilled and source == "api"
-    uses = (count or RequestCount()).update(replay) if bills or not only_unbilled else Counter()
+    count, file, reason = count or RequestCount(), 0, ""
+    if source == "file":
+        count = RequestCount()  # from the first attempt, so that one pass both counts and pairs them
+        file, reason = len(experiment.bill_files) + 1, _reason_to_trust(command, _check(experiment, bills, rows, count))
+    elif bills or not only_unbilled:
+        count.update(replay)
+    uses = count.uses
     others = _Others([row for row in bills.values() if row.request_id not in uses])
 
     def row_of(attempt: Attempt) -> BillRow | None:
         return bills.get(attempt.request_id) if attempt.request_id and uses[attempt.request_id] == 1 else None
-
-    file, reason = 0, ""
-    if source == "file":
-        matches = ((attempt, row) for attempt in _ended(experiment) if (row := row_of(attempt)))
-        file, reason = len(experiment.bill_files) + 1, _reason_to_trust(command, contradiction(matches, rows))
 
     at, matched, recorded = recorder.now(), 0, 0
     differing, conflicts, unknown = [], [], []
@@ -133,6 +139,13 @@ def reconcile(
         file=file if file and recorded and not command.dry_run else None,
         dry_run=command.dry_run,
     )
+
+
+def _check(
+    experiment: Experiment, bills: Mapping[str, BillRow], rows: Sequence[BillRow], count: RequestCount
+) -> str | None:
+    pairs = list(pairs_of(count.counting(experiment), bills))
+    return contradiction((pair for pair in pairs if count.uses[pair.row.request_id] == 1), rows)
 
 
 def _reason_to_trust(command: Reconcile, cause: str | None) -> str:
