@@ -115,7 +115,7 @@ def _rows(table: Table) -> list[BillRow]:
             table.place(row),
         )
         first = found.setdefault(request_id, bill_row)
-        if _facts(first) != _facts(bill_row):
+        if first is not bill_row and _facts(first) != _facts(bill_row):
             raise Refused(
                 f"{bill_row.place}: request {request_id[:100]!r} is also on {first.place}, with other figures. "
                 "Keep the row that is right, or export the bill again."

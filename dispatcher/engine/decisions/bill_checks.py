@@ -34,10 +34,7 @@ class Pair(Struct, frozen=True, gc=False):
     known: int
     exact: bool
     listed: float  # `known`, without the headroom of an estimate
-
-    @property
-    def ratio(self) -> float:
-        return self.billed / self.known
+    ratio: float  # of `billed` to `known`
 
 
 def pairs_of(attempts: Iterable[Attempt], bills: Mapping[str, BillRow]) -> Iterator[Pair]:
@@ -47,7 +44,7 @@ def pairs_of(attempts: Iterable[Attempt], bills: Mapping[str, BillRow]) -> Itera
             if known:
                 has_headroom = not (exact or attempt.tariff.price.exact)
                 listed = known / (1 + float(attempt.terms.tariff.headroom)) if has_headroom else known
-                yield Pair(row, attempt.terms.seat, row.cost, known, exact, listed)
+                yield Pair(row, attempt.terms.seat, row.cost, known, exact, listed, row.cost / known)
 
 
 def contradiction(matches: Iterable[Pair], rows: Iterable[BillRow]) -> str | None:
@@ -55,7 +52,7 @@ def contradiction(matches: Iterable[Pair], rows: Iterable[BillRow]) -> str | Non
     groups: defaultdict[tuple[str, bool], list[Pair]] = defaultdict(list)
     for pair in matches:
         groups[pair.seat, pair.exact].append(pair)
-    common = gcd(NANOS_PER_DOLLAR, *(row.cost or 0 for row in rows))
+    common = gcd(NANOS_PER_DOLLAR, *{row.cost or 0 for row in rows})
     unit = max(10**power for power in range(10) if common % 10**power == 0)
     for (seat, exact), pairs in groups.items():
         check = _against_costs if exact else _against_estimates
