@@ -157,7 +157,7 @@ class Recorder:
             with Log(self.log.path) as snapshot:
                 snapshot.connection.rollback()  # or it would not see the rows that are written meanwhile
                 store.log = chain.log = snapshot  # the writer's connection belongs to the event loop
-                store.take_steps = partial(anyio.from_thread.run, _take_turns)
+                store.take_steps = lambda steps: anyio.from_thread.run(_take_turns, steps)
                 try:
                     _apply(replay, entry)
                 finally:
