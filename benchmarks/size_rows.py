@@ -29,9 +29,10 @@ def time_everything(folder: Path, cells: int) -> Timings:
         times.command("run, writers with a tenth of the cells", writing)
         times.command("run, a pilot of 5 items", design(market.url, "piloted"), "--pilot", 5)
         times.command("run, stopping early", design(market.url, "stopping", study="stopping"))
-        times.command("run --simulate", design(market.url, "rehearsed"))
+        # Rehearsals are slow to time, so one has every cell and the other has the long items.
+        times.command("run --simulate, 100-byte items", design(market.url, "short", texts=passages(len(texts), 100)))
         design(market.url, "tenth", texts=texts[: max(2, len(texts) // 10)])
-        times.python("rehearse, a tenth of the cells", "'tenth.toml'", beside="run --simulate")
+        times.python("rehearse", "'tenth.toml'", beside="rehearse, a tenth of the cells")
         for name in ("by-python", "by-http"):
             design(market.url, name)
         design(market.url, "gateway", gateway=True, texts=[])

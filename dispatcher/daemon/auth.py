@@ -62,6 +62,6 @@ def scores_are_hidden(replay: Replay) -> bool:
         return True
     return any(
         experiment.wants_attempt(row.id) or experiment.may_retry(row.id, in_doubt=True)
-        for row in experiment.cells.by("unanswered", keep=True)
+        for row in experiment.cells.by("unusable", keep=True)  # any other without an answer was dropped
         if row.cell.seat not in experiment.halted and not experiment.pass_dropped(row.cell)
     )
