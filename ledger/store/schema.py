@@ -1,53 +1,18 @@
 """The tables of a ledger file. Imported only to make them, because sqlite-utils is slow to load."""
 
 import sqlite3
-import sys
-from threading import get_ident
-from typing import TYPE_CHECKING
+
+from sqlite_utils import Database
 
 from earmark.ledger.rules.tables import TABLES
 from earmark.ledger.store.projections import index_sql
 
-if TYPE_CHECKING:
-    from sqlite_utils import Database
-
 APPEND_ONLY = ("events", "packs", "contents")
-
-
-class _WithoutDataFrames:
-    """An import hook that hides pandas and numpy from the thread that made it, and from no other."""
-
-    def __init__(self) -> None:
-        self._thread = get_ident()
-
-    def find_spec(self, name: str, *_: object, **__: object) -> None:
-        if name in ("pandas", "numpy") and get_ident() == self._thread:
-            raise ModuleNotFoundError(name)
-
-
-def _database_class() -> "type[Database]":
-    """sqlite-utils imports pandas and numpy if it can, to learn their types, which costs more than all of earmark.
-
-    So it is loaded without them, and that copy is kept private: a program that imports it later gets a whole one.
-    """
-    before = set(sys.modules)
-    sys.meta_path = [hook := _WithoutDataFrames(), *sys.meta_path]  # a new list, as other threads may be reading it
-    try:
-        from sqlite_utils import Database
-    finally:
-        sys.meta_path = [finder for finder in sys.meta_path if finder is not hook]
-        for name in set(sys.modules) - before:
-            if name.partition(".")[0] == "sqlite_utils":
-                del sys.modules[name]
-    return Database
-
-
-_Database = _database_class()
 
 
 def create(connection: sqlite3.Connection) -> None:
     """The caller holds the transaction, so a crash leaves a whole schema or none."""
-    database = _Database(connection, execute_plugins=False)
+    database = Database(connection, execute_plugins=False)
     tables: dict[str, tuple[dict[str, type], str]] = {
         "events": (
             {"seq": int, "experiment": str, "kind": str, "at": str, "body": str, "hash": bytes, "attached": bytes},
@@ -72,7 +37,7 @@ def create(connection: sqlite3.Connection) -> None:
 
 def create_projections(connection: sqlite3.Connection) -> None:
     """In place of any that are there, which other code may have laid out otherwise."""
-    database = _Database(connection, execute_plugins=False)
+    database = Database(connection, execute_plugins=False)
     for name in ("state", *(table.name for table in TABLES)):
         connection.execute(f"DROP TABLE IF EXISTS {name}")
     stamp = {"experiment": str, "head": bytes, "code": str, "body": bytes}
