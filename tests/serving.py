@@ -27,9 +27,7 @@ def gateway_study(folder, market, **changes):
 def gateway_in(dispatcher, name="study"):
     """For a dispatcher in this process, which has no HTTP side."""
     scheduler = dispatcher.scheduler
-    scheduler.add_gateway(
-        gateway := Gateway(scheduler.recorder, scheduler.recorder.replay(name), os.environ, scheduler.limiter_of)
-    )
+    scheduler.add_gateway(gateway := Gateway(scheduler, scheduler.recorder.replay(name)))
     return gateway
 
 

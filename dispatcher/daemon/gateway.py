@@ -82,9 +82,7 @@ class Endpoint:
             async with self._dispatcher.loaded.held(name):
                 if name not in scheduler.gateways:
                     scheduler.require_fit_to_send(replay := scheduler.recorder.replay(name))
-                    scheduler.add_gateway(
-                        Gateway(scheduler.recorder, replay, scheduler.environ_of(name), scheduler.limiter_of)
-                    )
+                    scheduler.add_gateway(Gateway(scheduler, replay))
         except EarmarkError as error:
             raise Denial(NOT_TO_BE_RETRIED, "blocked", f"the daemon cannot serve {name}: {error}") from None
         return scheduler.gateways[name]

@@ -2,7 +2,6 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Mapping
 from datetime import timedelta
 from functools import partial
 from math import inf
@@ -14,12 +13,9 @@ from earmark.dispatcher.engine.batches.builder import BatchBuilder
 from earmark.dispatcher.engine.batches.notes import BatchNotes
 from earmark.dispatcher.engine.job import NEVER_SENT, Job
 from earmark.dispatcher.engine.prompts import PromptRenderer, Rendered
-from earmark.dispatcher.engine.recorder import Recorder
 from earmark.dispatcher.engine.seats.outages import may_pass
-from earmark.dispatcher.engine.seats.rate_limits import RateLimiter
-from earmark.dispatcher.engine.sender import Sender, SentCall
+from earmark.dispatcher.engine.sender import Scheduling, Sender, SentCall
 from earmark.dispatcher.http.messages import Response
-from earmark.dispatcher.providers import Adapter
 from earmark.dispatcher.registration.blinding import decode_messages
 from earmark.ledger.design import CRITIC_STAGE
 from earmark.ledger.format import events
@@ -35,26 +31,18 @@ _CLOCK_POLL_SECONDS = 60.0  # the wall clock may jump, so midnight is not simply
 
 
 class Run(Sender):
-    def __init__(
-        self,
-        recorder: Recorder,
-        replay: Replay,
-        environ: Mapping[str, str],
-        limiter_of: Callable[[Adapter], RateLimiter],
-        in_daemon: bool,
-        batch_notes: BatchNotes,
-    ) -> None:
+    def __init__(self, scheduler: Scheduling, replay: Replay, batch_notes: BatchNotes) -> None:
         self.stop_cause: events.StopCause | None = None
         self.note = ""  # why it stopped or waits; never logged, as it may give shared balances
         self._rate_limited: Counter[str] = Counter()
         self._stage = next((batch.stage for batch in replay.experiment.batches.open.values()), "")
-        self._batch_notes, self._batches = batch_notes, BatchBuilder(recorder, replay, batch_notes)
+        self._batch_notes, self._batches = batch_notes, BatchBuilder(scheduler.recorder, replay, batch_notes)
         self.stopper: Stopper | None = None
         if replay.experiment.registration.order_salt:
             from earmark.dispatcher.engine import stopping  # slow to import
 
-            self.stopper = stopping.Stopper(recorder, replay, self._gave_up_on)
-        super().__init__(recorder, replay, environ, limiter_of, in_daemon)
+            self.stopper = stopping.Stopper(scheduler.recorder, replay, self._gave_up_on)
+        super().__init__(scheduler, replay, in_daemon=scheduler.in_daemon)
 
     def refresh(self) -> None:
         """Start again from the first cell, after a decision that may have changed what is wanted."""

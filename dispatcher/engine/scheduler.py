@@ -113,10 +113,7 @@ class Scheduler:
     def new_run(self, replay: Replay) -> Run:
         """Refuses what would keep a run from starting, and records nothing."""
         self.require_fit_to_send(replay)
-        name = replay.experiment.id
-        return Run(
-            self.recorder, replay, self.environ_of(name), self.limiter_of, self.in_daemon, self.batch_notes[name]
-        )
+        return Run(self, replay, self.batch_notes[replay.experiment.id])
 
     def collect(self, replay: Replay) -> None:
         """Watch its batches until none is open, whether or not it has a run."""
@@ -124,9 +121,7 @@ class Scheduler:
         if (name := replay.experiment.id) in self.collectors:
             self.collectors[name].refresh()
         else:
-            self.collectors[name] = Collector(
-                self.recorder, replay, self.environ_of(name), self.limiter_of, self.in_daemon, self.batch_notes[name]
-            )
+            self.collectors[name] = Collector(self, replay, self.batch_notes[name])
 
     def add_gateway(self, gateway: "Gateway") -> None:
         self.gateways[gateway.experiment.id] = gateway

@@ -1,10 +1,10 @@
 """What every paid call goes through, from a run or a gateway: limits, pace, offers, the record, the seat's health."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from math import inf
-from typing import Literal
+from typing import Literal, Protocol
 
 from msgspec import Struct
 
@@ -43,25 +43,29 @@ class SentCall(Struct, frozen=True, gc=False):
         return self.attempt.failure is not None and self.attempt.failure.cause == "rate_limited"
 
 
+class Scheduling(Protocol):
+    """What a sender needs of the scheduler."""
+
+    recorder: Recorder
+    in_daemon: bool
+
+    def environ_of(self, name: str) -> Mapping[str, str]: ...
+
+    def limiter_of(self, adapter: Adapter) -> RateLimiter: ...
+
+
 class Sender(ABC):
     """In the daemon it waits for midnight or for an offer where another would stop."""
 
-    def __init__(
-        self,
-        recorder: Recorder,
-        replay: Replay,
-        environ: Mapping[str, str],
-        limiter_of: Callable[[Adapter], RateLimiter],
-        in_daemon: bool,
-    ) -> None:
-        self.recorder = recorder
+    def __init__(self, scheduler: Scheduling, replay: Replay, *, in_daemon: bool) -> None:
+        self.recorder = recorder = scheduler.recorder
         self.replay = replay
         self.experiment = replay.experiment
         self.wake_at: float | None = None
         self.served_at = 0  # the scheduler's count of jobs when it last took one from here
         self.provider_messages: dict[str, str] = {}  # by seat, what its provider last said of a failure
-        self._environ = environ
-        self._limiter_of = limiter_of
+        self._environ = scheduler.environ_of(replay.experiment.id)
+        self._limiter_of = scheduler.limiter_of
         self._in_daemon = in_daemon
         self._earliest = timestamp(datetime.fromisoformat(self.experiment.history[0].at) - CLOCK_CORRECTION)
         self._offers = OfferChecks(recorder, replay, in_daemon, self._has_answered)

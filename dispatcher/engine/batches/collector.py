@@ -1,6 +1,6 @@
 """Watches an experiment's submitted batches and records their lines. It buys nothing, so it needs no run."""
 
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Generator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -9,12 +9,10 @@ from itertools import islice
 from earmark.analysis.state.replay import Replay
 from earmark.dispatcher.engine.batches.notes import BatchNotes, line_name
 from earmark.dispatcher.engine.job import Job
-from earmark.dispatcher.engine.recorder import Recorder
 from earmark.dispatcher.engine.seats.health import amended_since
-from earmark.dispatcher.engine.seats.rate_limits import RateLimiter
-from earmark.dispatcher.engine.sender import Sender
+from earmark.dispatcher.engine.sender import Scheduling, Sender
 from earmark.dispatcher.http.messages import Request, Response
-from earmark.dispatcher.providers import Adapter, Outcome, adapter_for
+from earmark.dispatcher.providers import Outcome, adapter_for
 from earmark.dispatcher.providers.batches import batch_api
 from earmark.dispatcher.providers.batches.api import BatchApi, NoAnswer, NotFound, Progress, Steps
 from earmark.dispatcher.providers.loose_json import parse
@@ -58,19 +56,11 @@ class _Watch:
 
 
 class Collector(Sender):
-    def __init__(
-        self,
-        recorder: Recorder,
-        replay: Replay,
-        environ: Mapping[str, str],
-        limiter_of: Callable[[Adapter], RateLimiter],
-        in_daemon: bool,
-        notes: BatchNotes,
-    ) -> None:
+    def __init__(self, scheduler: Scheduling, replay: Replay, notes: BatchNotes) -> None:
         self._notes = notes
         self._watches: dict[int, _Watch] = {}
         self._ended: list[int] = []  # batches whose results are fetched in turn, since each is held whole
-        super().__init__(recorder, replay, environ, limiter_of, in_daemon)
+        super().__init__(scheduler, replay, in_daemon=scheduler.in_daemon)
 
     def refresh(self) -> None:
         """Look again at once, with the keys now in force."""

@@ -1,7 +1,6 @@
 """One gateway's calls, at the scheduler: they leave in order of arrival, and end only once their outcome is on disk."""
 
 from collections import deque
-from collections.abc import Callable, Mapping
 from functools import partial
 
 from earmark.analysis.state.replay import Replay
@@ -12,9 +11,7 @@ from earmark.dispatcher.engine.gateway.relay import NamedEventRelay, StreamRelay
 from earmark.dispatcher.engine.gateway.relayed import EarlierReplies, Relayed, token_count
 from earmark.dispatcher.engine.gateway.request import Chat, Purchase, publishable, purchase, seat_for
 from earmark.dispatcher.engine.job import NEVER_SENT, Job
-from earmark.dispatcher.engine.recorder import Recorder
-from earmark.dispatcher.engine.seats.rate_limits import RateLimiter
-from earmark.dispatcher.engine.sender import Sender, SentCall
+from earmark.dispatcher.engine.sender import Scheduling, Sender, SentCall
 from earmark.dispatcher.http.messages import Response
 from earmark.dispatcher.providers import Adapter, Outcome
 from earmark.dispatcher.providers.relayed import read_chat_reply
@@ -30,13 +27,7 @@ LONGEST_WAIT_FOR_TRY_SECONDS = 30.0  # in an outage; past it the caller is told 
 
 
 class Gateway(Sender):
-    def __init__(
-        self,
-        recorder: Recorder,
-        replay: Replay,
-        environ: Mapping[str, str],
-        limiter_of: Callable[[Adapter], RateLimiter],
-    ) -> None:
+    def __init__(self, scheduler: Scheduling, replay: Replay) -> None:
         self._waiting: deque[Call] = deque()
         self._waiting_bytes = 0
         self._responses: list[tuple[Call, bytes | Denial]] = []
@@ -44,7 +35,7 @@ class Gateway(Sender):
         self._earlier = EarlierReplies()
         self._counting = 0  # requests for a token count that are in flight
         self.refusals = Refusals()
-        super().__init__(recorder, replay, environ, limiter_of, in_daemon=False)
+        super().__init__(scheduler, replay, in_daemon=False)
 
     def refresh(self) -> None:
         super().refresh()

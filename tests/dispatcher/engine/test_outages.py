@@ -130,11 +130,7 @@ def calls_to(gateway, count):
 
 def gateway_of(stepper):
     scheduler = stepper.scheduler
-    scheduler.add_gateway(
-        gateway := Gateway(
-            scheduler.recorder, scheduler.recorder.replay("study"), scheduler.environ, scheduler.limiter_of
-        )
-    )
+    scheduler.add_gateway(gateway := Gateway(scheduler, scheduler.recorder.replay("study")))
     return gateway
 
 
