@@ -1,47 +1,53 @@
 """Agreement between raters and correlation with a field, from one group of scores."""
 
 from collections.abc import Callable, Iterable
-from operator import itemgetter
 
-from earmark.analysis.figures.exact import means_by
-from earmark.analysis.figures.score_set import ScoreSet, number
-from earmark.analysis.figures.summaries import Group, has_bar_or_arm, panel_means, valid
+from earmark.analysis.figures.columns import Scores
+from earmark.analysis.figures.score_set import ScoreSet, number, read_from
+from earmark.analysis.figures.summaries import Group, has_bar_or_arm, panel_means
 from earmark.analysis.figures.table import FigureRow
 from earmark.analysis.state.scores import CompactScore
 from earmark.analysis.statistics import kappa
 from earmark.analysis.statistics.alpha import Level, alpha
 from earmark.analysis.statistics.bootstrap import Bootstrap
+from earmark.analysis.statistics.codes import combined
 from earmark.analysis.statistics.estimation import Estimated, Estimator, estimate
 from earmark.analysis.statistics.intraclass import intraclass
 from earmark.analysis.statistics.ratings import Bounds, Ratings, Sampling, Score
 from earmark.ledger.errors import Refused
 
 
-def ratings_of(score_set: ScoreSet, scores: list[CompactScore], raters: str, bounds: Bounds | None) -> Ratings:
+def ratings_of(score_set: ScoreSet, scores: Scores, raters: str, bounds: Bounds | None) -> Ratings:
     """Raises Refused if one rater scored the same thing twice."""
     design = score_set.design
     # Under a hashed order, seats answer the same question in different orders.
     ordered = {name for name, one in design.instruments.items() if one.order == "both"}
-    rater = score_set.getter(raters)
 
-    def rated(score: CompactScore) -> str:
+    def asked(score: CompactScore) -> tuple[object, ...]:
         of = score.context
         seat, pass_ = of.seat if raters != "seat" else "", of.pass_ if raters != "pass" else ""
         order = of.order if raters != "order" and of.instrument in ordered else ""
-        return f"{score.item}\0{of.unit}\0{of.measure}\0{of.condition}\0{seat}\0{pass_}\0{order}"
+        return of.unit, of.measure, of.condition, seat, pass_, order
 
-    # An item's units, passes and orders are rated apart, but are not independent.
-    sampling = Sampling(bounds, lambda name: score_set.cluster_of(name.rsplit("\0", 6)[0]))
-    return Ratings.from_rows(((rated(score), rater(score), score.value) for score in scores), sampling)
+    rated, firsts = combined(scores.column("item"), scores.encoded(asked, "context")[0])
+    valid = scores.valid()
+    values, examples = valid.combined("value")
+    # An item's units, passes and orders are rated apart, but are not independent: they share its name.
+    return Ratings.from_codes(
+        (rated[scores.is_valid()], scores.take(firsts).items()),
+        valid.encoded(score_set.getter(raters), read_from(raters)),
+        (values, examples.values()),
+        Sampling(bounds, score_set.cluster_of),
+    )
 
 
-def mixes_orders(scores: list[CompactScore]) -> bool:
+def mixes_orders(scores: Scores) -> bool:
     """As when a judge saw both orders, and people's labels have none."""
-    return len({bool(score.context.order) for score in scores}) > 1
+    return len(set(map(bool, scores.distinct("order")))) > 1
 
 
-def scale_size(score_set: ScoreSet, scores: list[CompactScore], ratings: Ratings) -> int | None:
-    design, measured = score_set.design, {(score.context.instrument, score.context.measure) for score in scores}
+def scale_size(score_set: ScoreSet, scores: Scores, ratings: Ratings) -> int | None:
+    design, measured = score_set.design, scores.distinct("instrument", "measure")
     scales = (design.scales_of(name).get(measure) if name in design.instruments else None for name, measure in measured)
     # A choice counts the arms that were chosen, since its conditions may offer different ones.
     choices = any(design.instruments[name].order for name, _ in measured if name in design.instruments)
@@ -105,8 +111,9 @@ def icc(form: str, group: Group) -> FigureRow:
 def correlation(
     method: Callable[[Iterable[tuple[str, Score, Score]], Bootstrap | None, Sampling], Estimated], group: Group
 ) -> FigureRow:
-    rated = panel_means(valid(group.scores))
-    means = means_by(map(itemgetter(0), rated), rated.values())
+    rated, of_rated = panel_means(group.scores.valid())
+    own, firsts = rated.combined("item")
+    means = dict(zip(firsts.items(), of_rated.means(own, len(firsts)).exactly(), strict=True))
     against = group.score_set.getter(group.figure.against or "")
     examples = {score.item: score for score in group.scores}
     points = ((item, number(against(score)), means.get(item)) for item, score in examples.items())

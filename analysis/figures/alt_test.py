@@ -7,13 +7,14 @@ from statistics import fmean
 
 import numpy as np
 
+from earmark.analysis.figures.columns import Scores
 from earmark.analysis.figures.compute import coded_scores
 from earmark.analysis.figures.exact import grouped
 from earmark.analysis.figures.people import People, consensus
 from earmark.analysis.figures.score_set import ScoreSet, natural
-from earmark.analysis.figures.summaries import rated_in, valid
+from earmark.analysis.figures.summaries import rated_in
 from earmark.analysis.figures.table import AltTest, FigureRow, Number, RaterTest
-from earmark.analysis.state.scores import CompactScore, fields
+from earmark.analysis.state.scores import fields
 from earmark.analysis.statistics.alt_test import MIN_ITEMS_OF_RATER, p_value, rejected
 from earmark.analysis.statistics.bootstrap import Bootstrap, rounded
 from earmark.ledger.design import Figure
@@ -22,10 +23,10 @@ Answer = Number | str | None
 
 
 def alt_test_row(
-    score_set: ScoreSet, people: People, figure: Figure, scores: list[CompactScore], bootstrap: Bootstrap | None
+    score_set: ScoreSet, people: People, figure: Figure, scores: Scores, bootstrap: Bootstrap | None
 ) -> FigureRow:
-    ratings = coded_scores(score_set, figure, list(people.beside(grouped(scores, rated_in))))
-    judged = grouped(valid(coded_scores(score_set, figure, scores)), rated_in)
+    ratings = coded_scores(score_set, figure, Scores.of(people.beside(people.rated_too(scores))))
+    judged = people.rated_too(coded_scores(score_set, figure, scores).valid())
     leads: dict[str, dict[Hashable, list[int]]] = defaultdict(lambda: defaultdict(list))  # by rater and cluster
     compared = missing = 0
     for rated, own in grouped(ratings, rated_in).items():

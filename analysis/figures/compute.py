@@ -1,16 +1,17 @@
 """Figures: a named statistic for each group of scores, or of other figures' rows."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from operator import itemgetter
 
+import numpy as np
 from msgspec import structs
 
+from earmark.analysis.figures.columns import Scores
 from earmark.analysis.figures.exact import grouped
-from earmark.analysis.figures.indicators import by_bar_or_arm, could_choose
+from earmark.analysis.figures.indicators import by_bar_or_arm, offering
 from earmark.analysis.figures.numbers import as_numbers
-from earmark.analysis.figures.observations import Observations, Observer
+from earmark.analysis.figures.observations import Observations
 from earmark.analysis.figures.people_checks import stages_kept_apart
 from earmark.analysis.figures.score_set import Exclusions, ScoreSet, narrowed, wheres
 from earmark.analysis.figures.statistic_table import STATISTICS, compares_passes, needs_numbers, row_fields
@@ -18,15 +19,15 @@ from earmark.analysis.figures.summaries import Group, aggregate, has_bar_or_arm
 from earmark.analysis.figures.table import FigureRow, FigureTable, Key, Number
 from earmark.analysis.figures.votes import per_item
 from earmark.analysis.instruments.reader import WITHHELD
-from earmark.analysis.state.scores import CompactScore, fields
+from earmark.analysis.state.scores import CompactScore
 from earmark.analysis.statistics.bootstrap import Bootstrap
 from earmark.ledger.design import Figure
 
 MAX_ROWS_WITH_INTERVALS = 300
 _INVALID_CATEGORY = "(invalid)"
 
-RowMaker = Callable[[Figure, list[CompactScore], Bootstrap | None], FigureRow]
-Fill = Callable[[list[CompactScore]], list[CompactScore]]
+RowMaker = Callable[[Figure, Scores, Bootstrap | None], FigureRow]
+Fill = Callable[[Scores], Scores]
 """May give values to a group's missing scores, just before the statistic sees them."""
 
 
@@ -37,65 +38,93 @@ def from_scores(
     bootstrap: Bootstrap | None,
     observed: dict[Key, Observations] | None = None,
     *,
-    fill: Fill = list,
+    fill: Fill | None = None,
 ) -> FigureTable:
     """Fills `observed` with the values behind each row that is a mean."""
     statistic = STATISTICS[figure.statistic]
     scores = applicable(score_set, figure, _merged(score_set, figure, score_set.select(figure, exclusions)))
     if statistic.rank is not None:
         return _ranked(score_set, figure, scores, bootstrap)
-    earlier: dict[Key, list[CompactScore]] = {}
+    earlier = None
     if statistic.reads_earlier:
-        shared = {score.item for score in score_set.earlier}
-        scores = [score for score in scores if score.item in shared]
+        shared = set(score_set.earlier.item_names)
+        scores = scores.only(lambda score: score.item in shared, "item")
         # The earlier experiment names its stages as it likes.
         where, subset, without = (
             {field: wanted for field, wanted in one.items() if field != "stage"}
             for one in (*wheres(score_set.design, figure), figure.without)
         )
-        before = narrowed(narrowed(score_set.earlier, score_set.getter, where), score_set.getter, subset)
-        before = score_set.without(narrowed(before, score_set.getter, without, keep=False), exclusions)
-        before = _merged(score_set, figure, before)
-        before = as_numbers(score_set, before) if needs_numbers(figure) else before
-        earlier = score_set.groups(_coded(score_set, figure, before), figure.by)
+        earlier = score_set.without(score_set.narrowed(score_set.earlier, where, subset), exclusions, without)
+        earlier = coded_scores(score_set, figure, _merged(score_set, figure, earlier))
 
-    by = row_fields(figure)
-    by_arm = statistic.by_arm and "arm" in by
-    groups = _by_arm(score_set, figure, scores) if by_arm else score_set.groups(scores, by)
-    bootstrap = bootstrap if len(groups) <= MAX_ROWS_WITH_INTERVALS else None
-    rows = []
-    for key in score_set.in_order(groups, by):
-        own = structs.replace(figure, chooses=str(key[by.index("arm")])) if by_arm else figure
-        observer = None if observed is None else partial(observed.__setitem__, key)
-        rows.append(row := compute_row(score_set, own, groups[key], bootstrap, earlier.get(key, []), observer, fill))
-        row.key = key
-    return FigureTable(figure.statistic, by, rows, statistic.counts, None if rows else "there are no such scores")
+    rows: dict[Key, FigureRow] = {}
+    for keys, group in _groups(score_set, figure, scores, bootstrap):
+        if earlier is not None:
+            group = structs.replace(group, earlier=_in_rows(score_set, earlier, figure.by, keys))
+        if observed is not None:
+            group = structs.replace(group, observer=partial(_observe, observed, keys))
+        rows.update(zip(keys, compute_rows(group, fill), strict=True))
+    return _table(score_set, figure, rows, statistic.counts)
 
 
 def from_groups(
-    score_set: ScoreSet, figure: Figure, scores: list[CompactScore], row_of: RowMaker, bootstrap: Bootstrap | None
+    score_set: ScoreSet, figure: Figure, scores: Scores, row_of: RowMaker, bootstrap: Bootstrap | None
 ) -> FigureTable:
     """For a figure whose rows need more than its own scores. `row_of` is given each group's, not yet coded."""
-    statistic, by = STATISTICS[figure.statistic], row_fields(figure)
     scores = applicable(score_set, figure, _merged(score_set, figure, scores))
-    by_arm = statistic.by_arm and "arm" in by
-    groups = _by_arm(score_set, figure, scores) if by_arm else score_set.groups(scores, by)
-    rows = []
-    for key in score_set.in_order(groups, by):
-        own = structs.replace(figure, chooses=str(key[by.index("arm")])) if by_arm else figure
-        rows.append(row := row_of(own, groups[key], bootstrap if len(groups) <= MAX_ROWS_WITH_INTERVALS else None))
+    rows = {
+        key: row_of(one.figure, one.scores, one.bootstrap)
+        for keys, group in _groups(score_set, figure, scores, bootstrap)
+        for key, one in zip(keys, group.each_row(), strict=True)
+    }
+    counts = "items rated by people" if figure.corrected_by else STATISTICS[figure.statistic].counts
+    return _table(score_set, figure, rows, counts)
+
+
+def _groups(
+    score_set: ScoreSet, figure: Figure, scores: Scores, bootstrap: Bootstrap | None
+) -> list[tuple[list[Key], Group]]:
+    """The figure's rows with their keys: all together, or those of each arm. A choice is in those of both its arms."""
+    by = row_fields(figure)
+    if STATISTICS[figure.statistic].by_arm and "arm" in by:
+        place, parts = by.index("arm"), []
+        offered, arms = scores.encoded(score_set.arms, "instrument", "condition")
+        for arm in {arm for pair in arms for arm in pair if figure.chooses in (None, arm)}:
+            choices = scores.where(np.array([arm in pair for pair in arms])[offered])
+            own, keys = score_set.keyed(choices, by[:place] + by[place + 1 :])
+            keys = [(*key[:place], arm, *key[place:]) for key in keys]
+            parts.append((keys, structs.replace(figure, chooses=arm), choices.in_rows(own)))
+    else:
+        own, keys = score_set.keyed(scores, by)
+        parts = [(keys, figure, scores.in_rows(own))] if keys else []
+    bootstrap = bootstrap if sum(len(part[0]) for part in parts) <= MAX_ROWS_WITH_INTERVALS else None
+    return [(keys, Group(score_set, of_arm, own, bootstrap, len(keys))) for keys, of_arm, own in parts]
+
+
+def _in_rows(score_set: ScoreSet, scores: Scores, by: Sequence[str], keys: list[Key]) -> Scores:
+    """Those that have one of these keys."""
+    (own, own_keys), places = score_set.keyed(scores, by), {key: place for place, key in enumerate(keys)}
+    rows = np.array([places.get(key, -1) for key in own_keys], np.int64)[own]
+    return scores.in_rows(rows).where(rows >= 0)
+
+
+def _observe(observed: dict[Key, Observations], keys: list[Key], row: int, observations: Observations) -> None:
+    observed[keys[row]] = observations
+
+
+def _table(score_set: ScoreSet, figure: Figure, rows: dict[Key, FigureRow], counts: str) -> FigureTable:
+    by = row_fields(figure)
+    for key, row in rows.items():
         row.key = key
-    counts = "items rated by people" if figure.corrected_by else statistic.counts
-    return FigureTable(figure.statistic, by, rows, counts, None if rows else "there are no such scores")
+    ordered = [rows[key] for key in score_set.in_order(rows, by)]
+    return FigureTable(figure.statistic, by, ordered, counts, None if rows else "there are no such scores")
 
 
-def coded_scores(score_set: ScoreSet, figure: Figure, scores: list[CompactScore]) -> list[CompactScore]:
+def coded_scores(score_set: ScoreSet, figure: Figure, scores: Scores) -> Scores:
     return _coded(score_set, figure, as_numbers(score_set, scores) if needs_numbers(figure) else scores)
 
 
-def _ranked(
-    score_set: ScoreSet, figure: Figure, scores: list[CompactScore], bootstrap: Bootstrap | None
-) -> FigureTable:
+def _ranked(score_set: ScoreSet, figure: Figure, scores: Scores, bootstrap: Bootstrap | None) -> FigureTable:
     statistic, by = STATISTICS[figure.statistic], row_fields(figure)
     assert statistic.rank is not None
     place = by.index("arm")
@@ -104,68 +133,57 @@ def _ranked(
     bootstrap = bootstrap if len(groups) <= MAX_ROWS_WITH_INTERVALS else None
     rows, rankings = [], []
     for key in score_set.in_order(groups, others):
-        rankings.append(ranking := statistic.rank(Group(score_set, figure, groups[key], bootstrap, [])))
+        rankings.append(ranking := statistic.rank(Group(score_set, figure, groups[key], bootstrap)))
         ranking.key = key
         rows += [structs.replace(row, key=(*key[:place], *row.key, *key[place:])) for row in ranking.board.rows]
     reason = None if rows else "there are no such scores"
     return FigureTable(figure.statistic, by, rows, statistic.counts, reason, rankings)
 
 
-def _by_arm(score_set: ScoreSet, figure: Figure, scores: list[CompactScore]) -> dict[Key, list[CompactScore]]:
-    """Each choice is in the groups of both its arms."""
-    by = row_fields(figure)
-    groups: dict[Key, list[CompactScore]] = defaultdict(list)
-    place = by.index("arm")
-    for key, own in score_set.groups(scores, by[:place] + by[place + 1 :]).items():
-        for pair in grouped(own, fields("instrument", "condition")).values():
-            for arm in (arm for arm in score_set.arms(pair[0]) if figure.chooses in (None, arm)):
-                groups[(*key[:place], arm, *key[place:])] += pair
-    return groups
+def compute_rows(group: Group, fill: Fill | None = None) -> list[FigureRow]:
+    """The statistic of each row of a group whose scores are not yet coded."""
+    score_set, figure, scores = group.score_set, group.figure, group.scores
+    statistic, of_arms = STATISTICS[figure.statistic], np.zeros(group.rows, bool)
+    if needs_numbers(figure):
+        scores = as_numbers(score_set, scores)
+        for own in filter(None, (scores, group.earlier)):
+            of_arms[own.only(lambda score: type(score.value) is str, "value").column("row")] = True
+        scores = scores.where(~of_arms[scores.column("row")])
+    scores = _coded(score_set, figure, scores)
+    group = structs.replace(group, scores=fill(scores) if fill else scores)
+    if statistic.compute is not None:
+        rows = list(map(statistic.compute, group.each_row()))
+    else:
+        assert statistic.all_rows is not None
+        rows = statistic.all_rows(group)
+    for row in np.flatnonzero(of_arms).tolist():
+        rows[row] = FigureRow.undefined("the scores are arms, not numbers")
+    return rows
 
 
-def compute_row(
-    score_set: ScoreSet,
-    figure: Figure,
-    scores: list[CompactScore],
-    bootstrap: Bootstrap | None = None,
-    earlier: Sequence[CompactScore] = (),
-    observer: Observer | None = None,
-    fill: Fill = list,
-) -> FigureRow:
-    """The statistic of one group."""
-    scores = as_numbers(score_set, scores) if needs_numbers(figure) else scores
-    if needs_numbers(figure) and any(type(score.value) is str for own in (scores, earlier) for score in own):
-        return FigureRow.undefined("the scores are arms, not numbers")
-    compute = STATISTICS[figure.statistic].compute
-    assert compute is not None
-    return compute(
-        Group(score_set, figure, fill(_coded(score_set, figure, scores)), bootstrap, list(earlier), observer)
-    )
-
-
-def _merged(score_set: ScoreSet, figure: Figure, scores: list[CompactScore]) -> list[CompactScore]:
+def _merged(score_set: ScoreSet, figure: Figure, scores: Scores) -> Scores:
     return per_item(score_set, scores, numeric=needs_numbers(figure)) if figure.per == "item" else scores
 
 
-def applicable(score_set: ScoreSet, figure: Figure, scores: list[CompactScore]) -> list[CompactScore]:
+def applicable(score_set: ScoreSet, figure: Figure, scores: Scores) -> Scores:
     """The scores that could bear on the figure, whatever their value. The rest are neither counted nor missing."""
     if score_set.statistics < 2:
         return scores
     design, applies = score_set.design, STATISTICS[figure.statistic].applies
     if apart := stages_kept_apart(design, figure, is_agreement=STATISTICS[figure.statistic].is_agreement):
-        scores = [score for score in scores if score.context.stage not in apart]
+        scores = scores.only(lambda score: score.context.stage not in apart, "stage")
     if figure.chooses is not None:
-        scores = [score for score in scores if could_choose(score_set, score, figure.chooses)]
+        scores = offering(score_set, scores, figure.chooses)
     if compares_passes(figure):
         repeated = {stage.name for stage in design.stages if stage.passes > 1}
-        scores = [score for score in scores if score.context.stage in repeated]
+        scores = scores.only(lambda score: score.context.stage in repeated, "stage")
     if figure.raters == "order":
         both = {name for name, one in design.instruments.items() if one.order == "both"}
-        scores = [score for score in scores if score.context.instrument in both or score.context.imported is not None]
-    return [score for score in scores if applies(score_set, score)] if applies else scores
+        scores = scores.only(lambda one: one.context.instrument in both or one.context.imported is not None, "context")
+    return applies(score_set, scores) if applies else scores
 
 
-def _coded(score_set: ScoreSet, figure: Figure, scores: list[CompactScore]) -> list[CompactScore]:
+def _coded(score_set: ScoreSet, figure: Figure, scores: Scores) -> Scores:
     """The scores that apply, with the values that the statistic works on."""
     statistic, scores = STATISTICS[figure.statistic], applicable(score_set, figure, scores)
     scores = (
@@ -174,7 +192,7 @@ def _coded(score_set: ScoreSet, figure: Figure, scores: list[CompactScore]) -> l
     if figure.invalid == "omit":
         return scores
     value = _INVALID_CATEGORY if statistic.is_agreement and not has_bar_or_arm(figure) else 0
-    return [structs.replace(score, value=value) if _is_invalid(score) else score for score in scores]
+    return scores.revalued(lambda score: value if _is_invalid(score) else score.value, "value", "state", "reason")
 
 
 def _is_invalid(score: CompactScore) -> bool:

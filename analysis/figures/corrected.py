@@ -6,14 +6,15 @@ from statistics import fmean
 
 import numpy as np
 
+from earmark.analysis.figures.columns import Scores
 from earmark.analysis.figures.compute import coded_scores
 from earmark.analysis.figures.exact import grouped
 from earmark.analysis.figures.observations import SHARE, declared_bounds
 from earmark.analysis.figures.people import People, consensus
 from earmark.analysis.figures.score_set import ScoreSet, natural
 from earmark.analysis.figures.statistic_table import STATISTICS
-from earmark.analysis.figures.summaries import Rated, has_bar_or_arm, panel_means, rated_in, valid
-from earmark.analysis.figures.table import Confusion, Correction, FigureRow, Number, shown
+from earmark.analysis.figures.summaries import RATED, Rated, has_bar_or_arm, panel_means, rated_in
+from earmark.analysis.figures.table import Confusion, Correction, FigureRow, shown
 from earmark.analysis.state.scores import CompactScore
 from earmark.analysis.statistics.bootstrap import MIN_ITEMS, Bootstrap, rounded
 from earmark.analysis.statistics.correction import MIN_LABELS, Estimate, Sample, within
@@ -26,12 +27,12 @@ _RANGES = 5
 
 
 def corrected_row(
-    score_set: ScoreSet, people: People, figure: Figure, scores: list[CompactScore], bootstrap: Bootstrap | None
+    score_set: ScoreSet, people: People, figure: Figure, scores: Scores, bootstrap: Bootstrap | None
 ) -> FigureRow:
-    judged = grouped(scores, rated_in)
-    ratings = valid(list(people.beside(judged)))
-    judge_means, people_means = (panel_means(valid(coded_scores(score_set, figure, one))) for one in (scores, ratings))
-    things = grouped(judged, lambda rated: rated[0])
+    judged = people.rated_too(scores)
+    ratings = Scores.of(people.beside(judged)).valid()
+    judge_means, people_means = (_means(coded_scores(score_set, figure, one)) for one in (scores, ratings))
+    things = grouped(scores.distinct(*RATED), lambda rated: rated[0])
     judge = _item_values(figure, things, judge_means)
     # Leaving out the hard part of an item would bias it, so it counts only when all of it is rated.
     rated = {item: own for item, own in things.items() if all(one in people_means for one in own)}
@@ -88,6 +89,11 @@ def corrected_row(
     return row
 
 
+def _means(scores: Scores) -> dict[Rated, float]:
+    rated, means = panel_means(scores.valid())
+    return dict(zip(map(rated_in, rated), means.floats().tolist(), strict=True))
+
+
 def _notes(row: FigureRow, correction: Correction) -> Iterable[str]:
     if not correction.random:
         yield f"none, since earmark did not draw the rated items; give stage {correction.stage} a `sample`"
@@ -98,7 +104,7 @@ def _notes(row: FigureRow, correction: Correction) -> Iterable[str]:
         yield f"with fewer than {MIN_LABELS} labels, the judge is not trusted to narrow them"
 
 
-def _item_values(figure: Figure, things: dict[str, list[Rated]], means: dict[Rated, Number]) -> dict[str, float]:
+def _item_values(figure: Figure, things: dict[str, list[Rated]], means: dict[Rated, float]) -> dict[str, float]:
     """Of each item that has one: the mean of its parts, or in a contrast the difference of its two sides."""
     field, sides = next(iter(figure.between.items()), ("", ("",)))
     place, names = {"measure": 2, "condition": 3}.get(field), list(map(as_label, sides))
@@ -106,7 +112,7 @@ def _item_values(figure: Figure, things: dict[str, list[Rated]], means: dict[Rat
     for item, own in things.items():
         by_side = defaultdict(list)
         for rated in filter(means.__contains__, own):
-            by_side[as_label(rated[place]) if place else ""].append(float(means[rated]))
+            by_side[as_label(rated[place]) if place else ""].append(means[rated])
         if len(by_side) == len(names):
             first, *second = (fmean(by_side[name]) for name in names)
             values[item] = first - sum(second)

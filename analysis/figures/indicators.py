@@ -1,78 +1,99 @@
 """Which scores a question applies to, and turning them into 1 or 0 by its answer."""
 
-from collections import Counter
 from collections.abc import Callable
-from functools import cache, partial
 
-from msgspec import structs
+import numpy as np
 
+from earmark.analysis.figures.columns import Scores
 from earmark.analysis.figures.numbers import bounds_of, counts_as_numbers
 from earmark.analysis.figures.score_set import ScoreSet
-from earmark.analysis.figures.summaries import value_of
 from earmark.analysis.figures.votes import ALL_PASSES
 from earmark.analysis.state.scores import CompactScore
+from earmark.analysis.statistics.codes import Codes
 from earmark.ledger.design import TIE, Figure, as_label, exact
 
-
-def ones_and_zeros(scores: list[CompactScore], is_hit: Callable[[CompactScore], bool | None]) -> list[CompactScore]:
-    """Missing scores keep their None. A valid score for which `is_hit` gives None is left out."""
-    hits = ((score, False if score.value is None else is_hit(score)) for score in scores)
-    return [one if one.value is None else structs.replace(one, value=int(hit)) for one, hit in hits if hit is not None]
+_ARMS = ("item", "instrument", "condition")
+_LEFT_OUT = -1
 
 
-def by_bar_or_arm(figure: Figure, scores: list[CompactScore], tie: float = 0) -> list[CompactScore]:
-    if figure.chooses is not None and tie:
-        worth: dict[object, float | None] = {None: None, TIE: tie, figure.chooses: 1}
-        return [structs.replace(score, value=worth.get(score.value, 0)) for score in scores]
+def ones_and_zeros(scores: Scores, is_hit: Callable[[CompactScore], bool | None], *names: str) -> Scores:
+    """`is_hit` reads the value and the fields named. A valid score for which it gives None is left out."""
+
+    def hit(score: CompactScore) -> int:
+        return _LEFT_OUT if score.value is None or (found := is_hit(score)) is None else found
+
+    return _with_hits(scores, scores.each(hit, "value", *names))
+
+
+def _with_hits(scores: Scores, hits: Codes) -> Scores:
+    """Missing scores keep their None."""
+    own = np.where(scores.is_valid(), hits, 2)
+    return scores.with_values(own, (0, 1, None)).where(own != _LEFT_OUT)
+
+
+def by_bar_or_arm(figure: Figure, scores: Scores, tie: float = 0) -> Scores:
     if figure.chooses is not None:
-        return ones_and_zeros(scores, lambda score: score.value == figure.chooses)
+        worth: dict[object, float | None] = {None: None, TIE: tie, figure.chooses: 1}
+        return scores.revalued(lambda score: worth.get(score.value, 0), "value")
     if figure.bounds():
-        holds = cache(lambda value: figure.holds(exact(value)))
-        return ones_and_zeros(scores, lambda score: None if isinstance(score.value, str) else holds(score.value))
+        return ones_and_zeros(
+            scores, lambda one: None if isinstance(one.value, str | None) else figure.holds(exact(one.value))
+        )
     return scores
 
 
-def could_choose(score_set: ScoreSet, score: CompactScore, arm: str | None) -> bool:
+def offering(score_set: ScoreSet, scores: Scores, arm: str) -> Scores:
+    return scores.only(lambda score: _could_choose(score_set, score, arm), "instrument", "condition", "pass_")
+
+
+def _could_choose(score_set: ScoreSet, score: CompactScore, arm: str | None) -> bool:
     arms = score_set.choosable(score.context.instrument, score.context.condition)
     if arms and arm == TIE and score.context.pass_ == ALL_PASSES:  # votes can draw
         return True
     return arm is not None and (arms is None or as_label(arm) in arms)
 
 
-def is_on_scale(score_set: ScoreSet, score: CompactScore) -> bool:
-    of = score.context
-    categories = score_set.choosable(of.instrument, of.condition)
-    return not categories or counts_as_numbers(score_set.design.instruments.get(of.instrument))
+def on_scale(score_set: ScoreSet, scores: Scores) -> Scores:
+    def is_on_scale(score: CompactScore) -> bool:
+        of = score.context
+        categories = score_set.choosable(of.instrument, of.condition)
+        return not categories or counts_as_numbers(score_set.design.instruments.get(of.instrument))
+
+    return scores.only(is_on_scale, "instrument", "condition")
 
 
-def at_end(end: int, score_set: ScoreSet, scores: list[CompactScore]) -> list[CompactScore]:
+def at_end(end: int, score_set: ScoreSet, scores: Scores) -> Scores:
     """`end` is 0 for the bottom of the scale and 1 for the top."""
-    ranges = cache(partial(bounds_of, score_set))
 
     def is_hit(score: CompactScore) -> bool | None:
-        ends = ranges(score.context.instrument, score.context.measure)
-        return value_of(score) == ends[end] if ends else None
+        ends = bounds_of(score_set, score.context.instrument, score.context.measure)
+        return exact(score.value or 0) == ends[end] if ends else None
 
-    return ones_and_zeros(scores, is_hit)
-
-
-def has_order(score_set: ScoreSet, score: CompactScore) -> bool:
-    return bool(score.context.order)
+    return ones_and_zeros(scores, is_hit, "instrument", "measure")
 
 
-def chose_same_slot(score_set: ScoreSet, scores: list[CompactScore]) -> list[CompactScore]:
-    slots = Counter(score.context.slot for score in scores)
-    commoner = "A" if slots["A"] >= slots["B"] else "B"
-    return ones_and_zeros(scores, lambda score: score.context.slot == commoner if score.context.order else None)
+def with_order(score_set: ScoreSet, scores: Scores) -> Scores:
+    return scores.only(lambda score: bool(score.context.order), "order")
 
 
-def has_gold(score_set: ScoreSet, score: CompactScore) -> bool:
-    return could_choose(score_set, score, gold_of(score_set, score))
+def chose_same_slot(score_set: ScoreSet, scores: Scores) -> Scores:
+    """The commoner one in each row."""
+    row, slot = (
+        scores.column("row"),
+        scores.each(lambda score: {"A": 1, "B": -1}.get(score.context.slot or "", 0), "slot"),
+    )
+    commoner = np.where(np.bincount(row, slot) >= 0, 1, -1)
+    has_order = scores.each(lambda score: bool(score.context.order), "order")
+    return _with_hits(scores, np.where(has_order, slot == commoner[row], _LEFT_OUT))
 
 
-def chose_gold(score_set: ScoreSet, scores: list[CompactScore]) -> list[CompactScore]:
-    scores = [score for score in scores if gold_of(score_set, score) is not None]
-    return ones_and_zeros(scores, lambda score: as_label(score.value) == gold_of(score_set, score))
+def with_gold(score_set: ScoreSet, scores: Scores) -> Scores:
+    return scores.only(lambda score: _could_choose(score_set, score, gold_of(score_set, score)), *_ARMS, "pass_")
+
+
+def chose_gold(score_set: ScoreSet, scores: Scores) -> Scores:
+    scores = scores.only(lambda score: gold_of(score_set, score) is not None, *_ARMS)
+    return ones_and_zeros(scores, lambda score: as_label(score.value) == gold_of(score_set, score), *_ARMS)
 
 
 def gold_of(score_set: ScoreSet, score: CompactScore) -> str | None:
@@ -82,16 +103,16 @@ def gold_of(score_set: ScoreSet, score: CompactScore) -> str | None:
     return as_label(instrument.category_of(facts.covariates.get(instrument.gold))) or None
 
 
-def has_longer(score_set: ScoreSet, score: CompactScore) -> bool:
-    return _longer_arm(score_set, score) is not None
+def with_longer(score_set: ScoreSet, scores: Scores) -> Scores:
+    return scores.only(lambda score: _longer_arm(score_set, score) is not None, *_ARMS)
 
 
-def chose_longer(score_set: ScoreSet, scores: list[CompactScore]) -> list[CompactScore]:
+def chose_longer(score_set: ScoreSet, scores: Scores) -> Scores:
     def is_hit(score: CompactScore) -> bool | None:
         longer = _longer_arm(score_set, score)
         return None if longer is None or score.value == TIE else score.value == longer
 
-    return ones_and_zeros(scores, is_hit)
+    return ones_and_zeros(scores, is_hit, *_ARMS)
 
 
 def _longer_arm(score_set: ScoreSet, score: CompactScore) -> str | None:

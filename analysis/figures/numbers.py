@@ -5,6 +5,7 @@ from fractions import Fraction
 
 from msgspec import structs
 
+from earmark.analysis.figures.columns import Scores
 from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.figures.table import Number
 from earmark.analysis.instruments.derived import field_number
@@ -24,7 +25,7 @@ def counts_as_numbers(instrument: Instrument | None) -> bool:
     return instrument is not None and bool(instrument.verdicts or label_values(instrument))
 
 
-def as_numbers(score_set: ScoreSet, scores: list[CompactScore]) -> list[CompactScore]:
+def as_numbers(score_set: ScoreSet, scores: Scores) -> Scores:
     """A label gives its value, and a graded preference its signed strength. Any other score stays as it is."""
     instruments = {name: one for name, one in score_set.design.instruments.items() if counts_as_numbers(one)}
     if not instruments:
@@ -44,7 +45,7 @@ def as_numbers(score_set: ScoreSet, scores: list[CompactScore]) -> list[CompactS
         ahead = value != instrument.baseline if instrument.baseline in arms else value == arms[0]
         return structs.replace(score, value=of.strength if ahead else -of.strength)
 
-    return list(map(converted, scores))
+    return scores.changed(converted)
 
 
 def bounds_of(score_set: ScoreSet, name: str, measure: str) -> tuple[Number, Number] | None:

@@ -7,13 +7,14 @@ from typing import Self
 import numpy as np
 from msgspec import Struct
 
+from earmark.analysis.figures.columns import Scores
 from earmark.analysis.figures.numbers import bounds_of
 from earmark.analysis.figures.score_set import ScoreSet
-from earmark.analysis.figures.table import FigureRow, Number
-from earmark.analysis.state.scores import CompactScore, contexts_of
+from earmark.analysis.figures.table import FigureRow
 from earmark.analysis.statistics.bootstrap import Bootstrap
 from earmark.analysis.statistics.bounded_mean import interval_of_mean
-from earmark.analysis.statistics.ratings import Bounds
+from earmark.analysis.statistics.codes import encoded
+from earmark.analysis.statistics.ratings import Bounds, Floats
 
 SHARE: Bounds = (0, 1)
 _UNBOUNDED = "the values have no declared bounds, so one that was not seen could move the mean by any amount"
@@ -23,7 +24,7 @@ class Observations(Struct, frozen=True):
     """A row's value is the weighted mean of `values`. Those of one cluster are not independent."""
 
     clusters: list[Hashable]  # of each value: its item's id, unless the design declares a cluster
-    values: list[Number]
+    values: Floats
     bounds: Bounds | None  # what one value could have been, by the design; None if it does not say
     weights: list[float] | None = None  # None where all weigh the same
 
@@ -34,26 +35,26 @@ class Observations(Struct, frozen=True):
         for row in rows:
             own = np.array(row.weights or [1.0] * len(row.values))
             weights += (own / own.sum()).tolist()
-        clusters, values = [one for row in rows for one in row.clusters], [one for row in rows for one in row.values]
+        clusters, values = [one for row in rows for one in row.clusters], np.hstack([row.values for row in rows])
         return cls(clusters, values, covering(row.bounds for row in rows), weights)
 
     def by_cluster(self) -> dict[Hashable, tuple[float, float]]:
         """Each cluster's weighted sum of values, and its weight."""
-        place: dict[Hashable, int] = {}
-        places = [place.setdefault(cluster, len(place)) for cluster in self.clusters]
-        values = np.array([value.numerator / value.denominator for value in self.values])
-        weights = np.array(self.weights) if self.weights else np.ones(len(values))
-        sums, totals = np.bincount(places, values * weights), np.bincount(places, weights)
-        return dict(zip(place, zip(sums.tolist(), totals.tolist(), strict=True), strict=True))
+        clusters, sums, weights = self._sums()
+        return dict(zip(clusters, zip(sums.tolist(), weights.tolist(), strict=True), strict=True))
+
+    def _sums(self) -> tuple[list[Hashable], Floats, Floats]:
+        own, clusters = encoded(self.clusters)
+        weights = np.array(self.weights) if self.weights else np.ones(len(own))
+        return clusters, np.bincount(own, self.values * weights), np.bincount(own, weights)  # type: ignore[return-value]
 
     def give_interval(self, row: FigureRow, bootstrap: Bootstrap) -> None:
-        clusters = self.by_cluster()
+        clusters, sums, weights = self._sums()
         if len(clusters) < 2:  # a table with a row for each item needs no note
             return
         if self.bounds is None:
             row.interval_note = _UNBOUNDED
             return
-        sums, weights = np.array(list(clusters.values())).T
         row.interval, row.interval_note = interval_of_mean(sums, weights, self.bounds, bootstrap)
 
 
@@ -66,8 +67,8 @@ def covering(bounds: Iterable[Bounds | None]) -> Bounds | None:
     return min(low for low, _ in known), max(high for _, high in known)
 
 
-def declared_bounds(score_set: ScoreSet, scores: Iterable[CompactScore]) -> Bounds | None:
-    measured = {(of.instrument, of.measure) for of in contexts_of(scores)}
+def declared_bounds(score_set: ScoreSet, scores: Scores) -> Bounds | None:
+    measured = scores.distinct("instrument", "measure")
     ends = (bounds_of(score_set, instrument, measure) for instrument, measure in measured)
     return covering(one and (float(one[0]), float(one[1])) for one in ends)
 
@@ -92,4 +93,5 @@ def joined(members: Sequence[Iterable[Hashable]]) -> list[Hashable]:
     return [labels[entry] for entry in range(len(members))]
 
 
-Observer = Callable[[Observations], object]
+Observer = Callable[[int, Observations], object]
+"""Is given the number of each row that is a mean, and the values behind it."""

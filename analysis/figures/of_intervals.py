@@ -9,6 +9,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 from msgspec import structs
 
 from earmark.analysis.figures import exact
@@ -68,7 +69,8 @@ class OfIntervals:
         rows = self._rows(key)
         if all(self._cluster_of):
             clusters = [get(row) for source, row in rows if (get := self._cluster_of[source])]
-            return Observations(clusters, [coded_row(self._figure, row.number or 0) for _, row in rows], self._bounds)
+            values = [coded_row(self._figure, row.number or 0) for _, row in rows]
+            return Observations(clusters, np.array(values, float), self._bounds)
         if self._figure.absolute or self._figure.bounds():
             return None
         found = [one for source, row in rows if (one := self._observed[source].get(row.key))]

@@ -61,7 +61,7 @@ def _votes(group: Group) -> tuple[list[_Vote], Counter[str], bool]:
     """The valid votes, each arm's missing ones, and whether any lacks the lengths that its control needs."""
     score_set, by_length = group.score_set, "length" in group.figure.control
     arms_of: dict[tuple[str, str], tuple[str, ...]] = {}
-    one_of: dict[str, CompactScore] = {score.item: score for score in group.scores} if by_length else {}
+    one_of: dict[str, CompactScore] = {score.item: score for score in group.scores.firsts("item")} if by_length else {}
     lengths_of = cache(lambda item: score_set.lengths(one_of[item]))
     votes: list[_Vote] = []
     missing: Counter[str] = Counter()
@@ -88,7 +88,7 @@ def _expected(group: Group) -> Iterator[str]:
     design, figure = group.score_set.design, group.figure
     if figure.by or figure.where or figure.without or figure.subset:
         return
-    read = {score.context.stage for score in group.scores}
+    read = group.scores.distinct("stage")
     for stage in (stage for stage in design.stages if stage.name in read):
         for condition, name in design.instruments_of(stage).items():
             yield from design.arms_of(design.instruments[name], condition)

@@ -2,19 +2,28 @@
 
 import re
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
 from functools import cache, cached_property, lru_cache, partial
 from typing import Any, TypeVar
 
-from earmark.analysis.figures.exact import only
+import numpy as np
+
+from earmark.analysis.figures.columns import Scores
 from earmark.analysis.figures.table import Key
 from earmark.analysis.state.as_frozen import replay_as_frozen
 from earmark.analysis.state.generation import generated_lengths
 from earmark.analysis.state.replay import Replay
-from earmark.analysis.state.scores import CompactScore, ScoreRow, compact_scores, compacted, decode_rows, fields
+from earmark.analysis.state.scores import (
+    CompactScore,
+    ScoreRow,
+    answer_scores,
+    compacted,
+    decode_rows,
+    fields,
+)
+from earmark.analysis.statistics.codes import Codes, encoded
 from earmark.ledger.design import Bar, Design, Figure, Instrument, Where, as_label
 from earmark.ledger.format.cells import ItemFacts, read_items, required, stored_items
 from earmark.ledger.tables.numbers import MAX_EXPONENT
@@ -38,7 +47,6 @@ Member = TypeVar("Member")
 Exclusions = frozenset[tuple[str, frozenset[str]]]
 """Fields, each with the values that are left out."""
 
-_ALWAYS_TEXT = ("stage", "condition", "instrument", "item", "seat", "measure")
 _DIGITS = re.compile(r"([0-9]{1,18})")
 
 
@@ -68,6 +76,11 @@ def narrowed(
         get, matches = getter(field), matcher(wanted)
         members = [member for member in members if matches(get(member)) == keep]
     return members
+
+
+def read_from(field: str) -> str:
+    """The field of a score that decides this field of a figure."""
+    return "pass_" if field == "pass" else field if field in SCORE_FIELDS else "item"
 
 
 @lru_cache(maxsize=1024)
@@ -132,21 +145,21 @@ class ScoreSet:
         return [sys.intern(facts.id) for facts in stored_items(self.replay.experiment.chain, self.registration)]
 
     @cached_property
-    def rows(self) -> list[CompactScore]:
-        return list(compact_scores(self.replay, frozen_reader=self.as_frozen and self.statistics < 2))
+    def rows(self) -> Scores:
+        return Scores.of_answers(answer_scores(self.replay, frozen_reader=self.as_frozen and self.statistics < 2))
 
     @cached_property
-    def earlier(self) -> list[CompactScore]:
-        return list(map(compacted, self.earlier_rows()))
+    def earlier(self) -> Scores:
+        return Scores.of(map(compacted, self.earlier_rows()))
 
     def earlier_rows(self) -> list[ScoreRow]:
         ref = self.registration.earlier_scores
         return [] if ref is None else decode_rows(required(self.replay.experiment.chain, ref).data)
 
     @cached_property
-    def judging(self) -> list[CompactScore]:
+    def judging(self) -> Scores:
         stages = {stage.name for stage in self.design.stages if stage.kind == "judging"}
-        return only(self.rows, lambda score: score.context.stage in stages)
+        return self.rows.only(lambda score: score.context.stage in stages, "stage")
 
     @cached_property
     def cluster_of(self) -> Callable[[str], Hashable]:
@@ -175,44 +188,44 @@ class ScoreSet:
 
     def getter(self, field: str) -> Callable[[CompactScore], str]:
         if field not in self._getters:
-            if field in _ALWAYS_TEXT and self._are_labels(field):
-                self._getters[field] = fields(field)  # the usual case, and much the quicker
-            elif field in SCORE_FIELDS:
-                own, to_label = fields("pass_" if field == "pass" else field), cache(as_label)
+            if field in SCORE_FIELDS:
+                own, to_label = fields(read_from(field)), cache(as_label)
                 self._getters[field] = lambda score: to_label(own(score))
             else:
                 values = {item: as_label(item_field(facts, field)) for item, facts in self.items.items()}
                 self._getters[field] = lambda score: values.get(score.item, "")
         return self._getters[field]
 
-    def _are_labels(self, field: str) -> bool:
-        return all(
-            as_label(name) == name for scores in (self.rows, self.earlier) for name in set(map(fields(field), scores))
-        )
-
-    def select(self, figure: Figure, exclusions: Exclusions) -> list[CompactScore]:
-        filters: list[Where] = [*wheres(self.design, figure), dict(figure.between)]
-        scores = self.rows if any("stage" in where for where in filters) else self.judging
-        for where in filters:
-            scores = narrowed(scores, self.getter, where)
-        scores = self.without(narrowed(scores, self.getter, figure.without, keep=False), exclusions)
-        # Ratings added beside a stage's own seats were not registered, so they move no registered result.
-        open_to_imports = {stage.name for stage in self.design.stages if stage.imported}
-        return [score for score in scores if score.context.imported is None or score.context.stage in open_to_imports]
-
-    def without(self, scores: list[CompactScore], exclusions: Exclusions) -> list[CompactScore]:
-        for field, values in exclusions:
-            scores = narrowed(scores, self.getter, {field: tuple(values)}, keep=False)
+    def narrowed(self, scores: Scores, *wheres: Where, keep: bool = True) -> Scores:
+        for field, wanted in (one for where in wheres for one in where.items()):
+            own, labels = scores.encoded(self.getter(field), read_from(field))
+            scores = scores.where(np.fromiter(map(matcher(wanted), labels), bool)[own] == keep)
         return scores
 
-    def groups(self, scores: list[CompactScore], by: Sequence[str]) -> dict[Key, list[CompactScore]]:
-        if not by:
-            return {(): scores} if scores else {}
-        groups: defaultdict[Key, list[CompactScore]] = defaultdict(list)
-        keys = zip(*(map(self.getter(field), scores) for field in by), strict=True)
-        for key, score in zip(keys, scores, strict=True):
-            groups[key].append(score)
-        return dict(groups)
+    def select(self, figure: Figure, exclusions: Exclusions) -> Scores:
+        filters: list[Where] = [*wheres(self.design, figure), dict(figure.between)]
+        scores = self.narrowed(self.rows if any("stage" in where for where in filters) else self.judging, *filters)
+        # Ratings added beside a stage's own seats were not registered, so they move no registered result.
+        open_to_imports = {stage.name for stage in self.design.stages if stage.imported}
+        return self.without(scores, exclusions, figure.without).only(
+            lambda score: score.context.imported is None or score.context.stage in open_to_imports, "imported", "stage"
+        )
+
+    def without(self, scores: Scores, exclusions: Exclusions, *others: Where) -> Scores:
+        excluded: list[Where] = [{field: tuple(values)} for field, values in exclusions]
+        return self.narrowed(scores, *others, *excluded, keep=False)
+
+    def keyed(self, scores: Scores, by: Sequence[str]) -> tuple[Codes, list[Key]]:
+        """The code of each score's group, and the groups' keys."""
+        own, firsts = scores.combined(*map(read_from, by))
+        labelled = (firsts.encoded(self.getter(field), read_from(field)) for field in by)
+        parts = [map(labels.__getitem__, codes.data) for codes, labels in labelled]
+        of_firsts, keys = encoded(zip(*parts, strict=True) if by else [()] * len(firsts))
+        return of_firsts[own], keys
+
+    def groups(self, scores: Scores, by: Sequence[str]) -> dict[Key, Scores]:
+        own, keys = self.keyed(scores, by)
+        return dict(zip(keys, scores.split(own, len(keys)), strict=True))
 
     def in_order(self, keys: Iterable[Key], by: Sequence[str]) -> list[Key]:
         """Stages, conditions, seats and measures as the design lists them, and the rest by name."""

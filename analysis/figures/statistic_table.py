@@ -7,11 +7,11 @@ from typing import Literal
 from msgspec import Struct
 
 from earmark.analysis.figures import agreement, contrasts, exact, indicators, ranking, summaries
+from earmark.analysis.figures.columns import Scores
 from earmark.analysis.figures.observations import SHARE, of_differences
 from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.figures.summaries import Aggregate, Group
 from earmark.analysis.figures.table import FigureRow, Ranking
-from earmark.analysis.state.scores import CompactScore
 from earmark.analysis.statistics import correlation, kappa, ranks
 from earmark.analysis.statistics.alpha import LEVELS, Level
 from earmark.analysis.statistics.intraclass import FORMS
@@ -25,14 +25,15 @@ ValueBounds = Callable[[Bounds | None], Bounds | None]
 class Statistic(Struct, frozen=True):
     title: str
     level: Level | Literal["choice"]  # the least that a score must be: any category, a number, or a choice of an arm
-    compute: Compute | None  # None where a query or `rank` gives the rows
+    compute: Compute | None = None  # one row; None where a query, `all_rows` or `rank` gives them
     counts: str = "scores"  # what `n` and `missing` count
     keys: tuple[str, ...] = ()  # those that it takes beside the keys that every statistic takes
     required: str | None = None  # the one of `keys` that must be given
     check: Callable[[Design, Figure], Iterable[str]] | None = None  # its own problems with a design
     of_rows: Aggregate | None = None  # what it computes from rows read with `of`, if it can read them
-    applies: Callable[[ScoreSet, CompactScore], bool] | None = None  # other scores are neither counted nor missing
-    indicator: Callable[[ScoreSet, list[CompactScore]], list[CompactScore]] | None = None  # in place of a bar
+    all_rows: Callable[[Group], list[FigureRow]] | None = None  # at once, which is quicker if each is an item
+    applies: Callable[[ScoreSet, Scores], Scores] | None = None  # other scores are neither counted nor missing
+    indicator: Callable[[ScoreSet, Scores], Scores] | None = None  # in place of a bar
     needs_bar: bool = False  # or `chooses`
     needs_gold: bool = False
     by_arm: bool = False  # it has a row for each arm, unless `chooses` names one
@@ -65,9 +66,9 @@ def _spread(share: float, scale: Bounds | None) -> Bounds | None:
 
 
 _bounded = partial(Statistic, has_interval=True, has_interval_of_rows=True)
-_share = partial(_bounded, compute=summaries.share, bounds=lambda scale: SHARE)
-_of_range = partial(_share, level="ordinal", applies=indicators.is_on_scale)
-_of_slots = partial(Statistic, level="choice", applies=indicators.has_order, indicator=indicators.chose_same_slot)
+_share = partial(_bounded, all_rows=summaries.share, bounds=lambda scale: SHARE)
+_of_range = partial(_share, level="ordinal", applies=indicators.on_scale)
+_of_slots = partial(Statistic, level="choice", applies=indicators.with_order, indicator=indicators.chose_same_slot)
 _paired = partial(
     _bounded, bounds=partial(of_differences, absolute=False), level="interval", counts="pairs", keys=("absolute",)
 )
@@ -78,7 +79,7 @@ _correlation = partial(
 )
 
 STATISTICS: dict[str, Statistic] = {
-    "mean": _bounded("Mean", "interval", summaries.nested_mean, bounds=_on_scale, of_rows=exact.mean),
+    "mean": _bounded("Mean", "interval", all_rows=summaries.nested_mean, bounds=_on_scale, of_rows=exact.mean),
     "sum": _plain("Sum", exact.total),
     "min": _plain("Min", min, _on_scale),
     "max": _plain("Max", max, _on_scale),
@@ -92,19 +93,19 @@ STATISTICS: dict[str, Statistic] = {
     "floor_share": _of_range("At bottom of scale", indicator=partial(indicators.at_end, 0)),
     "contrast": _paired(
         "Contrast",
-        compute=contrasts.contrast,
+        all_rows=contrasts.contrast,
         keys=("between", "match", "absolute"),
         required="between",
         check=contrasts.check_contrast,
     ),
-    "drift": _paired("Drift", compute=contrasts.drift, compares_passes=True),
-    "retest": _paired("Retest", compute=contrasts.retest, keys=(), compares_passes=True, bounds=partial(_spread, 1)),
-    "change": _paired("Change", compute=contrasts.change, check=contrasts.check_change, reads_earlier=True),
+    "drift": _paired("Drift", all_rows=contrasts.drift, compares_passes=True),
+    "retest": _paired("Retest", all_rows=contrasts.retest, keys=(), compares_passes=True, bounds=partial(_spread, 1)),
+    "change": _paired("Change", all_rows=contrasts.change, check=contrasts.check_change, reads_earlier=True),
     "spearman": _correlation("Spearman's correlation", "ordinal", partial(agreement.correlation, ranks.spearman)),
     "pearson": _correlation("Pearson's correlation", "interval", partial(agreement.correlation, correlation.pearson)),
     "kendall": _correlation("Kendall's tau-b", "ordinal", partial(agreement.correlation, correlation.kendall)),
     "accuracy": _share(
-        "Accuracy", "choice", applies=indicators.has_gold, indicator=indicators.chose_gold, needs_gold=True
+        "Accuracy", "choice", applies=indicators.with_gold, indicator=indicators.chose_gold, needs_gold=True
     ),
     "win_rate": _share("Win rate", "choice", by_arm=True, tie=0.5, check=summaries.check_win_rate),
     "bradley_terry": Statistic(
@@ -118,7 +119,7 @@ STATISTICS: dict[str, Statistic] = {
         rank=ranking.rank,
         has_interval=True,
     ),
-    "longer_share": _share("Chose longer", "choice", applies=indicators.has_longer, indicator=indicators.chose_longer),
+    "longer_share": _share("Chose longer", "choice", applies=indicators.with_longer, indicator=indicators.chose_longer),
     # The slot is picked after seeing the data, so an interval around its share would mislead.
     "same_slot_share": _of_slots("Same slot", compute=partial(summaries.of_scores, exact.mean)),
     "same_slot_count": _of_slots(

@@ -1,21 +1,22 @@
 """Means, counts and spreads of one group of scores."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
-from operator import itemgetter
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from operator import attrgetter
 from typing import Any
 
-from msgspec import Struct
+import numpy as np
+from msgspec import Struct, structs
 
-from earmark.analysis.figures.exact import deviation, mean, means_by, total
+from earmark.analysis.figures.columns import Scores
+from earmark.analysis.figures.exact import Numbers, deviation, total
 from earmark.analysis.figures.observations import SHARE, Observations, Observer, declared_bounds
 from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.figures.table import FigureRow, Number
-from earmark.analysis.state.scores import CompactScore, fields
+from earmark.analysis.state.scores import fields
 from earmark.analysis.statistics.bootstrap import Bootstrap
+from earmark.analysis.statistics.codes import Codes, positions
 from earmark.analysis.statistics.ratings import Bounds
-from earmark.ledger.design import Analysis, Design, Figure, exact
+from earmark.ledger.design import Analysis, Design, Figure
 
 NO_SCORES = "no valid score"
 
@@ -25,61 +26,49 @@ Aggregate = Callable[[Sequence[Number]], Number | float | str]
 Rated = tuple[Any, ...]
 """What was rated: item, unit, measure and condition."""
 
-rated_in = fields("item", "unit", "measure", "condition")
+RATED = ("item", "unit", "measure", "condition")
+rated_in = fields(*RATED)
 
 
 class Group(Struct, frozen=True):
-    """What a statistic computes one row from."""
+    """What a statistic computes one row from, or several."""
 
     score_set: ScoreSet
     figure: Figure
-    scores: list[CompactScore]  # already 1 or 0, where the figure or its statistic says which scores count
+    scores: Scores  # already 1 or 0, where the figure or its statistic says which scores count
     bootstrap: Bootstrap | None  # None where no interval is wanted
-    earlier: list[CompactScore]  # the same group in the earlier experiment
-    observer: Observer | None = None  # is given the values behind the row, if the row is their mean
+    rows: int = 1  # each score says which of them it is in
+    earlier: Scores | None = None  # the same rows in the earlier experiment
+    observer: Observer | None = None
+
+    def each_row(self) -> Iterator["Group"]:
+        """Their scores keep the numbers of their rows."""
+        own = self.scores.split(self.scores.column("row"), self.rows)
+        return (structs.replace(self, scores=scores, rows=1) for scores in own)
+
+    def count_by_row(self, scores: Scores) -> Codes:
+        return np.bincount(scores.column("row"), minlength=self.rows)
 
     @property
     def bounds(self) -> Bounds | None:
         """Of one score, by the design."""
         return SHARE if has_bar_or_arm(self.figure) else declared_bounds(self.score_set, self.scores)
 
-    @property
-    def is_observed(self) -> bool:
-        return self.bootstrap is not None or self.observer is not None
-
 
 def has_bar_or_arm(figure: Figure) -> bool:
     return figure.chooses is not None or bool(figure.bounds())
 
 
-def value_of(score: CompactScore) -> Number:
-    """Of a valid score that is a number."""
-    if type(value := score.value) is int:  # as nearly all are
-        return value
-    assert value is not None
-    return exact(value)
+def exact_values(scores: Scores) -> list[Number]:
+    """Of the valid scores, which are numbers."""
+    return scores.valid().numbers().exactly()
 
 
-def valid(scores: list[CompactScore]) -> list[CompactScore]:
-    return [score for score in scores if score.value is not None]
-
-
-def panel_means(scores: list[CompactScore]) -> dict[Rated, Number]:
-    """Over passes and orders, and then over seats."""
-    given: defaultdict[Rated, list[Any]] = defaultdict(list)
-    for score in scores:
-        of = score.context
-        given[score.item, of.unit, of.measure, of.condition].append((of.seat, score.value))
-    return dict(zip(given, map(panel_mean, map(tuple, given.values())), strict=True))
-
-
-@lru_cache(maxsize=4096)
-def panel_mean(scores: tuple[tuple[str, Number], ...]) -> Number:
-    """Few seats on a short scale give few combinations of scores."""
-    seats, values = zip(*scores, strict=True)
-    if len(set(Counter(seats).values())) == 1:  # all weigh the same, and no fractions need adding
-        return mean(values)
-    return mean(list(means_by(seats, values).values()))
+def panel_means(valid: Scores) -> tuple[Scores, Numbers]:
+    """Over passes and orders, and then over seats. With the first score of each thing rated in each row."""
+    own, of_seats = valid.combined("row", *RATED, "seat")
+    rated, firsts = of_seats.combined("row", *RATED)
+    return firsts, valid.numbers().means(own, len(of_seats)).means(rated, len(firsts))
 
 
 def aggregate(function: Aggregate, values: Sequence[Number], missing: int) -> FigureRow:
@@ -98,28 +87,26 @@ def sample_sd(values: Sequence[Number]) -> Number | float | str:
 
 
 def of_scores(function: Aggregate, group: Group) -> FigureRow:
-    values = list(map(value_of, valid(group.scores)))
+    values = exact_values(group.scores)
     return aggregate(function, values, len(group.scores) - len(values))
 
 
-def nested_mean(group: Group) -> FigureRow:
-    if not (given := valid(group.scores)):
-        return FigureRow.undefined(NO_SCORES, 0, len(group.scores))
-    means = panel_means(given)
-    row = FigureRow.of(mean(list(means.values())), len(given), len(group.scores) - len(given))
-    return with_interval(row, group, map(itemgetter(0), means), means.values(), group.bounds)
+def nested_mean(group: Group) -> list[FigureRow]:
+    valid = group.scores.valid()
+    return mean_rows(group, *panel_means(valid), group.count_by_row(valid), group.count_by_row(group.scores))
 
 
 def count(group: Group) -> FigureRow:
     if has_bar_or_arm(group.figure):
         return of_scores(total, group)
-    given = len(valid(group.scores))
+    given = len(group.scores.valid())
     return FigureRow.of(given, given, len(group.scores) - given)
 
 
-def share(group: Group) -> FigureRow:
-    given = valid(group.scores)
-    return with_interval(of_scores(mean, group), group, (one.item for one in given), map(value_of, given), SHARE)
+def share(group: Group) -> list[FigureRow]:
+    valid = group.scores.valid()
+    counts = group.count_by_row(valid), group.count_by_row(group.scores)
+    return mean_rows(group, valid, valid.numbers(), *counts, bounds_of=lambda row: SHARE)
 
 
 def binomial(group: Group) -> FigureRow:
@@ -148,20 +135,35 @@ def bootstrap_of(analysis: Analysis) -> Bootstrap | None:
     return Bootstrap(analysis.seed, analysis.resamples, analysis.confidence) if analysis.inference else None
 
 
-def with_interval(
-    row: FigureRow, group: Group, items: Iterable[str], values: Iterable[Number], bounds: Bounds | None
-) -> FigureRow:
-    """For a row that is the mean of `values`, each of which belongs to an item and lies within `bounds`."""
-    if row.value is None or not group.is_observed:
-        return row
-    return with_observations(
-        row, group, Observations(list(map(group.score_set.cluster_of, items)), list(values), bounds)
-    )
+def mean_rows(
+    group: Group,
+    parts: Scores,
+    values: Numbers,
+    given: Codes,
+    wanted: Codes,
+    *,
+    why_none: str = NO_SCORES,
+    bounds_of: Callable[[Group], Bounds | None] = attrgetter("bounds"),
+    clusters_at: Callable[[Codes], list[Hashable]] | None = None,
+) -> list[FigureRow]:
+    """Each row is the mean of its `values`, for which `parts` give the row and the item.
 
-
-def with_observations(row: FigureRow, group: Group, observations: Observations) -> FigureRow:
-    if group.observer is not None:
-        group.observer(observations)
-    if group.bootstrap is not None:
-        observations.give_interval(row, group.bootstrap)
-    return row
+    `given` and `wanted` are by row: its `n`, and that with its `missing`. `clusters_at` is given positions in `parts`.
+    """
+    own = parts.column("row")
+    rows = [
+        FigureRow.of(value, n, all_ - n) if n else FigureRow.undefined(why_none, 0, all_)
+        for value, n, all_ in zip(values.means(own, group.rows).exactly(), given.tolist(), wanted.tolist(), strict=True)
+    ]
+    if group.bootstrap is None and group.observer is None:
+        return rows
+    floats, cluster_of = values.floats(), group.score_set.cluster_of
+    for number, (row, at, of_row) in enumerate(zip(rows, positions(own, group.rows), group.each_row(), strict=True)):
+        if row.n:
+            clusters = clusters_at(at) if clusters_at else list(map(cluster_of, parts.take(at).items()))
+            observations = Observations(clusters, floats[at], bounds_of(of_row))
+            if group.observer is not None:
+                group.observer(number, observations)
+            if group.bootstrap is not None:
+                observations.give_interval(row, group.bootstrap)
+    return rows

@@ -6,22 +6,26 @@ from functools import lru_cache
 
 from msgspec import structs
 
-from earmark.analysis.figures.exact import grouped, mean
+from earmark.analysis.figures.columns import Scores
+from earmark.analysis.figures.exact import mean
 from earmark.analysis.figures.numbers import label_values
 from earmark.analysis.figures.score_set import ScoreSet
-from earmark.analysis.state.scores import CompactScore, ScoreContext, fields
+from earmark.analysis.state.scores import CompactScore, ScoreContext
 from earmark.ledger.design import TIE, Figure, exact
 
 ALL_PASSES = 0
 """The pass of a merged score."""
 
-_ballot = fields("stage", "condition", "instrument", "item", "unit", "measure", "seat")
+_BALLOT = ("stage", "condition", "instrument", "item", "unit", "measure", "seat")
 _MERGED_FIELDS = ("order", "slot", "pass")
 
 
-def per_item(score_set: ScoreSet, scores: list[CompactScore], *, numeric: bool = False) -> list[CompactScore]:
+def per_item(score_set: ScoreSet, scores: Scores, *, numeric: bool = False) -> Scores:
     """Numbers are averaged, and categories vote. With `numeric`, drawn labels give the mean of their values."""
-    return [_merged(score_set, own, numeric) for own in grouped(scores, _ballot).values()]
+    own, firsts = scores.combined(*_BALLOT)
+    pattern, examples = scores.patterns(own, "value", "context")
+    merged = [((one.value, one.context),) for one in (_merged(score_set, own, numeric) for own in examples)]
+    return Scores.of_answers((item, None, merged[at]) for item, at in zip(firsts.items(), pattern.data, strict=True))
 
 
 def _merged(score_set: ScoreSet, scores: list[CompactScore], numeric: bool) -> CompactScore:

@@ -3,24 +3,33 @@
 from collections import Counter
 from collections.abc import Iterator
 from fractions import Fraction
-from functools import lru_cache, partial
-from operator import itemgetter
+from functools import partial
+from itertools import product
 from typing import Any
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from earmark.analysis.figures.agreement import mixes_orders, ratings_of, row_of, scale_size
-from earmark.analysis.figures.compute import compute_row
-from earmark.analysis.figures.exact import grouped, mean, only
+from earmark.analysis.figures.columns import Scores
+from earmark.analysis.figures.compute import compute_rows
+from earmark.analysis.figures.exact import grouped
 from earmark.analysis.figures.indicators import gold_of
 from earmark.analysis.figures.numbers import bounds_of, counts_as_numbers
 from earmark.analysis.figures.observations import declared_bounds
 from earmark.analysis.figures.score_set import ScoreSet, measures_of
 from earmark.analysis.figures.statistic_table import STATISTICS
-from earmark.analysis.figures.summaries import NO_SCORES, aggregate, bootstrap_of, panel_mean, sd, valid, value_of
+from earmark.analysis.figures.summaries import (
+    NO_SCORES,
+    Group,
+    aggregate,
+    bootstrap_of,
+    exact_values,
+    nested_mean,
+    sd,
+)
 from earmark.analysis.figures.table import FigureRow, FigureTable, Number
 from earmark.analysis.figures.votes import per_item
-from earmark.analysis.state.scores import CompactScore, fields, shown_value
+from earmark.analysis.state.scores import fields, shown_value
 from earmark.analysis.statistics.judges import agreement_of
 from earmark.ledger.design import Design, Figure, Instrument, as_label, exact
 from earmark.ledger.design.values import rounded
@@ -34,8 +43,7 @@ MAX_SCORES_RESAMPLED = 10_000
 _NOT_RESAMPLED = (
     f"exploratory agreement is not resampled above {MAX_SCORES_RESAMPLED:,} scores; register it as a figure"
 )
-_item_of, _measure_of, _unit_seat_value = fields("item"), fields("measure"), fields("unit", "seat", "value")
-_shared_row = lru_cache(maxsize=4096)(FigureRow.of)
+_value_of = fields("value")
 
 
 class Flag(Struct, frozen=True):
@@ -66,7 +74,7 @@ def has_too_many_pairs(design: Design) -> bool:
 
 
 def explore(score_set: ScoreSet) -> list[Exploration]:
-    questions = grouped(score_set.judging, fields("condition", "instrument"))
+    questions = score_set.judging.by("condition", "instrument")
     if has_too_many_pairs(design := score_set.design):
         questions = {key: own for key, own in questions.items() if not key[0] or key[0] in design.conditions}
     found = (
@@ -77,19 +85,15 @@ def explore(score_set: ScoreSet) -> list[Exploration]:
     return [one for one in found if one.items.rows]  # after an amendment, none of its imported scores may fit
 
 
-def _explore(score_set: ScoreSet, condition: str, name: str, scores: list[CompactScore]) -> Exploration:
+def _explore(score_set: ScoreSet, condition: str, name: str, scores: Scores) -> Exploration:
     instrument, ranges = score_set.design.instruments[name], measures_of(score_set.design, name)
     categories = score_set.design.choosable(instrument, condition)
     # An amendment can change an instrument under scores that were imported for the old one.
-    scores = only(
-        scores,
-        lambda score: (
-            score.context.measure in ranges and (score.value is None or (type(score.value) is str) == bool(categories))
-        ),
-    )
-    by_measure, by_seat = grouped(scores, fields("measure")), grouped(scores, fields("seat", "measure"))
-    ranges |= {m: _derived_range(score_set, name, m, by_measure.get(m, [])) for m in instrument.formulas()}
-    repeated = any(score.context.pass_ > 1 for score in scores)
+    scores = scores.only(lambda score: score.context.measure in ranges, "measure")
+    scores = scores.only(lambda score: score.value is None or (type(score.value) is str) == bool(categories), "value")
+    by_measure, by_seat = scores.by("measure"), scores.by("seat", "measure")
+    ranges |= {m: _derived_range(score_set, name, m, by_measure.get(m) or Scores.of(())) for m in instrument.formulas()}
+    repeated = any(pass_ > 1 for pass_ in scores.distinct("pass_"))
     seats: list[FigureRow] = []
     for seat, measure in score_set.in_order(by_seat, ("seat", "measure")):
         if categories:
@@ -106,13 +110,13 @@ def _explore(score_set: ScoreSet, condition: str, name: str, scores: list[Compac
         if len({seat for seat, own in by_seat if own == measure}) > 1:
             _add_agreement(score_set, measure, by_measure[measure], agreement, pairs)
     counts: dict[str, Counter[Any]] = {
-        measure: Counter(map(shown_value, valid(own))) for measure, own in by_measure.items()
+        measure: own.valid().counts(shown_value, "value") for measure, own in by_measure.items()
     }
     return Exploration(
         instrument=name,
         condition=condition,
         kind=str(instrument.__struct_config__.tag),
-        stages=sorted({score.context.stage for score in scores}),
+        stages=sorted(scores.distinct("stage")),
         ranges=ranges,
         items=_item_counts(score_set, scores, categories, "arm" if instrument.order else "label")
         if categories
@@ -127,20 +131,22 @@ def _explore(score_set: ScoreSet, condition: str, name: str, scores: list[Compac
     )
 
 
-def _derived_range(score_set: ScoreSet, name: str, measure: str, scores: list[CompactScore]) -> tuple[float, float]:
+def _derived_range(score_set: ScoreSet, name: str, measure: str, scores: Scores) -> tuple[float, float]:
     """Where its formula has no bounds, that of the scores."""
-    values = bounds_of(score_set, name, measure) or [0, *map(value_of, valid(scores))]
+    values = bounds_of(score_set, name, measure) or [0, *exact_values(scores)]
     return rounded(min(values)), rounded(max(values) if max(values) > min(values) else min(values) + 1)
 
 
-def _confusion(
-    score_set: ScoreSet, by_seat: dict[tuple[str, str], list[CompactScore]], labels: list[str]
-) -> FigureTable:
+def _confusion(score_set: ScoreSet, by_seat: dict[tuple[str, str], Scores], labels: list[str]) -> FigureTable:
     rows = []
     for seat, measure in score_set.in_order(by_seat, ("seat", "measure")):
-        by_gold = grouped(by_seat[seat, measure], partial(gold_of, score_set))
+        scores = by_seat[seat, measure]
+        own, golds = scores.encoded(partial(gold_of, score_set), "item")
+        by_gold = {
+            gold: one.counts(_value_of, "value") for gold, one in zip(golds, scores.split(own, len(golds)), strict=True)
+        }
         for gold in labels:
-            if given := Counter(score.value for score in by_gold.get(as_label(gold), ())):
+            if given := by_gold.get(as_label(gold)):
                 n = given.total() - given[None]
                 rows += [_keyed(_row(given[label], n, given[None]), seat, gold, label) for label in labels]
     return FigureTable("count", ("seat", "gold", "label"), rows, "scores")
@@ -160,30 +166,16 @@ def _keyed(row: FigureRow, *key: str) -> FigureRow:
     return row
 
 
-def _item_means(score_set: ScoreSet, scores: list[CompactScore], measures: list[str]) -> FigureTable:
-    by_item, found = grouped(scores, _item_of), []
-    for item in score_set.item_ids:
-        by_measure = grouped(by_item.pop(item, ()), _measure_of)
-        found += [
-            structs.replace(_item_mean(tuple(map(_unit_seat_value, by_measure[measure]))), key=(item, measure))
-            for measure in measures
-            if measure in by_measure
-        ]
+def _item_means(score_set: ScoreSet, scores: Scores, measures: list[str]) -> FigureTable:
+    own, firsts = scores.combined("item", "measure")
+    rows = nested_mean(Group(score_set, Figure(), scores.in_rows(own), None, len(firsts)))
+    means = dict(zip(map(fields("item", "measure"), firsts), rows, strict=True))
+    found = [_keyed(means[key], *key) for key in product(score_set.item_ids, measures) if key in means]
     return FigureTable("mean", ("item", "measure"), found, "scores")
 
 
-@lru_cache(maxsize=4096)
-def _item_mean(scores: tuple[tuple[str | None, str, Number | None], ...]) -> FigureRow:
-    """Over passes and orders, then seats, then units. Few seats on a short scale give few combinations of scores."""
-    given = [(unit, (seat, value)) for unit, seat, value in scores if value is not None]
-    if not given:
-        return FigureRow.undefined(NO_SCORES, 0, len(scores))
-    units = [panel_mean(tuple(score for _, score in own)) for own in grouped(given, itemgetter(0)).values()]
-    return _shared_row(mean(units), len(given), len(scores) - len(given))
-
-
-def _item_counts(score_set: ScoreSet, scores: list[CompactScore], arms: list[str], called: str) -> FigureTable:
-    asked, chosen = Counter(score.item for score in scores), Counter(map(fields("item", "value"), scores))
+def _item_counts(score_set: ScoreSet, scores: Scores, arms: list[str], called: str) -> FigureTable:
+    asked, chosen = Counter(scores.items()), scores.counts(fields("item", "value"), "item", "value")
     found = [
         _keyed(_row(chosen[item, arm], n, missing), item, arm)
         for item in score_set.item_ids
@@ -199,17 +191,21 @@ def _row(value: Number, n: int, missing: int) -> FigureRow:
     return FigureRow.of(value, n, missing) if n else FigureRow.undefined(NO_SCORES, 0, missing)
 
 
+def _computed(score_set: ScoreSet, figure: Figure, scores: Scores) -> FigureRow:
+    return compute_rows(Group(score_set, figure, scores, None))[0]
+
+
 def _of_rater(
-    score_set: ScoreSet, scores: list[CompactScore], ends: tuple[float, float], thresholds: bool, repeated: bool
+    score_set: ScoreSet, scores: Scores, ends: tuple[float, float], thresholds: bool, repeated: bool
 ) -> dict[str, FigureRow]:
-    values = list(map(value_of, valid(scores)))
+    values = exact_values(scores)
     counts, n, (low, high) = Counter(values), len(values), map(exact, ends)
 
     def share(hits: int) -> FigureRow:
         return _row(Fraction(hits, n or 1), n, len(scores) - n)
 
     found = {
-        "mean": compute_row(score_set, Figure(), scores),
+        "mean": _computed(score_set, Figure(), scores),
         "sd": aggregate(sd, values, len(scores) - len(values)),
         "floor_share": share(counts[low]),
         "ceiling_share": share(counts[high]),
@@ -218,14 +214,12 @@ def _of_rater(
         low, high = int(low), int(high)
         found |= {f"at least {k}": share(sum(counts[v] for v in range(k, high + 1))) for k in range(low + 1, high)}
     if repeated:
-        found |= {name: compute_row(score_set, Figure(statistic=name), scores) for name in ("retest", "drift")}
+        found |= {name: _computed(score_set, Figure(statistic=name), scores) for name in ("retest", "drift")}
     return found
 
 
-def _of_chooser(
-    score_set: ScoreSet, instrument: Instrument, arms: list[str], scores: list[CompactScore]
-) -> dict[str, FigureRow]:
-    chosen = Counter(score.value for score in scores)
+def _of_chooser(score_set: ScoreSet, instrument: Instrument, arms: list[str], scores: Scores) -> dict[str, FigureRow]:
+    chosen = scores.counts(_value_of, "value")
     n = len(scores) - chosen[None]
     found = {f"chose {arm}": _row(chosen[arm], n, chosen[None]) for arm in arms}
     wanted = ["same_slot_share", "longer_share"] if instrument.order else []
@@ -233,9 +227,9 @@ def _of_chooser(
         wanted.append("mean")
     if instrument.gold is not None:
         wanted.append("accuracy")
-    found |= {name: compute_row(score_set, Figure(statistic=name), scores) for name in wanted}
+    found |= {name: _computed(score_set, Figure(statistic=name), scores) for name in wanted}
     if instrument.order == "both":
-        found["order_agreement"] = compute_row(score_set, Figure(statistic="exact_agreement", raters="order"), scores)
+        found["order_agreement"] = _computed(score_set, Figure(statistic="exact_agreement", raters="order"), scores)
     return found
 
 
@@ -250,30 +244,27 @@ def _flags(seats: list[FigureRow]) -> Iterator[Flag]:
             yield Flag(seat, "flat", f"all {row.n:,} scores for {measure} are the same")
 
 
-def _is_continuous(instrument: Instrument, measure: str, scores: list[CompactScore]) -> bool:
+def _is_continuous(instrument: Instrument, measure: str, scores: Scores) -> bool:
     """Two judges hardly ever give the very same value, so counting equal scores says nothing."""
     if measure in instrument.formulas():
-        return any(value_of(score) % 1 for score in valid(scores))
+        return any(value % 1 for value in exact_values(scores))
     return measure in instrument.weighted_measures() or getattr(instrument, "step", 1) == 0
 
 
 def _add_agreement(
-    score_set: ScoreSet, measure: str, scores: list[CompactScore], overall: list[FigureRow], pairs: list[FigureRow]
+    score_set: ScoreSet, measure: str, scores: Scores, overall: list[FigureRow], pairs: list[FigureRow]
 ) -> None:
     instrument = score_set.design.instruments[scores[0].context.instrument]
     both_orders = instrument.order == "both"
-    place = fields("item", "unit", *["order"] * both_orders)
-    scores = [score for score in scores if score.context.pass_ == 1]
+    scores = scores.only(lambda score: score.context.pass_ == 1, "pass_")
     if both_orders and mixes_orders(scores):
         scores = per_item(score_set, scores)
-    by_seat = grouped(scores, fields("seat"))
-    # Backwards, so that the first stays where a later stage asks the same again.
-    scores = [first for own in by_seat.values() for first in {place(score): score for score in reversed(own)}.values()]
+    scores = scores.firsts("seat", "item", "unit", *["order"] * both_orders)  # a later stage may ask the same again
     ratings = ratings_of(score_set, scores, "seat", declared_bounds(score_set, scores))
     if len(ratings.judges) < 2:
         return
     # An ordinary interval is not valid where the answers decided how many were bought.
-    cut_short = score_set.replay.unfinished_stopping_stages().intersection(one.context.stage for one in scores)
+    cut_short = score_set.replay.unfinished_stopping_stages().intersection(scores.distinct("stage"))
     bootstrap = None if cut_short else bootstrap_of(score_set.design.analysis)
     note = _NOT_RESAMPLED if len(scores) > MAX_SCORES_RESAMPLED else None
     found = agreement_of(ratings, None if note else bootstrap, scale_size(score_set, scores, ratings))

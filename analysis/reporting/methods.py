@@ -17,7 +17,7 @@ from earmark.ledger.money import money
 
 def judged_items(score_set: ScoreSet) -> int:
     """Without the fixtures. A study that only generates texts has no scores to tell them apart."""
-    return len(set(map(fields("item"), score_set.judging)) or score_set.item_ids)
+    return len(score_set.judging.firsts("item") or score_set.item_ids)
 
 
 def _task(instrument: Instrument, arms: list[str], brief: bool) -> str:
@@ -92,7 +92,7 @@ def _settings(seat: Seat) -> str:
 
 def _models(report: Report, score_set: ScoreSet) -> Iterator[str]:
     design = score_set.design
-    served = set(map(fields("seat", "model"), score_set.rows))
+    served = score_set.rows.distinct("seat", "model")
     for name, seat in design.seats.items():
         provider = design.providers[seat.provider].kind if seat.provider in design.providers else seat.provider
         others = sorted(model for own, model in served if own == name and model and model != seat.model)
@@ -107,7 +107,7 @@ def _models(report: Report, score_set: ScoreSet) -> Iterator[str]:
 
 def _procedure(report: Report, score_set: ScoreSet) -> Iterator[str]:
     design = score_set.design
-    items = Counter(stage for stage, _ in set(map(fields("stage", "item"), score_set.rows)))
+    items = score_set.rows.firsts("stage", "item").counts(fields("stage"), "stage")
     for stage in design.stages:
         who = "raters outside earmark" if stage.imported else joined(design.seats_of(stage), 30)
         count = f"for each of {counted(items[stage.name], 'item')}" if items[stage.name] else "for each item"

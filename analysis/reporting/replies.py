@@ -4,12 +4,12 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 import msgspec
+import numpy as np
 
-from earmark.analysis.figures.exact import grouped
 from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.reporting.blocks import RowLink
 from earmark.analysis.reporting.row_replies import RowScores
@@ -17,7 +17,8 @@ from earmark.analysis.reporting.text_layout import isolated
 from earmark.analysis.state.generation import writers_rows
 from earmark.analysis.state.missing import why_missing
 from earmark.analysis.state.replay import Replay
-from earmark.analysis.state.scores import CompactScore, contexts_of, fields, shown_value
+from earmark.analysis.state.scores import CompactScore, fields, shown_value
+from earmark.analysis.statistics.codes import Codes, numbering
 from earmark.analysis.verdicts.results import Results
 from earmark.ledger.design import CRITIC_STAGE, TIE
 from earmark.ledger.format.cells import Cell, read_cells
@@ -30,9 +31,7 @@ QUOTED_CHARACTERS = 10_000_000
 MIN_REPLY_CHARACTERS = 100
 
 _WITHHELD = "[withheld]"
-_asked_in = fields("stage", "condition", "seat", "pass_", "order")
-_item_of = fields("item")
-_answer_in = fields("stage", "condition", "seat", "pass_", "order", "revision")
+_ASKED = ("stage", "condition", "seat", "pass_", "order")
 
 
 def packed_replies(
@@ -43,43 +42,56 @@ def packed_replies(
     A pack is its distinct strings, and for each item its answers as lists of indices: what was asked, who served it,
     why it is missing, the reply, then each score and its evidence.
     """
-    by_item = grouped(score_set.rows, fields("item"))
-    texts, replaced = _generated(score_set.replay, replies), _replaced(replies)
-    items = [item for item in score_set.item_ids if item in by_item or item in texts or item in replaced]
+    scores, texts, replaced = score_set.rows, _generated(score_set.replay, replies), _replaced(replies)
+    shown = {*scores.item_names, *texts, *replaced}
+    items = [item for item in score_set.item_ids if item in shown]
     items += sorted(replaced.keys() - items)
-    yield _script_safe({"items": items, "per_pack": ITEMS_PER_PACK, **_rows(score_set, results, links, items)})
-    quoter = _Quoter(score_set)
+    position = {item: at for at, item in enumerate(items)}
+    places = np.array([position.get(item, -1) for item in scores.item_names], np.int64)  # by the code of the item
+    yield _script_safe({"items": items, "per_pack": ITEMS_PER_PACK, **_rows(score_set, results, links, places)})
+    judged = _judged(score_set, replies, places, len(items))
     for start in range(0, len(items), ITEMS_PER_PACK):
-        strings: dict[str, int] = {}
-        pack = []
+        strings, pack = numbering(), []
         for item in items[start : start + ITEMS_PER_PACK]:
-            scored = grouped(sorted(by_item.pop(item, ()), key=_asked_in), _answer_in).values()
-            judged = (_answer(score_set, rows, replies, quoter) for rows in scored)
-            answers = (*texts.get(item, ()), *judged, *replaced.get(item, ()))
-            pack.append([[strings.setdefault(text, len(strings)) for text in answer] for answer in answers])
+            answers = (*texts.get(item, ()), *next(judged), *replaced.get(item, ()))
+            pack.append([list(map(strings.__getitem__, answer)) for answer in answers])
         yield _script_safe([list(strings), pack])
 
 
-def _rows(score_set: ScoreSet, results: Results, links: Sequence[RowLink], items: list[str]) -> dict[str, object]:
+def _judged(score_set: ScoreSet, replies: "Replies", places: Codes, items: int) -> Iterator[list[tuple[str, ...]]]:
+    """The answers of each item of the page. Those with the same scores are worded once."""
+    scores = score_set.rows.where(places[score_set.rows.column("item")] >= 0)
+    rank = {asked: at for at, asked in enumerate(sorted(scores.distinct(*_ASKED)))}
+    asked_in = fields(*_ASKED)
+    order = np.lexsort((scores.each(lambda score: rank[asked_in(score)], *_ASKED), places[scores.column("item")]))
+    own, firsts = (scores := scores.take(order)).combined("item", *_ASKED, "revision")
+    quotes = any(scores.distinct("evidence"))
+    pattern, examples = scores.patterns(own, "value", "context", *["item"] * quotes)
+    quoter = _Quoter(score_set)
+    worded = [_answer(score_set, rows, quoter) for rows in examples]
+    answers = (
+        (*about, replies.text(attempt), *given)
+        for (about, given), attempt in zip(
+            map(worded.__getitem__, pattern.data), firsts.column("attempt").data, strict=True
+        )
+    )
+    return (list(islice(answers, n)) for n in np.bincount(places[firsts.column("item")], minlength=items).tolist())
+
+
+def _rows(score_set: ScoreSet, results: Results, links: Sequence[RowLink], places: Codes) -> dict[str, object]:
     """For each link: its title, its items as runs of positions, and the names of its answers and of its scores."""
-    behind, position = RowScores(score_set, results), {item: at for at, item in enumerate(items)}
-    names: dict[str, int] = {}
-    rows = {}
+    behind, names, rows = RowScores(score_set, results), numbering(), {}
     for link in links:
-        scores = behind.of(link.figure, link.without, link.key)
-        runs: list[list[int]] = []
-        for at in sorted(position[item] for item in set(map(_item_of, scores)) if item in position):
-            if runs and sum(runs[-1]) == at:
-                runs[-1][1] += 1
-            else:
-                runs.append([at, 1])
-        contexts = contexts_of(scores)
+        scores = score_set.rows.take(places[:0]).with_others(behind.of(link.figure, link.without, link.key))
+        at = places[scores.column("item")]
+        edges = np.flatnonzero(np.diff(np.bincount(at[at >= 0]) > 0, prepend=False, append=False))
+        contexts = scores.distinct("context")
         asked = sorted({_heading(of.stage, of.condition, of.seat, of.pass_, of.order) for of in contexts})
         scored = sorted({_score_name(of.unit, of.measure) for of in contexts})
         rows[link.address] = [
             isolated(link.figure + f": {', '.join(link.key)}" * bool(link.key)),
-            runs,
-            *([names.setdefault(name, len(names)) for name in own] for own in (asked, scored)),
+            [[start, end - start] for start, end in edges.reshape(-1, 2).tolist()],
+            *([names[name] for name in own] for own in (asked, scored)),
         ]
     return {"rows": rows, "names": list(names)}
 
@@ -172,7 +184,8 @@ class Replies:
         ]
 
 
-def _answer(score_set: ScoreSet, rows: list[CompactScore], replies: Replies, quoter: "_Quoter") -> list[str]:
+def _answer(score_set: ScoreSet, rows: list[CompactScore], quoter: "_Quoter") -> tuple[list[str], list[str]]:
+    """What stands before its reply, and after."""
     first = rows[0].context
     asked = _heading(first.stage, first.condition, first.seat, first.pass_, first.order)
     served = first.route if first.imported is None else f"Imported: {first.imported}"
@@ -180,7 +193,7 @@ def _answer(score_set: ScoreSet, rows: list[CompactScore], replies: Replies, quo
     if len(slots) == 2:
         served = isolated(f"Slot A: {slots[0]}. Slot B: {slots[1]}. {served}".strip())
     missing = f"No valid answer: {first.reason}" if first.reason and first.imported is None else ""
-    texts = [asked, served, missing, replies.text(rows[0].attempt)]
+    texts: list[str] = []
     for row in rows:
         of = row.context
         if row.value is not None or of.imported is not None or (of.reason and not missing):
@@ -190,7 +203,7 @@ def _answer(score_set: ScoreSet, rows: list[CompactScore], replies: Replies, quo
             if of.strength:
                 value += f", with strength {of.strength}"
             texts += f"{_score_name(of.unit, of.measure)}: {value}", quoter.quote(row) if of.evidence else ""
-    return texts
+    return [asked, served, missing], texts
 
 
 class _Quoter:

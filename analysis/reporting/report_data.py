@@ -1,26 +1,24 @@
 """Every number of a report, as one value. This is `report.json`, and the two pages are laid out from it."""
 
-from collections import Counter
-
 from msgspec import Struct, structs
 
+from earmark.analysis.figures.columns import Scores
 from earmark.analysis.figures.exact import grouped
 from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.instruments.critique import Finding
 from earmark.analysis.reporting.exploration import Exploration, explore
 from earmark.analysis.reporting.removed_rules import RemovedRule, removed_rules
 from earmark.analysis.reporting.spending import Spending
+from earmark.analysis.state.as_frozen import DECIDE_NO_RESULT
 from earmark.analysis.state.further_asks import AskedAgain, asked_again
 from earmark.analysis.state.gates import WordedVerdict, worded
 from earmark.analysis.state.missing import Missing, missing_cells
 from earmark.analysis.state.runner_changes import RunnerChange, runner_changes
-from earmark.analysis.state.scores import CompactScore, fields
+from earmark.analysis.state.scores import fields
 from earmark.analysis.state.status import Status, status_of
 from earmark.analysis.state.summary import summarise
 from earmark.analysis.verdicts.results import Results, results_of
 from earmark.ledger.format import events
-
-_DECIDE_NO_RESULT = ("title", "authors", "license", "forecasts", "limits", "labels", "concurrency")
 
 
 class Amendment(Struct, frozen=True):
@@ -155,7 +153,7 @@ def _as_frozen_and_in_force(score_set: ScoreSet) -> tuple[Results, Results]:
     if not (frozen.figures or frozen.predictions or frozen.criteria):  # then nothing would read a second replay
         return Results([], {}), results_of(score_set)
     then = ScoreSet(score_set.replay, as_frozen=True, statistics=score_set.statistics)
-    now = structs.replace(score_set.design, **{key: getattr(frozen, key) for key in _DECIDE_NO_RESULT})
+    now = structs.replace(score_set.design, **{key: getattr(frozen, key) for key in DECIDE_NO_RESULT})
     # As text, since equal designs may list their figures in another order, or write a bar as 3.0 and not 3.
     if score_set.statistics >= 2 and then.replay is score_set.replay and repr(now) == repr(frozen):
         return (results := results_of(score_set)), results
@@ -167,8 +165,11 @@ def _as_frozen_and_in_force(score_set: ScoreSet) -> tuple[Results, Results]:
 def _rerouted(score_set: ScoreSet) -> list[Rerouted]:
     """Where a seat was served by other providers, or under other model names, than in the earlier experiment."""
 
-    def routes(rows: list[CompactScore]) -> dict[tuple[str, str], str]:
-        served = grouped((row for row in rows if row.context.route), fields("item", "seat"))
+    def routes(rows: Scores) -> dict[tuple[str, str], str]:
+        served = grouped(
+            (row for row in rows.firsts("item", "seat", "model", "provider") if row.context.route),
+            fields("item", "seat"),
+        )
         return {key: "; ".join(sorted({row.context.route for row in own})) for key, own in served.items()}
 
     before = routes(score_set.earlier)
@@ -177,10 +178,9 @@ def _rerouted(score_set: ScoreSet) -> list[Rerouted]:
 
 
 def _coverage(score_set: ScoreSet) -> list[Coverage]:
-    imported, found = (row for row in score_set.rows if row.context.imported is not None), []
-    for stage, rows in grouped(imported, fields("stage")).items():
-        places = len(set(map(fields("condition", "item", "unit", "pass_", "order", "measure"), rows)))
-        given = Counter(row.context.seat for row in rows)
-        blank = Counter(row.context.seat for row in rows if row.value is None)
+    imported, found = score_set.rows.only(lambda row: row.context.imported is not None, "imported"), []
+    for stage, rows in imported.by("stage").items():
+        places = len(rows.firsts("condition", "item", "unit", "pass_", "order", "measure"))
+        given, blank = (own.counts(fields("seat"), "seat") for own in (rows, rows.where(~rows.is_valid())))
         found += [Coverage(stage, seat, n - blank[seat], blank[seat], places - n) for seat, n in sorted(given.items())]
     return found

@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
 
+from earmark.analysis.figures.columns import Scores
 from earmark.analysis.figures.compute import applicable, rows_read
-from earmark.analysis.figures.exact import grouped
 from earmark.analysis.figures.score_set import SCORE_FIELDS, ScoreSet
 from earmark.analysis.figures.table import FigureTable, Key
 from earmark.analysis.reporting.blocks import Block, Folded, RowLink, TableBlock
-from earmark.analysis.state.scores import CompactScore, fields
 from earmark.analysis.verdicts.claims import Without
 from earmark.analysis.verdicts.results import Results
 
@@ -27,21 +26,20 @@ class RowScores:
         self._groups = cache(self._groups_of)
         self._sources = cache(self._sources_of)
 
-    def of(self, name: str, without: Without, key: Key) -> list[CompactScore]:
+    def of(self, name: str, without: Without, key: Key) -> Iterator[Scores]:
         score_set, by = self._score_set, self._results.figures[name].by
         if sources := score_set.design.figures[name].sources:
-            found = []
             for source in dict.fromkeys(sources):
                 gone = tuple(sorted({*without, *self._results.figures[source].without}))
                 for part in self._sources(name, source).get(key, ()):
-                    found += self.of(source, gone, part)
-            return found
+                    yield from self.of(source, gone, part)
+            return
         known, groups = self._groups(name, without)
-        scores = groups.get(tuple(key[by.index(field)] for field in known), [])
+        if (scores := groups.get(tuple(key[by.index(field)] for field in known))) is None:
+            return
         if "arm" in by and "arm" not in known:
-            pairs, arm = grouped(scores, fields("instrument", "condition")).values(), key[by.index("arm")]
-            return [score for pair in pairs if arm in score_set.arms(pair[0]) for score in pair]
-        return scores
+            scores = scores.only(lambda score: key[by.index("arm")] in score_set.arms(score), "instrument", "condition")
+        yield scores
 
     def _sources_of(self, name: str, source: str) -> dict[Key, list[Key]]:
         result = self._results.figures[source]
@@ -49,7 +47,7 @@ class RowScores:
         read = rows_read(self._score_set.design.figures[name], table)
         return {key: [row.key for row in rows] for key, rows in read.items()}
 
-    def _groups_of(self, name: str, without: Without) -> tuple[list[str], dict[Key, list[CompactScore]]]:
+    def _groups_of(self, name: str, without: Without) -> tuple[list[str], dict[Key, Scores]]:
         """The fields of its rows that a score has too, and the scores by those."""
         score_set, figure = self._score_set, self._score_set.design.figures[name]
         exclusions = frozenset((field, frozenset(values)) for field, values in without)

@@ -28,10 +28,8 @@ from earmark.ledger.rules.spend import Limit
 _REPLACED = "the amended design was run in place of the frozen one"
 _WORKED_OUT_AGAIN = (events.Reserved, events.Released, events.GateJudged, events.PassDropped)
 _DECIDE_SKIPS = ("blinding.banned", "max_bytes", "max_tokens", "length_retry_tokens")
-_DECIDE_NO_CALL = (
-    *("title", "authors", "license", "forecasts", "limits", "labels", "concurrency"),
-    *("analysis", "subsets", "figures", "predictions", "criteria"),
-)
+DECIDE_NO_RESULT = ("title", "authors", "license", "forecasts", "limits", "labels", "concurrency")
+_DECIDE_NO_CALL = (*DECIDE_NO_RESULT, "analysis", "subsets", "figures", "predictions", "criteria")
 
 
 def replay_as_frozen(replay: Replay) -> Replay:

@@ -77,6 +77,10 @@ def contexts_of(scores: Iterable[CompactScore]) -> set[ScoreContext]:
     return set(map(attrgetter("context"), scores))
 
 
+Given = tuple[tuple[Value | Fraction | None, ScoreContext], ...]
+AnswerScores = tuple[str, int | None, Given]
+"""An answer's item and attempt, and the value and context of each of its scores."""
+
 _Answer = tuple[Cell, int, str, ParsedAnswer]
 """A cell, the number of its latest attempt or 0, its state, and its scores or why it has none."""
 
@@ -163,9 +167,15 @@ def compacted(row: ScoreRow) -> CompactScore:
     return CompactScore(sys.intern(row.item), row.value, None, shared(context))
 
 
-def compact_scores(
+def compact_scores(replay: Replay) -> Iterator[CompactScore]:
+    for item, attempt, given in answer_scores(replay):
+        for value, context in given:
+            yield CompactScore(item, value, attempt, context)
+
+
+def answer_scores(
     replay: Replay, *, frozen_reader: bool = False, rows: Iterable[CellRow] | None = None
-) -> Iterator[CompactScore]:
+) -> Iterator[AnswerScores]:
     """Of the cells in force and the imports, or of `rows` alone.
 
     `frozen_reader` is "as frozen" in statistics version 1: the freeze's cells and parser.
@@ -182,41 +192,38 @@ def compact_scores(
     for cell, attempt, state, reading in answers:
         if cell.stage == CRITIC_STAGE:
             continue
-        item = sys.intern(cell.item)
         asked = cell.stage, cell.condition, cell.seat, cell.pass_, cell.order, cell.revision, cell.instrument
         blanks = () if reading.reason is None else tuple(reader.expected(cell))
-        contexts = _contexts(asked, state, reading, blanks)
-        for value, context in contexts:
-            yield CompactScore(item, value, attempt or None, context)
+        scores = _contexts(asked, state, reading, blanks)
         if cell.instrument in deriving:
-            given = {context.measure: value for value, context in contexts}
-            like = contexts[0][1]
+            given: dict[str, Any] = {context.measure: value for value, context in scores}
+            like = scores[0][1]
             for measure in (one for one in deriving[cell.instrument] if one not in given):
                 lacking = {} if like.reason else {"state": "undefined", "reason": UNWEIGHTED}
-                context = structs.replace(like, measure=measure, **lacking)
-                yield CompactScore(item, None, attempt or None, shared(context))
-            yield from _derived(reader, CompactScore(item, None, attempt or None, contexts[0][1]), given)
+                scores += ((None, shared(structs.replace(like, measure=measure, **lacking))),)
+            scores += tuple(_derived(reader, cell.item, like, given))
+        yield sys.intern(cell.item), attempt or None, scores
 
-    imported: dict[object, tuple[CompactScore, dict[str, Value | None]]] = {}
-    for row in imported_rows(replay) if rows is None else ():
-        yield (score := compacted(row))
-        if row.instrument in deriving:
-            place = row.stage, row.condition, row.item, row.seat, row.pass_
-            first = structs.replace(score, context=structs.replace(score.context, state="valid", reason=None))
-            imported.setdefault(place, (first, {}))[1][row.measure] = row.value
-    for first, given in imported.values():
-        yield from _derived(reader, first, given)
+    imported: dict[object, tuple[str, ScoreContext, dict[str, Any]]] = {}
+    for score in map(compacted, imported_rows(replay) if rows is None else ()):
+        of = score.context
+        yield score.item, None, ((score.value, of),)
+        if of.instrument in deriving:
+            place = of.stage, of.condition, score.item, of.seat, of.pass_
+            given = imported.setdefault(place, (score.item, structs.replace(of, state="valid", reason=None), {}))[2]
+            given[of.measure] = score.value
+    for item, like, given in imported.values():
+        yield item, None, tuple(_derived(reader, item, like, given))
 
 
-def _derived(reader: Reader, like: CompactScore, given: dict[str, Value | None]) -> Iterator[CompactScore]:
-    """`like` is one score of the answer. If the whole answer is missing, so are these, for the same reason."""
-    of, facts = like.context, reader.items.get(like.item)
-    for measure, value, why in derive(
-        reader.design.instruments[of.instrument], given, facts.covariates if facts else {}
-    ):
-        state = "undefined" if why and not of.reason else of.state
-        context = structs.replace(of, measure=measure, state=state, reason=of.reason or why)
-        yield CompactScore(like.item, value, like.attempt, shared(context))
+def _derived(
+    reader: Reader, item: str, like: ScoreContext, given: dict[str, Value | None]
+) -> Iterator[tuple[Value | Fraction | None, ScoreContext]]:
+    """`like` is of one score of the answer. If the whole answer is missing, so are these, for the same reason."""
+    instrument, facts = reader.design.instruments[like.instrument], reader.items.get(item)
+    for measure, value, why in derive(instrument, given, facts.covariates if facts else {}):
+        state = "undefined" if why and not like.reason else like.state
+        yield value, shared(structs.replace(like, measure=measure, state=state, reason=like.reason or why))
 
 
 def imported_rows(replay: Replay) -> Iterator[ScoreRow]:
@@ -251,8 +258,8 @@ def _lacking(replay: Replay, cell: Cell, state: CellState, reply: ParsedAnswer |
 @lru_cache(maxsize=4096)
 def _contexts(
     asked: tuple[Any, ...], state: str, reading: ParsedAnswer, blanks: tuple[tuple[str | None, str], ...]
-) -> list[tuple[Value | None, ScoreContext]]:
-    """Each score's value and context. `asked` is the fields of a context before its state."""
+) -> Given:
+    """`asked` is the fields of a context before its state."""
     of_cell = *asked, state, reading.reason, *reading.served
     given = [
         (one.value, (*of_cell, one.unit, one.measure, one.slot, one.evidence, None, one.strength))
@@ -260,4 +267,4 @@ def _contexts(
     ]
     missing = [(None, (*of_cell, *blank)) for blank in blanks]
     scores: list[tuple[Value | None, tuple[Any, ...]]] = [*given, *missing]
-    return [(value, shared(ScoreContext(*context))) for value, context in scores]
+    return tuple((value, shared(ScoreContext(*context))) for value, context in scores)

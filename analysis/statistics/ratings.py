@@ -6,19 +6,18 @@ a resample is a column of weights, and 30,000 items on a short scale cost no mor
 The last few patterns are extremes that no item shows. Intervals use them to allow for what the sample missed.
 """
 
-from array import array
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
-from itertools import compress, cycle, pairwise, product
+from itertools import compress, cycle, product
 from sys import float_info
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from earmark.analysis.statistics.codes import Codes, encoded, numbering, sequences, unpacked
 from earmark.ledger.errors import Refused
 
 if TYPE_CHECKING:
@@ -44,7 +43,7 @@ UNDECLARED = Sampling()
 
 
 class Ratings:
-    """Scores with gaps. Build one with `Ratings.from_rows`."""
+    """Scores with gaps. Build one with `from_rows` or `from_codes`."""
 
     def __init__(
         self,
@@ -69,12 +68,10 @@ class Ratings:
         self.columns = max(values, 2) if numbers is None else len(numbers)
         self._entries = entries
 
-        # Big-endian bytes sort alike on every machine, so patterns take one order whatever the order of the rows.
-        packed = entries[:, 1:].astype(">u4").tobytes()
-        bounds = 8 * np.searchsorted(entries[:, 0], np.arange(len(items) + 1))
-        keys = [packed[start:end] for start, end in pairwise(bounds.tolist())]
-        patterns = {key: index for index, key in enumerate(sorted(set(keys) - {b""}))}
-        self._pattern_of_item = np.array([patterns.get(key, -1) for key in keys], dtype=np.int64)
+        # Sorted, so that patterns take one order whatever the order of the rows.
+        own, keys = sequences(entries[:, 0], entries[:, 1:], len(items))
+        patterns = {key: index for index, key in enumerate(sorted(filter(None, keys)))}
+        self._pattern_of_item = np.array([patterns.get(key, -1) for key in keys], dtype=np.int64)[own]
 
         every = [*patterns, *self._extremes(max(patterns, key=len, default=b""))]
         self.extremes = np.arange(len(patterns), len(every))
@@ -83,11 +80,11 @@ class Ratings:
         self.frequency = np.bincount(self._pattern_of_item + 1, minlength=len(every) + 1)[1:]
         self.size = np.array([len(key) // 8 for key in every], dtype=np.int64)
         self.pattern = np.repeat(np.arange(len(every)), self.size)
-        self.judge, self.value = np.frombuffer(b"".join(every), ">u4").astype(np.int64).reshape(-1, 2).T
+        self.judge, self.value = unpacked(every).reshape(-1, 2).T
 
     def _extremes(self, fullest: bytes) -> list[bytes]:
         """The judges of the fullest pattern agreeing, or split, on the scale's ends and on common and rare scores."""
-        judges, (_, judge, value) = np.frombuffer(fullest, ">u4")[::2].tolist(), self._entries.T
+        judges, (_, judge, value) = unpacked([fullest])[::2].tolist(), self._entries.T
         if len(judges) < 2:
             return []
         if self._sampling.one_scale or self.numbers is None:
@@ -114,24 +111,33 @@ class Ratings:
     @classmethod
     def from_rows(cls, rows: Iterable[tuple[str, str, Score]], sampling: Sampling = UNDECLARED) -> Self:
         """None or NaN is a gap. If any score is text, all are categories with no order."""
-        items: dict[str, int] = {}
-        named: dict[str, int] = {}  # judges, as they turn up
-        places, scores = array("q"), []
+        items, given = numbering(), []
         for item, judge, score in rows:
-            place = items.setdefault(item, len(items))
+            place = items[item]
             if score is not None and score == score:
-                places.extend((place, named.setdefault(judge, len(named))))
-                scores.append(score)
-        judges = {judge: index for index, judge in enumerate(sorted(named))}
-        numbers, values, codes = _encode(scores)
-        entries = np.column_stack([np.array(places, dtype=np.int64).reshape(-1, 2), np.array(codes, dtype=np.int64)])
-        entries[:, 1] = np.array([judges[judge] for judge in named], dtype=np.int64)[entries[:, 1]]
-        entries = entries[np.lexsort((entries[:, 1], entries[:, 0]))]
-        repeated = entries[1:][(entries[1:, :2] == entries[:-1, :2]).all(axis=1)]
-        if len(repeated):
-            item, judge = list(items)[repeated[0, 0]], list(judges)[repeated[0, 1]]
-            raise Refused(f"Judge {judge!r} scored item {item!r} twice. Agreement takes one score from each.")
-        return cls(list(items), list(judges), numbers, values, entries, sampling)
+                given.append((place, judge, score))
+        places = np.array([one[0] for one in given], np.int64)
+        judges, scores = encoded(one[1] for one in given), encoded(one[2] for one in given)
+        return cls.from_codes((places, list(items)), judges, scores, sampling)
+
+    @classmethod
+    def from_codes(
+        cls,
+        items: tuple[Codes, list[str]],
+        judges: tuple[Codes, list[str]],
+        scores: tuple[Codes, Sequence[Score]],
+        sampling: Sampling,
+    ) -> Self:
+        """Each is a code for every score that was given, with what the codes stand for."""
+        named = {judge: index for index, judge in enumerate(sorted(judges[1]))}
+        numbers, values, codes = _encode(scores[1])
+        judge, value = np.array([named[one] for one in judges[1]], np.int64), np.array(codes, np.int64)
+        entries = np.column_stack([items[0], judge[judges[0]], value[scores[0]]])
+        entries = entries[np.argsort(key := entries[:, 0] * len(named) + entries[:, 1], kind="stable")]
+        if len(repeated := entries[1:][np.diff(np.sort(key)) == 0]):
+            item, twice = items[1][repeated[0, 0]], list(named)[repeated[0, 1]]
+            raise Refused(f"Judge {twice!r} scored item {item!r} twice. Agreement takes one score from each.")
+        return cls(items[1], list(named), numbers, values, entries, sampling)
 
     def of_judges(self, *judges: str) -> Self:
         """The scores of these judges, on the items that any of them scored."""
@@ -154,14 +160,13 @@ class Ratings:
             shown = np.flatnonzero(self.frequency)
             pattern, cluster, frequency = shown, np.arange(len(shown)), self.frequency[shown]
         else:
-            members: dict[Hashable, list[int]] = {}
-            for item, own in zip(self.items, self._pattern_of_item.tolist(), strict=True):
-                if own >= 0:
-                    members.setdefault(cluster_of(item), []).append(own)
-            distinct = sorted(Counter(tuple(sorted(own)) for own in members.values()).items())
-            pattern = np.array([one for own, _ in distinct for one in own], dtype=np.int64)
-            cluster = np.repeat(np.arange(len(distinct)), [len(own) for own, _ in distinct])
-            frequency = np.array([count for _, count in distinct])
+            scored = self._pattern_of_item >= 0
+            owner, names = encoded(map(cluster_of, compress(self.items, scored.tolist())))
+            order = np.lexsort((members := self._pattern_of_item[scored], owner))
+            own, keys = sequences(owner[order], members[order], len(names))
+            ranked = sorted(range(len(keys)), key=keys.__getitem__)
+            pattern, frequency = unpacked(keys[at] for at in ranked), np.bincount(own)[ranked]
+            cluster = np.repeat(np.arange(len(keys)), [len(keys[at]) // 4 for at in ranked])
         holds = _sparse((np.ones(len(pattern)), (pattern, cluster)), shape=(len(self.size), len(frequency)))
         return holds, frequency.astype(np.float64)
 

@@ -44,7 +44,7 @@ def claim_spreads(design: Design, source: Replay) -> tuple[list[ClaimSpread], in
             claims = [claim for claim in prediction.walk() if claim.figure and claim.bounds()]
             found += [one for claim in claims for one in _of_claim(figures, name, claim)]
             found += [ClaimSpread(name, prediction, note="it puts no bar on a figure")] * (not claims)
-    return found, len({score.item for score in score_set.judging if score.value is not None})
+    return found, len(score_set.judging.valid().firsts("item"))
 
 
 def _of_claim(figures: FigureSet, name: str, claim: Claim) -> Iterator[ClaimSpread]:
@@ -64,7 +64,7 @@ def _of_claim(figures: FigureSet, name: str, claim: Claim) -> Iterator[ClaimSpre
         if minus:
             matched = [one for one in candidates if key_within(other, shared)(one) == key_within(table, shared)(row)]
             terms.append((-float(minus.times), taken.get(matched[0].key) if len(matched) == 1 else None))
-        means = [(times, one) for times, one in terms if one is not None and one.values]
+        means = [(times, one) for times, one in terms if one is not None and one.clusters]
         if len(means) == len(terms):
             yield ClaimSpread(name, claim, row.key, *_of_means(means, confidence))
         elif minus or row.interval is None or row.value is None or row.n < 2:

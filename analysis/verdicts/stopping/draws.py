@@ -4,22 +4,22 @@ from collections.abc import Hashable, Iterable
 from functools import partial
 from operator import itemgetter
 
-from msgspec import structs
+import numpy as np
 
+from earmark.analysis.figures.columns import Scores
 from earmark.analysis.figures.compute import from_scores
-from earmark.analysis.figures.exact import grouped
 from earmark.analysis.figures.observations import Observations
-from earmark.analysis.figures.score_set import Exclusions, ScoreSet, narrowed
+from earmark.analysis.figures.score_set import Exclusions, ScoreSet, narrowed, read_from
 from earmark.analysis.figures.statistic_table import row_fields
 from earmark.analysis.figures.table import FigureTable, Key
 from earmark.analysis.state.replay import Replay
-from earmark.analysis.state.scores import CompactScore, compact_scores, fields
+from earmark.analysis.state.scores import CompactScore, answer_scores
 from earmark.analysis.statistics.betting import Draw
 from earmark.analysis.verdicts.stopping.checks import score_bounds, value_bounds
 from earmark.ledger.design import Design, Figure, Where, as_label
 from earmark.ledger.rules.tables import CellRow
 
-_ballot = fields("condition", "item", "unit", "measure", "seat")
+_BALLOT = ("condition", "item", "unit", "measure", "seat")
 
 
 class SomeScores(ScoreSet):
@@ -31,22 +31,17 @@ class SomeScores(ScoreSet):
         self.take(())
 
     def take(self, rows: Iterable[CellRow]) -> None:
-        self.rows = self.judging = list(compact_scores(self.replay, rows=rows))
+        self.rows = self.judging = Scores.of_answers(answer_scores(self.replay, rows=rows))
 
-    def _are_labels(self, field: str) -> bool:
-        return False  # it cannot be told from a few
-
-    def select(self, figure: Figure, exclusions: Exclusions) -> list[CompactScore]:
+    def select(self, figure: Figure, exclusions: Exclusions) -> Scores:
         """A verdict for an item that lacks one of its votes is missing as a whole."""
         scores = super().select(figure, exclusions)
         if figure.per != "item":
             return scores
         counted = "invalid" if figure.invalid == "count" else None
-        return [
-            score
-            for own in grouped(scores, _ballot).values()
-            for score in [one for one in own if one.value is None and one.context.state != counted] or own
-        ]
+        own = scores.combined(*_BALLOT)[0]
+        lacking = scores.each(lambda one: one.value is None and one.context.state != counted, "value", "state")
+        return scores.where((lacking > 0) | (np.bincount(own, lacking)[own] == 0))
 
 
 class FigureDraws:
@@ -98,14 +93,16 @@ class FigureDraws:
         table = from_scores(self._scores, self._figure, frozenset(), None, observed, fill=fill)
         return table, {key: one.by_cluster() for key, one in observed.items()}
 
-    def _filled(self, highest: bool, scores: list[CompactScore]) -> list[CompactScore]:
-        def filled(score: CompactScore) -> CompactScore:
+    def _filled(self, highest: bool, scores: Scores) -> Scores:
+        def filled(score: CompactScore) -> object:
+            if score.value is not None:
+                return score.value
             self._lacked = True
             subtracted = any(
                 self._scores.getter(field)(score) == as_label(second)
                 for field, (_, second) in self._figure.between.items()
             )
             end = self._ends[highest != subtracted]
-            return structs.replace(score, value=int(end) if end.is_integer() else end)
+            return int(end) if end.is_integer() else end
 
-        return [filled(score) if score.value is None else score for score in scores]
+        return scores.revalued(filled, "value", *map(read_from, self._figure.between))
