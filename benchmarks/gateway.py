@@ -18,7 +18,7 @@ from benchmarks.calls import CALLS, PROMPT_BYTES
 from benchmarks.contestants.job import MAX_TOKENS
 from benchmarks.harness import daemon, marketplace, open_gateway, passages, scratch, show, sized
 
-LONG_RUN_CALLS, ALONE, PROXY_CALLS = sized(20_000, 400), sized(300, 30), sized(192, 64)
+LONG_RUN_CALLS, ALONE, PROXY_CALLS = sized(20_000, 400), sized(300, 30), sized(128, 64)
 INPUT_PRICE = 2  # at a price of 0 an embedding is free, and the proxy reserves nothing for it
 LEADS = {"no budget": 15, "reserving": 23}
 PROMPTS = passages(CALLS, PROMPT_BYTES)
@@ -72,6 +72,7 @@ def _name(path: str, stream: bool) -> str:
 
 def rate(way: Way, count: int, path: str = CHAT, stream: bool = False) -> float:
     """Calls a second at 64 at once."""
+    time.sleep(0.25)  # a proxy goes on logging after its last reply, which would slow whoever is next
     started = time.perf_counter()
     uvloop.run(call(way, count, 64, path, stream))
     return count / (time.perf_counter() - started)
