@@ -1,15 +1,18 @@
 """What `diff` compares of an experiment and cannot find in its design or scores. A bundle has it as overview.json."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
 from earmark.analysis.state.replay import Replay
-from earmark.analysis.state.scores import CompactScore, contexts_of, shown_value
+from earmark.analysis.state.scores import shown_value
 from earmark.analysis.state.status import status_of
 from earmark.analysis.state.summary import summarise
+
+if TYPE_CHECKING:  # `diff` does without NumPy
+    from earmark.analysis.figures.columns import Scores
 
 
 class Overview(Struct, frozen=True):
@@ -35,11 +38,11 @@ def overview_of(replay: Replay, categories: list[str] | None = None) -> Overview
     )
 
 
-def categories_of(scores: Sequence[CompactScore]) -> list[str] | None:
+def categories_of(scores: "Scores") -> list[str] | None:
     """A CSV file cannot tell the category "1" from the number, nor a text's own leading `'` from one that was added."""
-    values = set(map(shown_value, scores))
+    values = set(map(shown_value, scores.firsts("value")))
     categories = sorted(value for value in values if isinstance(value, str))
-    names = (name for of in contexts_of(scores) for name in (of.stage, of.condition, of.unit, of.seat, of.measure))
-    if any(text and text[0] == "'" for text in chain(categories, names, (score.item for score in scores))):
+    names = chain.from_iterable(scores.distinct("stage", "condition", "unit", "seat", "measure"))
+    if any(text and text[0] == "'" for text in chain(categories, names, scores.item_names)):
         return None
     return categories if len({"" if value is None else str(value) for value in values}) == len(values) else None
