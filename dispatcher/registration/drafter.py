@@ -49,6 +49,7 @@ class Drafter:
         self._makes_ids = any(stage.once_per for stage in self.design.stages)  # or else one id is always one item
         self.first_release: set[str] = set()
         self._alike: dict[str, dict[str, Any]] = {}
+        self._sizes: dict[int, int] = {}  # so that equal sizes are one object
 
     @cached_property
     def _writers(self) -> Writers:
@@ -143,7 +144,8 @@ class Drafter:
             raise ValueError(f"the prompt holds the banned string {hit!r}")
         self.samples.setdefault(f"{prompter.stage.name}:{prompter.condition}".rstrip(":"), shown)
         ref, size = self._put_messages("prompts", messages)
-        return ref, (bound or size) + schema_bytes(prompter.instrument), self._writers.sources(item, writers)
+        size = (bound or size) + schema_bytes(prompter.instrument)
+        return ref, self._sizes.setdefault(size, size), self._writers.sources(item, writers)
 
     def _put_messages(self, role: Role, messages: list[Message]) -> tuple[Ref, int]:
         return self.builder.put(role, msgspec.json.encode(messages)), prompt_bytes(messages)
