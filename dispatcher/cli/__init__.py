@@ -129,8 +129,10 @@ def earmark() -> None:
 
 
 def main() -> None:
-    # httpx imports its own command line if it can, which is slow to load and which no command uses.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    # sqlite-utils imports pandas, and httpx its own command line, if they can. No command uses either, and together
+    # they take longer to load than all of earmark.
+    for unused in ("pandas", "httpx._main"):
+        sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
     if _STATISTICAL.intersection(sys.argv[1:2]):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small, and idle threads spin
     with rarer_collections():
