@@ -9,7 +9,7 @@ from earmark.analysis.instruments.critique import Finding
 from earmark.analysis.reporting.exploration import Exploration, explore
 from earmark.analysis.reporting.removed_rules import RemovedRule, removed_rules
 from earmark.analysis.reporting.spending import Spending
-from earmark.analysis.state.as_frozen import DECIDE_NO_RESULT
+from earmark.analysis.state.amended_reading import DECIDE_NO_RESULT
 from earmark.analysis.state.further_asks import AskedAgain, asked_again
 from earmark.analysis.state.gates import WordedVerdict, worded
 from earmark.analysis.state.missing import Missing, missing_cells

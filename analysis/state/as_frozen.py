@@ -1,25 +1,25 @@
 """An experiment as its frozen design alone would have run it.
 
-The log is replayed a second time, without its amendments. A later call counts only if the frozen design would have
-sent the same request at that point, under the rules that every replay uses: its own gates, barriers, caps and retries.
+The log is replayed a second time, without its amendments, if they can have changed a call. A later call counts only if
+the frozen design would have sent the same request at that point, under the rules that every replay uses: its own
+gates, barriers, caps and retries.
 What follows from a design (settlements, gate verdicts, dropped passes) is worked out again, and not read from the log.
 """
 
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from itertools import islice
-from typing import Any
 
 from msgspec.structs import replace
 
 from earmark.analysis.instruments.reader import identity_problem
+from earmark.analysis.state.amended_reading import AsFrozen, Reread, instruments_read_otherwise
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.request_settings import request_settings
 from earmark.ledger.design import CRITIC_STAGE, Design
 from earmark.ledger.errors import BrokenLog
 from earmark.ledger.format import events
-from earmark.ledger.format.cells import Cell, read_items
+from earmark.ledger.format.cells import Cell
 from earmark.ledger.format.chain import Entry
 from earmark.ledger.rules.attempt import Attempt
 from earmark.ledger.rules.batches import Batch, BatchEvent
@@ -28,34 +28,20 @@ from earmark.ledger.rules.spend import Limit
 _REPLACED = "the amended design was run in place of the frozen one"
 _WORKED_OUT_AGAIN = (events.Reserved, events.Released, events.GateJudged, events.PassDropped)
 _DECIDE_SKIPS = ("blinding.banned", "max_bytes", "max_tokens", "length_retry_tokens")
-DECIDE_NO_RESULT = ("title", "authors", "license", "forecasts", "limits", "labels", "concurrency")
-_DECIDE_NO_CALL = (*DECIDE_NO_RESULT, "analysis", "subsets", "figures", "predictions", "criteria")
 
 
 def replay_as_frozen(replay: Replay) -> Replay:
-    return FrozenReplay(replay) if _amendments_can_matter(replay) else replay
+    if (changed := instruments_read_otherwise(replay)) is None:
+        return FrozenReplay(replay)
+    return Reread(replay, changed) if changed else replay
 
 
-def _amendments_can_matter(replay: Replay) -> bool:
-    """To any call, score or reason for a missing one."""
-    frozen, *amended = replay.experiment.registrations
-    if not amended:
-        return False
-    # An amendment rewords the critic's brief, and can change a check's script outside the design.
-    if frozen.design.critic.seat or frozen.design.checks or any(one.get("pending") for one in replay.counts.values()):
-        return True
-    harmless = {key: getattr(frozen.design, key) for key in _DECIDE_NO_CALL}
-    unread = {key: getattr(frozen, key) for key in ("source", "protocol", "runner")}
-    return any(replace(one, design=replace(one.design, **harmless), **unread) != frozen for one in amended)
-
-
-class FrozenReplay(Replay):
+class FrozenReplay(AsFrozen):
     def __init__(self, whole: Replay) -> None:
         super().__init__(whole.experiment.chain)
         self.answers = whole.answers  # attempts keep their numbers
         self._whole = whole.experiment
         self._amended: events.Registration | None = None
-        self._imported_under: dict[int, events.Registration] = {}  # by sequence number, after an amendment
         self._changed_checks: set[str] = set()
         self._skips_alike = True
         self._retries: dict[str, events.RetryAllowed] = {}  # by cell; each takes effect only if its call counts
@@ -76,23 +62,6 @@ class FrozenReplay(Replay):
             else:
                 self._consider(entry, self._amended)
                 self._send_waiting()
-
-    def fitting_imports(self, seq: int, rows: list[Any]) -> Iterator[Any]:
-        """The score rows of an import that answer a question of the frozen design."""
-        if (amended := self._imported_under.get(seq)) is None:
-            yield from rows
-            return
-        design, items, amended_items = self.experiment.design, self.reader.items, read_items(self._whole.chain, amended)
-        questions, amended_questions = _questions(design), _questions(amended.design)
-        for row in rows:
-            if (
-                questions.get((row.stage, row.condition)) == amended_questions[row.stage, row.condition]
-                and row.item in items
-                and items[row.item].texts == amended_items[row.item].texts
-                and row.pass_ <= design.stage(row.stage).passes
-                and row.seat not in design.seats_of(design.stage(row.stage))
-            ):
-                yield row
 
     def _note_changed_checks(self, amended: events.Amended) -> None:
         """A check with another command or script is another check."""
@@ -128,9 +97,6 @@ class FrozenReplay(Replay):
                     self._take(entry)
             case events.Disposed():
                 self._take(entry, replace(event, cell=next(iter(self.critiques), event.cell)))
-            case events.Imported():
-                self._imported_under[entry.seq] = amended
-                self._take(entry)
             case events.RunStopped():
                 why = dict.fromkeys(experiment.design.seats, _REPLACED) | event.set_aside
                 self._take(entry, replace(event, cause=self._limit_met(entry) or event.cause, set_aside=why))
@@ -295,13 +261,3 @@ def _names(design: Design, seat: str) -> object:
     """What decides whether a reply is from the right model."""
     one = design.seats.get(seat)
     return one and (one.model, one.aliases, one.pin, one.pin_aliases)
-
-
-def _questions(design: Design) -> dict[tuple[str, str], object]:
-    """By stage and condition, what an imported score is a score of."""
-    found: dict[tuple[str, str], object] = {}
-    for stage in design.stages:
-        for condition, name in design.instruments_of(stage).items():
-            values = design.scales_of(name, condition)
-            found[stage.name, condition] = name, values, stage.kind, stage.where, stage.scored, stage.shown
-    return found

@@ -47,7 +47,7 @@ def score_table(
 ) -> Iterator[Row]:
     labels = standing_labels(replay, as_frozen=as_frozen)
     replay = replay_as_frozen(replay) if as_frozen else replay
-    rows = _rows(replay, labels)
+    rows = _rows(replay, labels, has_strengths(replay.experiment, as_frozen=as_frozen))
     if fields:
         rows = _with_fields(rows, replay, () if fields is True else [fields] if isinstance(fields, str) else fields)
     if reply:
@@ -55,9 +55,7 @@ def score_table(
     return with_own_ids(_with_costs(rows, replay) if cost else rows, replay)
 
 
-def _rows(replay: Replay, labels: dict[str, str]) -> Iterator[Row]:
-    with_strength = has_strengths(replay.experiment)
-
+def _rows(replay: Replay, labels: dict[str, str], with_strength: bool) -> Iterator[Row]:
     @lru_cache(maxsize=4096)
     def shared_part(context: ScoreContext) -> Row:
         row: Row = msgspec.to_builtins(score_row(CompactScore("", None, None, context)))

@@ -13,7 +13,8 @@ from msgspec import UNSET, Struct, UnsetType, field, structs
 from earmark.analysis.instruments.derived import derive
 from earmark.analysis.instruments.reader import ParsedAnswer, Reader
 from earmark.analysis.instruments.weighted import UNWEIGHTED
-from earmark.analysis.state.as_frozen import FrozenReplay, replay_as_frozen
+from earmark.analysis.state.amended_reading import AsFrozen
+from earmark.analysis.state.as_frozen import replay_as_frozen
 from earmark.analysis.state.missing import why_missing
 from earmark.analysis.state.replay import Replay
 from earmark.ledger.design import CRITIC_STAGE, Value
@@ -143,9 +144,10 @@ def shown_value(score: CompactScore) -> Value | None:
     return rounded(score.value) if type(score.value) is Fraction else score.value  # type: ignore[return-value]
 
 
-def has_strengths(experiment: Experiment) -> bool:
+def has_strengths(experiment: Experiment, *, as_frozen: bool = False) -> bool:
     """Whether its table of scores has the column `strength`."""
-    return any(one.verdicts for past in experiment.registrations for one in past.design.instruments.values())
+    registrations = experiment.registrations[: 1 if as_frozen else None]
+    return any(one.verdicts for past in registrations for one in past.design.instruments.values())
 
 
 def _columns(score: CompactScore, evidence: object) -> tuple[Any, ...]:
@@ -231,7 +233,7 @@ def imported_rows(replay: Replay) -> Iterator[ScoreRow]:
     for entry in experiment.history:
         if isinstance(entry.event, Imported):
             rows = decode_rows(required(experiment.chain, entry.event.scores, entry.seq).data)
-            yield from replay.fitting_imports(entry.seq, rows) if isinstance(replay, FrozenReplay) else rows
+            yield from replay.fitting_imports(entry.seq, rows) if isinstance(replay, AsFrozen) else rows
 
 
 def _answer(replay: Replay, row: CellRow) -> _Answer:

@@ -63,6 +63,48 @@ def test_an_amendment_of_the_analysis_alone_needs_no_second_replay(tmp_path, mon
     assert (outcomes(study)["high"], outcomes(study, as_frozen=True)["high"]) == ("failed", "held")
 
 
+READINGS = [{"scales": {"clarity": [1, 5]}}, {"scales": {"clarity": [0, 9]}}, {"pattern": r"Well: (\{.*\})"}]
+
+
+@pytest.mark.parametrize("change", READINGS)
+@pytest.mark.parametrize("amends_first", [False, True])
+def test_replies_read_again_give_what_a_second_replay_would(tmp_path, monkeypatch, change, amends_first):
+    with flat("0.01", judge_of(1), faults=on_calls({3: Fault.BILLED_504})) as market:
+        stages = [RATE | {"passes": 2}, RATE | {"name": "people", "imported": True}]
+        figures = REGISTERED["figures"] | {
+            "why": {"statistic": "sql", "query": "SELECT sum(length(state) + length(reason)) FROM cells"}
+        }
+        study = Study(tmp_path, market, items=2, seats={"P1": per_call("0.01")}, stages=stages, figures=figures)
+        study.edit(instruments={"quality": {"scales": {"clarity": [3, 7]}}})
+        dispatcher.freeze(study.path, ledger=study.ledger) if amends_first else study.run()
+        study.amend(instruments={"quality": change})
+        study.run()
+    (table := tmp_path / "people.csv").write_text("item,judge,score\ni0,a,4\n")
+    study.cli("import", study.id, table, "--source", "a test", "--set", "stage=people")
+    with monkeypatch.context() as patch:
+        patch.setattr("earmark.analysis.state.as_frozen.instruments_read_otherwise", lambda replay: None)
+        replayed = study.scores(as_frozen=True), as_frozen(study)
+    monkeypatch.delattr("earmark.analysis.state.as_frozen.FrozenReplay")
+    assert (study.scores(as_frozen=True), as_frozen(study)) == replayed
+    assert replayed[0] != study.scores()
+
+
+@pytest.mark.parametrize(
+    ("frozen", "states"),
+    [({"stages": [gate(4), RATE]}, {"invalid", "dropped"}), ({"failures": {"ask_again": 1}}, {"pending"})],
+)
+def test_calls_that_depend_on_the_reading_follow_the_frozen_one(tmp_path, frozen, states):
+    with flat("0.01") as market:
+        study = Study(tmp_path, market, items=2, seats={"P1": per_call("0.01")}, **frozen)
+        study.write_items([{"id": name, "text": f"Fixture {name}."} for name in ("f0", "f1")], "fixtures.jsonl")
+        dispatcher.freeze(
+            study.edit(instruments={"quality": {"scales": {"clarity": [5, 7]}}}).path, ledger=study.ledger
+        )
+        study.amend(instruments={"quality": {"scales": {"clarity": [1, 7]}}})
+        assert study.run().complete
+    assert {row["state"] for row in study.scores(as_frozen=True)} == states
+
+
 def judge_of(seed):
     def judge(question):
         draw = hashlib.sha256(f"{seed} {question.model} {question.text}".encode()).digest()
