@@ -89,7 +89,7 @@ class Tally:
         self.is_read = True
 
     def _weigh(self, figures: Collection[FigureDraws]) -> Iterator[bool]:
-        cells, rows = self._replay.experiment.cells.all, []
+        cells, rows = self._replay.experiment.cells.all, list[CellRow]()
         for number, (_, ids) in enumerate(self.clusters, 1):
             rows += (cells[cell] for cell in ids)
             if len(rows) >= CELLS_A_STEP or number == len(self.clusters):
