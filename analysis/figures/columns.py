@@ -20,6 +20,7 @@ from earmark.analysis.state.scores import AnswerScores, CompactScore, ScoreConte
 from earmark.analysis.statistics import codes
 from earmark.analysis.statistics.codes import Codes
 from earmark.analysis.statistics.ratings import Mask
+from earmark.ledger.design import exact
 
 Label = TypeVar("Label", bound=Hashable)
 
@@ -45,8 +46,12 @@ class _Distinct:
         return np.array([value is not None for value in self.values], bool)
 
     @cached_property
-    def numbers(self) -> Numbers:
-        return Numbers.of([0 if value is None or type(value) is str else value for value in self.values])
+    def is_text(self) -> Mask:
+        return np.array([type(value) is str for value in self.values], bool)
+
+    @cached_property
+    def exactly(self) -> "_Distinct":
+        return replace(self, values=[exact(value) if type(value) is float else value for value in self.values])
 
 
 class Scores(Sequence[CompactScore]):
@@ -100,12 +105,20 @@ class Scores(Sequence[CompactScore]):
     def values(self) -> list[Any]:
         return list(map(self._distinct.values.__getitem__, self.column("value").data))
 
+    def exactly(self) -> "Scores":
+        """With each float as the decimal that it stands for."""
+        return Scores(self._codes, self._distinct.exactly)
+
     def numbers(self) -> Numbers:
         """With 0 for a value that is missing or is no number."""
-        return self._distinct.numbers.take(self.column("value"))
+        own, firsts = self.exactly().combined("value")
+        return Numbers.of(0 if isinstance(value, str | None) else value for value in firsts.values()).take(own)
 
     def is_valid(self) -> Mask:
         return self._distinct.is_valid[self.column("value")]
+
+    def is_text(self) -> Mask:
+        return self._distinct.is_text[self.column("value")]
 
     def valid(self) -> "Scores":
         return self.where(self.is_valid())

@@ -147,7 +147,7 @@ def compute_rows(group: Group, fill: Fill | None = None) -> list[FigureRow]:
     if needs_numbers(figure):
         scores = as_numbers(score_set, scores)
         for own in filter(None, (scores, group.earlier)):
-            of_arms[own.only(lambda score: type(score.value) is str, "value").column("row")] = True
+            of_arms[own.column("row")[own.is_text()]] = True
         scores = scores.where(~of_arms[scores.column("row")])
     scores = _coded(score_set, figure, scores)
     group = structs.replace(group, scores=fill(scores) if fill else scores)

@@ -44,11 +44,11 @@ def contrast(group: Group) -> list[FigureRow]:
     pair, at = combined(scores.column("row"), place)
     pairs, keys, valid = scores.take(at), [keys[one] for one in place[at].tolist()], scores.is_valid()
 
-    side_of, means, has = score_set.getter(field), [], []
-    side, labels = scores.encoded(side_of, read_from(field))
+    numbers, means, has = scores.numbers(), [], []
+    side, labels = scores.encoded(score_set.getter(field), read_from(field))
     for label in map(as_label, values):
         given = valid & (side == (labels.index(label) if label in labels else -1))
-        means.append(scores.numbers().take(given).means(pair[given], len(pairs)))
+        means.append(numbers.take(given).means(pair[given], len(pairs)))
         has.append(np.bincount(pair[given], minlength=len(pairs)) > 0)
     means.append(means[0] - means[1])
     has.append(has[0] & has[1])
@@ -94,7 +94,7 @@ def _between_passes(
     group: Group, difference_of: Callable[[dict[int, Number]], Number | None], absolute: bool = False
 ) -> list[FigureRow]:
     own, repeats = group.scores.combined("row", *RATED, "seat", "stage", "order")
-    pattern, examples = group.scores.patterns(own, "pass_", "value")
+    pattern, examples = group.scores.exactly().patterns(own, "pass_", "value")
     found = [
         difference_of({one.context.pass_: exact(one.value) for one in scores if one.value is not None})
         for scores in examples

@@ -1,6 +1,6 @@
 """Arithmetic on fractions, so that a value at a threshold is never a rounding error away from it."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from fractions import Fraction
 from functools import lru_cache
@@ -50,9 +50,8 @@ def mean(values: Sequence[Number]) -> Number:
 
 def deviation(values: Sequence[Number], *, sample: bool) -> Number | float:
     """Exact where the root is rational, which is the only case in which it can equal a threshold."""
-    centre = mean(values)
-    squares = sum(count * (value - centre) ** 2 for value, count in Counter(values).items())
-    variance = Fraction(squares) / (len(values) - sample)
+    squares = total([value * value for value in values]) - Fraction(total(values) ** 2, len(values))
+    variance = squares / (len(values) - sample)
     root = Fraction(isqrt(variance.numerator), isqrt(variance.denominator))
     return root if root**2 == variance else sqrt(variance)
 

@@ -28,7 +28,7 @@ def counts_as_numbers(instrument: Instrument | None) -> bool:
 def as_numbers(score_set: ScoreSet, scores: Scores) -> Scores:
     """A label gives its value, and a graded preference its signed strength. Any other score stays as it is."""
     instruments = {name: one for name, one in score_set.design.instruments.items() if counts_as_numbers(one)}
-    if not instruments:
+    if not (instruments and scores.is_text().any()):
         return scores
     values: Mapping[str, Mapping[str, Number]] = {name: label_values(one) for name, one in instruments.items()}
 

@@ -61,7 +61,7 @@ def has_bar_or_arm(figure: Figure) -> bool:
 
 def exact_values(scores: Scores) -> list[Number]:
     """Of the valid scores, which are numbers."""
-    return scores.valid().numbers().exactly()
+    return scores.valid().exactly().values()
 
 
 def panel_means(valid: Scores) -> tuple[Scores, Numbers]:

@@ -7,6 +7,8 @@ from msgspec import UNSET, Struct, UnsetType
 Number = int | Fraction
 Key = tuple[str, ...]
 
+_TOO_LONG = 10**4300  # Python neither writes nor reads such an integer, and a mean of many quotients can have one
+
 
 class MatchedPair(Struct, frozen=True, gc=False):
     """The two sides of a contrast. A side is None where it has no valid score."""
@@ -61,7 +63,7 @@ class FigureRow(Struct, omit_defaults=True, gc=False):
     value: float | None
     n: int
     missing: int
-    exact: str | None = None  # the value as a fraction, where it is one
+    exact: str | None = None  # the value as a fraction, where it is one that can be written out
     reason: str | None = None  # why there is no value
     interval: tuple[float, float] | None = None
     interval_note: str | None = None
@@ -74,7 +76,8 @@ class FigureRow(Struct, omit_defaults=True, gc=False):
 
     @classmethod
     def of(cls, value: Number | float, n: int, missing: int) -> "FigureRow":
-        return cls((), float(value), n, missing, None if isinstance(value, float) else str(value))
+        is_written = not isinstance(value, float) and max(abs(value.numerator), value.denominator) < _TOO_LONG
+        return cls((), float(value), n, missing, str(value) if is_written else None)
 
     @classmethod
     def undefined(cls, reason: str, n: int = 0, missing: int = 0) -> "FigureRow":

@@ -90,7 +90,7 @@ def _explore(score_set: ScoreSet, condition: str, name: str, scores: Scores) -> 
     categories = score_set.design.choosable(instrument, condition)
     # An amendment can change an instrument under scores that were imported for the old one.
     scores = scores.only(lambda score: score.context.measure in ranges, "measure")
-    scores = scores.only(lambda score: score.value is None or (type(score.value) is str) == bool(categories), "value")
+    scores = scores.where(~scores.is_valid() | (scores.is_text() == bool(categories)))
     by_measure, by_seat = scores.by("measure"), scores.by("seat", "measure")
     ranges |= {m: _derived_range(score_set, name, m, by_measure.get(m) or Scores.of(())) for m in instrument.formulas()}
     repeated = any(pass_ > 1 for pass_ in scores.distinct("pass_"))
