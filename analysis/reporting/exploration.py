@@ -199,7 +199,7 @@ def _of_rater(
     score_set: ScoreSet, scores: Scores, ends: tuple[float, float], thresholds: bool, repeated: bool
 ) -> dict[str, FigureRow]:
     values = exact_values(scores)
-    counts, n, (low, high) = Counter(values), len(values), map(exact, ends)
+    counts, n, (low, high) = scores.exactly().counts(_value_of, "value"), len(values), map(exact, ends)
 
     def share(hits: int) -> FigureRow:
         return _row(Fraction(hits, n or 1), n, len(scores) - n)

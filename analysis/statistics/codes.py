@@ -45,7 +45,7 @@ def combined(*columns: Codes) -> tuple[Codes, Codes]:
 
 def positions(codes: Codes, groups: int) -> list[Codes]:
     """Of each group's members, in order."""
-    order = np.argsort(codes, kind="stable")
+    order = np.argsort(codes.astype(np.min_scalar_type(groups)), kind="stable")  # short integers sort in one pass
     return [order[start:end] for start, end in pairwise([0, *np.bincount(codes, minlength=groups).cumsum().tolist()])]
 
 

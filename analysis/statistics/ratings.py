@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from earmark.analysis.statistics.codes import Codes, encoded, numbering, sequences, unpacked
+from earmark.analysis.statistics.codes import Codes, combined, encoded, numbering, sequences, unpacked
 from earmark.ledger.errors import Refused
 
 if TYPE_CHECKING:
@@ -143,13 +143,13 @@ class Ratings:
         """The scores of these judges, on the items that any of them scored."""
         kept = [index for index, judge in enumerate(self.judges) if judge in judges]
         entries = self._entries[np.isin(self._entries[:, 1], kept)]
-        (items, item), (_, judge), (values, value) = (np.unique(column, return_inverse=True) for column in entries.T)
+        (item, firsts), (values, value) = combined(entries[:, 0]), np.unique(entries[:, 2], return_inverse=True)
         return type(self)(
-            [self.items[index] for index in items.tolist()],
+            list(map(self.items.__getitem__, entries[firsts, 0].tolist())),
             [self.judges[index] for index in kept],
             None if self.numbers is None else self.numbers[values],
             len(values),
-            np.column_stack([item, judge, value]),
+            np.column_stack([item, np.searchsorted(kept, entries[:, 1]), value]),
             self._sampling,
         )
 
