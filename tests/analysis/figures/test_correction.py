@@ -25,9 +25,10 @@ def study_of(folder, judged=LOW, **changes):
 
 
 def test_a_steady_bias_is_removed_reported_and_verified(tmp_path):
-    study = study_of(tmp_path)
+    judged = {n: 1 + 4 * (n % 2) for n in LOW}  # so far apart that the judge saves labels, whichever items are drawn
+    study = study_of(tmp_path, judged)
     assert outcomes(study) == {"high": "indeterminate"}
-    fill(study, truth)
+    fill(study, lambda prompt: judged[number_in(prompt)] + 1)
     assert outcomes(study) == {"high": "held"}
     study.cli("report", study.id, "--out", tmp_path / "report")
     figures = json.loads((tmp_path / "report/report.json").read_text())["registered"]["figures"]
