@@ -76,8 +76,12 @@ class SqlStore:
         return self._page(table, f"{index}, {table.key}, body", index, after)
 
     def _page(self, table: Table, columns: str, index: str, after: int) -> list[Any]:
-        rest = f"WHERE experiment = ? AND {index} > ? ORDER BY {index} LIMIT {_PAGE_ROWS}"
-        return [] if self.empty else self.query(f"SELECT {columns} FROM {self._by(table, index)} {rest}", after)
+        """It never ends between two rows of one position: one that has moved there, and one yet to be moved away."""
+        if self.empty:
+            return []
+        later = f"FROM {self._by(table, index)} WHERE experiment = ?1 AND {index} > ?2"
+        last = f"SELECT max({index}) FROM (SELECT {index} {later} ORDER BY {index} LIMIT {_PAGE_ROWS})"
+        return self.query(f"SELECT {columns} {later} AND {index} <= ({last}) ORDER BY {index}", after)
 
     def values(self, table: Table) -> Iterator[Values]:
         after = 0

@@ -32,9 +32,8 @@ from earmark.ledger.design import Design
 from earmark.ledger.design.load import Submission
 from earmark.ledger.errors import Refused, StorageError
 from earmark.ledger.format import events
-from earmark.ledger.rules import rows
-from earmark.ledger.store import projections
 from earmark.ledger.store.reader import Log
+from tests.simulation.large import as_if_large
 from tests.simulation.outside import check_stored_rows
 from tests.simulation.promises import CAP_HOLDS, CHECKABLE, NOT_INVENTED, NOT_TWICE, NOT_ZERO, RUNS_END, require
 from tests.simulation.simulation import _IN_MEMORY, _empty_ledger
@@ -52,14 +51,11 @@ def simulate_batches(seed, crash_at=None, trace=None):
         small.enter_context(patch.object(builder, "MOST_LINES", (3, 100)[seed % 2]))
         small.enter_context(patch.object(builder, "LINES_A_STEP", (2, 5, 100)[seed // 2 % 3]))
         small.enter_context(patch.object(collector, "LINES_A_STEP", 2))
-        if seed % 3 == 0:
-            small.enter_context(patch.object(rows, "ROWS_IN_MEMORY", 2))
-            small.enter_context(patch.object(projections, "_ROWS_PER_COPY", 1))
         return run_seed(BatchSimulation, "--batches", seed, crash_at, trace)
 
 
 def run_seed(kind, flag, seed, crash_at, trace):
-    with TemporaryDirectory(dir=_IN_MEMORY) as folder:
+    with TemporaryDirectory(dir=_IN_MEMORY) as folder, as_if_large(seed) as written_ahead:
         (path := Path(folder) / "ledger.sqlite").write_bytes(_empty_ledger())
         simulation = kind(seed, path, crash_at, trace or (lambda *words: None))
         try:
@@ -69,7 +65,7 @@ def run_seed(kind, flag, seed, crash_at, trace):
             raise
         finally:
             simulation.die()
-        return simulation.counts
+        return simulation.counts + written_ahead
 
 
 def _score(prompt):

@@ -7,22 +7,20 @@ and shared caps. The user amends, retries, pauses, resolves holds, imports late 
 
 import sqlite3
 from collections import Counter
-from contextlib import closing, nullcontext
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from unittest.mock import patch
 
 import anyio
 
 from earmark.dispatcher import commands
 from earmark.dispatcher.engine.loaded_experiments import IDLE_SECONDS
-from earmark.ledger.rules import rows
-from earmark.ledger.store import projections
 from earmark.ledger.store.writer import LogWriter
 from tests.simulation.account import BY_HAND
 from tests.simulation.backups import Backups
 from tests.simulation.driver import Driver
+from tests.simulation.large import as_if_large
 from tests.simulation.outside import check_export, check_ledger, check_stored_rows
 from tests.simulation.promises import CAP_HOLDS, RUNS_END, require
 from tests.simulation.terms import GATEWAY
@@ -34,7 +32,6 @@ STEPS = (15, 15, 30, 80)
 OUTAGE_STEPS = 40
 MOST_STEPS_TO_END = 2000
 EXPORT_EVERY = 19  # seeds; like the next, it shares no factor with the period of a theme
-SPILLED_EVERY = 3
 CACHE_LOSSES = (
     ("DELETE FROM summaries",),
     ("DELETE FROM summaries", "DELETE FROM state"),
@@ -47,9 +44,7 @@ _IN_MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
 
 def simulate(seed: int, crash_at: tuple[int, str] | None = None, trace=None) -> Counter:
     """Counts of what happened. Raises `Violation` at the first broken promise."""
-    # These experiments are small, so in some the rows leave memory as eagerly as a large one's do in time.
-    spilling = nullcontext() if seed % SPILLED_EVERY else patch.object(rows, "ROWS_IN_MEMORY", 2)
-    with TemporaryDirectory(dir=_IN_MEMORY) as folder, spilling, patch.object(projections, "_ROWS_PER_COPY", 1):
+    with TemporaryDirectory(dir=_IN_MEMORY) as folder, as_if_large(seed) as written_ahead:
         path = Path(folder) / "ledger.sqlite"
         path.write_bytes(_empty_ledger())
         with closing(Simulation(seed, path, crash_at, trace)) as simulation:
@@ -58,7 +53,7 @@ def simulate(seed: int, crash_at: tuple[int, str] | None = None, trace=None) -> 
             except Exception as error:
                 error.add_note(f"Replay it with `python -m tests.simulation --seed {seed}`")
                 raise
-            return simulation.counts
+            return simulation.counts + written_ahead
 
 
 @cache

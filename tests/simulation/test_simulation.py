@@ -27,6 +27,8 @@ def test_the_promises_hold_through_every_kind_of_fault():
         "starts.for_one_command",
         "exports_verified",
         "rows_compared",
+        "writes_ahead",
+        "faults.failed_write_ahead",
     ]
     wanted += [f"outages.{outage}" for outage in OUTAGES]
     wanted += [f"script_told.{status}" for status in (200, 401, 402, 403, 424)]
