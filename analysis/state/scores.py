@@ -73,11 +73,6 @@ def fields(*names: str) -> Callable[[CompactScore], Any]:
     return attrgetter(*(f"context.{name}" if name in ScoreContext.__struct_fields__ else name for name in names))
 
 
-def contexts_of(scores: Iterable[CompactScore]) -> set[ScoreContext]:
-    """Far fewer than the scores, so ask these which stages, seats or measures there are."""
-    return set(map(attrgetter("context"), scores))
-
-
 Given = tuple[tuple[Value | Fraction | None, ScoreContext], ...]
 AnswerScores = tuple[str, int | None, Given]
 """An answer's item and attempt, and the value and context of each of its scores."""
