@@ -1,6 +1,7 @@
 """Means, counts and spreads of one group of scores."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cache
 from operator import attrgetter
 from typing import Any
 
@@ -150,9 +151,9 @@ def mean_rows(
 
     `given` and `wanted` are by row: its `n`, and that with its `missing`. `clusters_at` is given positions in `parts`.
     """
-    own = parts.column("row")
+    own, row_of = parts.column("row"), cache(FigureRow.of)  # equal rows then share their value and its text
     rows = [
-        FigureRow.of(value, n, all_ - n) if n else FigureRow.undefined(why_none, 0, all_)
+        structs.replace(row_of(value, n, all_ - n)) if n else FigureRow.undefined(why_none, 0, all_)
         for value, n, all_ in zip(values.means(own, group.rows).exactly(), given.tolist(), wanted.tolist(), strict=True)
     ]
     if group.bootstrap is None and group.observer is None:

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import partial
-from itertools import product
 from typing import Any
 
+import numpy as np
 from msgspec import Struct
 
 from earmark.analysis.figures.agreement import mixes_orders, ratings_of, row_of, scale_size
@@ -30,6 +30,7 @@ from earmark.analysis.figures.summaries import (
 from earmark.analysis.figures.table import FigureRow, FigureTable, Number
 from earmark.analysis.figures.votes import per_item
 from earmark.analysis.state.scores import fields, shown_value
+from earmark.analysis.statistics.codes import positions_in
 from earmark.analysis.statistics.judges import agreement_of
 from earmark.ledger.design import Design, Figure, Instrument, as_label, exact
 from earmark.ledger.design.values import rounded
@@ -168,9 +169,12 @@ def _keyed(row: FigureRow, *key: str) -> FigureRow:
 
 def _item_means(score_set: ScoreSet, scores: Scores, measures: list[str]) -> FigureTable:
     own, firsts = scores.combined("item", "measure")
+    places = positions_in(score_set.item_ids, scores.item_names)[firsts.column("item")]
+    order = np.lexsort((firsts.each(lambda score: measures.index(score.context.measure), "measure"), places))
+    order = order[places[order] >= 0]
     rows = nested_mean(Group(score_set, Figure(), scores.in_rows(own), None, len(firsts)))
-    means = dict(zip(map(fields("item", "measure"), firsts), rows, strict=True))
-    found = [_keyed(means[key], *key) for key in product(score_set.item_ids, measures) if key in means]
+    keys = map(fields("item", "measure"), firsts.take(order))
+    found = [_keyed(rows[at], *key) for at, key in zip(order.data, keys, strict=True)]
     return FigureTable("mean", ("item", "measure"), found, "scores")
 
 

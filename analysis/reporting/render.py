@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from earmark.analysis.figures.score_set import ScoreSet
 from earmark.analysis.reporting.figure_files import figure_files, file_names
@@ -20,6 +21,8 @@ from earmark.analysis.reporting.sections import lay_out, opening
 from earmark.analysis.reporting.spending import SpendTally
 from earmark.analysis.state.replay import Replay
 from earmark.ledger.errors import Refused
+
+_ROWS_AT_ONCE = 1000
 
 
 def render_report(replay: Replay, *, with_figures: bool = False) -> dict[str, bytes]:
@@ -44,7 +47,16 @@ def report_files(report: Report, score_set: ScoreSet, replies: Replies) -> dict[
 
 
 def _as_json(report: Report) -> Iterator[bytes]:
-    yield msgspec.json.encode(report)
+    """The tables with a row for each item are nearly all of a large report, so they are encoded a part at a time."""
+    gap = msgspec.Raw(b"\0")  # JSON never holds this byte
+    hollow = [replace(one, items=replace(one.items, rows=gap)) for one in report.exploratory]
+    first, *later = msgspec.json.encode(replace(report, exploratory=hollow)).split(bytes(gap))
+    yield first
+    for one, after in zip(report.exploratory, later, strict=True):
+        rows = one.items.rows  # never empty
+        for at in range(0, len(rows), _ROWS_AT_ONCE):
+            yield (b"," if at else b"[") + msgspec.json.encode(rows[at : at + _ROWS_AT_ONCE])[1:-1]
+        yield b"]" + after
     yield b"\n"
 
 

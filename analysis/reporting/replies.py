@@ -18,7 +18,7 @@ from earmark.analysis.state.generation import writers_rows
 from earmark.analysis.state.missing import why_missing
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.scores import CompactScore, fields, shown_value
-from earmark.analysis.statistics.codes import Codes, numbering
+from earmark.analysis.statistics.codes import Codes, numbering, positions_in
 from earmark.analysis.verdicts.results import Results
 from earmark.ledger.design import CRITIC_STAGE, TIE
 from earmark.ledger.format.cells import Cell, read_cells
@@ -43,11 +43,9 @@ def packed_replies(
     why it is missing, the reply, then each score and its evidence.
     """
     scores, texts, replaced = score_set.rows, _generated(score_set.replay, replies), _replaced(replies)
-    shown = {*scores.item_names, *texts, *replaced}
-    items = [item for item in score_set.item_ids if item in shown]
+    items = list(filter({*scores.item_names, *texts, *replaced}.__contains__, score_set.item_ids))
     items += sorted(replaced.keys() - items)
-    position = {item: at for at, item in enumerate(items)}
-    places = np.array([position.get(item, -1) for item in scores.item_names], np.int64)  # by the code of the item
+    places = positions_in(items, scores.item_names)  # by the code of the item
     yield _script_safe({"items": items, "per_pack": ITEMS_PER_PACK, **_rows(score_set, results, links, places)})
     judged = _judged(score_set, replies, places, len(items))
     for start in range(0, len(items), ITEMS_PER_PACK):

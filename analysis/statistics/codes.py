@@ -49,6 +49,12 @@ def positions(codes: Codes, groups: int) -> list[Codes]:
     return [order[start:end] for start, end in pairwise([0, *np.bincount(codes, minlength=groups).cumsum().tolist()])]
 
 
+def positions_in(listed: Iterable[Label], labels: Iterable[Label]) -> Codes:
+    """Of each label, or -1 where it is not listed."""
+    position = dict(zip(listed, count(), strict=False))
+    return np.fromiter((position.get(label, -1) for label in labels), np.int64)
+
+
 def sequences(owners: Codes, members: Codes, groups: int) -> tuple[Codes, list[bytes]]:
     """A code for each group's sequence of members, and the distinct sequences. `owners` is in ascending order.
 
@@ -56,7 +62,7 @@ def sequences(owners: Codes, members: Codes, groups: int) -> tuple[Codes, list[b
     """
     packed = members.astype(">u4").tobytes()
     bounds = len(packed) // max(1, len(owners)) * np.searchsorted(owners, np.arange(groups + 1))
-    return encoded([packed[start:end] for start, end in pairwise(bounds.tolist())])
+    return encoded(packed[start:end] for start, end in pairwise(bounds.data))
 
 
 def unpacked(packed: Iterable[bytes]) -> Codes:
