@@ -92,6 +92,13 @@ def test_importing_earmark_loads_no_library():
     assert loaded - sys.stdlib_module_names == {"earmark"}
 
 
+def test_a_writer_loads_no_slow_library_before_it_needs_one():
+    code = "import sys, earmark.dispatcher.api, earmark.dispatcher.engine.service; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "msgspec" in loaded
+    assert not {"aiohttp", "dateutil", "httpx", "numpy", "scipy", "sqlite_utils"}.intersection(loaded)
+
+
 @pytest.mark.parametrize("package", [earmark, earmark.ledger, earmark.analysis, earmark.dispatcher])
 def test_each_public_name_is_listed_and_is_what_a_type_checker_sees(package):
     checked = {"__name__": package.__name__}

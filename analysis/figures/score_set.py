@@ -25,6 +25,7 @@ from earmark.analysis.state.scores import (
 )
 from earmark.analysis.statistics.codes import Codes, encoded
 from earmark.ledger.design import Bar, Design, Figure, Instrument, Where, as_label
+from earmark.ledger.design.base import listed_values
 from earmark.ledger.format.cells import ItemFacts, read_items, required, stored_items
 from earmark.ledger.tables.numbers import MAX_EXPONENT
 
@@ -58,15 +59,10 @@ def number(text: str) -> Fraction | None:
     return Fraction(value) if value.is_finite() and abs(value.adjusted()) <= MAX_EXPONENT else None
 
 
-def labels(wanted: object) -> list[str]:
-    """The values that a `where` lists for one field. A bar lists none."""
-    return [] if isinstance(wanted, Bar) else list(map(as_label, wanted if isinstance(wanted, tuple) else (wanted,)))
-
-
 def matcher(wanted: object) -> Callable[[str], bool]:
     if isinstance(wanted, Bar):
         return cache(lambda text: (value := number(text)) is not None and wanted.holds(value))
-    return frozenset(labels(wanted)).__contains__
+    return frozenset(listed_values(wanted)).__contains__
 
 
 def narrowed(

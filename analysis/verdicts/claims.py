@@ -7,10 +7,11 @@ from msgspec import Struct, structs
 
 from earmark.analysis.figures.compute import key_getter, key_within
 from earmark.analysis.figures.exact import grouped
-from earmark.analysis.figures.score_set import Exclusions, labels, narrowed
+from earmark.analysis.figures.score_set import Exclusions, narrowed
 from earmark.analysis.figures.statistic_table import STATISTICS
 from earmark.analysis.figures.table import FigureRow, FigureTable, Key, shown
 from earmark.ledger.design import Bar, Claim, Where
+from earmark.ledger.design.base import listed_values
 
 Truth = bool | None
 Without = tuple[tuple[str, tuple[str, ...]], ...]
@@ -120,7 +121,7 @@ class BarTest:
         self._absent = [
             (field, value)
             for field, wanted in claim.where.items()
-            for value in labels(wanted)
+            for value in listed_values(wanted)
             if value not in self.split(field) and not any(f == field and value in gone for f, gone in exclusions)
         ]
         if other is not None and claim.minus is not None:
@@ -195,7 +196,7 @@ class BarTest:
         if (minus := self._claim.minus) is None:
             return name
         times = "" if minus.times == 1 else f"{minus.times} times "
-        place = ", ".join(value for wanted in minus.where.values() for value in labels(wanted))
+        place = ", ".join(value for wanted in minus.where.values() for value in listed_values(wanted))
         return f"{name} minus {times}{minus.figure or name}{f' ({place})' if place else ''}"
 
     def _test(self, row: FigureRow, on: str) -> tuple[Truth, str]:

@@ -5,12 +5,13 @@ from functools import cache
 
 from earmark.analysis.figures.numbers import counts_as_numbers
 from earmark.analysis.figures.people_checks import question_problems
-from earmark.analysis.figures.score_set import SCORE_FIELDS, item_field, labels, matcher, number, wheres
+from earmark.analysis.figures.score_set import SCORE_FIELDS, item_field, matcher, number, wheres
 from earmark.analysis.figures.statistic_table import STATISTICS, compares_passes, needs_numbers, row_fields
 from earmark.analysis.verdicts.rule_checks import problems, unknown
 from earmark.analysis.verdicts.stopping.checks import Use, reads, stopping_problems, uses_of
 from earmark.analysis.verdicts.stopping.order import Unscored
 from earmark.ledger.design import TIE, Bar, Design, Figure, Where, as_label
+from earmark.ledger.design.base import listed_values
 from earmark.ledger.design.validation import Problems, refuse_first
 from earmark.ledger.format.cells import ItemFacts
 
@@ -91,7 +92,7 @@ class _NameChecks:
             yield from self._field(field)
             if (known := self.values(field)) is None:
                 continue
-            for value in labels(wanted):
+            for value in listed_values(wanted):
                 if value not in known:
                     hint = f"; for the item field write item.{field}" * (
                         field in SCORE_FIELDS and field in self.design.covariates
@@ -113,11 +114,11 @@ class _NameChecks:
             arms = {
                 arm for _, one, name, _ in self.uses for arm in self.design.arms_of(self.design.instruments[name], one)
             }
-            yield from (unknown("arm", arm, arms) for arm in labels(where.get("arm", ())) if arm not in arms)
+            yield from (unknown("arm", arm, arms) for arm in listed_values(where.get("arm", ())) if arm not in arms)
             where = {field: wanted for field, wanted in where.items() if field != "arm"}
         yield from self._where(where)
         for field, wanted in where.items():
-            for value in labels(wanted):
+            for value in listed_values(wanted):
                 if any(field in own and not matcher(own[field])(value) for own in wheres(self.design, figure)):
                     yield f"figure {name} leaves out {field} {value}"
 

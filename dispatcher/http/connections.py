@@ -6,7 +6,6 @@ import urllib.request
 
 import aiohttp
 import httpx
-from aiohttp_socks import ProxyConnector
 from httpx_aiohttp import AiohttpTransport
 
 from earmark.dispatcher.http.messages import is_loopback
@@ -41,7 +40,11 @@ def open_socket(address: aiohttp.AddrInfoType) -> socket.socket:
     return opened
 
 
-class KeptAlive(AiohttpTransport):
+class Route(AiohttpTransport):
+    proxy_errors: tuple[type[Exception], ...] = ()  # each shows that no connection was opened
+
+
+class KeptAlive(Route):
     """The library accepts `socket_options` and ignores them."""
 
     def get_client(self) -> aiohttp.ClientSession:
@@ -50,7 +53,7 @@ class KeptAlive(AiohttpTransport):
         return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
 
 
-class ThroughSocks(AiohttpTransport):
+class ThroughSocks(Route):
     """The proxy resolves the host's name, which this machine may be unable to."""
 
     def __init__(self, socks: httpx.URL, verify: ssl.SSLContext, limits: httpx.Limits) -> None:
@@ -58,12 +61,15 @@ class ThroughSocks(AiohttpTransport):
         self._socks = str(socks)
 
     def get_client(self) -> aiohttp.ClientSession:
+        import aiohttp_socks as socks  # slow to import
+
+        self.proxy_errors = socks.ProxyConnectionError, socks.ProxyTimeoutError, socks.ProxyError
         idle = self.limits.keepalive_expiry
-        connector = ProxyConnector.from_url(self._socks, rdns=True, limit=0, keepalive_timeout=idle)
+        connector = socks.ProxyConnector.from_url(self._socks, rdns=True, limit=0, keepalive_timeout=idle)
         return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
 
 
-def route_to(url: httpx.URL, verify: ssl.SSLContext, limits: httpx.Limits) -> AiohttpTransport:
+def route_to(url: httpx.URL, verify: ssl.SSLContext, limits: httpx.Limits) -> Route:
     proxy = proxy_for(url)
     if proxy is not None and proxy.scheme in _SOCKS:
         return ThroughSocks(proxy, verify, limits)

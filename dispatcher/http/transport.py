@@ -7,12 +7,10 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 
 import aiohttp
-import aiohttp_socks
 import httpx
-from httpx_aiohttp import AiohttpTransport
 
 from earmark.dispatcher.http.call_timer import CallTimer
-from earmark.dispatcher.http.connections import route_to
+from earmark.dispatcher.http.connections import Route, route_to
 from earmark.dispatcher.http.messages import Breakage, Request, Response
 
 CONNECT_SECONDS = 20.0
@@ -25,7 +23,6 @@ _BYTES_SEARCHED_FOR_ID = 65_536
 
 # The transport calls a dropped connection a ConnectError too, so the cause beneath it has to be asked.
 _NEVER_OPENED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
-_SOCKS_FAILED = (aiohttp_socks.ProxyConnectionError, aiohttp_socks.ProxyTimeoutError, aiohttp_socks.ProxyError)
 _FIXED_HEADERS = {"accept-encoding": "identity", "user-agent": "earmark"}
 
 _parse_url = lru_cache(maxsize=256)(httpx.URL)
@@ -41,7 +38,7 @@ class Transport:
     """
 
     def __init__(self) -> None:
-        self._routes: dict[tuple[str, str], AiohttpTransport] = {}
+        self._routes: dict[tuple[str, str], Route] = {}
         self._timer = CallTimer()
 
     async def aclose(self) -> None:
@@ -108,14 +105,14 @@ class Transport:
             broke, detail = "unreadable", f"the reply could not be decompressed: {error}"
         except Exception as error:  # whatever it was, the request may have been billed and must be recorded
             never_opened = status is None and (
-                isinstance(error.__cause__, _NEVER_OPENED) or isinstance(error, _SOCKS_FAILED)
+                isinstance(error.__cause__, _NEVER_OPENED) or isinstance(error, route.proxy_errors)
             )
             broke, detail = "unsent" if never_opened else "cut", str(error) or type(error).__name__
         finally:
             self._timer.stop(countdown)
         return Response(status, headers, bytes(body), broke, detail)
 
-    def _route(self, url: httpx.URL) -> AiohttpTransport:
+    def _route(self, url: httpx.URL) -> Route:
         key = (url.scheme, url.host)
         if key not in self._routes:
             self._routes[key] = route_to(

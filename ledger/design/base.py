@@ -72,3 +72,8 @@ class Bar(Part, frozen=True, kw_only=True):
 
     def describe(self) -> str:
         return " and ".join(f"{name.replace('_', ' ')} {bound}" for name, bound in self.bounds().items())
+
+
+def listed_values(wanted: object) -> list[str]:
+    """The values that a `where` lists for one field. A bar lists none."""
+    return [] if isinstance(wanted, Bar) else list(map(as_label, wanted if isinstance(wanted, tuple) else (wanted,)))

@@ -4,8 +4,6 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from dateutil import parser
-
 MAX_TIME_CHARACTERS = 64
 
 _NO_DATE = datetime(1, 1, 1, tzinfo=UTC)
@@ -41,6 +39,8 @@ def _read(text: str, day_first: bool | None) -> datetime | None:
         try:
             time = datetime.fromisoformat(text)
         except ValueError:
+            from dateutil import parser  # slow to import
+
             date, pair = _DATE.match(text), _day_and_month(text)
             if not date or (pair and day_first is None and pair[0] != pair[1] and max(pair) <= 12):
                 return None

@@ -6,7 +6,6 @@ from collections.abc import Collection
 
 import msgspec
 
-from earmark.analysis.figures.score_set import labels
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.sample import drawn_items
 from earmark.analysis.state.scores import ScoreRow, imported_rows
@@ -15,6 +14,7 @@ from earmark.dispatcher.commands import Done
 from earmark.dispatcher.engine.decisions.control import done, unclosed
 from earmark.dispatcher.engine.scheduler import Scheduler
 from earmark.ledger.design import TIE, Instrument, Stage, as_label
+from earmark.ledger.design.base import listed_values
 from earmark.ledger.design.item_tables import MAX_ID_LENGTH
 from earmark.ledger.errors import Refused
 from earmark.ledger.format.cells import shown_units
@@ -143,7 +143,7 @@ class ImportValidator:
                 f"`earmark sheet {self.design.id} --out FILE.csv` writes those; other ratings need a stage of their own"
             )
         for field, wanted in stage.where.items():
-            if as_label(self._items[item].covariates.get(field)) not in labels(wanted):
+            if as_label(self._items[item].covariates.get(field)) not in listed_values(wanted):
                 raise ValueError(f"item {item} is not in stage {stage.name}, because of its {field}")
 
     def _unit(self, stage: Stage, field: str, item: str, given: str) -> str:
