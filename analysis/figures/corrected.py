@@ -85,7 +85,7 @@ def corrected_row(
     row.interval, correction.people_interval = interval(Sample.corrected), interval(Sample.alone)
     if not row.missing:
         correction.labels_worth = round(sample.labels_worth(bounds, bootstrap))
-        correction.labels_saved = correction.labels_worth - row.n
+        correction.labels_saved = max(0, correction.labels_worth - row.n)
     return row
 
 

@@ -44,7 +44,7 @@ def _corrections(by: Sequence[str], rows: list[tuple[FigureRow, Correction]]) ->
         unanswered = f"{own.judge_missing:,} unanswered" * bool(own.judge_missing)
         saved = TableCell("")
         if own.labels_saved is not None:
-            saved = TableCell(f"{max(0, own.labels_saved):,}", [f"{row.n:,} are worth {own.labels_worth:,}"])
+            saved = TableCell(f"{own.labels_saved:,}", [f"{row.n:,} are worth {own.labels_worth:,}"])
         return (
             *row.key,
             cell(row.value, row.interval),
