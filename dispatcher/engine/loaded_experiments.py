@@ -28,11 +28,12 @@ class LoadedExperiments:
         scheduler, name = self._scheduler, replay.experiment.id
         scheduler.deferred[name] = []
         try:
-            if isinstance(event, Amended) and name in scheduler.gateways:  # it has no cells, and its callers wait
-                scheduler.recorder.record(replay, event)
-            else:
-                await scheduler.recorder.register(replay, event)
-            yield
+            with scheduler.recorder.whole_or_nothing(replay):
+                if isinstance(event, Amended) and name in scheduler.gateways:  # it has no cells, and its callers wait
+                    scheduler.recorder.record(replay, event)
+                else:
+                    await scheduler.recorder.register(replay, event)
+                yield
         finally:
             for action in scheduler.deferred.pop(name):
                 action()

@@ -1,7 +1,7 @@
 """The single writer's recorder. Every event passes through `record`, which checks it and settles what it makes due."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 
 import anyio
@@ -16,7 +16,7 @@ from earmark.analysis.state.summary import Summary, cached_summary, read_budgets
 from earmark.dispatcher.clock import Clock
 from earmark.dispatcher.engine.copies import pause_for_copy
 from earmark.dispatcher.engine.pilot_spend import PilotSpend, study_of
-from earmark.ledger.errors import BrokenLog, Refused
+from earmark.ledger.errors import BrokenLog, Refused, StorageError
 from earmark.ledger.format import events
 from earmark.ledger.format.chain import Entry, timestamp
 from earmark.ledger.format.content import Content
@@ -68,6 +68,7 @@ class Recorder:
         self.shared = SharedSpend({}, [])  # recovery records events before the totals are known
         self.pilots = PilotSpend()
         self._registering: str | None = None
+        self._half_applied = ""  # why nothing more may be committed
         summaries = list(map(self._summary_at_start, log.experiments()))
         self.shared, self.pilots = SharedSpend(read_budgets(log), summaries), PilotSpend(summaries)
         log.home.is_copy = False  # the commit that holds its pauses makes it a ledger in its own right
@@ -127,7 +128,7 @@ class Recorder:
     def _open(self, replay: Replay) -> None:
         """From now on its rows are written ahead of their events whenever too many have changed."""
         assert isinstance(replay.store, LedgerStore)
-        self.opened[replay.experiment.id], replay.store.take_steps = replay, list
+        self.opened[replay.experiment.id], replay.store.run_on_writer = replay, list
 
     def put_away(self, name: str) -> None:
         """Free the memory of an experiment at rest. It is opened again when next needed."""
@@ -157,12 +158,12 @@ class Recorder:
             with Log(self.log.path) as snapshot:
                 snapshot.connection.rollback()  # or it would not see the rows that are written meanwhile
                 store.log = chain.log = snapshot  # the writer's connection belongs to the event loop
-                store.take_steps = lambda steps: anyio.from_thread.run(_take_turns, steps)
+                store.run_on_writer = lambda steps: anyio.from_thread.run(_take_turns, steps)
                 try:
                     _apply(replay, entry)
                 finally:
                     store.log = chain.log = self.log
-                    store.take_steps = list
+                    store.run_on_writer = list
 
         self._registering = experiment.id
         try:
@@ -170,12 +171,22 @@ class Recorder:
                 await anyio.to_thread.run_sync(apply)
         finally:
             self._registering = None
-            if experiment.head == entry.hash:
-                experiment.renumber_last(append())
-                self.pilots.note(experiment)
-                self.opened[experiment.id] = self._changed[experiment.id] = replay
-                self._move_spend(replay, joins)
+        experiment.renumber_last(append())
+        self.pilots.note(experiment)
+        self.opened[experiment.id] = self._changed[experiment.id] = replay
+        self._move_spend(replay, joins)
         self._settle_all(replay, at)
+
+    @contextmanager
+    def whole_or_nothing(self, replay: Replay) -> Iterator[None]:
+        """For a decision that changes many rows. Half of one cannot be undone, so the writer ends as if it crashed."""
+        name, head = replay.experiment.id, replay.experiment.head
+        try:
+            yield
+        except Exception as error:
+            if name in self.opened and (replay.reading_fault is error or replay.experiment.head != head):
+                self._half_applied = f"a command on {name} failed part of the way through ({error})"
+            raise
 
     def record(self, replay: Replay, event: events.Event, contents: Sequence[Content] = (), at: str = "") -> Entry:
         experiment, at = replay.experiment, at or self.now()
@@ -307,6 +318,8 @@ class Recorder:
 
     def commit(self, *, rows_may_wait: bool = False) -> None:
         """Events and summaries are always written. Writing the cached rows each time would cost a run a fifth more."""
+        if self._half_applied:
+            raise StorageError(f"{self._half_applied}, and was not recorded. Restart the daemon to go on")
         for study in sorted(self.pilots.changed - {self._registering}) if self.pilots.changed else ():
             self.pilots.changed.remove(study)
             if self.has(study):  # a pilot's late bill shows in its study at once

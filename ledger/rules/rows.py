@@ -49,7 +49,7 @@ class Store(Protocol):
 
     def write(self, table: Table, rows: Iterator[Values]) -> None: ...
 
-    def relieve(self, rows: "Rows[Any]") -> None:
+    def write_ahead(self, rows: "Rows[Any]") -> None:
         """Write some of their changes, if it can, since they hold too many."""
 
 
@@ -109,7 +109,7 @@ class Rows(Generic[Row]):
 
     def put(self, row: Row) -> None:
         if len(self._changed) >= ROWS_IN_MEMORY:
-            self.store.relieve(self)
+            self.store.write_ahead(self)
         self._changed[self._key(row)] = row
 
     def records(self) -> Iterator[Row]:

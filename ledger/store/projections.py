@@ -134,7 +134,7 @@ class TemporaryStore(SqlStore):
             raise _no_room(error) from None
         self.empty = False
 
-    def relieve(self, rows: Rows[Any]) -> None:
+    def write_ahead(self, rows: Rows[Any]) -> None:
         rows.spill()
 
 
@@ -169,7 +169,7 @@ class LedgerStore(SqlStore):
         super().__init__(experiment, empty=empty)
         self.log = log
         self.connection = log.connection
-        self.take_steps: Callable[[Iterator[None]], object] | None = None  # how the writer runs `save_ahead`
+        self.run_on_writer: Callable[[Iterator[None]], object] | None = None  # takes steps in the writer's thread
         self._is_failing = False
 
     def query(self, sql: str, *parameters: object) -> list[Any]:
@@ -210,10 +210,10 @@ class LedgerStore(SqlStore):
             if rows.changed_count or rows.reordered:
                 rows.written(limit)
 
-    def relieve(self, rows: Rows[Any]) -> None:
+    def write_ahead(self, rows: Rows[Any]) -> None:
         try:
-            if self.take_steps and not self._is_failing:
-                self.take_steps(self.save_ahead(rows))
+            if self.run_on_writer and not self._is_failing:
+                self.run_on_writer(self.save_ahead(rows))
         except StorageError:  # what is left goes with the events, whose commit is tried again
             self._is_failing = True
 

@@ -69,7 +69,8 @@ def retry(scheduler: Scheduler, command: commands.Retry) -> Done:
     run = scheduler.new_run(replay) if command.start else None
 
     if wanted:
-        scheduler.recorder.record(replay, events.RetryAllowed(tuple(wanted), command.reason, command.in_doubt))
+        with scheduler.recorder.whole_or_nothing(replay):
+            scheduler.recorder.record(replay, events.RetryAllowed(tuple(wanted), command.reason, command.in_doubt))
     for seat in dict.fromkeys(experiment.cells[cell_id].seat for cell_id in wanted):
         if seat in experiment.paused and experiment.paused[seat].cause == "failures":
             scheduler.recorder.record(replay, events.Resumed("its failed calls are retried", seat))

@@ -128,7 +128,8 @@ def retract(scheduler: Scheduler, command: commands.Retract) -> Settlement:
     moves = [(one.number, one.committed, amount, f"now {basis}") for one, amount, basis in dues]
     lines = [f"bill file {_describe(file)} is retracted", *_account(moves)]
     if not command.dry_run:
-        scheduler.recorder.record(replay, events.BillRetracted(file.number, command.reason))
+        with scheduler.recorder.whole_or_nothing(replay):
+            scheduler.recorder.record(replay, events.BillRetracted(file.number, command.reason))
     lines.append(f"`earmark reconcile {command.id} FILE` imports the right bill, even one that was imported before")
     lines += [
         f"Seat {seat} stays paused for its overrun; `earmark resume {command.id} --seat {seat}` lifts it"
