@@ -77,12 +77,12 @@ class AsFrozen(Replay):
                 yield row
 
 
-class Reread(AsFrozen):
-    """The whole experiment's cells and attempts, with the replies to these instruments read again."""
+class FrozenReading(AsFrozen):
+    """The whole experiment's cells and attempts, with each reply as the frozen design reads it."""
 
-    def __init__(self, whole: Replay, instruments: set[str]) -> None:
+    def __init__(self, whole: Replay) -> None:
         vars(self).update(vars(whole))
-        self._whole, self._instruments = whole.experiment, instruments
+        self._whole = whole.experiment
         self.reader = Reader(self._whole.chain, self._whole.registrations[0], self.answers)
         self._reply_of = lru_cache(maxsize=1)(self._read_reply)  # a cell's state and reading are asked for in turn
 
@@ -91,7 +91,7 @@ class Reread(AsFrozen):
         return self.reader.read(attempt.cell, attempt)
 
     def reading_of(self, row: CellRow) -> ParsedAnswer | None:
-        if row.reading and row.cell.instrument in self._instruments:
+        if row.reading and row.reading_amended:
             return self._reply_of(row.latest)
         return super().reading_of(row)
 

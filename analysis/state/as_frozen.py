@@ -13,7 +13,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from earmark.analysis.instruments.reader import identity_problem
-from earmark.analysis.state.amended_reading import AsFrozen, Reread, instruments_read_otherwise
+from earmark.analysis.state.amended_reading import AsFrozen, FrozenReading, instruments_read_otherwise
 from earmark.analysis.state.replay import Replay
 from earmark.analysis.state.request_settings import request_settings
 from earmark.ledger.design import CRITIC_STAGE, Design
@@ -33,7 +33,7 @@ _DECIDE_SKIPS = ("blinding.banned", "max_bytes", "max_tokens", "length_retry_tok
 def replay_as_frozen(replay: Replay) -> Replay:
     if (changed := instruments_read_otherwise(replay)) is None:
         return FrozenReplay(replay)
-    return Reread(replay, changed) if changed else replay
+    return FrozenReading(replay) if changed else replay
 
 
 class FrozenReplay(AsFrozen):

@@ -209,7 +209,9 @@ class Replay(CellStates):
             self._note_read_otherwise(row, False)
             return
         reading = self.reader.read(row.cell, attempt)
-        row.outcome, row.reading = reading.state, _reading_text(reading)
+        text = _reading_text(reading)
+        row.reading_amended |= text != row.reading and len(self.experiment.registrations) > 1
+        row.outcome, row.reading = reading.state, text
         self._note_read_otherwise(row, self.reader.is_read_otherwise_now(row.cell, attempt, reading))
         self.has_unread |= row.outcome == "unread"
         if row.outcome == "invalid" and not reading.is_withheld:

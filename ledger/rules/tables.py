@@ -34,6 +34,7 @@ class CellRow(Struct, array_like=True, omit_defaults=True, gc=False):
     ends_skips: bool = False  # a cell was skipped when this source of it was to have no further attempt
     ask_again: bool = False  # its reply is invalid, and the design registers a further ask
     counted: int = 0  # an attempt before the latest, whose reply counts
+    reading_amended: bool = False  # it was first read, or read otherwise, under an amendment
 
 
 class HistoryRow(Struct, array_like=True, omit_defaults=True, gc=False):
