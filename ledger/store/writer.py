@@ -63,7 +63,6 @@ class LogWriter(Log):
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA fullfsync = ON")  # on macOS a plain fsync stops at the drive's cache
-        connection.execute("PRAGMA cache_size = -8000")  # in KiB; prompts are looked up in no order
         note_old_backup(connection)
         if is_new or not has_tables(connection):
             from earmark.ledger.store import schema
