@@ -33,8 +33,8 @@ LABELS = {
     "litellm": "LiteLLM's Router",
     "inspect": "Inspect",
 }
-SLOW = ("curator", "litellm", "inspect")  # these run in the first round only
-STARTS_A_ROUND = 3
+SLOW = ("curator", "litellm", "inspect")  # these take one turn only
+TURNS_A_ROUND = 3  # of the others, whose races last only a second or two
 
 
 def race(name: str, concurrency: int, seats: int = 1, passes: int = 1) -> tuple[float, float, float]:
@@ -72,13 +72,13 @@ def run(peers: list[str], rounds: int) -> None:
     names = [name for name in LABELS if name in ("earmark", "tuned", "openai", *peers)]
     raced = {(name, at_once): [] for name in names for at_once in (1, 64)}
     starts = {name: [] for name in names}
-    # Contestants take turns within a round, so that a slow spell of the machine falls on all of them.
-    for number in range(rounds):
+    # Contestants take turns, so that a slow spell of the machine falls on all of them.
+    for number in range(rounds * TURNS_A_ROUND):
         running = [name for name in names if number == 0 or name not in SLOW]
         for at_once in (1, 64):
             for name in running:
                 raced[name, at_once].append(race(name, at_once))
-        for name in [*running, *[name for name in running if name not in SLOW] * (STARTS_A_ROUND - 1)]:
+        for name in running:
             starts[name].append(first_request_seconds(name))
     result = {key: [median(part) for part in zip(*own, strict=True)] for key, own in raced.items()}
     lead = {(name, n): result["earmark", n][0] / result[name, n][0] for name, n in result}
