@@ -18,12 +18,13 @@ from starlette.types import ASGIApp
 from structlog.stdlib import ProcessorFormatter
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from earmark.dispatcher.daemon import background, page
+from earmark.dispatcher.daemon import background
 from earmark.dispatcher.daemon.accepting import Acceptor
 from earmark.dispatcher.daemon.address import HOST, Address, published
 from earmark.dispatcher.daemon.auth import Authentication
 from earmark.dispatcher.daemon.gateway import Endpoint
 from earmark.dispatcher.daemon.hangup import discard_closed_output, hangup_signals
+from earmark.dispatcher.daemon.page import endpoints as page
 from earmark.dispatcher.daemon.routes import ERROR_HANDLERS, Api
 from earmark.dispatcher.engine.service import Dispatcher, open_dispatcher
 from earmark.ledger.errors import EarmarkError, Refused

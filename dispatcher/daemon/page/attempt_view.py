@@ -1,5 +1,7 @@
 """One attempt's request, reply and money trail. What would give a hidden score away is left out here."""
 
+from collections.abc import Iterator
+
 import msgspec
 from msgspec import Struct
 
@@ -8,12 +10,13 @@ from earmark.analysis.state.missing import describe_failure, why_missing
 from earmark.analysis.state.pilot_findings import shortened
 from earmark.analysis.state.replay import Replay
 from earmark.dispatcher.daemon.auth import scores_are_hidden
-from earmark.dispatcher.daemon.page.conversation import conversation
 from earmark.dispatcher.daemon.page.queries import cell_at, place_in_seat
+from earmark.dispatcher.providers.loose_json import Json, as_object, as_objects, as_text, parse
 from earmark.dispatcher.registration.blinding import Message, decode_messages
 from earmark.ledger.design import CRITIC_STAGE
 from earmark.ledger.errors import Refused
 from earmark.ledger.format import events
+from earmark.ledger.format.cells import encode_exactly
 from earmark.ledger.format.upgrade import read_event
 from earmark.ledger.money import to_dollars, usd
 from earmark.ledger.rules.attempt import Attempt, Phase
@@ -30,6 +33,9 @@ _RESERVATIONS = {
     "late_bill": "Reserved for a late bill",
     "accounting": "Reserved under stricter accounting",
 }
+
+_CALLS = ("function", "function_call", "tool_use", "custom_tool_call")
+_RESULTS = ("function_call_output", "tool_result", "custom_tool_call_output")
 
 
 class AttemptRow(Struct, frozen=True):
@@ -197,3 +203,45 @@ def _describe(event: events.Event) -> str:
 
 def _cut(text: str) -> str:
     return shortened(text, LONGEST_TEXT)
+
+
+def conversation(request: bytes) -> list[Message]:
+    """A request through the gateway, in any of its dialects, as turns."""
+    body = parse(request)
+    turns = [*_turns("system", body.get("system")), *_turns("system", body.get("instructions"))]
+    turns += [*_turns("user", body.get("messages")), *_turns("user", body.get("input"))]
+    if names := [_function(tool).get("name") for tool in as_objects(body.get("tools"))]:
+        turns.insert(0, Message("tools offered", ", ".join(map(_text, names))))
+    return turns
+
+
+def _turns(role: str, content: object) -> Iterator[Message]:
+    if isinstance(content, dict):
+        yield from _part(role, content)
+    elif isinstance(content, list) and not all(isinstance(token, int) for token in content):
+        for part in content:
+            yield from _turns(role, part)
+    elif content:
+        yield Message(role, _text(content))
+
+
+def _part(role: str, part: Json) -> Iterator[Message]:
+    kind = as_text(part.get("type"))
+    if kind in _CALLS:
+        call = _function(part)
+        yield Message("tool call", f"{_text(call.get('name'))}({_text(call.get('arguments', call.get('input', '')))})")
+    elif kind in _RESULTS or part.get("role") == "tool":
+        yield from _turns("tool result", part.get("output", part.get("content")))
+    elif "role" in part:
+        yield from _turns(_text(part["role"]), part.get("content"))
+        yield from _turns(role, part.get("tool_calls"))
+    else:
+        yield Message(role, as_text(part.get("text")) or f"[{kind or 'no text'}]")
+
+
+def _function(tool: Json) -> Json:
+    return as_object(tool.get("function")) or tool
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else encode_exactly(value).decode()

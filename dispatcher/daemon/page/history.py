@@ -64,10 +64,6 @@ def _describe(entry: Entry, untold: Collection[str]) -> str | None:
             return f"Stage {event.stage} is settled, and stopped early"
         case events.StoppingWaived():
             return "Every cell was asked for, with no early stop"
-        case events.Settled():
-            return f"Stage {event.stage} stopped early, with its predictions settled"
-        case events.StoppingWaived():
-            return "Early stopping given up: every cell is to be bought"
         case events.BatchOpened():
             return f"Batch {event.batch} opened for seat {event.seat}"
         case events.BatchSubmitted() | events.BatchCancelled():

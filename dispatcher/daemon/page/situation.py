@@ -137,10 +137,8 @@ class _Diagnosis:
 
     def _as_gateway(self, found: Situation) -> None:
         experiment = self.experiment
-        codes, last = (
-            refusals.refused_since_last_call(self.log, experiment),
-            experiment.attempts.get(self.status.attempts),
-        )
+        codes = refusals.refused_since_last_call(self.log, experiment)
+        last = experiment.attempts.get(self.status.attempts)
         found.causes += self.activity.waits_for
         for code in (code for code in codes if code != "paused"):
             cause, step = refusals.explain(code)

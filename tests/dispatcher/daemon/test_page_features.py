@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from earmark import dispatcher
-from earmark.dispatcher.daemon.page.conversation import conversation
+from earmark.dispatcher.daemon.page.attempt_view import conversation
 from earmark.dispatcher.simulator import BatchFate, Fault, Marketplace
 from tests.dispatcher.daemon.live_page import visit
 from tests.raw_provider import END, STREAM, raw_provider
