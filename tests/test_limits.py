@@ -18,9 +18,9 @@ import pytest
 from earmark import analysis
 from earmark.analysis.bundle.container import MAX_COMPRESSION, MAX_FILES, MAX_UNPACKED_BYTES
 from earmark.analysis.bundle.files import MAX_LINE_BYTES
+from earmark.ledger.design.forms import MAX_PATTERN_CHARACTERS
 from earmark.ledger.design.item_tables import MAX_ID_LENGTH
 from earmark.ledger.design.load import MAX_KEY_PARTS, MAX_TEXT_BYTES
-from earmark.ledger.design.patterns import MAX_PATTERN_CHARACTERS
 from earmark.ledger.design.template_limits import MAX_PROMPT_CHARACTERS
 from earmark.ledger.errors import BrokenLog, Refused
 from earmark.ledger.tables import MAX_CELL_CHARACTERS, MAX_FILE_BYTES, MAX_NESTING

@@ -16,7 +16,7 @@ from earmark.analysis.instruments.table import kind_of
 from earmark.analysis.instruments.verdicts import is_lenient
 from earmark.analysis.instruments.weighted import weighted_scores
 from earmark.ledger.design import CRITIC_STAGE, Scale, Seat
-from earmark.ledger.design.local_files import public_name
+from earmark.ledger.design.seats import public_name
 from earmark.ledger.format import events
 from earmark.ledger.format.cells import Cell, ItemFacts, encode_exactly, read_items, shown_units
 from earmark.ledger.format.chain import Chain

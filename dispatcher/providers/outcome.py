@@ -12,7 +12,7 @@ from earmark.dispatcher.http.messages import Response
 from earmark.dispatcher.providers.logprobs import number_tokens
 from earmark.dispatcher.providers.loose_json import Json, as_nanos, as_object
 from earmark.dispatcher.providers.safe_text import FINISH, MODEL, PROVIDER, Scrubber, admit, admit_request_id
-from earmark.ledger.design.local_files import public_name
+from earmark.ledger.design.seats import public_name
 from earmark.ledger.format.content import Content
 from earmark.ledger.format.events import Failed, FailureCause, Responded, Tier, Usage
 from earmark.ledger.rules.names import LOCAL_FILE

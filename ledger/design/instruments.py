@@ -10,8 +10,8 @@ from typing import Annotated, Literal
 from msgspec import Meta, structs
 
 from earmark.ledger.design.base import Count, Label, Name, Part, Positive, as_label
+from earmark.ledger.design.forms import check_pattern
 from earmark.ledger.design.formulas import Formula, parse_formulas
-from earmark.ledger.design.patterns import check_pattern
 from earmark.ledger.design.prompted import Prompted
 from earmark.ledger.design.values import Scale, exact, rounded
 

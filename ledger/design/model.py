@@ -11,9 +11,8 @@ from earmark.ledger.design.analysis import Analysis, Criterion, Figure, Predicti
 from earmark.ledger.design.base import Name, Part, Positive
 from earmark.ledger.design.check_files import CheckFiles
 from earmark.ledger.design.instruments import Condition, Instrument
-from earmark.ledger.design.local_files import public_name
 from earmark.ledger.design.pairs import split_into_pairs
-from earmark.ledger.design.seats import PROVIDER_KINDS, Budget, Failures, OnFailure, Provider, Seat
+from earmark.ledger.design.seats import PROVIDER_KINDS, Budget, Failures, OnFailure, Provider, Seat, public_name
 from earmark.ledger.design.stages import Blinding, Critic, MaterialCheck, Reuse, Stage
 from earmark.ledger.design.values import Scale
 

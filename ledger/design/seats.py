@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from hashlib import sha256
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -18,6 +19,8 @@ SAMPLING = ("temperature", "top_p", "seed", "stop", "reasoning")
 """The settings of a seat that a model may reject."""
 
 OnFailure = Literal["continue", "stop_seat"]
+
+_PATH = re.compile(r"(?:\.{0,2}|~|[A-Za-z]:)[/\\]|.*[/\\].*\.(?:gguf|bin|safetensors|llamafile)$")
 
 
 class Budget(Part, frozen=True, kw_only=True):
@@ -146,3 +149,10 @@ class Failures(Part, frozen=True, kw_only=True):
     on_failure: OnFailure = "continue"
     ask_again: Annotated[int, Meta(ge=0, le=10)] = 0  # further asks of a cell after an invalid reply
     length_retry_tokens: Positive | None = None
+
+
+def public_name(model: str) -> str:
+    """A local server names its model by a file's path, which is never published. A hash stands in for it."""
+    if not _PATH.match(model[:4096]):
+        return model
+    return f"file:{sha256(model.encode(errors='surrogatepass')).hexdigest()[:16]}"

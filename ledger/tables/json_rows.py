@@ -9,11 +9,10 @@ from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from earmark.ledger.errors import Refused
 from earmark.ledger.tables.columns import ColumnNames, list_names
-from earmark.ledger.tables.json_shapes import rows_within
 from earmark.ledger.tables.table import MAX_CELL_CHARACTERS, MAX_NESTING, MAX_ROWS, Row, Table, place, too_many_rows
 
 _NOT_SPACE = re.compile(r"[^ \t\r\n\ufeff]")
@@ -43,7 +42,7 @@ def read_json_rows(
         found for part in chain([opening], parts) for found in _objects(path, *part, names.count_in(["text"]) > 0)
     )
     first = list(islice(objects, 2))
-    if one_document and len(first) == 1 and (inner := rows_within(path, first[0][1], names)) is not None:
+    if one_document and len(first) == 1 and (inner := _rows_within(path, first[0][1], names)) is not None:
         return table_of(path, enumerate(inner, 1), names, "row", shorten)
     return table_of(path, chain(first, objects), names, "line", shorten)
 
@@ -154,3 +153,32 @@ def check_value(value: object, depth: int) -> None:
             raise BadValue(TOO_DEEP)
         for part in (*value, *value.values()) if isinstance(value, dict) else value:
             check_value(part, depth + 1)
+
+
+def _rows_within(path: Path, whole: dict[str, Any], names: ColumnNames) -> list[Any] | None:
+    """Of a file that is one object, as benchmarks and data frames are saved. None where it is itself the only row."""
+    members = list(whole.values())
+    if not whole or names.count_in(key for key, value in whole.items() if not isinstance(value, list | dict)):
+        return None
+    columns, data = whole.get("columns"), whole.get("data")
+    if _all(list, data) and _all(str, columns) and all(len(row) == len(whole["columns"]) for row in whole["data"]):
+        return [dict(zip(whole["columns"], row, strict=True)) for row in whole["data"]]  # pandas' "split"
+    if names.count_in(whole):  # by column
+        if len(whole) > 1 and _all(list, members) and len(set(map(len, members))) == 1:
+            return [dict(zip(whole, row, strict=True)) for row in zip(*members, strict=True)]
+        if _all(dict, members) and all(key.isdecimal() for key in members[0]):
+            return [{name: column.get(key) for name, column in whole.items()} for key in members[0]]
+        return None
+    lists = [key for key, value in whole.items() if _all(dict, value)]
+    fitting = [key for key in lists if names.count_in(whole[key][0])] or lists
+    if len(fitting) > 1:
+        raise Refused(f"{path.name}: the lists {list_names(fitting)} could each be meant. Save one in a file alone.")
+    if fitting:  # as in {"examples": [...]}
+        return list(whole[fitting[0]])
+    if _all(dict, members):  # by id
+        return [{"id": key} | row for key, row in whole.items()]
+    return None
+
+
+def _all(kind: type, members: object) -> bool:
+    return isinstance(members, list) and bool(members) and all(isinstance(member, kind) for member in members)
