@@ -70,6 +70,7 @@ class Log:
         self.path = ledger_path(path)
         self.storage = StorageBoundary(self.path)
         self._open_pack = lru_cache(maxsize=8)(OpenPack)
+        self._last_pack: OpenPack | None = None
         with self.storage:
             self.connection = self._connect()
 
@@ -172,8 +173,11 @@ class Log:
         return OpenPack(rows[0][0]).get(ref) if rows else None
 
     def material(self, ref: Ref) -> Content | None:
+        if self._last_pack is not None and (found := self._last_pack.get(ref)):  # neighbours are packed together
+            return found
         rows = self.query("SELECT data FROM contents JOIN packs ON id = pack WHERE ref = ?", bytes.fromhex(ref))
-        return self._open_pack(rows[0][0]).get(ref) if rows else None
+        self._last_pack = self._open_pack(rows[0][0]) if rows else None
+        return self._last_pack and self._last_pack.get(ref)
 
 
 class StoredChain:
