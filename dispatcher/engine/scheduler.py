@@ -8,6 +8,7 @@ from collections import ChainMap, defaultdict
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import partial
+from math import inf
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from earmark.dispatcher.engine.gateway.queue import Gateway
 
 STORAGE_RETRY_SECONDS = 2.0
+ROWS_WANTED_SECONDS = 10.0
 
 
 class Scheduler:
@@ -65,6 +67,7 @@ class Scheduler:
         self.deferred: dict[str, list[Callable[[], None]]] = {}  # for each experiment that is being registered
         self._limiters: defaultdict[tuple[str, str | None], RateLimiter] = defaultdict(RateLimiter)
         self._jobs_taken = 0
+        self._rows_wanted_until = -inf
         self._report_fault = report_fault
 
     def environ_of(self, name: str) -> Mapping[str, str]:
@@ -242,9 +245,14 @@ class Scheduler:
         self._report_fault(sender.experiment.id)
         return f"the daemon met a fault of its own ({error!r}); its log has the details"
 
+    def keep_tables_current(self) -> None:
+        """Write the rows that wait, and for a while let none wait, so that a reader's SQL sees them all."""
+        self._rows_wanted_until = self.recorder.clock.monotonic() + ROWS_WANTED_SECONDS
+        self.recorder.commit()
+
     def _commit(self) -> bool:
         try:
-            self.recorder.commit(rows_may_wait=not self.in_daemon)  # the daemon's page queries the tables
+            self.recorder.commit(rows_may_wait=self.recorder.clock.monotonic() >= self._rows_wanted_until)
             self.fault = None
         except StorageError as error:
             self.fault = error

@@ -64,19 +64,19 @@ _OF_SEAT = f"FROM state_cells WHERE experiment = ?1 AND place BETWEEN 1 AND ?2 A
 
 @contextmanager
 def opened(dispatcher: Dispatcher, name: str) -> Iterator[tuple[Log, Replay]]:
-    """Call it in a worker thread. The writer rebuilds stale tables first, or every view would replay them."""
+    """Call it in a worker thread. The writer brings stale tables up to date first, or every view would replay them."""
 
-    async def rebuild() -> None:
+    async def update() -> None:
         with suppress(EarmarkError):  # a full disk does not stop a reader, and damage is met again below
             async with dispatcher.loaded.held(name):
-                pass
+                dispatcher.scheduler.keep_tables_current()
 
     path = dispatcher.scheduler.recorder.log.path
     with Log(path) as log:
         if replay := _in_tables(log, name):
             yield log, replay
             return
-    anyio.from_thread.run(rebuild)
+    anyio.from_thread.run(update)
     with Log(path) as log:
         yield log, _in_tables(log, name) or Replay.of(log.chain(name))
 

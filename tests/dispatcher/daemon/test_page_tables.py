@@ -27,6 +27,11 @@ def is_stored(study):
         return Replay.stored(log.chain(study.id)) is not None
 
 
+def unwritten_rows(study):
+    with Log(study.ledger) as log:
+        return Replay.stored(log.chain(study.id)).unwritten_rows
+
+
 def test_stale_rows_are_rebuilt_for_the_page_and_a_late_bill_leaves_the_past_as_it_stood(tmp_path):
     with Marketplace(judge=rates_four, faults=lambda asked: Fault.BILLED_504 if asked.number == 2 else None) as market:
         study = Study(tmp_path, market, items=3, concurrency=1)
@@ -47,3 +52,14 @@ def test_stale_rows_are_rebuilt_for_the_page_and_a_late_bill_leaves_the_past_as_
     with serving(study.ledger) as daemon:
         assert views(daemon) == stored
         assert is_stored(study)
+
+
+def test_the_page_sees_the_rows_that_a_run_has_let_wait(tmp_path):
+    with Marketplace(judge=rates_four, faults=lambda asked: Fault.STALL if asked.number == 3 else None) as market:
+        study = Study(tmp_path, market, items=4, concurrency=1)
+        with serving(study.ledger) as daemon:
+            study.cli("run", study.path, "--detach")
+            market.wait_for(3)
+            assert unwritten_rows(study) > 0
+            assert views(daemon)[1]["letters"] == {"P1": "vvsp"}
+            assert unwritten_rows(study) == 0
