@@ -177,7 +177,7 @@ class Log:
             return found
         rows = self.query("SELECT data FROM contents JOIN packs ON id = pack WHERE ref = ?", bytes.fromhex(ref))
         self._last_pack = self._open_pack(rows[0][0]) if rows else None
-        return self._last_pack and self._last_pack.get(ref)
+        return self._last_pack.get(ref) if self._last_pack else None
 
 
 class StoredChain:
