@@ -17,6 +17,7 @@ from earmark.dispatcher.engine.service import Dispatcher
 from earmark.ledger.errors import EarmarkError, Refused
 from earmark.ledger.format.cells import Cell, CellState
 from earmark.ledger.rules.attempt import Attempt
+from earmark.ledger.rules.rows import Rows
 from earmark.ledger.rules.tables import CellRow
 from earmark.ledger.rules.timeline import Interval
 from earmark.ledger.store.projections import SqlStore
@@ -73,16 +74,12 @@ def opened(dispatcher: Dispatcher, name: str) -> Iterator[tuple[Log, Replay]]:
 
     path = dispatcher.scheduler.recorder.log.path
     with Log(path) as log:
-        if replay := _in_tables(log, name):
+        if (replay := Replay.stored(log.chain(name))) and not replay.unwritten_rows:
             yield log, replay
             return
     anyio.from_thread.run(update)
     with Log(path) as log:
-        yield log, _in_tables(log, name) or Replay.of(log.chain(name))
-
-
-def _in_tables(log: Log, name: str) -> Replay | None:
-    return replay if (replay := Replay.stored(log.chain(name))) and not replay.unwritten_rows else None
+        yield log, Replay.open(log.chain(name))
 
 
 def intervals(replay: Replay) -> list[Interval]:
@@ -148,4 +145,18 @@ def select(replay: Replay, query: str, *parameters: object) -> list[Any]:
     assert isinstance(replay.store, SqlStore)
     for rows in replay.experiment.tables if replay.store.temporary else ():
         rows.spill()
+    waiting = [_with_changes(rows, replay.store.experiment) for rows in replay.experiment.tables if rows.changed_count]
+    if waiting:
+        replay.store.connection.execute("PRAGMA temp_store = MEMORY")  # a long sort would need room on the disk
+        query = f"WITH {', '.join(waiting)} {query}"
     return replay.store.query(query, *parameters)
+
+
+def _with_changes(rows: Rows[Any], experiment: str) -> str:
+    """A table expression that hides the table, and adds the rows that the writer could not store, as on a full disk."""
+    name, columns = rows.table.name, ("experiment", *rows.table.columns)
+    changes = msgspec.json.encode([(experiment, *values, body.decode()) for *values, body in rows.changes()])
+    each = f"json_each(CAST(x'{changes.hex()}' AS TEXT))"  # a parameter would renumber those of the query
+    fields = ", ".join(f"json_extract(value, '$[{position}]')" for position in range(len(columns)))
+    kept = f"SELECT * FROM main.{name} WHERE number NOT IN (SELECT json_extract(value, '$[1]') FROM {each})"
+    return f"{name} AS ({kept} UNION ALL SELECT {fields} FROM {each} ORDER BY number)"

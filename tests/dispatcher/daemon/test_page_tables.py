@@ -1,5 +1,6 @@
 """The page shows the same whether the stored rows are current, rebuilt, or replayed into a temporary database."""
 
+import resource
 import sqlite3
 from contextlib import closing
 
@@ -13,8 +14,8 @@ from tests.support import Study, rates_four
 PATHS = ("", "/grid", "/cell?seat=P1&place=1", "/attempt?number=2")
 
 
-def views(daemon):
-    return [daemon.api.get(f"/api/page/experiments/study{path}").raise_for_status().json() for path in PATHS]
+def views(daemon, paths=PATHS):
+    return [daemon.api.get(f"/api/page/experiments/study{path}").raise_for_status().json() for path in paths]
 
 
 def delete_the_stamp(study):
@@ -63,3 +64,21 @@ def test_the_page_sees_the_rows_that_a_run_has_let_wait(tmp_path):
             assert unwritten_rows(study) > 0
             assert views(daemon)[1]["letters"] == {"P1": "vvsp"}
             assert unwritten_rows(study) == 0
+
+
+def test_on_a_full_disk_the_page_shows_the_rows_that_wait_and_needs_no_room(tmp_path):
+    """A replay of this many cells would need a temporary file."""
+    faults = {2: Fault.BILLED_504, 4: Fault.STALL}
+    paths = (*PATHS, "/situation", "/find?show=held", "/find?text=i1&seat=P1")
+    with Marketplace(judge=rates_four, faults=lambda asked: faults.get(asked.number)) as market:
+        study = Study(tmp_path, market, items=100_000, concurrency=1)
+        with serving(study.ledger) as daemon:
+            study.cli("run", study.path, "--detach")
+            market.wait_for(4)
+            resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
+            while_full = views(daemon, paths)
+            assert unwritten_rows(study) > 0
+            resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+            assert views(daemon, paths) == while_full
+            assert unwritten_rows(study) == 0
+    assert while_full[1]["letters"]["P1"].startswith("vfvsp")
