@@ -59,7 +59,8 @@ def _show(sizes: tuple[int, ...], columns: list[Timings]) -> None:
         else:
             routes.append((label(name), figures))
     title = f"Seconds at {' / '.join(f'{cells:,}' for cells in sizes)} cells, one run each, and in brackets the MB at "
-    title += f"{sizes[-1]:,}. Unless it is named, the Python call is `earmark.NAME()` and the route `{ONE}/NAME`."
+    title += f"{sizes[-1]:,}. Unless a name is given, the Python call and the route under `{ONE}/` have the same name "
+    title += "as the operation."
     show(title, ("Operation", *WAYS), [(label(name), *operations[name].values()) for name in sorted(operations)])
     show("The other routes, in the same form.", ("Route", "Seconds (MB)"), routes)
 
