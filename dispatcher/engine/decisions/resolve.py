@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import msgspec
 
@@ -20,9 +21,12 @@ from earmark.ledger.rules.attempt import Attempt, Phase
 from earmark.ledger.rules.bill_files import BillFile
 from earmark.ledger.rules.experiment import Experiment
 
-_Move = tuple[
-    int, int, int, str
-]  # an attempt, what it came to, what it comes to, and the words that it is listed under
+
+class _Move(NamedTuple):
+    attempt: int
+    was: int
+    now: int
+    heading: str  # what it is listed under
 
 
 def resolve(scheduler: Scheduler, command: commands.Resolve) -> Settlement:
@@ -37,7 +41,7 @@ def resolve(scheduler: Scheduler, command: commands.Resolve) -> Settlement:
             _require_unclaimed(experiment, attempts[0], command.request_id)
 
     before = experiment.spend.committed
-    moves = [(one.number, one.committed, cost, f"{one.cell.seat}, {_outcome(one)}") for one in attempts]
+    moves = [_Move(one.number, one.committed, cost, f"{one.cell.seat}, {_outcome(one)}") for one in attempts]
     lines = list(_account(moves))
     for attempt in () if command.dry_run else attempts:
         if attempt.resolved and attempt.confirmed_cost == cost and command.request_id in (None, attempt.request_id):
@@ -125,7 +129,7 @@ def retract(scheduler: Scheduler, command: commands.Retract) -> Settlement:
     file = _standing_file(experiment, command.file)
     before = experiment.spend.committed
     dues = ((one, *one.without_file(file.number).due()) for one in experiment.billed_by(file.number))
-    moves = [(one.number, one.committed, amount, f"now {basis}") for one, amount, basis in dues]
+    moves = [_Move(one.number, one.committed, amount, f"now {basis}") for one, amount, basis in dues]
     lines = [f"bill file {_describe(file)} is retracted", *_account(moves)]
     if not command.dry_run:
         with scheduler.recorder.whole_or_nothing(replay):
@@ -159,20 +163,20 @@ def _describe(file: BillFile) -> str:
 def _account(moves: Sequence[_Move]) -> Iterator[str]:
     groups: defaultdict[str, list[_Move]] = defaultdict(list)
     for move in moves:
-        groups[move[-1]].append(move)
+        groups[move.heading].append(move)
     for words, group in groups.items():
-        was, now = sum(was for _, was, _, _ in group), sum(now for _, _, now, _ in group)
+        was, now = sum(move.was for move in group), sum(move.now for move in group)
         yield f"  {words}: {counted(len(group), 'attempt')}, from {usd(was)} to {usd(now)}"
 
 
 def _settlement(
     experiment: Experiment, lines: list[str], moves: Sequence[_Move], before: int, dry_run: bool
 ) -> Settlement:
-    after = before + sum(now - was for _, was, now, _ in moves)
+    after = before + sum(move.now - move.was for move in moves)
     change = f"frees {usd(before - after)}" if after <= before else f"adds {usd(after - before)}"
     lines = [f"{lines[0]}; {usd(after)} is committed, which {change}", *lines[1:]]
     if dry_run:
         lines.insert(0, "Dry run: nothing is recorded. Otherwise:")
-    numbers = [number for number, *_ in moves]
+    numbers = [move.attempt for move in moves]
     message, digest = "\n".join(lines), experiment.head.hex()
     return Settlement(experiment.id, message, digest, numbers, to_dollars(before), to_dollars(after), dry_run)
