@@ -92,7 +92,7 @@ class FrozenReading(AsFrozen):
 
     def reading_of(self, row: CellRow) -> ParsedAnswer | None:
         if row.reading and row.reading_amended:
-            return self._reply_of(row.latest)
+            return self._reply_of(row.counted or row.latest)
         return super().reading_of(row)
 
     def state_of(self, row: CellRow) -> CellState:
